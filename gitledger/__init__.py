@@ -1,0 +1,20 @@
+"""Tasks, file locks and gates for fleets of coding agents, kept in a git remote."""
+
+from typing import TYPE_CHECKING
+
+from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
+
+if TYPE_CHECKING:
+    from gitledger.api.polaris import Polaris
+
+__version__ = "0.1.0"
+__all__ = ["Failed", "InputError", "OutcomeUnknown", "Polaris", "PolarisError", "Refused", "__version__"]
+
+
+def __getattr__(name: str) -> object:
+    # Hooks import this package on every commit, and must not pay for the API.
+    if name == "Polaris":
+        from gitledger.api.polaris import Polaris
+
+        return Polaris
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The only layer that starts git or opens pygit2."""

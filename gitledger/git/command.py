@@ -1,0 +1,68 @@
+"""Starting git, in an environment that neither leaks into it nor lets it prompt."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gitledger.errors import Failed
+from gitledger.system import process
+from gitledger.system.process import Finished
+from gitledger.text import redact
+
+# Even a local command can reach the network: a partial clone fetches objects as it needs them.
+LOCAL_TIMEOUT = 600.0
+
+REPOSITORY_VARIABLES = frozenset({
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_COMMON_DIR", "GIT_CONFIG", "GIT_DIR", "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_INTERNAL_SUPER_PREFIX", "GIT_NAMESPACE", "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX", "GIT_QUARANTINE_PATH", "GIT_REPLACE_REF_BASE", "GIT_SHALLOW_FILE", "GIT_WORK_TREE",
+})  # fmt: skip
+
+_NEUTRAL = {
+    "LC_ALL": "C",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
+
+
+def scrubbed_environment() -> dict[str, str]:
+    """This process's environment without the variables that would point a child's git at our repository."""
+    return {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
+
+
+def run_git(
+    arguments: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    timeout: float = LOCAL_TIMEOUT,
+    check: bool = True,
+) -> Finished:
+    """Run git in `cwd`. `env` adds to the scrubbed environment."""
+    try:
+        done = process.run(["git", *arguments], cwd=cwd, env=git_environment(env), stdin=stdin, timeout=timeout)
+    except FileNotFoundError as error:
+        if not cwd.is_dir():
+            raise Failed("git_failed", f"the folder {cwd} is gone", "change to a folder of the repository") from error
+        raise Failed("git_missing", "git is not on PATH", "install git 2.39 or newer") from error
+    if check and not done.ok:
+        verb = next((word for word in arguments if not word.startswith("-") and "=" not in word), "")
+        raise Failed("git_failed", f"git {verb} failed: {complaint(done)}", "git polaris doctor")
+    return done
+
+
+def git_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    return {**scrubbed_environment(), **_NEUTRAL, **(extra or {})}
+
+
+def complaint(done: Finished) -> str:
+    """What git said went wrong, on one line, without its trace, its advice or any credential."""
+    if done.timed_out:
+        return "no answer within the time limit"
+    lines = [line.strip() for line in done.stderr.decode("utf-8", "replace").splitlines()]
+    said = [line for line in lines if line and '{"event":' not in line and not line.startswith("hint:")]
+    return redact("; ".join(said[:8]))[:1000] or f"exit status {done.status}"

@@ -1,0 +1,60 @@
+"""Questions about commits: ancestry, changed paths and merges that touch no work tree."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gitledger.errors import Failed
+from gitledger.git.command import complaint
+from gitledger.git.repository import Repository
+
+
+class Merged(NamedTuple):
+    tree: str
+    conflicts: tuple[str, ...]
+
+
+def commits(repository: Repository, *arguments: str) -> list[str]:
+    """`git rev-list`, newest first."""
+    return repository.run("rev-list", *arguments, "--").text.split()
+
+
+def is_ancestor(repository: Repository, older: str, newer: str) -> bool:
+    """A commit that this clone lacks is nobody's ancestor."""
+    return repository.run("merge-base", "--is-ancestor", older, newer, check=False).ok
+
+
+def merge_base(repository: Repository, one: str, other: str) -> str | None:
+    return repository.run("merge-base", one, other, check=False).text or None
+
+
+def paths_of_commits(repository: Repository, oids: Sequence[str]) -> set[str]:
+    """Every path that one of the commits changes: both sides of a rename, and what a merge adds of its own."""
+    options = ("--stdin", "-r", "--cc", "--no-renames", "--root", "--no-commit-id", "--name-only", "-z")
+    listing = repository.run("diff-tree", *options, stdin="".join(f"{oid}\n" for oid in oids).encode())
+    return split_paths(listing.stdout)
+
+
+def paths_between(repository: Repository, old: str, new: str) -> set[str]:
+    return split_paths(repository.run("diff-tree", "-r", "--no-renames", "--name-only", "-z", old, new).stdout)
+
+
+def paths_of_branch(repository: Repository, base: str, head: str) -> set[str]:
+    """What landing `head` on `base` would bring in, including a change that a later commit undid."""
+    paths = paths_of_commits(repository, commits(repository, head, f"^{base}"))
+    # A merge that throws away the base's side shows in no single commit, only in the sum.
+    fork = merge_base(repository, base, head)
+    return paths | paths_between(repository, fork, head) if fork else paths
+
+
+def merge_trees(repository: Repository, ours: str, theirs: str) -> Merged:
+    options = ("--write-tree", "--name-only", "--no-messages", "-z")
+    done = repository.run("merge-tree", *options, ours, theirs, check=False)
+    tree, _, names = done.stdout.partition(b"\0")
+    if done.status not in (0, 1) or not tree:
+        raise Failed("git_failed", f"git merge-tree failed: {complaint(done)}", "git polaris doctor")
+    conflicts = tuple(sorted(split_paths(names)))
+    return Merged(tree.decode(), conflicts or (("(a folder rename)",) if done.status else ()))
+
+
+def split_paths(listing: bytes) -> set[str]:
+    return {name.decode("utf-8", "backslashreplace") for name in listing.split(b"\0") if name}

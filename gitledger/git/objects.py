@@ -1,0 +1,140 @@
+"""Reading and writing raw git objects."""
+
+import hashlib
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Literal, NamedTuple, Protocol
+
+from gitledger.errors import Failed, InputError
+from gitledger.git.command import git_environment
+from gitledger.git.repository import Repository
+
+Kind = Literal["commit", "tree", "blob"]
+FILE, FOLDER = b"100644", b"40000"
+_TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+
+
+class MissingObject(Failed):
+    def __init__(self, oid: str) -> None:
+        super().__init__("object_missing", f"this clone lacks the git object {oid}", "git polaris verify --full")
+
+
+class Reader(Protocol):
+    def read(self, oid: str) -> bytes: ...
+
+
+class Commit(NamedTuple):
+    oid: str
+    tree: str
+    parents: tuple[str, ...]
+    message: str
+
+
+def read_commit(reader: Reader, oid: str) -> Commit:
+    head, _, message = reader.read(oid).partition(b"\n\n")
+    lines = head.split(b"\n")
+    parents = tuple(line[7:].decode() for line in lines if line.startswith(b"parent "))
+    return Commit(oid, lines[0][5:].decode("ascii", "replace"), parents, message.decode("utf-8", "replace"))
+
+
+def commit_bytes(tree: str, parents: tuple[str, ...], name: str, email: str, seconds: float, message: str) -> bytes:
+    name, email = (re.sub(r"[<>\x00-\x1f]", "", part).strip() or "unknown" for part in (name, email))
+    who = f"{name} <{email}> {max(0, int(seconds))} +0000"
+    lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {who}", f"committer {who}"]
+    return ("\n".join(lines) + "\n\n" + message).encode("utf-8", "replace")
+
+
+def parse_tree(content: bytes) -> dict[bytes, tuple[bytes, bytes]]:
+    """Each name with its mode and its binary object id."""
+    return {name: (mode, oid) for mode, name, oid in _TREE_ENTRY.findall(content)}
+
+
+def tree_bytes(entries: Mapping[bytes, tuple[bytes, bytes]]) -> bytes:
+    # Git sorts a folder as if its name ended in a slash.
+    ordered = sorted(entries.items(), key=lambda entry: entry[0] + b"/" if entry[1][0] == FOLDER else entry[0])
+    return b"".join([mode + b" " + name + b"\0" + oid for name, (mode, oid) in ordered])
+
+
+def object_id(kind: Kind, content: bytes) -> str:
+    return hashlib.sha1(b"%s %d\0%s" % (kind.encode(), len(content), content), usedforsecurity=False).hexdigest()
+
+
+def require_sha1(repository: Repository) -> None:
+    if repository.object_format != "sha1":
+        raise InputError(
+            "unsupported_repository",
+            "this repository uses SHA-256 object ids, and git polaris supports only SHA-1 repositories",
+            "use a repository made with git init --object-format=sha1",
+        )
+
+
+class ObjectStore:
+    """pygit2's object database alone: unlike its `Repository`, that opens whatever the ref storage is."""
+
+    def __init__(self, repository: Repository) -> None:
+        require_sha1(repository)
+        pygit2 = _import_pygit2()
+        self._kinds = {kind: pygit2.enums.ObjectType[kind.upper()] for kind in ("commit", "tree", "blob")}
+        self._errors = (pygit2.GitError, OSError)
+        self._database = pygit2.Odb(str(repository.common_dir / "objects"))
+        if incoming := repository.quarantine.get("GIT_OBJECT_DIRECTORY"):
+            self._database.add_disk_alternate(os.path.abspath(incoming))
+
+    def read(self, oid: str) -> bytes:
+        try:
+            content: bytes = self._database.read(oid)[1]
+        except KeyError:
+            raise MissingObject(oid) from None
+        except self._errors as error:
+            raise Failed("object_unreadable", f"cannot read the git object {oid}: {error}", "git fsck") from error
+        return content
+
+    def write(self, kind: Kind, content: bytes) -> str:
+        try:
+            return str(self._database.write(self._kinds[kind], content))
+        except self._errors as error:
+            hint = "free some disk space, or check the permissions of .git/objects"
+            raise Failed("disk_error", f"cannot write a git object: {error}", hint) from error
+
+
+class CatFile:
+    """Reads objects through one `git cat-file` process, which starts far faster than pygit2 imports.
+
+    Takes any object name, and fetches what a partial clone lacks.
+    """
+
+    def __init__(self, repository: Repository) -> None:
+        self._child = subprocess.Popen(
+            ["git", *repository.location, "cat-file", "--batch"],
+            cwd=repository.root, env=git_environment(repository.quarantine),
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+        )  # fmt: skip
+
+    def read(self, oid: str) -> bytes:
+        assert self._child.stdin and self._child.stdout
+        self._child.stdin.write(os.fsencode(oid) + b"\n")
+        self._child.stdin.flush()
+        size = self._child.stdout.readline().rpartition(b" ")[2].strip()
+        if not size.isdigit():
+            raise MissingObject(oid)
+        return self._child.stdout.read(int(size) + 1)[:-1]
+
+    def __enter__(self) -> "CatFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._child.communicate()
+
+
+def _import_pygit2() -> ModuleType:
+    # The import raises when a certificate variable points nowhere. We never use pygit2's TLS.
+    names = [name for name in ("SSL_CERT_FILE", "SSL_CERT_DIR") if name in os.environ]
+    hidden = {name: os.environ.pop(name) for name in names if not os.path.exists(os.environ[name])}
+    try:
+        import pygit2
+    finally:
+        os.environ.update(hidden)
+    return pygit2

@@ -1,0 +1,179 @@
+"""Fetching and compare-and-swap pushing, with an honest account of how a push ended."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple, TypeVar
+
+from gitledger.errors import Failed, InputError
+from gitledger.git.command import complaint
+from gitledger.git.repository import Repository
+from gitledger.system.process import Finished
+from gitledger.text import redact
+
+T = TypeVar("T")
+SELF = "."
+"""The remote of a repository that is its own arbiter."""
+
+_LOST_RACE = re.compile(
+    r"stale info|fetch first|cannot lock|failed to (lock|update ref)|atomic (push|transaction) fail"
+    r"|incorrect old value|reference already exists|reference does not exist"
+)
+_LISTING = rb'"event":"region_%s"[^\n]*"label":"get_refs_list"'
+_STALE_LOCK_SECONDS = 3
+
+
+class Update(NamedTuple):
+    """Move `ref` to `new` (`None` deletes it), only if it is at `old` (`None`: only if it does not exist)."""
+
+    ref: str
+    old: str | None
+    new: str | None
+
+
+class Verdict(Enum):
+    APPLIED = "applied"
+    LOST_RACE = "lost_race"
+    DECLINED = "declined"
+    NOT_SENT = "not_sent"
+    UNKNOWN = "unknown"
+
+
+class Pushed(NamedTuple):
+    verdict: Verdict
+    detail: str = ""
+
+
+def seconds_setting(repository: Repository, name: str, default: float) -> float:
+    """`POLARIS_<NAME>`, else git config `polaris.<name>`, else the default."""
+    variable = f"POLARIS_{name.upper()}"
+    given = os.environ.get(variable) or repository.config(f"polaris.{name}")
+    if not given:
+        return default
+    if not re.fullmatch(r"\d{1,6}(\.\d+)?", given) or float(given) == 0:
+        message = f"{variable} or polaris.{name} must be a number of seconds above 0, not {given!r}"
+        raise InputError("bad_config", message, f"git config polaris.{name} {default:g}")
+    return float(given)
+
+
+class Remote:
+    def __init__(self, repository: Repository, name: str) -> None:
+        self.repository = repository
+        self.name = name
+        self.timeout = seconds_setting(repository, "timeout", 60)
+
+    @property
+    def label(self) -> str:
+        return "this repository" if self.name == SELF else redact(self.name)
+
+    @property
+    def url(self) -> str | None:
+        """As configured, so it can hold a credential: redact it before showing it."""
+        urls = self.repository.config_values(f"remote.{self.name}.url")
+        return urls[0] if urls else None
+
+    def list_refs(self, *patterns: str) -> dict[str, str]:
+        lines = self._read("ls-remote", "--", self.name, *patterns).text.split("\n")
+        return {name: oid for oid, _, name in (line.partition("\t") for line in lines if line)}
+
+    def default_branch(self) -> str | None:
+        found = re.match(r"ref: refs/heads/(\S+)\tHEAD", self._read("ls-remote", "--symref", "--", self.name, "HEAD").text)
+        return found[1] if found else None
+
+    def fetch(self, refspecs: Sequence[str], *options: str) -> None:
+        """Fetch exactly these refspecs. One with a `*` may match nothing, and prunes what the remote no longer has."""
+        self._read(
+            "-c", "fetch.pruneTags=false", "-c", f"remote.{self.name}.pruneTags=false",
+            "-c", "fetch.writeCommitGraph=false",
+            "fetch", "--quiet", "--prune", "--no-tags", "--refmap=", "--no-write-fetch-head", "--no-auto-gc",
+            "--recurse-submodules=no", "--no-show-forced-updates", *options, "--", self.name, *refspecs,
+        )  # fmt: skip
+
+    def push(self, updates: Sequence[Update], *options: str) -> Pushed:
+        """Apply all of the updates or none. The user's hooks and push settings play no part."""
+        done = self.repository.run(
+            "-c", f"remote.{self.name}.mirror=false", "-c", "push.negotiate=false",
+            "push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no",
+            *(["--atomic"] if len(updates) > 1 else []), *options,
+            *(f"--force-with-lease={update.ref}:{update.old or ''}" for update in updates),
+            "--", self._push_target(), *(f"{update.new or ''}:{update.ref}" for update in updates),
+            env={"GIT_TRACE2_EVENT": "2", "GIT_TRACE2_EVENT_BRIEF": "1", "GIT_TRACE2_EVENT_NESTING": "2"},
+            timeout=self.timeout, check=False,
+        )  # fmt: skip
+        return _judge_push(done, updates)
+
+    def failure(self, pushed: Pushed) -> Failed:
+        """The error for a push that provably changed nothing."""
+        if pushed.verdict is Verdict.NOT_SENT:
+            return self._unreachable(pushed.detail)
+        message = f"{self.label} declined the push: {pushed.detail}"
+        return Failed("push_declined", message, "git polaris doctor shows what the remote accepts")
+
+    def _push_target(self) -> str:
+        # A remote with several push addresses would give several answers. Only the one that we fetch from decides.
+        values = self.repository.config_values
+        addresses = values(f"remote.{self.name}.pushurl") or values(f"remote.{self.name}.url")
+        return (self.url or self.name) if len(addresses) > 1 else self.name
+
+    def _read(self, *arguments: str) -> Finished:
+        done = self.repository.run(*arguments, timeout=self.timeout, check=False)
+        if not done.ok:
+            raise self._unreachable(complaint(done))
+        return done
+
+    def _unreachable(self, detail: str) -> Failed:
+        hint = "check the network, your credentials and the disk, then try again; git polaris doctor can help"
+        return Failed("remote_unreachable", f"cannot exchange data with {self.label}: {detail}", hint)
+
+
+def _judge_push(done: Finished, updates: Sequence[Update]) -> Pushed:
+    statuses = _statuses(done.text)
+    ours = [statuses[update.ref] for update in updates if update.ref in statuses]
+    if len(ours) == len(updates) and all(flag != "!" for flag, _ in ours):
+        return Pushed(Verdict.APPLIED)
+    refusals = [summary for _, summary in ours if summary.startswith(("[rejected]", "[remote rejected]"))]
+    if len(refusals) == len(updates):
+        raced = all(_LOST_RACE.search(summary) for summary in refusals)
+        return Pushed(Verdict.LOST_RACE if raced else Verdict.DECLINED, f"{refusals[0]}: {complaint(done)}")
+    # An unreachable remote and a lost reply look alike. Only git's own trace can show that it got nowhere.
+    began, ended = (re.search(_LISTING % edge, done.stderr) for edge in (b"enter", b"leave"))
+    if began and not ended:
+        return Pushed(Verdict.NOT_SENT, complaint(done))
+    if b"fatal: the receiving end does not support --atomic push" in done.stderr:
+        return Pushed(Verdict.DECLINED, "it does not support atomic pushes")
+    return Pushed(Verdict.UNKNOWN, complaint(done))
+
+
+def _statuses(porcelain: str) -> Mapping[str, tuple[str, str]]:
+    rows = [line.split("\t") for line in porcelain.split("\n")]
+    return {row[1].partition(":")[2]: (row[0], row[2]) for row in rows if len(row) == 3}
+
+
+def despite_stale_locks(repository: Repository, namespace: str, step: Callable[[], T]) -> T:
+    """Run a step that writes refs under `namespace`, clearing the lock files that a killed git left there.
+
+    Call it only while holding the lock that makes you the namespace's one writer.
+    """
+    for _ in range(8):
+        try:
+            return step()
+        except Failed as error:
+            if ".lock" not in error.message and "cannot lock ref" not in error.message:
+                raise
+        if not clear_stale_locks(repository, namespace):
+            time.sleep(0.5)
+    return step()
+
+
+def clear_stale_locks(repository: Repository, namespace: str) -> bool:
+    """Git holds a ref's lock file for milliseconds, so an old one has lost its owner."""
+    cleared = False
+    for path in (repository.common_dir / namespace).rglob("*.lock"):
+        with contextlib.suppress(FileNotFoundError):
+            if abs(time.time() - path.stat().st_mtime) > _STALE_LOCK_SECONDS:
+                path.unlink()
+                cleared = True
+    return cleared

@@ -1,0 +1,126 @@
+"""A repository as seen from one of its worktrees: where it is, its config and its refs."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from gitledger.errors import InputError
+from gitledger.git.command import LOCAL_TIMEOUT, REPOSITORY_VARIABLES, complaint, run_git
+from gitledger.system.process import Finished
+
+# A pre-receive hook sees the pushed objects only through these.
+_QUARANTINE = ("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH")
+
+
+class Repository:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        """Find the repository around `path`; without one, the one that git itself would use here."""
+        self.cwd = Path(os.path.realpath(os.getcwd() if path is None else path))
+        if not self.cwd.is_dir():
+            raise InputError("not_a_repository", f"{self.cwd} is not a folder", "name a folder of a git repository")
+        ambient = {} if path is not None else {n: v for n, v in os.environ.items() if n in REPOSITORY_VARIABLES}
+        question = ["--git-dir", "--git-common-dir", "--show-object-format", "--show-toplevel"]
+        done = run_git(["rev-parse", "--path-format=absolute", *question], cwd=self.cwd, env=ambient, check=False)
+        answers = done.text.split("\n")
+        if len(answers) < 3:
+            raise InputError(
+                "not_a_repository",
+                f"{self.cwd} is not in a git repository ({complaint(done)})",
+                "change to a clone of your repository, or run git init",
+            )
+        if answers[0].startswith("--"):
+            raise InputError("git_too_old", "this git is older than 2.39", "install git 2.39 or newer")
+        self.git_dir = Path(answers[0])
+        self.common_dir = Path(answers[1])
+        self.object_format = answers[2]
+        self.work_tree = Path(answers[3]) if done.ok else None
+        """The root of this worktree; `None` in a bare repository."""
+        self.quarantine = {name: ambient[name] for name in _QUARANTINE if name in ambient}
+
+    @property
+    def home(self) -> Path:
+        """Where git polaris keeps this clone's files. All worktrees share it."""
+        return self.common_dir / "polaris"
+
+    @property
+    def root(self) -> Path:
+        return self.work_tree or self.git_dir
+
+    @property
+    def location(self) -> list[str]:
+        """The options that pin a git command to this worktree."""
+        return [f"--git-dir={self.git_dir}", *([f"--work-tree={self.work_tree}"] if self.work_tree else [])]
+
+    def run(
+        self,
+        *arguments: str,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        timeout: float = LOCAL_TIMEOUT,
+        check: bool = True,
+    ) -> Finished:
+        """Run git at the root of this worktree."""
+        env = {**self.quarantine, **(env or {})}
+        return run_git([*self.location, *arguments], cwd=self.root, env=env, stdin=stdin, timeout=timeout, check=check)
+
+    @cached_property
+    def _config(self) -> dict[str, list[str]]:
+        values: dict[str, list[str]] = {}
+        for entry in filter(None, self.run("config", "--list", "-z").text.split("\0")):
+            key, has_value, value = entry.partition("\n")
+            values.setdefault(key, []).append(value if has_value else "true")
+        return values
+
+    def config(self, key: str) -> str | None:
+        """The value that git would use. Give the section and the name in lower case."""
+        values = self.config_values(key)
+        return values[-1] if values else None
+
+    def config_values(self, key: str) -> list[str]:
+        return self._config.get(key, [])
+
+    def set_config(self, key: str, value: str) -> None:
+        self.run("config", "--local", "--", key, value)
+        self.__dict__.pop("_config", None)
+
+    def remotes(self) -> list[str]:
+        return [key[7:-4] for key in self._config if key.startswith("remote.") and key.endswith(".url")]
+
+    def refs(self, *prefixes: str) -> dict[str, str]:
+        lines = self.run("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).text.split("\n")
+        return {name: oid for name, _, oid in (line.partition(" ") for line in lines if line)}
+
+    def update_refs(self, targets: Mapping[str, str | None]) -> None:
+        """Point refs at objects in one transaction; `None` deletes."""
+        lines = [f"update {ref} {oid}\n" if oid else f"delete {ref}\n" for ref, oid in targets.items()]
+        self.run("update-ref", "--stdin", stdin="".join(lines).encode())
+
+    def commit_of(self, revision: str) -> str | None:
+        done = self.run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}", check=False)
+        return done.text if done.ok else None
+
+    def current_branch(self) -> str | None:
+        done = self.run("symbolic-ref", "--quiet", "HEAD", check=False)
+        return done.text.removeprefix("refs/heads/") if done.ok else None
+
+    def checked_out_branches(self) -> set[str]:
+        fields = self.run("worktree", "list", "--porcelain", "-z").text.split("\0")
+        return {field.removeprefix("branch refs/heads/") for field in fields if field.startswith("branch ")}
+
+    def shallow_commits(self) -> set[str]:
+        """The commits whose parents a shallow clone lacks."""
+        try:
+            return set((self.common_dir / "shallow").read_text().split())
+        except FileNotFoundError:
+            return set()
+
+    def author_environment(self, name: str) -> dict[str, str]:
+        """Variables that let git commit when the user has no identity. One that they have is kept."""
+        fallback = {"NAME": name, "EMAIL": "polaris@localhost"}
+        return {
+            f"GIT_{role}_{part}": value
+            for role in ("AUTHOR", "COMMITTER")
+            for part, value in fallback.items()
+            if not self.config(f"user.{part.lower()}") and not os.environ.get(f"GIT_{role}_{part}")
+        }

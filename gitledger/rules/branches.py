@@ -1,0 +1,36 @@
+"""Branch names: which are valid, and which issue a name stands for."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+_FORBIDDEN = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[/.]$")
+_PLACEHOLDERS = {"{issue}": r"(?P<issue>[1-9][0-9]{0,8})", "{slug}": r"\w[\w.-]*", "*": r".*"}
+
+
+def is_valid_name(name: str) -> bool:
+    """git's rules for a branch name, which also keep it from being read as an option."""
+    return 0 < len(name) <= 255 and name not in ("@", "HEAD") and not _FORBIDDEN.search(name)
+
+
+def matches(patterns: Sequence[str], name: str) -> bool:
+    return any(_compiled(pattern).fullmatch(name) for pattern in patterns)
+
+
+def issue_in(patterns: Sequence[str], name: str) -> int | None:
+    """The issue number that the name carries. A pattern without `{issue}` admits names that carry none."""
+    for pattern in patterns:
+        if "{issue}" in pattern and (found := _compiled(pattern).fullmatch(name)):
+            return int(found["issue"])
+    return None
+
+
+def suggest(patterns: Sequence[str], issue: int | None, title: str) -> str:
+    slug = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:40].strip("-") or "work"
+    return patterns[0].replace("{issue}", str(issue)).replace("{slug}", slug).replace("*", f"issue-{issue}-{slug}")
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    parts = re.split(r"(\{issue\}|\{slug\}|\*)", pattern)
+    return re.compile("".join(_PLACEHOLDERS.get(part) or re.escape(part) for part in parts))

@@ -1,0 +1,72 @@
+"""Records to and from canonical JSON."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, get_args, get_origin
+
+T = TypeVar("T")
+
+
+def canonical(value: object) -> bytes:
+    """The one spelling of a record: sorted keys, two-space indent, UTF-8, and no field that is unset."""
+    text = json.dumps(value, default=_set_fields, sort_keys=True, indent=2, ensure_ascii=False)
+    return text.encode("utf-8", "backslashreplace") + b"\n"
+
+
+def plain(value: object) -> Any:
+    """A record as the dicts and lists that `canonical` would write."""
+    return json.loads(json.dumps(value, default=_set_fields))
+
+
+def revive(kind: type[T], data: Any) -> T:
+    """Build a record from JSON that replay has already vouched for. This spares most commands pydantic's import."""
+    record: T = _reviver(kind)(data)
+    return record
+
+
+def validate(kind: type[T], content: bytes | str) -> T:
+    """Build a record from JSON that anyone may have written. Raises `ValueError`, naming the field."""
+    from pydantic import ValidationError
+
+    try:
+        record: T = _adapter(kind).validate_json(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'the value'}: {first['msg']}") from None
+    return record
+
+
+def _set_fields(record: Any) -> dict[str, Any]:
+    optional = _optional_fields(type(record))
+    return {name: value for name, value in vars(record).items() if name not in optional or value != optional[name]}
+
+
+@cache
+def _optional_fields(kind: Any) -> dict[str, object]:
+    fields = dataclasses.fields(kind)
+    return {field.name: field.default for field in fields if field.default is False or field.default in (None, ())}
+
+
+@cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+@cache
+def _reviver(kind: Any) -> Any:
+    """A function from JSON to `kind`, or `None` where the JSON value already is one."""
+    if isinstance(kind, UnionType):
+        inner = _reviver(next(member for member in get_args(kind) if member is not NoneType))
+        return inner and (lambda data: None if data is None else inner(data))
+    if get_origin(kind) is tuple:
+        item = _reviver(get_args(kind)[0])
+        return (lambda data: tuple(map(item, data))) if item else tuple
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        parts: dict[str, Callable[[Any], Any]] = {field.name: _reviver(field.type) for field in dataclasses.fields(kind)}
+        return lambda data: kind(**{name: parts[name](v) if parts.get(name) else v for name, v in data.items()})
+    return None

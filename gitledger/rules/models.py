@@ -1,0 +1,189 @@
+"""The records that the ledger's tree holds."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+FORMAT_VERSION = 1
+
+Risk = Literal["LOW", "MEDIUM", "HIGH", "CRITICAL", "UNKNOWN"]
+RISKS: tuple[Risk, ...] = ("LOW", "MEDIUM", "HIGH", "CRITICAL")
+Basis = Literal["verified", "asserted"]
+TaskState = Literal[
+    "draft", "blocked", "analyzing", "ready", "implementing", "reviewing", "merged", "done", "cancelled", "parked"
+]
+UNCLAIMED: tuple[TaskState, ...] = ("draft", "blocked", "analyzing", "ready")
+FINISHED: tuple[TaskState, ...] = ("done", "cancelled")
+
+
+class Record:
+    """A frozen dataclass that pydantic can check strictly, without this module importing it."""
+
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "strict": True}
+
+
+@dataclass(frozen=True)
+class Format(Record):
+    version: int
+    ledger: str
+    """The operation id of the first event, which tells this ledger from any other."""
+
+
+@dataclass(frozen=True)
+class Counters(Record):
+    seq: int
+    next_task: int
+    next_issue: int
+
+
+@dataclass(frozen=True)
+class Pointer(Record):
+    """An index entry: the latest task for an issue number, or for an imported id."""
+
+    task: str
+
+
+@dataclass(frozen=True)
+class Actor(Record):
+    agent: str
+    node: str
+    clone: str
+
+    def __str__(self) -> str:
+        return f"{self.agent}@{self.node}"
+
+
+@dataclass(frozen=True)
+class Impact(Record):
+    risk: Risk
+    source: Literal["stated", "auto", "gitnexus"]
+    symbols: int | None = None
+    """How many things are affected in all."""
+    direct: int | None = None
+    dependants: tuple[str, ...] = ()
+    """The nearest dependants, for a reader; not all of them."""
+    targets: tuple[str, ...] = ()
+    """The symbols that the analysis started from, when it did not start from the task's files."""
+    commit: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Approval(Record):
+    """A person's consent, and the most that it reaches to."""
+
+    by: str
+    basis: Basis
+    digest: str
+    risk: Risk
+    symbols: int | None = None
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Claim(Record):
+    agent: str
+    node: str
+    clone: str
+    fence: int
+    claimed_at: str
+    # The terms are fixed when the claim is made: a shorter policy must not cut a lease that its holder still trusts.
+    lease_seconds: int
+    grace_seconds: int
+
+    def __str__(self) -> str:
+        return f"{self.agent}@{self.node}"
+
+
+@dataclass(frozen=True)
+class EndedClaim(Record):
+    claim: Claim
+    how: Literal["released", "forced", "taken_over", "merged", "cancelled", "parked", "repaired"]
+    by: str
+
+
+@dataclass(frozen=True)
+class PullRequest(Record):
+    head: str
+    opened_at: str
+    number: int | None = None
+    url: str | None = None
+    base_commit: str | None = None
+    commits: int | None = None
+    fingerprint: str | None = None
+    """A digest of the change, which can prove a squash when the branch's commits are gone."""
+    paths: tuple[str, ...] = ()
+    reviewed_head: str | None = None
+    reviewed_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Attachment(Record):
+    """A reference to something that a task's agent should read; never a copy of it."""
+
+    kind: Literal["file", "lines", "symbol", "section", "url"]
+    source: str
+    """A path from the repository root, or a URL."""
+    selector: str | None = None
+    """`10-40`, a symbol's name or a heading."""
+    commit: str | None = None
+    digest: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin(Record):
+    """Where an imported task came from. All of it is asserted."""
+
+    format: str
+    id: str
+    state: str | None = None
+    fields: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Task(Record):
+    id: str
+    state: TaskState
+    title: str
+    description: str
+    created_at: str
+    updated_at: str
+    issue: int | None = None
+    issue_url: str | None = None
+    files: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
+    waiting_on: tuple[str, ...] = ()
+    """The dependencies that are not done."""
+    dependants: tuple[str, ...] = ()
+    """The tasks that wait on this one, so that finishing it reads no others."""
+    impact: Impact | None = None
+    flagged: bool = False
+    """The risk has been HIGH or worse, and no person has agreed to a lower one."""
+    approval: Approval | None = None
+    claim: Claim | None = None
+    last_claim: EndedClaim | None = None
+    branch: str | None = None
+    pr: PullRequest | None = None
+    merge_commit: str | None = None
+    reason: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True)
+class Holding(Record):
+    """A row of the lock table: all that a hook needs to know about a claimed task."""
+
+    task: str
+    claim: Claim
+    issue: int | None = None
+    files: tuple[str, ...] = ()
+    branch: str | None = None
+    in_review: bool = False
+
+
+def task_id(number: int) -> str:
+    return f"task-{number:03d}"
+
+
+def task_number(task: str) -> int:
+    return int(task[5:])

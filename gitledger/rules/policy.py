@@ -1,0 +1,128 @@
+"""The settings that every machine judges by. They live in the ledger, and nothing in them is ever executed."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal, NoReturn
+
+from gitledger.errors import InputError
+from gitledger.rules import paths
+from gitledger.rules.branches import is_valid_name
+from gitledger.rules.models import RISKS, Record, Risk
+
+_SSH_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]{40,}={0,2})(?: ([^\x00-\x1f]*))?", re.ASCII)
+_LOGIN = re.compile(r"@[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
+_YEAR = 365 * 86400
+_RANGES = {
+    "lease_seconds": (1, _YEAR),
+    "heartbeat_seconds": (1, _YEAR),
+    "missed_heartbeats": (0, 100),
+    "long_review_seconds": (1, _YEAR),
+    "push_interval_seconds": (0, 60),
+}
+_MAX_ENTRIES = 1000
+
+
+@dataclass(frozen=True)
+class Policy(Record):
+    forge: Literal["git", "github"] = "git"
+    base: str = "main"
+    repo: str | None = None
+    api_url: str | None = None
+    revision: int = 0
+    lease_seconds: int = 300
+    heartbeat_seconds: int = 60
+    missed_heartbeats: int = 2
+    long_review_seconds: int = 86400
+    push_interval_seconds: int = 0
+    branch_patterns: tuple[str, ...] = (
+        "feature/issue-{issue}-{slug}",
+        "fix/issue-{issue}-{slug}",
+        "hotfix/issue-{issue}-{slug}",
+    )
+    exempt_branches: tuple[str, ...] = ()
+    shared_paths: tuple[str, ...] = ()
+    approvers: tuple[str, ...] = ()
+    """SSH public key lines, and `@login` for people on the forge."""
+    risk_floors: dict[str, Risk] = field(default_factory=dict)
+    direct_thresholds: tuple[int, ...] = (5, 15, 30)
+    """The numbers of direct dependants from which a change is MEDIUM, HIGH and CRITICAL."""
+    total_thresholds: tuple[int, ...] = (30, 100, 200)
+    require_review: bool = False
+    merge_method: Literal["merge", "squash", "rebase"] = "merge"
+    mirror_labels: bool = True
+    project: str | None = None
+    """The GitHub project that `sync` mirrors states to."""
+    project_field: str = "Status"
+
+    @property
+    def approver_keys(self) -> dict[str, str]:
+        """Each listed key (its type and its data) with its owner's name."""
+        keys = filter(None, map(_SSH_KEY.fullmatch, self.approvers))
+        return {key[1]: key[2] or f"key …{key[1][-12:]}" for key in keys}
+
+    @property
+    def approver_logins(self) -> frozenset[str]:
+        return frozenset(entry[1:].lower() for entry in self.approvers if entry.startswith("@"))
+
+    def risk_of(self, direct: int, total: int) -> Risk:
+        reached = zip(self.direct_thresholds, self.total_thresholds, strict=True)
+        return RISKS[sum(direct >= for_direct or total >= for_total for for_direct, for_total in reached)]
+
+    def floor_of(self, locks: tuple[str, ...]) -> Risk:
+        floors = [risk for path, risk in self.risk_floors.items() if any(paths.conflict(path, lock) for lock in locks)]
+        return max(floors, key=RISKS.index, default="LOW")
+
+
+def check_policy(policy: Policy) -> None:
+    for key, (low, high) in _RANGES.items():
+        if not low <= getattr(policy, key) <= high:
+            _refuse(key, f"must be a whole number from {low} to {high}")
+    for key, value in vars(policy).items():
+        if isinstance(value, (tuple, dict, str)) and len(value) > _MAX_ENTRIES:
+            _refuse(key, f"is longer than {_MAX_ENTRIES}")
+    for key in ("direct_thresholds", "total_thresholds"):
+        steps = list(getattr(policy, key))
+        if len(steps) != 3 or steps != sorted(steps) or steps[0] < 1:
+            _refuse(key, "must be three rising numbers, for MEDIUM, HIGH and CRITICAL")
+    _check_branches(policy)
+    _check_paths(policy)
+    _check_forge(policy)
+
+
+def _check_branches(policy: Policy) -> None:
+    if not is_valid_name(policy.base):
+        _refuse("base", f"{policy.base!r} is not a branch name")
+    if not policy.branch_patterns:
+        _refuse("branch_patterns", "needs at least one pattern")
+    for key in ("branch_patterns", "exempt_branches"):
+        for pattern in getattr(policy, key):
+            example, wildcards = re.subn(r"\{issue\}|\{slug\}|\*", "x", pattern)
+            if not is_valid_name(example) or "{" in example or wildcards > 4 or pattern.count("{issue}") > 1:
+                _refuse(key, f"{pattern!r} is not a branch name with up to four of {{issue}}, {{slug}} and *")
+
+
+def _check_paths(policy: Policy) -> None:
+    for key in ("shared_paths", "risk_floors"):
+        for path in getattr(policy, key):
+            if paths.normalise(path) != path:
+                _refuse(key, f"{path!r} must be written {paths.normalise(path)!r}")
+    if "UNKNOWN" in policy.risk_floors.values():
+        _refuse("risk_floors", f"takes {', '.join(RISKS)}")
+
+
+def _check_forge(policy: Policy) -> None:
+    # The entry is never echoed: someone may have pasted a private key.
+    if not all(_SSH_KEY.fullmatch(entry) or _LOGIN.fullmatch(entry) for entry in policy.approvers):
+        _refuse("approvers", "takes SSH public keys (the line in a .pub file) and @login names")
+    if policy.forge == "git" and policy.approvers and not policy.approver_keys:
+        _refuse("approvers", "needs an SSH key: the git forge cannot check a login, so nobody could approve")
+    if policy.forge == "git" and policy.merge_method == "rebase":
+        _refuse("merge_method", "is merge or squash on the git forge; it still recognises a rebase that you make")
+    if (policy.repo or policy.forge == "github") and not re.fullmatch(r"\w[\w.-]*/(?!\.+$)[\w.-]+", policy.repo or ""):
+        _refuse("repo", "must be OWNER/NAME")
+    if policy.api_url is not None and not re.fullmatch(r"https?://[^\s/@?#\\]+(/[^\s?#]*)?", policy.api_url):
+        _refuse("api_url", "must be an http or https address without a user name, a password or a query")
+
+
+def _refuse(key: str, problem: str) -> NoReturn:
+    raise InputError("bad_policy", f"policy {key} {problem}", "git polaris policy shows the current values")

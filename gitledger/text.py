@@ -1,0 +1,41 @@
+"""Making other people's text safe to show, and numbers pleasant to read."""
+
+import re
+import shlex
+
+# C0 and C1 controls, line separators, bidirectional overrides and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_URL_SECRET = re.compile(r"(?<=://)[^/\s]+@")
+_TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-)[\w-]{16,}")
+
+
+def printable(text: str) -> str:
+    """One line in which every control character is spelled out, so that it cannot act on a terminal."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def redact(text: str) -> str:
+    """Remove the credentials that git and HTTP libraries echo in their messages."""
+    return _TOKEN.sub("***", _URL_SECRET.sub("***@", text))
+
+
+def shorten(text: str, width: int = 60) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def argument(text: str) -> str:
+    """A path as it must be typed in a suggested command."""
+    return shlex.quote("./" + text if text.startswith("-") else text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """The two largest units: `3m 12s`, `2d 4h`."""
+    whole = max(0, round(seconds))
+    for size, unit, small_size, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if whole >= size:
+            return f"{whole // size}{unit} {whole % size // small_size}{small_unit}"
+    return f"{whole}s"

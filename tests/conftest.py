@@ -1,0 +1,69 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+GIT_CONFIG = """\
+[user]
+    name = Tester
+    email = tester@example.com
+[init]
+    defaultBranch = main
+[gc]
+    auto = 0
+[maintenance]
+    auto = false
+[core]
+    fsync = none
+"""
+
+
+@pytest.fixture(autouse=True, scope="session")
+def isolated_from_the_user(tmp_path_factory):
+    """No test sees the user's git config, identity or tokens, and `git polaris` is the one under test."""
+    config = tmp_path_factory.mktemp("home") / "gitconfig"
+    config.write_text(GIT_CONFIG)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("GIT_", "GH_", "GITHUB_", "POLARIS_", "SSH_")) and not name.startswith("POLARIS_TEST_"):
+                patch.delenv(name)
+        patch.setenv("GIT_CONFIG_GLOBAL", str(config))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("GH_CONFIG_DIR", str(config.parent))
+        patch.setenv("NO_PROXY", "127.0.0.1,localhost")
+        patch.setenv("no_proxy", "127.0.0.1,localhost")
+        if ref_format := os.environ.get("POLARIS_TEST_REF_FORMAT"):
+            patch.setenv("GIT_DEFAULT_REF_FORMAT", ref_format)
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        yield
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+@pytest.fixture
+def mac(world):
+    """A clone in which the ledger was started."""
+    clone = world.clone("mac")
+    clone.git("config", "polaris.node", "mac")
+    clone.api().init()
+    return clone
+
+
+@pytest.fixture
+def linux(world, mac):
+    """A second clone, which has not yet seen the ledger."""
+    clone = world.clone("linux")
+    clone.git("config", "polaris.node", "linux")
+    return clone
