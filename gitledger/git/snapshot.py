@@ -1,0 +1,75 @@
+"""The files of one commit, read from git's objects and never from a work tree."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from gitledger.errors import Failed
+from gitledger.git.command import complaint
+from gitledger.git.objects import MissingObject
+from gitledger.git.repository import Repository
+
+_BATCH = 400
+_NOT_FILES = {b"120000": "a symbolic link", b"160000": "a submodule"}
+
+
+class Snapshot:
+    def __init__(self, repository: Repository, commit: str) -> None:
+        self._repository = repository
+        self.commit = commit
+        self.files: dict[str, str] = {}
+        """Each regular file's blob id, in git's order."""
+        self.links: dict[str, str] = {}
+        """Symbolic links and submodules, each with what it is. They lead out of the commit, so they are never read."""
+        for entry in filter(None, repository.run("ls-tree", "-r", "-z", "--full-tree", commit).stdout.split(b"\0")):
+            head, _, name = entry.partition(b"\t")
+            mode, _, oid = head.split(b" ")
+            path = name.decode("utf-8", "backslashreplace")
+            if mode in _NOT_FILES:
+                self.links[path] = _NOT_FILES[mode]
+            else:
+                self.files[path] = oid.decode()
+
+    def read(self, path: str) -> bytes:
+        return dict(self.read_many([path]))[path]
+
+    def read_many(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        wanted = list(paths)
+        self._fetch_absent({self.files[path] for path in wanted})
+        for start in range(0, len(wanted), _BATCH):
+            batch = wanted[start : start + _BATCH]
+            request = "".join(f"{self.files[path]}\n" for path in batch).encode()
+            answer = self._repository.run("cat-file", "--batch", "--buffer", stdin=request).stdout
+            position = 0
+            for path in batch:
+                body = answer.index(b"\n", position) + 1
+                size = answer[position : body - 1].rpartition(b" ")[2]
+                if not size.isdigit():
+                    raise MissingObject(self.files[path])
+                position = body + int(size) + 1
+                yield path, answer[body : position - 1]
+
+    def _fetch_absent(self, oids: set[str]) -> None:
+        """Left to itself, git would fill a partial clone with one round trip per blob."""
+        if not (oids and self._promisor and (absent := oids & self._absent)):
+            return
+        options = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none", "--stdin")
+        done = self._repository.run(
+            "-c", "fetch.negotiationAlgorithm=noop", "fetch", "--no-auto-gc", *options, "--", self._promisor,
+            stdin="".join(f"{oid}\n" for oid in sorted(absent)).encode(), check=False,
+        )  # fmt: skip
+        if not done.ok:
+            message = f"this partial clone lacks files of {self.commit[:12]} and cannot fetch them: {complaint(done)}"
+            raise Failed("object_missing", message, "try again when the remote can be reached")
+        self._absent.difference_update(absent)
+
+    @cached_property
+    def _promisor(self) -> str | None:
+        config = self._repository.config
+        promisors = (name for name in self._repository.remotes() if config(f"remote.{name}.promisor") == "true")
+        return next(promisors, config("extensions.partialclone"))
+
+    @cached_property
+    def _absent(self) -> set[str]:
+        options = ("--objects", "--no-object-names", "--missing=print")
+        listing = self._repository.run("rev-list", *options, f"{self.commit}^{{tree}}", "--").text
+        return {line[1:] for line in listing.split() if line.startswith("?")}

@@ -1,0 +1,1 @@
+"""What a change can reach: dependants found in the source, or reported by GitNexus."""

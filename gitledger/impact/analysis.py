@@ -1,0 +1,173 @@
+"""The impact of changing a task's files, or some symbols, at one commit."""
+
+from collections.abc import Iterable, Sequence
+
+from gitledger.git.repository import Repository
+from gitledger.git.snapshot import Snapshot
+from gitledger.impact.graph import DEPTH, Graph, spread
+from gitledger.impact.languages import LANGUAGES, language_of
+from gitledger.impact.languages.javascript import JAVASCRIPT
+from gitledger.impact.reading import matching
+from gitledger.impact.scope import not_understood, scope_of
+from gitledger.impact.symbols import Callers
+from gitledger.impact.syntax import Language, Target, folder_of, folders_above
+from gitledger.rules.models import Impact
+from gitledger.rules.paths import fold
+from gitledger.rules.policy import Policy
+from gitledger.text import count, printable, shorten
+
+LISTED = 50
+# Python runs these for every file below their folder, though none imports them.
+_ENCLOSING = ("__init__.py", "conftest.py")
+_NAMED_FOR_FOLDER = ("__init__", "index", "mod", "lib")
+
+
+def analyse(
+    repository: Repository, commit: str, locks: Sequence[str], symbols: Sequence[str], policy: Policy
+) -> Impact:
+    """Count the dependants at depths 1 to 3: of the symbols if any are named, else of the locked files."""
+    analysis = _Analysis(repository, commit, locks)
+    if symbols:
+        analysis.from_symbols(symbols)
+    elif locks:
+        analysis.from_files()
+    else:
+        analysis.causes.append("the task names no files")
+    nearest = [printable(name) for level in analysis.levels for name in sorted(level)]
+    direct, total = len(analysis.levels[0]), len(nearest)
+    counted = total > 0 or not analysis.causes
+    remarks = [listed(analysis.causes, "; ")] if analysis.causes else analysis.remarks
+    if analysis.causes and total:
+        remarks.append(f"what could be analysed is {policy.risk_of(direct, total)} by itself")
+    return Impact(
+        risk="UNKNOWN" if analysis.causes else policy.risk_of(direct, total),
+        source="auto",
+        symbols=total if counted else None,
+        direct=direct if counted else None,
+        dependants=tuple(nearest[:LISTED]),
+        targets=tuple(symbols),
+        commit=commit,
+        note=shorten(printable("; ".join(remarks)), 900) or None,
+    )
+
+
+def listed(items: Iterable[str], separator: str = ", ") -> str:
+    unique = list(dict.fromkeys(items))
+    return separator.join(unique[:3]) + (f"{separator}and {len(unique) - 3:,} more" if len(unique) > 3 else "")
+
+
+class _Analysis:
+    def __init__(self, repository: Repository, commit: str, locks: Sequence[str]) -> None:
+        self._home = repository.home
+        self._snapshot = Snapshot(repository, commit)
+        self._scope = scope_of(self._snapshot, locks)
+        self._graphs: dict[str, Graph] = {}
+        self.levels: list[set[str]] = [set() for _ in range(DEPTH)]
+        self.causes: list[str] = []
+        """Why the risk is UNKNOWN."""
+        self.remarks: list[str] = []
+
+    def from_files(self) -> None:
+        scope = self._scope
+        self.causes += scope.opaque
+        for language in LANGUAGES:
+            starts = [path for path in scope.sources + scope.planned if language_of(path) is language]
+            if language is JAVASCRIPT and (starts or scope.assets):
+                imported = [path for path in scope.assets + scope.prose if self._graph(language).dependants(path)]
+                self.causes += [not_understood(path) for path in scope.assets if path not in imported]
+                starts += imported
+            if starts:
+                self._spread_files(self._graph(language), starts)
+        if scope.planned:
+            self.remarks.append(f"not there yet: {listed(scope.planned)}")
+        if scope.prose:
+            self.remarks.append(f"{count(len(scope.prose), 'file')} of prose or images, taken to have no dependants")
+
+    def _spread_files(self, graph: Graph, starts: list[str]) -> None:
+        enclosing = {folder_of(path) for path in starts if path.rpartition("/")[2] in _ENCLOSING}
+        below = [path for path in graph.summaries if enclosing and not enclosing.isdisjoint(folders_above(path))]
+        levels = spread(starts, lambda paths: set[str]().union(*map(graph.dependants, paths)), below)
+        self._doubt(graph, [Target(path) for path in starts], levels[0])
+        for known, found in zip(self.levels, levels, strict=True):
+            known |= found
+
+    def from_symbols(self, symbols: Sequence[str]) -> None:
+        found = [target for symbol in symbols for target in self._find(symbol)]
+        for language in LANGUAGES:
+            if starts := [target for target in found if language_of(target.path) is language]:
+                graph = self._graph(language)
+                levels = spread(starts, Callers(graph).of)
+                self._doubt(graph, starts, {user.path for user in levels[0]})
+                for known, users in zip(self.levels, levels, strict=True):
+                    known |= set(map(_spelled, users))
+
+    def _find(self, symbol: str) -> list[Target]:
+        """The one definition that the symbol means. The task's own files are searched first."""
+        typed, separator, name = symbol.strip().partition("::")
+        if separator and any(mark in typed for mark in "./\\"):
+            searches = [self._file_named(typed)]
+            if not searches[0]:
+                return []
+        else:
+            name, searches = symbol, [self._scope.sources, [*filter(language_of, self._snapshot.files)]]
+        for paths in searches:
+            summaries = {path: self._graph_of(path).summaries.get(path) for path in paths}
+            defined = [Target(path, each) for path, summary in summaries.items() if summary for each in summary.defines]
+            meant = set(matching(name, [target.name for target in defined]))
+            found = [target for target in defined if target.name in meant]
+            if len(found) > 1:
+                self.causes.append(f"{symbol} is ambiguous: {listed(map(_spelled, found))}")
+            if found:
+                return found if len(found) == 1 else []
+        flaws = [f" ({path} {summary.flaw})" for path, summary in summaries.items() if summary and summary.flaw]
+        self.causes.append(f"no definition of {symbol} was found{''.join(flaws[:1])}")
+        return []
+
+    def _file_named(self, typed: str) -> list[str]:
+        path = typed.replace("\\", "/").removeprefix("./")
+        files = self._snapshot.files
+        paths = [path] if path in files else [file for file in files if fold(file) == fold(path)]
+        if not paths or not language_of(path):
+            self.causes.append(not_understood(path) if paths else f"{path} is no file on the base branch")
+            return []
+        return paths
+
+    def _doubt(self, graph: Graph, starts: list[Target], direct: set[str]) -> None:
+        """A file that could not be read matters if it is a start, or if it names one and may be a hidden dependant."""
+        own = {start.path for start in starts}
+        names = {_likely_word(start) for start in starts}
+        flawed = {path: summary for path, summary in graph.summaries.items() if summary.flaw}
+        for path, summary in flawed.items():
+            if path in own:
+                self.causes.append(f"{path} {summary.flaw}")
+            elif path not in direct and (named := names.intersection(summary.words.split())):
+                self.causes.append(f"{path} {summary.flaw}, and may use {min(named)}")
+        above = {folder for path in own for folder in folders_above(path)}
+        unreadable = graph.resolver.unreadable
+        self.causes += [f"{path} cannot be read" for path in unreadable if folder_of(path) in above]
+        if flawed or unreadable:
+            self.remarks.append(f"not read in full: {listed([*flawed, *unreadable])}")
+
+    def _graph_of(self, path: str) -> Graph:
+        language = language_of(path)
+        assert language
+        return self._graph(language)
+
+    def _graph(self, language: Language) -> Graph:
+        if language.name not in self._graphs:
+            self._graphs[language.name] = Graph(self._home, self._snapshot, language, self._scope.planned)
+        return self._graphs[language.name]
+
+
+def _spelled(target: Target) -> str:
+    return f"{target.path}::{target.name}" if target.name else target.path
+
+
+def _likely_word(start: Target) -> str:
+    """A word that any file which uses the start directly would hold."""
+    if start.name:
+        return start.name.rpartition(".")[2]
+    *folders, name = start.path.split("/")
+    stem = name.partition(".")[0]
+    is_folders = folders and (stem in _NAMED_FOR_FOLDER or name.endswith(".go"))
+    return (folders[-1] if is_folders else stem).rpartition("-")[2]

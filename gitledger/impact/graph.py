@@ -1,0 +1,122 @@
+"""Who depends on what, among the files of one language at one commit."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TypeVar
+
+from gitledger.git.snapshot import Snapshot
+from gitledger.impact.cache import BlobCache
+from gitledger.impact.languages import language_of
+from gitledger.impact.reading import outline, summarise
+from gitledger.impact.syntax import EVERYTHING, MEMBER, Import, Language, Resolver, Summary, Target
+
+T = TypeVar("T")
+DEPTH = 3
+
+
+class Graph:
+    def __init__(self, home: Path, snapshot: Snapshot, language: Language, planned: Sequence[str] = ()) -> None:
+        """`planned` files do not exist yet, but imports that wait for them lead to them."""
+        self._snapshot = snapshot
+        self._language = language
+        folder = home / "impact" / language.name
+        paths = [p for p in snapshot.files if language_of(p) is language and "node_modules/" not in p]
+        cached = BlobCache(folder / "imports", snapshot, partial(summarise, language)).get(paths)
+        self.summaries = {path: Summary([], []) for path in planned if language_of(path) is language}
+        for path, (imports, *rest) in cached.items():
+            self.summaries[path] = Summary(list(map(Import._make, imports)), *rest)
+        self._outlines = BlobCache(folder / "uses", snapshot, partial(outline, language))
+        self._origins: dict[Target, list[Target]] = {}
+        self._offers: dict[str, dict[str, list[Target]]] = {}
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        return self._language.resolver(self._snapshot, self.summaries)
+
+    def imported_by(self, path: str) -> set[str]:
+        """The files that the file's own import statements name."""
+        stated = (imported for imported in self.summaries[path].imports if imported.alias != MEMBER)
+        return {target.path for imported in stated for target in self.resolver.targets(path, imported)} - {path}
+
+    def dependants(self, path: str) -> set[str]:
+        """The files that import this one, or use something of it through a re-export."""
+        return {user for users in self._users.get(path, {}).values() for user, _ in users} - {path}
+
+    def users(self, target: Target) -> list[tuple[str, str]]:
+        """Each file that takes the target, with the name that it goes by there."""
+        return self._users.get(target.path, {}).get(target.name, [])
+
+    def outlines(self, paths: Iterable[str]) -> dict[str, dict[str, str]]:
+        return self._outlines.get(paths)
+
+    @cached_property
+    def _users(self) -> dict[str, dict[str, list[tuple[str, str]]]]:
+        users: dict[str, dict[str, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
+        for path, summary in self.summaries.items():
+            for alias, target in self._links(path, summary):
+                for file, name in self._origins.get(target) or self._trace(target):
+                    users[file][name].append((path, alias))
+        return users
+
+    def _links(self, path: str, summary: Summary) -> Iterator[tuple[str, Target]]:
+        for imported in summary.imports:
+            for target in self.resolver.targets(path, imported):
+                if imported.name != EVERYTHING:
+                    yield MEMBER + target.name if imported.alias == MEMBER else imported.alias, target
+                    continue
+                yield EVERYTHING, target
+                if not target.name:
+                    used = self._offered(target.path).keys() & summary.words.split()
+                    yield from ((name, Target(target.path, name)) for name in used)
+
+    def _trace(self, target: Target) -> list[Target]:
+        """The target, and each one that it is re-exported from."""
+        if target not in self._origins:
+            found = [target]
+            for step in found:
+                onward = self._offered(step.path).get(step.name, ()) if step.name else ()
+                found += [origin for origin in onward if origin not in found]
+            self._origins[target] = found
+        return self._origins[target]
+
+    def _offered(self, path: str) -> dict[str, list[Target]]:
+        """The names that can be imported from a file, each with where the file has it from."""
+        if path not in self._offers:
+            offers: dict[str, list[Target]] = {}
+            sources = [path]
+            for source in sources:
+                own, starred = self._own_names(source)
+                if source == path:
+                    offers = own
+                shadowed = set(self.summaries[path].defines) if source != path else own.keys()
+                for name in own.keys() - shadowed - {"default"}:
+                    offers.setdefault(name, []).append(Target(source, name))
+                sources += [file for file in starred if file not in sources]
+            self._offers[path] = offers
+        return self._offers[path]
+
+    def _own_names(self, path: str) -> tuple[dict[str, list[Target]], list[str]]:
+        """The names that a file defines or imports one by one, and the files from which it takes all."""
+        summary = self.summaries.get(path) or Summary([], [])
+        names: dict[str, list[Target]] = {name: [] for name in summary.defines}
+        starred: list[str] = []
+        for imported in summary.imports:
+            if imported.name == EVERYTHING:
+                starred += [target.path for target in self.resolver.targets(path, imported) if not target.name]
+            elif imported.alias not in ("", MEMBER):
+                names.setdefault(imported.alias, []).extend(self.resolver.targets(path, imported))
+        return names, starred
+
+
+def spread(starts: Iterable[T], step: Callable[[set[T]], set[T]], indirect: Iterable[T] = ()) -> list[set[T]]:
+    """What is first reached at each depth. `indirect` joins at the second."""
+    frontier = set(starts)
+    seen = set(frontier)
+    levels: list[set[T]] = []
+    while len(levels) < DEPTH:
+        frontier = step(frontier).union(indirect if len(levels) == 1 else ()) - seen
+        seen |= frontier
+        levels.append(frontier)
+    return levels

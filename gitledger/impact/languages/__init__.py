@@ -1,0 +1,25 @@
+"""The languages that can be analysed, by file suffix."""
+
+from gitledger.impact.languages.go import GO
+from gitledger.impact.languages.javascript import COMPONENTS, JAVASCRIPT
+from gitledger.impact.languages.node import SUFFIXES
+from gitledger.impact.languages.python import PYTHON
+from gitledger.impact.languages.rust import RUST
+from gitledger.impact.syntax import Language
+
+LANGUAGES = (PYTHON, JAVASCRIPT, GO, RUST)
+_BY_SUFFIX = {
+    **dict.fromkeys((".py", ".pyi", ".pyw"), PYTHON),
+    **dict.fromkeys((*SUFFIXES, *COMPONENTS), JAVASCRIPT),
+    ".go": GO,
+    ".rs": RUST,
+}
+
+
+def suffix_of(path: str) -> str:
+    stem, dot, suffix = path.rpartition("/")[2].rpartition(".")
+    return dot + suffix.lower() if stem else ""
+
+
+def language_of(path: str) -> Language | None:
+    return _BY_SUFFIX.get(suffix_of(path))

@@ -1,0 +1,169 @@
+"""The file that a JavaScript or TypeScript specifier stands for, as Node, `tsc` and bundlers find it."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gitledger.git.snapshot import Snapshot
+from gitledger.impact.syntax import EVERYTHING, Import, Summary, Target, decode, folder_of, folders_above, joined
+
+SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+MANIFEST = re.compile(r"(?:^|/)(?:package|[tj]sconfig[^/]*)\.json$")
+_IMPLIED = (*SUFFIXES, ".d.ts", ".json", ".vue", ".ios.tsx", ".android.tsx", ".ios.js", ".android.js")
+_COMPILED = re.compile(r"(?:\.d)?\.[cm]?[jt]sx?$")
+_BUILD_FOLDER = re.compile(r"^(?:\./)?(?:(?:dist|build|lib|out|esm?|cjs|types)/)+")
+_STRING = r'("(?:\\.|[^"\\])*")'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
+
+
+class NodeModules:
+    def __init__(self, snapshot: Snapshot, summaries: Mapping[str, Summary]) -> None:
+        self.unreadable: list[str] = []
+        self._files = {*snapshot.files, *summaries}
+        self._manifests: dict[str, dict[str, Any]] = {}
+        self._packages: dict[str, list[str]] = defaultdict(list)
+        self._configs: dict[str, list[str]] = defaultdict(list)
+        self._known: dict[tuple[str, str], list[str]] = {}
+        paths = [path for path in snapshot.files if MANIFEST.search(path) and "node_modules/" not in path]
+        self._snapshot = snapshot
+        for path, content in snapshot.read_many(paths):
+            manifest = self._remember(path, content)
+            if not path.endswith("package.json"):
+                self._configs[folder_of(path)].append(path)
+            elif isinstance(name := manifest.get("name"), str):
+                self._packages[name].append(folder_of(path))
+
+    def _remember(self, path: str, content: bytes) -> dict[str, Any]:
+        try:
+            manifest = json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", decode(content))).strip() or "{}")
+        except (ValueError, RecursionError):
+            manifest = None
+        if not isinstance(manifest, dict):
+            self.unreadable.append(path)
+        return self._manifests.setdefault(path, _object(manifest))
+
+    def targets(self, path: str, imported: Import) -> list[Target]:
+        name = "" if imported.name == EVERYTHING else imported.name
+        if not imported.module:
+            return [Target(path, name)]
+        key = (folder_of(path), imported.module)
+        if key not in self._known:
+            self._known[key] = self._resolve(path, imported.module.partition("?")[0].rpartition("!")[2])
+        return [Target(file, name) for file in self._known[key]]
+
+    def _resolve(self, path: str, specifier: str) -> list[str]:
+        if specifier in (".", "..") or specifier.startswith(("./", "../")):
+            return self._files_at(joined(folder_of(path), specifier))
+        for folder in folders_above(path):
+            for place in self._aliased(folder, specifier):
+                if found := self._files_at(place):
+                    return found
+            imports = self._manifests.get(joined(folder, "package.json"), {}).get("imports")
+            if found := self._built_from(folder, list(_mapped(imports, specifier))):
+                return found
+        return self._in_workspace(specifier) or self._by_convention(path, specifier)
+
+    def _files_at(self, place: str, *, as_package: bool = True) -> list[str]:
+        if "*" in place:
+            pattern = re.compile("[^/]*".join(map(re.escape, _COMPILED.sub("", place).split("*"))) + r"(/index)?[.\w]*")
+            return sorted(filter(pattern.fullmatch, self._files))
+        # TypeScript sources import each other by the names that they will have once compiled.
+        stems = {place, _COMPILED.sub("", place)}
+        names = {place, *(stem + suffix for stem in stems for suffix in _IMPLIED)}
+        if found := sorted(names & self._files):
+            return found
+        if as_package and joined(place, "package.json") in self._manifests:
+            return self._entry(place, "")
+        return sorted({joined(place, "index") + suffix for suffix in _IMPLIED} & self._files)
+
+    def _aliased(self, folder: str, specifier: str) -> Iterator[str]:
+        for config in self._configs.get(folder, ()):
+            options = self._options(config, ())
+            paths, paths_folder = options.get("paths", (None, ""))
+            base_url, base_folder = options.get("baseUrl", (None, ""))
+            base = joined(base_folder, base_url) if isinstance(base_url, str) else None
+            for place in _mapped(paths, specifier):
+                start = folder if "${configDir}" in place else paths_folder if base is None else base
+                yield joined(start, place.replace("${configDir}", "."))
+            if base is not None:
+                yield joined(base, specifier)
+
+    def _options(self, config: str, seen: tuple[str, ...]) -> dict[str, tuple[Any, str]]:
+        """The compiler options with those that it inherits, each with the folder of the file that sets it."""
+        if config in seen or config not in self._snapshot.files:
+            return {}
+        if config not in self._manifests:
+            self._remember(config, self._snapshot.read(config))
+        manifest, folder = self._manifests[config], folder_of(config)
+        options: dict[str, tuple[Any, str]] = {}
+        for parent in _strings(manifest.get("extends")):
+            name, rest = _package_and_rest(parent)
+            shared = [joined(package, rest or "tsconfig") for package in self._packages.get(name, ())]
+            for place in (joined(folder, parent), *shared):
+                options |= self._options(place.removesuffix(".json") + ".json", (*seen, config))
+        own = _object(manifest.get("compilerOptions"))
+        return options | {key: (own[key], folder) for key in ("paths", "baseUrl") if key in own}
+
+    def _in_workspace(self, specifier: str) -> list[str]:
+        name, rest = _package_and_rest(specifier)
+        return [file for package in self._packages.get(name, ()) for file in self._entry(package, rest)]
+
+    def _entry(self, package: str, rest: str) -> list[str]:
+        manifest = self._manifests[joined(package, "package.json")]
+        exports = manifest.get("exports")
+        if not any(key.startswith(".") for key in _object(exports)):
+            exports = {".": exports}
+        stated = list(_mapped(exports, f"./{rest}" if rest else "."))
+        if not rest:
+            stated += _strings([manifest.get(key) for key in ("source", "module", "main", "types")])
+        return self._built_from(package, stated) or self._built_from(package, [rest or "index"])
+
+    def _built_from(self, package: str, entries: list[str]) -> list[str]:
+        """A package names what its build writes, which is seldom committed: look for the sources as well."""
+        found: list[str] = []
+        for entry in entries:
+            source = _BUILD_FOLDER.sub("", entry)
+            for place in (entry, f"src/{source}", source):
+                found += self._files_at(joined(package, place), as_package=False)
+        return sorted(set(found))
+
+    def _by_convention(self, path: str, specifier: str) -> list[str]:
+        """Aliases that are set in a bundler's config, which is a program and cannot be read."""
+        head, _, rest = specifier.partition("/")
+        inner = {"@": rest, "~": rest, "": rest, "$lib": f"lib/{rest}", "src": rest}.get(head)
+        for folder in folders_above(path) if inner else ():
+            if found := self._files_at(joined(folder, f"src/{inner}")):
+                return found
+            if joined(folder, "package.json") in self._manifests:
+                return self._files_at(joined(folder, inner or ""))
+        return []
+
+
+def _object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _strings(value: Any) -> list[str]:
+    """Every string in a value, under whatever conditions it stands."""
+    if isinstance(value, str):
+        return [value]
+    items = value if isinstance(value, list) else _object(value).values()
+    return [string for item in items for string in _strings(item)]
+
+
+def _mapped(patterns: Any, specifier: str) -> Iterator[str]:
+    """What `paths`, `exports` or `imports` make of a specifier, the most exact pattern first."""
+    for pattern in sorted(_object(patterns), key=lambda key: ("*" in key, -key.find("*"))):
+        before, star, after = pattern.partition("*")
+        if pattern == specifier or (star and specifier.startswith(before) and specifier.endswith(after)):
+            middle = specifier[len(before) : len(specifier) - len(after)]
+            yield from (place.replace("*", middle) for place in _strings(patterns[pattern]))
+
+
+def _package_and_rest(specifier: str) -> tuple[str, str]:
+    names = specifier.split("/")
+    length = 2 if specifier.startswith("@") else 1
+    return "/".join(names[:length]), "/".join(names[length:])

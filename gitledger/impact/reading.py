@@ -1,0 +1,75 @@
+"""Turning one file into the facts that are cached for it."""
+
+import re
+from typing import NamedTuple
+
+from gitledger.impact.languages import language_of
+from gitledger.impact.syntax import EVERYTHING, Definition, Language, Parsed, Summary, blanked, decode, words
+
+MAX_BYTES = 2_000_000
+
+
+class Span(NamedTuple):
+    name: str
+    first: int
+    last: int
+
+
+def summarise(language: Language, path: str, content: bytes) -> Summary:
+    source = decode(content).encode()
+    if len(source) > MAX_BYTES:
+        return _unread(source, f"is larger than {MAX_BYTES // 1_000_000} MB")
+    parsed = language.parse(path, source)
+    imports = list(dict.fromkeys(language.imports(parsed)))
+    used: set[str] = set()
+    if language.unqualified:
+        used = language.unqualified(parsed)
+    elif any(imported.name == EVERYTHING for imported in imports):
+        used = words(parsed.code)
+    if parsed.flaw:
+        used |= _all_words(source)
+    defines = list(dict.fromkeys(definition.name for definition in _definitions(language, parsed)))
+    return Summary(imports, defines, " ".join(sorted(used)), parsed.flaw)
+
+
+def outline(language: Language, path: str, content: bytes) -> dict[str, str]:
+    """The names that each definition uses, leaving out its members' own; under `""`, all that the file uses."""
+    parsed = language.parse(path, decode(content).encode())
+    definitions = _definitions(language, parsed)
+    used = {"": words(parsed.code)}
+    for name, start, end in definitions:
+        inner = ((d.start - start, d.end - start) for d in definitions if start < d.start and d.end <= end)
+        used.setdefault(name, set()).update(words(blanked(parsed.code[start:end], inner)))
+    return {name: " ".join(sorted(names)) for name, names in used.items()}
+
+
+def spans(path: str, source: str) -> list[Span] | None:
+    """The lines of each definition in a file; `None` if its language is not known, or is only part of the file."""
+    language = language_of(path)
+    parsed = language and language.parse(path, encoded := source.encode())
+    if not language or not parsed or len(parsed.source) != len(encoded):
+        return None
+    definitions = _definitions(language, parsed)
+    return [Span(name, parsed.line_of(start), parsed.line_of(end - 1)) for name, start, end in definitions]
+
+
+def matching(typed: str, names: list[str]) -> list[str]:
+    """The names that a typed one can mean: itself, else members called so, else either in another letter case."""
+    wanted = re.sub(r"::|#", ".", typed.strip().removesuffix("()"))
+    for spelling in (str, str.casefold):
+        exact = [name for name in names if spelling(name) == spelling(wanted)]
+        if found := exact or [name for name in names if spelling(name).endswith("." + spelling(wanted))]:
+            return list(dict.fromkeys(found))
+    return []
+
+
+def _definitions(language: Language, parsed: Parsed) -> list[Definition]:
+    return [definition for definition in language.definitions(parsed) if definition.name]
+
+
+def _unread(source: bytes, flaw: str) -> Summary:
+    return Summary([], [], " ".join(sorted(_all_words(source))), flaw)
+
+
+def _all_words(source: bytes) -> set[str]:
+    return {word.lstrip(".") for word in words(source)}

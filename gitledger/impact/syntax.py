@@ -1,0 +1,188 @@
+"""What is read from one source file, whatever its language."""
+
+import codecs
+import importlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from gitledger.git.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser, Query
+
+EVERYTHING = "*"
+MEMBER = "."
+_WORD = re.compile(r"(?:(?<!\.)\.\s*|::)?[\w$]+")
+
+
+class Import(NamedTuple):
+    module: str
+    """As the language spells it; empty for the file itself."""
+    name: str = ""
+    """What is taken from the module: a name, `EVERYTHING`, or nothing for the module as a whole."""
+    alias: str = ""
+    """What the file calls it. `MEMBER` marks no statement but a use, such as `auth.login`."""
+
+
+class Target(NamedTuple):
+    path: str
+    name: str = ""
+
+
+class Definition(NamedTuple):
+    name: str
+    """`login`, or `Session.close` for a member."""
+    start: int
+    end: int
+
+
+class Summary(NamedTuple):
+    imports: list[Import]
+    defines: list[str]
+    words: str = ""
+    """The names that the file uses, kept only where its imports do not tell."""
+    flaw: str = ""
+    """Why the file could not be read in full."""
+
+
+class Resolver(Protocol):
+    """Finds the files that a language's imports stand for."""
+
+    unreadable: list[str]
+    """The manifests that it needed and could not understand."""
+
+    def targets(self, path: str, imported: Import) -> list[Target]: ...
+
+
+class Grammar(NamedTuple):
+    module: str
+    function: str
+    query: str
+    """Captures comments and the text of strings as `inert`, and whatever else the language's reader needs."""
+
+
+class Parsed:
+    def __init__(self, grammar: Grammar, source: bytes) -> None:
+        self._parser, self._query = _load(grammar)
+        self.source = source
+        self.root = self._parser.parse(source).root_node
+
+    @cached_property
+    def _captures(self) -> dict[str, list["Node"]]:
+        from tree_sitter import QueryCursor
+
+        return QueryCursor(self._query).captures(self.root)
+
+    def captured(self, name: str) -> list["Node"]:
+        return sorted(self._captures.get(name, ()), key=lambda node: node.start_byte)
+
+    @cached_property
+    def code(self) -> bytes:
+        """The source with its comments and strings blanked, and every byte still in its place."""
+        return blanked(self.source, (node.byte_range for node in self._captures.get("inert", ())))
+
+    @property
+    def flaw(self) -> str:
+        if not self.root.has_error:
+            return ""
+        node = self.root
+        while deeper := next((child for child in node.children if child.has_error), None):
+            node = deeper
+        return f"does not parse at line {self.line_of(node.start_byte)}"
+
+    def line_of(self, offset: int) -> int:
+        return self.source.count(b"\n", 0, offset) + 1
+
+
+class Language(NamedTuple):
+    name: str
+    parse: Callable[[str, bytes], Parsed]
+    imports: Callable[[Parsed], Iterable[Import]]
+    definitions: Callable[[Parsed], Iterable[Definition]]
+    resolver: Callable[[Snapshot, Mapping[str, Summary]], Resolver]
+    unqualified: Callable[[Parsed], set[str]] | None = None
+    """For a language whose files use each other's names without importing them: the names that one uses."""
+
+
+@cache
+def _load(grammar: Grammar) -> tuple["Parser", "Query"]:
+    import tree_sitter
+
+    language = tree_sitter.Language(getattr(importlib.import_module(grammar.module), grammar.function)())
+    return tree_sitter.Parser(language), tree_sitter.Query(language, grammar.query)
+
+
+def decode(content: bytes) -> str:
+    """A file's text with plain line ends, however an editor saved it."""
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def blanked(source: bytes, spans: Iterable[tuple[int, int]]) -> bytes:
+    kept = bytearray(source)
+    for start, end in spans:
+        kept[start:end] = b" " * (end - start)
+    return bytes(kept)
+
+
+def words(code: bytes) -> set[str]:
+    """The names in some code. One that follows a dot or `::` is given as `.name`."""
+    found = set(_WORD.findall(code.decode("utf-8", "replace")))
+    return {MEMBER + word.lstrip(".:").lstrip() if word[0] in ".:" else word for word in found}
+
+
+def members(code: bytes, holders: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each use of something inside one of the names, once: `auth` and `tokens.issue` for `auth.tokens.issue`."""
+    if choices := "|".join(map(re.escape, sorted(holders))):
+        pattern = rf"(?<![\w$.])({choices})\??\.([\w$]+(?:\.[\w$]+)*)"
+        yield from sorted(set(re.findall(pattern, code.decode("utf-8", "replace"))))
+
+
+def text(node: "Node | None") -> str:
+    return (node.text or b"").decode("utf-8", "replace") if node else ""
+
+
+def field(node: "Node", name: str) -> str:
+    return text(node.child_by_field_name(name))
+
+
+def inside(node: "Node", name: str) -> list["Node"]:
+    """The named children of one of the node's fields."""
+    holder = node.child_by_field_name(name)
+    return holder.named_children if holder else []
+
+
+def define(name: str, node: "Node", source: bytes) -> Definition:
+    """A definition, with the comments, attributes and decorators on the lines right above it."""
+    start = node.start_byte
+    above = node.prev_named_sibling
+    while above and above.type.endswith(("comment", "attribute_item", "decorator")):
+        line_start = source.rfind(b"\n", 0, above.start_byte) + 1
+        if source.count(b"\n", above.end_byte - 1, start) > 1 or source[line_start : above.start_byte].strip():
+            break
+        start, above = above.start_byte, above.prev_named_sibling
+    return Definition(name, start, node.end_byte)
+
+
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """The path's folder, then each one up to the root, which is the empty string."""
+    while path:
+        path = folder_of(path)
+        yield path
+
+
+def joined(folder: str, relative: str) -> str:
+    """The path from the root. One that leaves the repository keeps a `..`, and so names no file."""
+    names = folder.split("/") if folder else []
+    for name in relative.split("/"):
+        if name == ".." and names and names[-1] != "..":
+            names.pop()
+        elif name not in ("", "."):
+            names.append(name)
+    return "/".join(names)
