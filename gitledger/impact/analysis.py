@@ -1,6 +1,8 @@
 """The impact of changing a task's files, or some symbols, at one commit."""
 
-from collections.abc import Iterable, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from gitledger.git.repository import Repository
 from gitledger.git.snapshot import Snapshot
@@ -27,12 +29,13 @@ def analyse(
 ) -> Impact:
     """Count the dependants at depths 1 to 3: of the symbols if any are named, else of the locked files."""
     analysis = _Analysis(repository, commit, locks)
-    if symbols:
-        analysis.from_symbols(symbols)
-    elif locks:
-        analysis.from_files()
-    else:
-        analysis.causes.append("the task names no files")
+    with _collector_paused():
+        if symbols:
+            analysis.from_symbols(symbols)
+        elif locks:
+            analysis.from_files()
+        else:
+            analysis.causes.append("the task names no files")
     nearest = [printable(name) for level in analysis.levels for name in sorted(level)]
     direct, total = len(analysis.levels[0]), len(nearest)
     counted = total > 0 or not analysis.causes
@@ -49,6 +52,18 @@ def analyse(
         commit=commit,
         note=shorten(printable("; ".join(remarks)), 900) or None,
     )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A graph is a million small objects and no garbage; searching it for cycles would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def listed(items: Iterable[str], separator: str = ", ") -> str:
@@ -72,7 +87,7 @@ class _Analysis:
         self.causes += scope.opaque
         for language in LANGUAGES:
             starts = [path for path in scope.sources + scope.planned if language_of(path) is language]
-            if language is JAVASCRIPT and (starts or scope.assets):
+            if language is JAVASCRIPT:
                 imported = [path for path in scope.assets + scope.prose if self._graph(language).dependants(path)]
                 self.causes += [not_understood(path) for path in scope.assets if path not in imported]
                 starts += imported

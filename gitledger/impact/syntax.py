@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 EVERYTHING = "*"
 MEMBER = "."
 _WORD = re.compile(r"(?:(?<!\.)\.\s*|::)?[\w$]+")
+_DOTTED = re.compile(rb"[^\w$.\x80-\xff]([\w$\x80-\xff]++)\??\.([\w$\x80-\xff]++(?:\.[\w$\x80-\xff]++)*)")
 
 
 class Import(NamedTuple):
@@ -135,9 +136,10 @@ def words(code: bytes) -> set[str]:
 
 def members(code: bytes, holders: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Each use of something inside one of the names, once: `auth` and `tokens.issue` for `auth.tokens.issue`."""
-    if choices := "|".join(map(re.escape, sorted(holders))):
-        pattern = rf"(?<![\w$.])({choices})\??\.([\w$]+(?:\.[\w$]+)*)"
-        yield from sorted(set(re.findall(pattern, code.decode("utf-8", "replace"))))
+    if wanted := {holder.encode() for holder in holders}:
+        for holder, rest in sorted(set(_DOTTED.findall(code.replace(b"...", b" ")))):
+            if holder in wanted:
+                yield holder.decode(), rest.decode("utf-8", "replace")
 
 
 def text(node: "Node | None") -> str:

@@ -4,6 +4,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from gitledger.git.snapshot import Snapshot
@@ -101,34 +102,32 @@ class _ImportPath:
             root, _, name = module.rpartition("/")
             if not root or root not in packages or root in projects or root.rpartition("/")[2] == "src":
                 self._roots[name].append(root)
-        self._known: dict[tuple[str, str], list[Target]] = {}
+        self._best: dict[str, dict[str, list[Target]]] = {}
 
     def targets(self, path: str, imported: Import) -> list[Target]:
         dotted = imported.module
-        if dotted[:1] != "." and dotted.partition(".")[0] not in self._roots:
+        top = dotted.partition(".")[0]
+        if not top:
+            return self._relative(folder_of(path), dotted)
+        if top not in self._roots:
             return []
-        key = (folder_of(path), dotted)
-        if key not in self._known:
-            self._known[key] = self._relative(*key) if dotted[:1] == "." else self._absolute(path, dotted.split("."))
-        return self._known[key]
+        fitting = self._best.get(dotted) or self._best.setdefault(dotted, self._best_roots(dotted.split(".")))
+        is_standard = top in sys.stdlib_module_names
+        if len(fitting) > 1 or is_standard:
+            for root in _roots_near(folder_of(path)):
+                if root in fitting:
+                    return fitting[root]
+        return [] if is_standard else [target for targets in fitting.values() for target in targets]
 
     def _relative(self, folder: str, dotted: str) -> list[Target]:
         rest = dotted.lstrip(".")
         package = joined(folder, "../" * (len(dotted) - len(rest) - 1))
         return self._deepest(package, rest.split(".") if rest else [], shortest=0)[1]
 
-    def _absolute(self, path: str, names: list[str]) -> list[Target]:
+    def _best_roots(self, names: list[str]) -> dict[str, list[Target]]:
         found = {root: self._deepest(root, names, shortest=1) for root in self._roots[names[0]]}
         best = max(depth for depth, _ in found.values())
-        fitting = {root: targets for root, (depth, targets) in found.items() if depth == best}
-        if len(fitting) > 1 or names[0] in sys.stdlib_module_names:
-            for folder in folders_above(path):
-                for root in (folder, joined(folder, "src")):
-                    if root in fitting:
-                        return fitting[root]
-        if names[0] in sys.stdlib_module_names:
-            return []
-        return [target for targets in fitting.values() for target in targets]
+        return {root: targets for root, (depth, targets) in found.items() if depth == best}
 
     def _deepest(self, root: str, names: list[str], shortest: int) -> tuple[int, list[Target]]:
         """The module that the most of the names lead to, and the name that is then looked up in it."""
@@ -137,6 +136,11 @@ class _ImportPath:
             if files := self._modules.get("/".join(prefix + names[:depth])):
                 return depth, [Target(file, names[depth] if depth < len(names) else "") for file in files]
         return 0, []
+
+
+@lru_cache(maxsize=1024)
+def _roots_near(folder: str) -> list[str]:
+    return [root for above in (folder, *folders_above(folder)) for root in (above, joined(above, "src"))]
 
 
 PYTHON = Language("python", lambda _, source: Parsed(_GRAMMAR, source), _imports, _definitions, _ImportPath)

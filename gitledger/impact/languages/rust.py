@@ -34,11 +34,12 @@ if TYPE_CHECKING:
 _GRAMMAR = Grammar(
     "tree_sitter_rust",
     "language",
-    "[(line_comment) (block_comment) (string_content)] @inert (mod_item body: (_)) @inline",
+    "[(line_comment) (block_comment) (string_content) (char_literal)] @inert",
 )
 # These are matched in the blanked code and not in the tree, which keeps the inside of a macro as bare tokens.
 _USE = re.compile(rb"\buse\s+([\w\s:{},*#$\x80-\xff]+);|\bextern\s+crate\s+([\w\s]+);")
 _MOD = re.compile(rb"\bmod\s+(?:r#)?(\w+)\s*;")
+_BRACE = re.compile(rb"(?:\bmod\s+(?:r#)?(\w+)\s*)?\{|\}")
 _PATH = re.compile(rb"(?<![\w:])[a-z_]\w*(?:::(?:r#)?\w+)+")
 _MACRO = re.compile(rb"\bmacro_rules!\s*(\w+)|(?<!\w)(\w+)!\s*[(\[{]")
 _INCLUDE = re.compile(rb'\binclude!\s*\(\s*"([^"\n]+)"')
@@ -49,7 +50,7 @@ _CHILD, _FILE, _INLINE, _DEFINES_MACRO, _USES_MACRO = "mod ", "file ", "{}", "ma
 
 
 def _imports(parsed: Parsed) -> Iterator[Import]:
-    inline = [(node.start_byte, node.end_byte, field(node, "name")) for node in parsed.captured("inline")]
+    inline = sorted(_inline_modules(parsed.code))
     yield from (Import(_INLINE, name) for *_, name in inline)
 
     def scope(found: re.Match[bytes]) -> list[str]:
@@ -70,6 +71,15 @@ def _imports(parsed: Parsed) -> Iterator[Import]:
         yield Import(_from_file(found[0].decode().replace("r#", "").split("::"), scope(found)), alias=MEMBER)
     for defined, used in _MACRO.findall(parsed.code):
         yield Import(_DEFINES_MACRO if defined else _USES_MACRO, (defined or used).decode())
+
+
+def _inline_modules(code: bytes) -> Iterator[tuple[int, int, str]]:
+    opened: list[re.Match[bytes]] = []
+    for brace in _BRACE.finditer(code):
+        if brace[0] != b"}":
+            opened.append(brace)
+        elif opened and (opening := opened.pop())[1]:
+            yield opening.start(), brace.end(), opening[1].decode()
 
 
 def _leaves(tree: str) -> Iterator[tuple[list[str], str]]:

@@ -1,0 +1,33 @@
+import pytest
+
+from gitledger.git.repository import Repository
+from gitledger.impact.analysis import analyse
+from gitledger.rules.policy import Policy
+from tests.support.world import Clone
+
+
+class Project(Clone):
+    def impact(self, *locks, symbols=(), policy=None):
+        return analyse(Repository(self.path), self.git("rev-parse", "HEAD"), locks, symbols, policy or Policy())
+
+    def direct(self, *locks, symbols=()):
+        impact = self.impact(*locks, symbols=symbols)
+        assert impact.risk != "UNKNOWN", impact.note
+        return set(impact.dependants[: impact.direct])
+
+    def callers(self, symbol):
+        return self.direct(symbols=[symbol])
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Makes a repository that holds the given files."""
+
+    def make(files):
+        made = Project(tmp_path / "project")
+        made.path.mkdir()
+        made.git("init", "--quiet", "--template=")
+        made.commit(files)
+        return made
+
+    return make
