@@ -1,0 +1,96 @@
+"""An agent's turn: the state before and after it, and the agent's git commands on this repository."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from gitledger.guard.effects import is_rehearsal, qualified, switches_to
+from gitledger.guard.site import Site, follow, real
+from gitledger.guard.snapshot import Snapshot, Worktree
+from gitledger.guard.trace import Command
+
+
+@dataclass
+class Turn:
+    before: Snapshot
+    after: Snapshot
+    everywhere: Sequence[Command]
+    """The agent's commands on any repository, its tests' scratch ones too."""
+    sibling_branches: set[str]
+    secret: str
+    allow_commits: bool
+    final: bool
+    """False while the agent still runs, and may yet put back what it has set aside."""
+
+    @cached_property
+    def site(self) -> Site:
+        return self.before.site
+
+    @cached_property
+    def worktrees(self) -> dict[str, Worktree]:
+        return {**self.after.worktrees, **self.before.worktrees}
+
+    @cached_property
+    def commands(self) -> list[Command]:
+        """The agent's commands on this repository, each with its worktree and the branch that it ran on."""
+        git_dirs = {Path(worktree["path"]): Path(git_dir) for git_dir, worktree in self.worktrees.items()}
+        git_dirs[self.site.work_tree] = self.site.git_dir
+        resolve = cache(_resolve)
+        ours = []
+        for command in self.everywhere:
+            for path in map(resolve, _places(command)):
+                git_dir = git_dirs.get(path, path)
+                if self.site.common_dir == git_dir or self.site.common_dir / "worktrees" == git_dir.parent:
+                    command.git_dir = str(git_dir)
+                    ours.append(command)
+                    break
+        self._follow_switches(ours)
+        return [command for command in ours if not is_rehearsal(command)]
+
+    def is_here(self, command: Command) -> bool:
+        return command.git_dir == str(self.site.git_dir)
+
+    def culprit(self, did_it: Callable[[Command], object]) -> str | None:
+        """The last of the agent's commands that fits, rather one that succeeded, and that git did not run for it."""
+        fitting = [command for command in self.commands if did_it(command)]
+        fitting.sort(key=lambda command: (command.status == 0, all(verb[0] == "_" for verb in command.callers if verb)))
+        return str(fitting[-1]) if fitting else None
+
+    def is_ancestor(self, older: str | None, newer: str | None) -> bool:
+        """No commit at all comes before any commit."""
+        if older is None or newer is None or older == newer:
+            return older is None or older == newer
+        return self.site.git("merge-base", "--is-ancestor", older, newer, check=False).ok
+
+    def _follow_switches(self, commands: Sequence[Command]) -> None:
+        current = {git_dir: worktree["ref"] for git_dir, worktree in self.worktrees.items()}
+        previous: dict[str, str | None] = {}
+        for command in commands:
+            place = command.git_dir
+            command.ref = current.get(place)
+            if command.status == 0 and (name := switches_to(command)):
+                current[place] = previous.get(place) if name in ("-", "@{-1}") else qualified(name)
+                previous[place] = command.ref
+
+
+def _resolve(path: str) -> Path:
+    resolved = real(path)
+    return (follow(resolved, "gitdir: ") if resolved.name == ".git" else None) or resolved
+
+
+def _places(command: Command) -> Iterator[str]:
+    """Where the command's git dir or work tree can be. The trace does not name the current folder."""
+    if command.verb == "receive-pack":
+        yield from filter(os.path.isabs, command.operands)
+        return
+    git_dir = command.setting("GIT_DIR")
+    if command.work_tree:
+        yield os.path.join(command.work_tree, git_dir)
+    # PWD is the shell's, and is stale under a program that changes folder. So it is the last resort.
+    if git_dir and (not command.work_tree or any(word.option == "--work-tree" for word in command.general)):
+        folders = (word.value or "" for word in command.general if word.option == "-C")
+        path = os.path.join(command.setting("PWD"), *folders, git_dir)
+        if os.path.isabs(path) and not os.path.exists(os.path.join(path, ".git")):
+            yield path
