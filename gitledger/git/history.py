@@ -1,6 +1,6 @@
 """Questions about commits: ancestry, changed paths and merges that touch no work tree."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gitledger.errors import Failed
@@ -32,6 +32,22 @@ def paths_of_commits(repository: Repository, oids: Sequence[str]) -> set[str]:
     options = ("--stdin", "-r", "--cc", "--no-renames", "--root", "--no-commit-id", "--name-only", "-z")
     listing = repository.run("diff-tree", *options, stdin="".join(f"{oid}\n" for oid in oids).encode())
     return split_paths(listing.stdout)
+
+
+def paths_by_commit(repository: Repository, parents: Mapping[str, str]) -> dict[str, set[str]]:
+    """What each commit changes against the given parent. One that changes nothing is left out."""
+    pairs = "".join(f"{commit} {parent}\n" for commit, parent in parents.items())
+    fields = iter(
+        repository.run("diff-tree", "--stdin", "-r", "--no-renames", "-z", stdin=pairs.encode()).stdout.split(b"\0")
+    )
+    changed: dict[str, set[str]] = {}
+    current: set[str] = set()
+    for field in fields:
+        if field.startswith(b":"):
+            current |= split_paths(next(fields))
+        elif field:
+            current = changed.setdefault(field.decode(), set())
+    return changed
 
 
 def paths_between(repository: Repository, old: str, new: str) -> set[str]:

@@ -77,6 +77,7 @@ class ObjectStore:
     def __init__(self, repository: Repository) -> None:
         require_sha1(repository)
         pygit2 = _import_pygit2()
+        self._repository = repository
         self._kinds = {kind: pygit2.enums.ObjectType[kind.upper()] for kind in ("commit", "tree", "blob")}
         self._errors = (pygit2.GitError, OSError)
         self._database = pygit2.Odb(str(repository.common_dir / "objects"))
@@ -87,7 +88,7 @@ class ObjectStore:
         try:
             content: bytes = self._database.read(oid)[1]
         except KeyError:
-            raise MissingObject(oid) from None
+            return self._read_promised(oid)
         except self._errors as error:
             raise Failed("object_unreadable", f"cannot read the git object {oid}: {error}", "git fsck") from error
         return content
@@ -98,6 +99,13 @@ class ObjectStore:
         except self._errors as error:
             hint = "free some disk space, or check the permissions of .git/objects"
             raise Failed("disk_error", f"cannot write a git object: {error}", hint) from error
+
+    def _read_promised(self, oid: str) -> bytes:
+        """pygit2 fetches nothing that a partial clone lacks; git does."""
+        if not self._repository.is_partial:
+            raise MissingObject(oid)
+        with CatFile(self._repository) as git:
+            return git.read(oid)
 
 
 class CatFile:

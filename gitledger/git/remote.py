@@ -80,7 +80,9 @@ class Remote:
         return {name: oid for oid, _, name in (line.partition("\t") for line in lines if line)}
 
     def default_branch(self) -> str | None:
-        found = re.match(r"ref: refs/heads/(\S+)\tHEAD", self._read("ls-remote", "--symref", "--", self.name, "HEAD").text)
+        found = re.match(
+            r"ref: refs/heads/(\S+)\tHEAD", self._read("ls-remote", "--symref", "--", self.name, "HEAD").text
+        )
         return found[1] if found else None
 
     def fetch(self, refspecs: Sequence[str], *options: str) -> None:

@@ -87,6 +87,10 @@ class Repository:
     def remotes(self) -> list[str]:
         return [key[7:-4] for key in self._config if key.startswith("remote.") and key.endswith(".url")]
 
+    @property
+    def is_partial(self) -> bool:
+        return any(key.endswith(".promisor") or key == "extensions.partialclone" for key in self._config)
+
     def refs(self, *prefixes: str) -> dict[str, str]:
         lines = self.run("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).text.split("\n")
         return {name: oid for name, _, oid in (line.partition(" ") for line in lines if line)}

@@ -67,6 +67,8 @@ def _reviver(kind: Any) -> Any:
         item = _reviver(get_args(kind)[0])
         return (lambda data: tuple(map(item, data))) if item else tuple
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        parts: dict[str, Callable[[Any], Any]] = {field.name: _reviver(field.type) for field in dataclasses.fields(kind)}
+        parts: dict[str, Callable[[Any], Any]] = {
+            field.name: _reviver(field.type) for field in dataclasses.fields(kind)
+        }
         return lambda data: kind(**{name: parts[name](v) if parts.get(name) else v for name, v in data.items()})
     return None

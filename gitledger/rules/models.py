@@ -11,6 +11,7 @@ Basis = Literal["verified", "asserted"]
 TaskState = Literal[
     "draft", "blocked", "analyzing", "ready", "implementing", "reviewing", "merged", "done", "cancelled", "parked"
 ]
+Ending = Literal["released", "forced", "taken_over", "merged", "cancelled", "parked", "repaired"]
 UNCLAIMED: tuple[TaskState, ...] = ("draft", "blocked", "analyzing", "ready")
 FINISHED: tuple[TaskState, ...] = ("done", "cancelled")
 
@@ -66,6 +67,10 @@ class Impact(Record):
     commit: str | None = None
     note: str | None = None
 
+    @property
+    def basis(self) -> Basis:
+        return "verified" if self.source == "auto" else "asserted"
+
 
 @dataclass(frozen=True)
 class Approval(Record):
@@ -97,7 +102,7 @@ class Claim(Record):
 @dataclass(frozen=True)
 class EndedClaim(Record):
     claim: Claim
-    how: Literal["released", "forced", "taken_over", "merged", "cancelled", "parked", "repaired"]
+    how: Ending
     by: str
 
 

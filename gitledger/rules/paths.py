@@ -47,7 +47,9 @@ def normalise(typed: str, folder: str = "") -> str:
     if not text.strip():
         raise InputError("bad_path", "a path is empty", "name a file, a directory or a glob")
     if len(text) > MAX_PATH_LENGTH or any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text):
-        message = f"{shorten(typed)!r} is no usable path: it must be valid Unicode of at most {MAX_PATH_LENGTH} characters"
+        message = (
+            f"{shorten(typed)!r} is no usable path: it must be valid Unicode of at most {MAX_PATH_LENGTH} characters"
+        )
         raise InputError("bad_path", message, "lock its directory instead")
     names: list[str] = []
     for name in [*unicodedata.normalize("NFC", folder).split("/"), *text.split("/")]:

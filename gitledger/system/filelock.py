@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gitledger.errors import Failed
@@ -48,7 +48,7 @@ class FileLock:
     def try_acquire(self) -> bool:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
-        if not _take(descriptor):
+        if not _take(descriptor) or not self._is_current(descriptor):
             os.close(descriptor)
             return False
         self._descriptor = descriptor
@@ -56,9 +56,26 @@ class FileLock:
 
     def release(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            _give_back(descriptor)
-            os.close(descriptor)
+        if descriptor is None:
+            return
+        # POSIX must remove the file while it is still held. Windows can only afterwards, and only if nobody waits.
+        if sys.platform != "win32":
+            self._remove()
+        _give_back(descriptor)
+        os.close(descriptor)
+        if sys.platform == "win32":
+            self._remove()
+
+    def _remove(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+
+    def _is_current(self, descriptor: int) -> bool:
+        """The last holder may have removed the file between our opening it and locking it."""
+        try:
+            return os.path.samestat(os.fstat(descriptor), os.stat(self.path))
+        except FileNotFoundError:
+            return False
 
 
 def is_held(path: Path) -> bool:

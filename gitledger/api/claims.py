@@ -1,0 +1,168 @@
+"""Operations at gate 4: claims, locks and leases."""
+
+import random
+import time
+from collections.abc import Callable, Sequence
+
+from gitledger.api.session import Session
+from gitledger.api.views import Heartbeat, TaskView, task_view
+from gitledger.errors import Failed, InputError, OutcomeUnknown, Refused
+from gitledger.rules import authority, events, gates, limits
+from gitledger.rules.events import Action, Event
+from gitledger.rules.leases import beat_interval
+from gitledger.rules.models import Task
+from gitledger.rules.state import State
+from gitledger.system.process import is_running
+from gitledger.tickets import journal
+
+_LONGEST_POLL_SECONDS = 10
+
+
+class Claims(Session):
+    def assign(self, task: str | None = None, *, files: Sequence[str] = (), wait: float = 0) -> TaskView:
+        """Claim the task, or with `None` the best one that is free, taking over leases that have lapsed.
+
+        `files` adds to its paths. `wait` is how many seconds to keep trying while a gate is closed.
+        """
+        more = self._locks(files)
+
+        def build(state: State) -> Event[Action]:
+            found = None if task is None else self._find(state, task)
+            impact = self._impact_with(state, found, found.files + more) if found else None
+            return self._propose(events.Assign(more, impact), found)
+
+        deadline, pause = time.monotonic() + wait, 0.25
+        while True:
+            try:
+                answer = self._change(build, may_repeat=self.identity.is_named)
+                break
+            except Refused as refusal:
+                if refusal.code in ("finished", "merged") or time.monotonic() >= deadline:
+                    raise
+            time.sleep(max(0, min(deadline - time.monotonic(), random.uniform(pause / 2, pause))))
+            pause = min(pause * 1.3, _LONGEST_POLL_SECONDS)
+        view = self._views(answer)[0]
+        if not answer.changed or (view.claim and view.claim.fence != answer.revision.state.counters.seq):
+            # A repeat must not hand back a lease that is about to end.
+            return self._beat([answer.revision.state.task(view.id)]).tasks[0]
+        return view
+
+    def lock(self, task: str, files: Sequence[str]) -> TaskView:
+        """Add paths to a held task: all of them, or none. It never waits, so holders cannot deadlock."""
+        more = self._locks(files)
+
+        def build(state: State, found: Task) -> Event[Action]:
+            impact = self._impact_with(state, found, found.files + more)
+            return self._as_holder(found, lambda fence: events.Lock(more, fence, impact))
+
+        return self._change_task(task, build)
+
+    def unlock(self, task: str, files: Sequence[str]) -> TaskView:
+        freed = self._locks(files)
+        return self._change_task(
+            task, lambda _, found: self._as_holder(found, lambda fence: events.Unlock(freed, fence))
+        )
+
+    def release(self, task: str, *, force: bool = False, reason: str | None = None) -> TaskView:
+        """Give the task back. With `force`, a person ends anyone's claim, and must say why."""
+        if not force:
+            return self._change_task(
+                task, lambda _, found: self._as_holder(found, lambda fence: events.Release(reason, fence))
+            )
+        limits.check_reason(reason or "")
+        state = self.snapshot().state
+        found = self._find(state, task)
+        gates.is_unmerged(found)
+        if found.claim is None:
+            raise Refused("not_claimed", f"{found.id} is not claimed", f"git polaris status {found.id}", gate=4)
+        proposal = self._propose(events.Release(reason, found.claim.fence, forced=True), found)
+        return self._views(self._writer.submit([self._as_person(proposal, state)]))[0]
+
+    def heartbeat(self, task: str | None = None, *, publish: bool = False) -> Heartbeat:
+        """Renew the task's lease; with `None`, all that this agent holds in this clone.
+
+        A renewal goes to the remote only when the published one is getting old, or with `publish`.
+        """
+        state = self.snapshot().state
+        return self._beat(self._own_tasks(state, task), publish)
+
+    def keep_alive(self, task: str | None, pid: int, on_trouble: Callable[[str], None] | None = None) -> Heartbeat:
+        """Renew for as long as the process lives and the claims are being worked on.
+
+        An unreachable remote is waited out until the lease ends; a lost claim raises `Refused`.
+        """
+        if pid < 1 or not is_running(pid):
+            raise InputError("no_such_process", f"no process has the id {pid}", "give the agent's process id")
+        last = self.heartbeat(task)
+        fences = {view.id: view.claim.fence for view in last.tasks if view.claim}
+        while held := self._still_held(fences):
+            state = self.snapshot(fetch=False).state
+            wake = time.monotonic() + min(beat_interval(each.claim, state.policy) for each in held if each.claim)
+            while time.monotonic() < wake:
+                if not is_running(pid):
+                    return last
+                time.sleep(max(0, min(0.2, wake - time.monotonic())))
+            try:
+                # Each beat answers for itself: the report at the end must not rest on a ticket from hours ago.
+                with journal.recording():
+                    self.snapshot()
+                    last = self._beat(held) if (held := self._still_held(fences)) else last
+            except (Failed, OutcomeUnknown) as trouble:
+                self._require_trusted(held, trouble.message)
+                if on_trouble:
+                    on_trouble(trouble.message)
+        return last
+
+    def _own_tasks(self, state: State, task: str | None) -> list[Task]:
+        if task is not None:
+            found = self._find(state, task)
+            self._require_holder(state, found)
+            return [found]
+        own = [state.task(each.task) for each in state.holdings() if self.identity.holds(each.claim, self._place.clone)]
+        if own:
+            return own
+        for found in state.open_tasks():
+            last = found.last_claim
+            if last and last.how != "released" and self.identity.holds(last.claim, self._place.clone):
+                self._require_holder(state, found)
+        raise Refused("not_holder", f"{self.identity.agent} holds no task here", "git polaris assign --next", gate=4)
+
+    def _beat(self, tasks: Sequence[Task], publish: bool = False) -> Heartbeat:
+        from gitledger.ledger import heartbeats
+
+        claims = [task.claim for task in tasks if task.claim and task.pr is None]
+        try:
+            published = heartbeats.beat(self._writer.replica, self._tickets, claims, publish=publish)
+        except Refused:
+            state = self.snapshot().state
+            for task in tasks:
+                _require_same_claim(state, task)
+            raise
+        snapshot = self.snapshot(fetch=False)
+        leases = snapshot.leases(time.time())
+        return Heartbeat(
+            [task_view(snapshot.state.task(t.id), snapshot.state.policy, leases) for t in tasks], published
+        )
+
+    def _still_held(self, fences: dict[str, int]) -> list[Task]:
+        """Those that are still ours. One that its holder gave up is dropped; one that was taken from it is an error."""
+        state, held = self.snapshot(fetch=False).state, []
+        for task in map(state.task, fences):
+            last = task.last_claim
+            if task.claim and task.claim.fence == fences[task.id]:
+                held.append(task)
+            elif last and last.claim.fence == fences[task.id] and last.how in ("taken_over", "forced", "repaired"):
+                authority.holder(task, last.claim.agent, last.claim.fence, state.policy)
+        return held
+
+    def _require_trusted(self, held: Sequence[Task], why: str) -> None:
+        leases = self.snapshot(fetch=False).leases(time.time())
+        for task in held:
+            if task.claim and task.pr is None and leases.now >= leases.expiry(task.claim):
+                message = f"the lease on {task.id} has ended, and could not be renewed: {why}"
+                raise Refused("lease_ended", message, f"stop work; then git polaris heartbeat {task.id}", gate=4)
+
+
+def _require_same_claim(state: State, task: Task) -> None:
+    if task.claim:
+        authority.holder(state.task(task.id), task.claim.agent, task.claim.fence, state.policy)

@@ -1,0 +1,102 @@
+"""Checking the ledger, and repairing it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gitledger.api import names
+from gitledger.api.session import Session
+from gitledger.ledger.replay import Progress
+
+if TYPE_CHECKING:
+    from gitledger.ledger.carry import Stray
+
+
+@dataclass(frozen=True)
+class ProblemView:
+    commit: str
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    tip: str | None
+    checked: int
+    """How many commits this call replayed. Without `full`, those that this clone verified before are not counted."""
+    problems: list[ProblemView]
+    voided: list[str]
+    """Invalid commits that a repair has voided."""
+    lost: list[str]
+    """Commits of a fork's other side that a repair could not carry over."""
+
+
+@dataclass(frozen=True)
+class StrayView:
+    commit: str
+    seq: int | None
+    type: str | None
+    operation: str | None
+    tasks: tuple[str, ...]
+    now: tuple[str, ...]
+    """The ids that those tasks have after the repair."""
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Repaired:
+    applied: bool
+    problems: list[ProblemView]
+    restores: str | None
+    kept: str | None
+    voided: list[StrayView]
+    carried: list[StrayView]
+    lost: list[StrayView]
+    ended_claims: list[str]
+
+
+class Integrity(Session):
+    def verify(self, *, full: bool = False, expect: str | None = None, progress: Progress = iter) -> Verification:
+        """Replay the ledger. `expect` is a tip that was verified before, which the ledger must still contain."""
+        from gitledger.ledger.audit import audit
+
+        found = audit(self._replica, full=full, offline=self.offline, expect=expect, progress=progress)
+        return Verification(
+            found.tip,
+            found.replay.checked if found.replay else 0,
+            [ProblemView(*problem) for problem in found.problems],
+            [commit for repair in found.repairs for commit in repair.voids],
+            [commit for repair in found.repairs for commit in repair.lost],
+        )
+
+    def repair(self, *, apply: bool = False, issue: int | str | None = None, progress: Progress = iter) -> Repaired:
+        """What a repair would do; with `apply`, do it."""
+        from gitledger.ledger import repair
+        from gitledger.ledger.audit import audit
+
+        writer, where = self._writer, None if issue is None else names.number(issue)
+        plan = repair.plan(self._replica, audit(self._replica, progress=progress), self._actor)
+        applied = apply and plan.base is not None
+        if applied:
+            repair.perform(writer, plan, self._actor, lambda event, state: self._as_person(event, state, where))
+        return Repaired(
+            applied,
+            [ProblemView(*problem) for problem in plan.problems],
+            plan.base.commit if plan.base else None,
+            plan.repair.kept if plan.repair else None,
+            [_stray_view(stray) for stray in plan.voided],
+            [_stray_view(stray) for stray in plan.carried],
+            [_stray_view(stray) for stray in plan.lost],
+            plan.ended_claims,
+        )
+
+    def follow_remote(self) -> str | None:
+        """Give up this clone's ledger for the remote's. Returns the tip that it had, which stays reachable."""
+        from gitledger.ledger.repair import follow
+
+        return follow(self._writer.replica)
+
+
+def _stray_view(stray: "Stray") -> StrayView:
+    event = stray.event
+    seq, kind, operation = (event.seq, event.type, event.operation) if event else (None, None, None)
+    return StrayView(stray.commit, seq, kind, operation, stray.tasks, stray.renamed, stray.why_not)

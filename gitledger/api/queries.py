@@ -1,0 +1,81 @@
+"""Reading the ledger."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+from gitledger.api.session import Session
+from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
+from gitledger.ledger import commits
+from gitledger.ledger.snapshot import Revision, Snapshot
+from gitledger.rules import claims, codec, dag
+from gitledger.rules.events import Register, Repair
+from gitledger.rules.models import Task, task_number
+
+
+class Queries(Session):
+    def status(self, task: str) -> TaskView:
+        snapshot = self.snapshot()
+        return views_of(snapshot, [self._find(snapshot.state, task)])[0]
+
+    def tasks(self, *, finished: bool = False) -> list[TaskView]:
+        """The open tasks; with `finished`, the done and cancelled ones too."""
+        snapshot = self.snapshot()
+        return views_of(snapshot, _tasks(snapshot, finished))
+
+    def dispatchable(self) -> Dispatchable:
+        """The tasks that `assign` would accept now, longest dependent chain first; and those that gate 3 holds up."""
+        snapshot = self.snapshot()
+        free = claims.dispatchable(snapshot.state, snapshot.leases(time.time()))
+        held_up = views_of(snapshot, [task for task in snapshot.state.open_tasks() if task.state == "analyzing"])
+        for_approval = [view for view in held_up if view.next and view.next.code == "approval_needed"]
+        for_impact = [view for view in held_up if view.next and view.next.code != "approval_needed"]
+        return Dispatchable(views_of(snapshot, free), for_impact, for_approval)
+
+    def locks(self) -> list[LockView]:
+        snapshot = self.snapshot()
+        leases = snapshot.leases(time.time())
+        return [view for holding in snapshot.state.holdings() for view in lock_views(holding, leases)]
+
+    def dag(self, *, finished: bool = False) -> list[list[str]]:
+        """Kahn's levels: each depends only on those before it."""
+        return dag.levels({task.id: task.depends_on for task in _tasks(self.snapshot(), finished)})
+
+    def log(self, task: str | None = None, *, limit: int | None = None) -> list[EventView]:
+        """Events, oldest first; with `limit`, only that many of the latest."""
+        snapshot = self.snapshot()
+        name = None if task is None else self._find(snapshot.state, task).id
+        return list(islice(history_of(snapshot, name), limit))[::-1]
+
+
+def views_of(snapshot: Snapshot, tasks: list[Task]) -> list[TaskView]:
+    policy, leases = snapshot.state.policy, snapshot.leases(time.time())
+    return [task_view(task, policy, leases) for task in tasks]
+
+
+def history_of(snapshot: Snapshot, task: str | None = None) -> Iterator[EventView]:
+    """The valid events, newest first. For one task: those about it, and the takeovers that displaced its holder."""
+    reader, voided = snapshot.tree.reader, set[str]()
+    for commit in commits.walk(reader, snapshot.commit):
+        if commit.oid in voided:
+            continue
+        revision = Revision.at(reader, commit.oid)
+        event = commits.event_of(revision)
+        voided.update(event.data.voids if isinstance(event.data, Repair) else ())
+        about = commits.tasks_of(revision, event)
+        displaced = [takeover.task for takeover in getattr(event.data, "takeovers", ())]
+        if task is None or task in about or task in displaced:
+            single = about[0] if len(about) == 1 else task if task in about else None
+            # A registration's data is the tasks themselves, and can run to megabytes.
+            data = {} if isinstance(event.data, Register) else codec.plain(event.data)
+            yield EventView(
+                event.seq, event.type, single, tuple(about), event.operation, event.actor.agent, event.actor.node,
+                event.time, commit.oid, event.evidence, data,
+            )  # fmt: skip
+            if task and isinstance(event.data, Register):
+                return
+
+
+def _tasks(snapshot: Snapshot, finished: bool) -> list[Task]:
+    tasks = snapshot.state.open_tasks()
+    return sorted(tasks + snapshot.state.finished_tasks(), key=lambda task: task_number(task.id)) if finished else tasks

@@ -1,0 +1,207 @@
+"""What every operation stands on: the repository, the ledger, the forge, and who is asking."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from gitledger.api import names
+from gitledger.api.spelling import Speller
+from gitledger.api.views import TaskView, task_view
+from gitledger.errors import Failed, InputError, Refused
+from gitledger.git.repository import Repository
+from gitledger.ledger.identity import identify
+from gitledger.ledger.place import Place
+from gitledger.ledger.replica import Replica
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.rules import authority, risk
+from gitledger.rules.events import Action, Event, propose
+from gitledger.rules.models import Actor, Impact, Task, task_id
+from gitledger.rules.policy import Policy
+from gitledger.rules.state import State
+from gitledger.text import shorten
+from gitledger.tickets.store import Tickets
+
+if TYPE_CHECKING:
+    from gitledger.forge.interface import Forge
+    from gitledger.ledger.writer import Answer, Writer
+
+# Refusals that say only that the proposal was built on old state.
+_OUTDATED = ("impact_outdated", "claim_changed", "policy_changed", "proof_needed")
+
+
+class Session:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        agent: str | None = None,
+        node: str | None = None,
+        fence: int | None = None,
+        key: str | None = None,
+        offline: bool = False,
+    ) -> None:
+        """`path` is any folder of any worktree. `key` is the SSH key with which a listed approver signs.
+
+        With `offline`, reads use the last known state and changes are refused. One object serves one thread.
+        """
+        self.repository = Repository(path)
+        self.identity = identify(self.repository, agent, node, fence)
+        self.offline = offline
+        self._key = key
+        self._place = Place(self.repository)
+        self._replica = Replica(self._place)
+        self._tickets = Tickets(self._place.home / "tickets")
+
+    def snapshot(self, *, fetch: bool = True) -> Snapshot:
+        """The whole ledger, for several reads of one state. Without `fetch`, the last known one will do."""
+        known = self._replica.known() if self.offline or not fetch else None
+        if known is None and self.offline:
+            hint = "run it once without --offline, or git polaris init"
+            raise Failed("no_ledger", "this clone has not seen a ledger yet", hint)
+        return known or self._replica.refresh()
+
+    def base_commit(self) -> str:
+        """The tip of the base branch on the arbiter; offline, as last seen."""
+        from gitledger.forge.branches import Branches
+
+        branches = Branches(self._place.arbiter, self.snapshot(fetch=False).state.policy.base)
+        commit = branches.last_seen_base() if self.offline else branches.fetch()[0]
+        if commit is None:
+            raise Failed("base_missing", f"this clone has not seen {branches.base}", "run it once without --offline")
+        return commit
+
+    @cached_property
+    def _writer(self) -> "Writer":
+        from gitledger.ledger.writer import Writer
+
+        if self.offline:
+            raise InputError("offline", "a change needs the remote, which decides it", "run it without --offline")
+        return Writer(self._replica, self._tickets)
+
+    @property
+    def _actor(self) -> Actor:
+        return Actor(self.identity.agent, self.identity.node, self._place.clone)
+
+    def _forge(self, policy: Policy) -> "Forge":
+        from gitledger.forge.choice import forge_for
+
+        return forge_for(policy, self._place.arbiter, self._tickets, self.identity.agent)
+
+    def _find(self, state: State, typed: str | int) -> Task:
+        """A task by its id, or by its issue."""
+        if name := names.as_task_id(typed):
+            return state.task(name)
+        number = names.as_number(typed, state.policy.repo)
+        task = state.task_of_issue(number) if number else None
+        if (
+            number
+            and task
+            and names.tidy(typed).isdigit()
+            and task.id != task_id(number)
+            and state.find(task_id(number))
+        ):
+            message = f"{number} could mean {task_id(number)}, or issue #{number}, which is {task.id}"
+            raise InputError("ambiguous_task", message, f"write {task_id(number)} or {task.id}")
+        if task is None:
+            raise state.no_such_task(shorten(str(typed)))
+        return task
+
+    def _locks(self, typed: Sequence[str]) -> tuple[str, ...]:
+        return Speller(self.repository).locks(typed)
+
+    def _change(self, build: Callable[[State], Event[Action]], *, may_repeat: bool = False) -> "Answer":
+        """Submit a proposal built on the last known state; if that state proves too old, on a fresh one."""
+        writer, known = self._writer, self._replica.known()
+        try:
+            proposal = build(known.state) if known else None
+        except (Refused, InputError):
+            proposal = None
+        for _ in range(5):
+            if proposal:
+                try:
+                    return writer.submit([proposal], may_repeat=may_repeat)
+                except Refused as refusal:
+                    if refusal.code not in _OUTDATED:
+                        raise
+            proposal = build(self._replica.refresh().state)
+        assert proposal
+        return writer.submit([proposal], may_repeat=may_repeat)
+
+    def _change_task(self, typed: str | int, build: Callable[[State, Task], Event[Action]]) -> TaskView:
+        return self._views(self._change(lambda state: build(state, self._find(state, typed))))[0]
+
+    def _views(self, answer: "Answer") -> list[TaskView]:
+        state = answer.revision.state
+        leases = self.snapshot(fetch=False).leases(time.time(), state)
+        return [task_view(state.task(name), state.policy, leases) for name in answer.tasks]
+
+    def _propose(self, action: Action, task: Task | None = None) -> Event[Action]:
+        return propose(action, self._actor, task.id if task else None)
+
+    def _as_holder(self, task: Task, action: Callable[[int | None], Action]) -> Event[Action]:
+        """A proposal in the name of the task's holder, as far as we can speak for it."""
+        actor, fence = self._credentials(task)
+        return propose(action(fence), actor, task.id)
+
+    def _credentials(self, task: Task) -> tuple[Actor, int | None]:
+        ours = [claim for claim in (task.claim, task.last_claim and task.last_claim.claim) if claim]
+        claim = next((claim for claim in ours if claim.clone == self._place.clone), None)
+        agent, fence = self.identity.speaking_for(claim, self._place.clone)
+        node = claim.node if claim and (claim.agent, claim.fence) == (agent, fence) else self.identity.node
+        return Actor(agent, node, self._place.clone), fence
+
+    def _require_holder(self, state: State, task: Task) -> None:
+        actor, fence = self._credentials(task)
+        authority.holder(task, actor.agent, fence, state.policy)
+
+    def _as_person(self, event: Event[Action], state: State, issue: int | None = None) -> Event[Action]:
+        """Add the proof that policy asks of a person."""
+        policy, action = state.policy, event.data
+        if not authority.needs_person(action):
+            return event
+        if not policy.approvers:
+            if self.identity.runs_as_agent:
+                message = f"only a person may do this ({action.name}), and this process runs as an agent"
+                raise Refused("agent_not_allowed", message, "ask a person to run it", gate=authority.gate_of(action))
+            return event
+        if key := self._signing_key(policy):
+            from gitledger.ledger import signatures
+
+            signed = replace(event, proof=signatures.sign(authority.statement(state.format.ledger, event), key))
+            if self._key or not policy.approver_logins or (signed.proof and signed.proof.by in policy.approver_keys):
+                authority.check_proof(signed, policy)
+                return signed
+        if policy.forge == "git" or not policy.approver_logins:
+            raise authority.proof_refusal(action, "no key was given")
+        issue = issue or (state.task(event.task).issue if event.task else None)
+        digest = authority.statement_digest(state.format.ledger, event)
+        proof = self._forge(policy).confirmation(issue, digest) if issue else None
+        if proof is None:
+            where = f"issue #{issue}, then run this again" if issue else "an issue, then run this again with --issue N"
+            hint = f"have an approver comment '/polaris approve {digest}' on {where}"
+            raise authority.proof_refusal(action, "none has confirmed it", hint)
+        return replace(event, proof=proof)
+
+    def _signing_key(self, policy: Policy) -> str | None:
+        # An agent on an approver's machine must not sign with the key that it happens to find there.
+        if self._key or self.identity.runs_as_agent or not policy.approver_keys:
+            return self._key
+        config = self.repository.config
+        return config("polaris.signingkey") or (config("user.signingkey") if config("gpg.format") == "ssh" else None)
+
+    def _analyse(self, policy: Policy, locks: Sequence[str], symbols: Sequence[str]) -> Impact:
+        from gitledger.impact.analysis import analyse
+
+        return analyse(self.repository, self.base_commit(), locks, symbols, policy)
+
+    def _impact_with(self, state: State, task: Task, files: tuple[str, ...]) -> Impact | None:
+        """A computed impact is computed anew when the task's paths widen."""
+        added = risk.beyond(files, task.files)
+        if not added or task.impact is None or not risk.is_computed(task):
+            return None
+        if not task.impact.targets:
+            return self._analyse(state.policy, files, ())
+        return risk.combined(task.impact, self._analyse(state.policy, added, ()), state.policy)

@@ -1,0 +1,180 @@
+"""What the operations return. Each has the fields of the JSON that the command line prints."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gitledger.rules import gates, risk
+from gitledger.rules.events import Evidence
+from gitledger.rules.leases import Leases
+from gitledger.rules.models import (
+    Approval,
+    Attachment,
+    Basis,
+    Holding,
+    Origin,
+    PullRequest,
+    Risk,
+    Task,
+    TaskState,
+)
+from gitledger.rules.policy import Policy
+from gitledger.rules.times import seconds_of
+
+
+@dataclass(frozen=True)
+class ImpactView:
+    risk: Risk
+    symbols: int | None
+    direct: int | None
+    source: str
+    basis: Basis
+    dependants: tuple[str, ...]
+    targets: tuple[str, ...]
+    commit: str | None
+    note: str | None
+    digest: str | None
+    """What an approval names."""
+
+
+@dataclass(frozen=True)
+class ClaimView:
+    agent: str
+    node: str
+    fence: int
+    expires_at: str | None
+    """`None` in review, when the lease does not run."""
+    claimed_at: str
+    stale: bool
+    lease: str
+    """The lease's standing, in words."""
+
+
+@dataclass(frozen=True)
+class Next:
+    gate: int | None
+    command: str
+    reason: str
+    code: str
+
+
+@dataclass(frozen=True)
+class TaskView:
+    id: str
+    issue: int | None
+    title: str
+    description: str
+    state: TaskState
+    depends_on: tuple[str, ...]
+    files: tuple[str, ...]
+    impact: ImpactView | None
+    claim: ClaimView | None
+    branch: str | None
+    pr: int | None
+    """The pull request's number. The git forge has none: see `pull_request`."""
+    merge_commit: str | None
+    next: Next | None
+    issue_url: str | None
+    waiting_on: tuple[str, ...]
+    approval: Approval | None
+    pull_request: PullRequest | None
+    long_review: bool
+    reason: str | None
+    attachments: tuple[Attachment, ...]
+    origin: Origin | None
+    created_at: str
+    updated_at: str
+
+
+@dataclass(frozen=True)
+class LockView:
+    path: str
+    task: str
+    agent: str
+    node: str
+    expires_at: str | None
+    stale: bool
+    lease: str
+
+
+@dataclass(frozen=True)
+class EventView:
+    seq: int
+    type: str
+    task: str | None
+    tasks: tuple[str, ...]
+    operation: str
+    actor: str
+    node: str
+    time: str
+    commit: str
+    evidence: tuple[Evidence, ...]
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Dispatchable:
+    tasks: list[TaskView]
+    needs_impact: list[TaskView]
+    needs_approval: list[TaskView]
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    tasks: list[TaskView]
+    published: bool
+    """Whether this beat went to the remote. Otherwise the published renewals were still young."""
+
+
+def task_view(task: Task, policy: Policy, leases: Leases) -> TaskView:
+    closed = gates.closed_gate(task, policy)
+    in_review_for = leases.now - seconds_of(task.pr.opened_at) if task.pr and task.claim else 0
+    return TaskView(
+        id=task.id,
+        issue=task.issue,
+        title=task.title,
+        description=task.description,
+        state=task.state,
+        depends_on=task.depends_on,
+        files=task.files,
+        impact=_impact_view(task),
+        claim=_claim_view(task, leases),
+        branch=task.branch,
+        pr=task.pr.number if task.pr else None,
+        merge_commit=task.merge_commit,
+        next=Next(closed.gate, closed.command, closed.reason, closed.code) if closed else None,
+        issue_url=task.issue_url,
+        waiting_on=task.waiting_on,
+        approval=task.approval,
+        pull_request=task.pr,
+        long_review=in_review_for > policy.long_review_seconds,
+        reason=task.reason,
+        attachments=task.attachments,
+        origin=task.origin,
+        created_at=task.created_at,
+        updated_at=task.updated_at,
+    )
+
+
+def lock_views(holding: Holding, leases: Leases) -> list[LockView]:
+    standing = (leases.expires_at(holding), leases.is_stale(holding), leases.describe(holding))
+    return [LockView(path, holding.task, holding.claim.agent, holding.claim.node, *standing) for path in holding.files]
+
+
+def _impact_view(task: Task) -> ImpactView | None:
+    impact = task.impact
+    if impact is None:
+        return None
+    return ImpactView(
+        impact.risk, impact.symbols, impact.direct, impact.source, impact.basis,
+        impact.dependants, impact.targets, impact.commit, impact.note, risk.digest(task),
+    )  # fmt: skip
+
+
+def _claim_view(task: Task, leases: Leases) -> ClaimView | None:
+    if task.claim is None:
+        return None
+    claim, holding = task.claim, Holding(task.id, task.claim, in_review=task.pr is not None)
+    return ClaimView(
+        claim.agent, claim.node, claim.fence, leases.expires_at(holding), claim.claimed_at,
+        leases.is_stale(holding), leases.describe(holding),
+    )  # fmt: skip

@@ -1,0 +1,106 @@
+"""The one place where a command's end, whatever it is, becomes a report and an exit code."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import PurePath
+from typing import NoReturn
+
+import click
+
+from gitledger.cli.frame import Invocation, Output, Shown
+from gitledger.cli.main import root
+from gitledger.errors import InputError
+from gitledger.system import terminal
+from gitledger.text import redact
+from gitledger.tickets import journal
+from gitledger.tickets.report import Report, Terminated, report
+
+_COMPLETE = "_GIT_POLARIS_COMPLETE"
+_INTERRUPTS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+
+
+def run(arguments: Sequence[str]) -> int:
+    terminal.use_utf8()
+    if instruction := os.environ.get(_COMPLETE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(root, {}, "git-polaris", _COMPLETE, instruction)
+    invocation = Invocation()
+    with journal.recording() as tickets:
+        try:
+            try:
+                _handle_interrupts(_terminate)
+                output = _invoke(arguments, invocation)
+                output = output if invocation.json else output._replace(text=list(output.text))
+            finally:
+                # A second Ctrl-C must not cut the report short.
+                _handle_interrupts(signal.SIG_IGN, signal.SIGINT)
+            verdict = report(tickets, output.error, foreseen=True)
+        except BaseException as exception:
+            if os.environ.get("POLARIS_DEBUG"):
+                import traceback
+
+                sys.stderr.write(redact(traceback.format_exc()))
+            output, verdict = Output({}), report(tickets, exception)
+    _print(output, verdict, invocation.json)
+    return verdict.exit_code
+
+
+def _invoke(arguments: Sequence[str], invocation: Invocation) -> Output:
+    try:
+        with root.make_context("git polaris", list(arguments), obj=invocation) as context:
+            output: Output = root.invoke(context)
+            return output
+    except Shown as shown:
+        invocation.json |= _asks_for_json(arguments)
+        return shown.output
+    except click.Abort:
+        raise KeyboardInterrupt from None
+    except click.ClickException as error:
+        # Parsing may have stopped before it reached the flag.
+        invocation.json |= _asks_for_json(arguments)
+        at = getattr(error, "ctx", None)
+        hint = f"{at.command_path if at else 'git polaris'} -h"
+        raise InputError("usage", redact(error.format_message()), hint) from None
+
+
+def _asks_for_json(arguments: Sequence[str]) -> bool:
+    return "--json" in takewhile(lambda word: word != "--", arguments)
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
+
+
+def _handle_interrupts(handler: "signal._HANDLER", *more: int) -> None:
+    for number in (*_INTERRUPTS, *more):
+        # Under nohup, a hang-up is meant to be ignored.
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, handler)
+
+
+def _print(output: Output, verdict: Report, as_json: bool) -> None:
+    try:
+        if as_json:
+            print(json.dumps({**verdict.as_json(), **output.payload}, default=_jsonable), flush=True)
+            return
+        terminal.show(output.text)
+        if verdict.error:
+            unsettled = [
+                f"  ticket {each['id']}  {each['state']}" for each in verdict.tickets if verdict.exit_code == 3
+            ]
+            first, *rest = terminal.error_lines(verdict.error)
+            terminal.show([first, *unsettled, *rest], sys.stderr)
+    except OSError:
+        # The reader has gone, or the disk is full. The exit code must still be the true one.
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _jsonable(value: object) -> object:
+    return str(value) if isinstance(value, PurePath) else vars(value)

@@ -1,0 +1,75 @@
+"""Commands at gate 4."""
+
+import click
+
+from gitledger.cli.frame import Command, Invocation, Output, Several, note, pass_invocation
+from gitledger.cli.render import changed
+from gitledger.text import count
+
+
+@click.command(cls=Command)
+@click.argument("task", required=False)
+@click.option("--next", "best", is_flag=True, help="Take the first task that dispatchable would list.")
+@click.option("--files", cls=Several, metavar="PATH...", help="Paths to lock besides the registered ones.")
+@click.option("--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying for this long.")
+@pass_invocation
+def assign(call: Invocation, task: str | None, best: bool, files: tuple[str, ...], wait: float) -> Output:
+    """Claim a task and lock all of its paths, or none (gate 4).
+
+    Name the claimant with --agent and --node. A lease that has lapsed is taken over.
+    """
+    if best == (task is not None):
+        raise click.UsageError("give either a task or --next", click.get_current_context())
+    if not wait >= 0:
+        raise click.UsageError("--wait takes a number of seconds", click.get_current_context())
+    found = call.polaris.assign(task, files=files, wait=wait)
+    claim = found.claim
+    assert claim
+    held = f"{claim.agent}@{claim.node} holds {found.id} and {count(len(found.files), 'path')}"
+    return changed(found, f"{held}; fence {claim.fence}, {claim.lease}")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.argument("paths", nargs=-1, required=True)
+@pass_invocation
+def lock(call: Invocation, task: str, paths: tuple[str, ...]) -> Output:
+    """Lock more paths for a task that you hold. It never waits."""
+    found = call.polaris.lock(task, paths)
+    return changed(found, f"{found.id} holds {count(len(found.files), 'path')}")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.argument("paths", nargs=-1, required=True)
+@pass_invocation
+def unlock(call: Invocation, task: str, paths: tuple[str, ...]) -> Output:
+    """Free some of the paths of a task that you hold."""
+    found = call.polaris.unlock(task, paths)
+    return changed(found, f"{found.id} holds {count(len(found.files), 'path')}")
+
+
+@click.command(cls=Command)
+@click.argument("task", required=False)
+@click.option(
+    "--watch", type=click.IntRange(1, 2**31 - 1), metavar="PID", help="Keep renewing while this process lives."
+)
+@click.option("--publish", is_flag=True, help="Push the renewal even if the published one is still young.")
+@pass_invocation
+def heartbeat(call: Invocation, task: str | None, watch: int | None, publish: bool) -> Output:
+    """Renew a task's lease, or all that you hold in this clone."""
+    polaris = call.polaris
+    beat = polaris.heartbeat(task, publish=publish) if watch is None else polaris.keep_alive(task, watch, note)
+    payload = {"tasks": beat.tasks, "published": beat.published} | ({"task": beat.tasks[0]} if task else {})
+    return Output(payload, [f"{each.id}: {each.claim.lease}" for each in beat.tasks if each.claim])
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.option("--force", is_flag=True, help="As a person, end someone else's claim. Needs --reason.")
+@click.option("--reason", metavar="TEXT", help="Why; it is kept in the ledger.")
+@pass_invocation
+def release(call: Invocation, task: str, force: bool, reason: str | None) -> Output:
+    """Give a task back, and free its locks."""
+    found = call.polaris.release(task, force=force, reason=reason)
+    return changed(found, f"released {found.id}")

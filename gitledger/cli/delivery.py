@@ -1,0 +1,64 @@
+"""Commands at gates 5 to 8."""
+
+import click
+
+from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
+from gitledger.cli.render import changed
+from gitledger.text import argument
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.argument("name")
+@pass_invocation
+def branch(call: Invocation, task: str, name: str) -> Output:
+    """Record the branch of a task that you hold (gate 5).
+
+    By default it is feature/, fix/ or hotfix/, then issue-N-slug. Your HEAD is left alone.
+    """
+    found = call.polaris.branch(task, name)
+    step = f"next: git switch -c {argument(found.branch or '')}; commit, then git polaris pr {found.id} --create"
+    return Output({"task": found}, [f"the branch of {found.id} is {found.branch}", step])
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.argument("number", required=False)
+@click.option("--create", is_flag=True, help="Push the branch, and open the pull request, if that is not yet done.")
+@pass_invocation
+def pr(call: Invocation, task: str, number: str | None, create: bool) -> Output:
+    """Check and record a task's pull request (gate 6).
+
+    On the git forge, a pull request is the branch itself, pushed and ahead of the base.
+    """
+    found = call.polaris.pr(task, number, create=create)
+    pull = found.pull_request
+    assert pull
+    return changed(found, f"{found.id} is in review: {pull.url or f'{found.branch} at {pull.head[:12]}'}")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.option("--head", metavar="COMMIT", help="Only if the branch is still at this commit.")
+@pass_invocation
+def review(call: Invocation, task: str, head: str | None) -> Output:
+    """As a person, record your approving review of a task's branch.
+
+    It matters when policy has require_review. On GitHub, a review of the pull request serves as well.
+    """
+    found = call.polaris.review(task, head=head)
+    pull = found.pull_request
+    assert pull and pull.reviewed_head
+    return changed(found, f"{pull.reviewed_by} reviewed {found.id} at {pull.reviewed_head[:12]}")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.option("--integrate", is_flag=True, help="Perform the merge first, without touching any work tree.")
+@pass_invocation
+def merge(call: Invocation, task: str, integrate: bool) -> Output:
+    """Check that a task is merged, and finish it (gates 7 and 8)."""
+    found = call.polaris.merge(task, integrate=integrate)
+    return changed(
+        found, f"{found.id} is {found.state}" + (f"; merged as {found.merge_commit[:12]}" if found.merge_commit else "")
+    )

@@ -1,0 +1,189 @@
+"""What all commands share: the common options, and the form of a result."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from gitledger.errors import PolarisError
+from gitledger.rules.times import stamp
+from gitledger.system.terminal import paragraphs, show
+from gitledger.text import duration
+
+if TYPE_CHECKING:
+    from gitledger.api.polaris import Polaris
+
+
+class Output(NamedTuple):
+    """What a command returns. The boundary prints one of the two forms."""
+
+    payload: dict[str, Any]
+    """The JSON fields. Dataclasses and paths may stand in it as they are."""
+    text: Iterable[str] = ()
+    """The lines for a person. A generator costs nothing under `--json`."""
+    error: PolarisError | None = None
+    """A verdict that comes with a payload, such as the problems that `verify` found."""
+
+
+class Shown(Exception):
+    """Ends parsing early, with help or the version as the result."""
+
+    def __init__(self, output: Output) -> None:
+        self.output = output
+
+
+@dataclass
+class Invocation:
+    """The common options, which may come before or after the subcommand."""
+
+    json: bool = False
+    offline: bool = False
+    who: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def polaris(self) -> "Polaris":
+        from gitledger.api.polaris import Polaris
+
+        return Polaris(offline=self.offline, **self.who)
+
+    def read(self, payload: dict[str, Any], text: Iterable[str]) -> Output:
+        """The result of a read, which says how old it is when it was made offline."""
+        if not self.offline:
+            return Output(payload, text)
+        seen_at = self.polaris.snapshot().seen_at
+        age = None if seen_at is None else round(max(0, time.time() - seen_at), 1)
+        facts = {"offline": True, "as_of": None if seen_at is None else stamp(seen_at), "age_seconds": age}
+        when = "at an unknown time" if age is None else f"{duration(age)} ago"
+        return Output({**payload, **facts}, _followed_by(text, f"offline: this is the ledger as it was seen {when}"))
+
+
+pass_invocation = click.make_pass_decorator(Invocation)
+
+
+def note(message: str) -> None:
+    """Progress goes to standard error."""
+    show([message], sys.stderr)
+
+
+def progress_bar(label: str) -> Callable[[Sequence[Any]], Iterator[Any]]:
+    """Wraps a long list in a bar, when a person is watching."""
+
+    def wrap(items: Sequence[Any]) -> Iterator[Any]:
+        hidden = len(items) < 500 or not sys.stderr.isatty()
+        with click.progressbar(items, label=label, file=sys.stderr, hidden=hidden, update_min_steps=50) as bar:
+            yield from bar
+
+    return wrap
+
+
+def _followed_by(lines: Iterable[str], last: str) -> Iterator[str]:
+    yield from lines
+    yield last
+
+
+def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+    if context.resilient_parsing or value is None or value is False:
+        return
+    invocation = context.ensure_object(Invocation)
+    if option.name in ("json", "offline"):
+        setattr(invocation, option.name, True)
+    else:
+        invocation.who[str(option.name)] = value
+
+
+def help_output(context: click.Context) -> Output:
+    text = context.get_help()
+    return Output({"help": text}, paragraphs(text))
+
+
+def _show_help(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted and not context.resilient_parsing:
+        raise Shown(help_output(context))
+
+
+def common_options(taken: Iterable[str], hidden: bool) -> list[click.Parameter]:
+    shared: dict[str, Any] = {"expose_value": False, "callback": _remember, "hidden": hidden}
+    options = [
+        click.Option(["--json"], is_flag=True, is_eager=True, help="Print one JSON object.", **shared),
+        click.Option(["--offline"], is_flag=True, help="Read the last known state, without fetching.", **shared),
+        click.Option(["--agent"], metavar="NAME", help="Who is acting [POLARIS_AGENT].", **shared),
+        click.Option(["--node"], metavar="NAME", help="On which machine [POLARIS_NODE].", **shared),
+        click.Option(["--fence"], type=int, metavar="N", help="The fence of the claim [POLARIS_FENCE].", **shared),
+        click.Option(["--key"], metavar="PATH", help="The SSH key that a listed approver signs with.", **shared),
+        click.Option(
+            ["-h", "--help"],
+            is_flag=True,
+            is_eager=True,
+            expose_value=False,
+            callback=_show_help,
+            help="Show this help.",
+        ),
+    ]
+    return [option for option in options if option.opts[-1] not in taken]
+
+
+class Several(click.Option):
+    """An option that repeats, and also takes several values in a row."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **{**settings, "multiple": True})
+
+
+class Command(click.Command):
+    """Use as `@click.command(cls=Command)`."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **{**settings, "add_help_option": False})
+        self.params += common_options([name for each in self.params for name in each.opts], hidden=True)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self._spread(args))
+
+    def _spread(self, arguments: list[str]) -> list[str]:
+        """`--files a b` becomes `--files a --files b`. A task id ends a list of paths, since it is the argument."""
+        valued = {
+            name: each
+            for each in self.params
+            if isinstance(each, click.Option) and not each.is_flag
+            for name in each.opts
+        }
+        spread: list[str] = []
+        words, repeating = iter(arguments), None
+        for word in words:
+            name = word.partition("=")[0]
+            if word == "--":
+                return [*spread, word, *words]
+            if name in valued:
+                repeating = name if isinstance(valued[name], Several) else None
+                spread += [word] if "=" in word else [word, *islice(words, 1)]
+            elif repeating and not word.startswith("-") and not self._is_the_task(word, repeating):
+                spread += [repeating, word]
+            else:
+                repeating = None
+                spread.append(word)
+        return spread
+
+    def _is_the_task(self, word: str, option: str) -> bool:
+        takes_task = any(isinstance(each, click.Argument) for each in self.params)
+        return takes_task and option == "--files" and bool(re.fullmatch(r"task-\d+", word, re.IGNORECASE))
+
+
+class Group(click.Group):
+    """Use as `@click.group(cls=Group)`. Its commands are `Command`s, and with none it shows its help."""
+
+    command_class = Command
+
+    def __init__(self, *arguments: Any, hide_common: bool = True, **settings: Any) -> None:
+        settings.update(invoke_without_command=True, add_help_option=False)
+        super().__init__(*arguments, **settings)
+        self.params += common_options([name for each in self.params for name in each.opts], hide_common)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        output = super().invoke(ctx)
+        return help_output(ctx) if output is None else output

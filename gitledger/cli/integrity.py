@@ -1,0 +1,108 @@
+"""`verify` and `repair`."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from gitledger.api.integrity import ProblemView, Repaired
+from gitledger.cli.frame import Command, Invocation, Output, pass_invocation, progress_bar
+from gitledger.errors import Refused
+from gitledger.system import files
+from gitledger.system.terminal import indented, show, table
+from gitledger.system.textfile import read_text
+from gitledger.text import count
+
+
+@click.command(cls=Command)
+@click.option("--full", is_flag=True, help="Replay from the first event, even what this clone has verified before.")
+@click.option("--forge", is_flag=True, help="Also check the recorded evidence against the forge.")
+@click.option("--expect", metavar="COMMIT", help="Fail unless the ledger still contains this tip.")
+@click.option(
+    "--remember",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Keep the verified tip in this file, and expect it next time.",
+)
+@pass_invocation
+def verify(call: Invocation, full: bool, forge: bool, expect: str | None, remember: Path | None) -> Output:
+    """Replay the ledger, and report every commit that the rules would not have written."""
+    if expect is None and remember and remember.exists():
+        expect = read_text(remember).strip()
+    found = call.polaris.verify(full=full, expect=expect, progress=progress_bar("replaying"))
+    if forge and not found.problems:
+        found = replace(found, problems=call.polaris.verify_forge())
+    notes = [f"voided by a repair: {commit}" for commit in found.voided]
+    notes += [f"not carried over by a repair: {commit}" for commit in found.lost]
+    if found.problems:
+        return Output(vars(found), notes, _refusal(found.problems, "git polaris repair"))
+    if remember:
+        files.write_atomically(remember.absolute(), f"{found.tip}\n".encode())
+    return Output(
+        vars(found), [*notes, f"the ledger is sound at {found.tip}; replayed {count(found.checked, 'event')}"]
+    )
+
+
+@click.command(cls=Command)
+@click.option("--yes", is_flag=True, help="Do it without asking.")
+@click.option("--follow", is_flag=True, help="Instead, give up what this clone has seen and follow the remote.")
+@click.option("--issue", metavar="N", help="The issue on which a listed person confirmed the repair of a fork.")
+@pass_invocation
+def repair(call: Invocation, yes: bool, follow: bool, issue: str | None) -> Output:
+    """Restore a ledger that vanished, was rewound or forked, or has an invalid tip.
+
+    It shows what it will do, and does it only with --yes or your answer at a terminal.
+    """
+    if follow:
+        if not (yes or _agrees(call, "Give up this clone's ledger for the remote's?")):
+            raise Refused(
+                "not_confirmed",
+                "this would give up the ledger that this clone has seen",
+                "git polaris repair --follow --yes",
+            )
+        forgotten = call.polaris.follow_remote()
+        return Output(
+            {"forgotten": forgotten}, [f"this clone now follows the remote; it had {forgotten or 'no ledger'}"]
+        )
+    found = call.polaris.repair(apply=yes, issue=issue, progress=progress_bar("replaying"))
+    if not found.problems:
+        return Output(vars(found), ["the ledger is sound; there is nothing to repair"])
+    if not yes and _agrees(call, "Repair?", found):
+        found = call.polaris.repair(apply=True, issue=issue)
+    if not found.applied:
+        return Output(vars(found), _plan(found), _refusal(found.problems, "git polaris repair --yes"))
+    return Output(vars(found), [*_plan(found), "repaired", "next: git polaris verify"])
+
+
+def _agrees(call: Invocation, question: str, plan: Repaired | None = None) -> bool:
+    if call.json or not sys.stdin.isatty():
+        return False
+    show([*(problem.message for problem in plan.problems[:1]), *_plan(plan)] if plan else [])
+    return click.confirm(question)
+
+
+def _refusal(problems: list[ProblemView], hint: str) -> Refused:
+    rows = [[problem.commit[:12], problem.message] for problem in problems]
+    return Refused("ledger_invalid", f"the ledger has {count(len(problems), 'problem')}", hint, rows=rows)
+
+
+def _plan(found: Repaired) -> Iterator[str]:
+    yield f"continue the ledger from {found.restores}"
+    if found.kept:
+        yield f"keep the other tip, {found.kept}, reachable"
+    for what, strays in (("void", found.voided), ("carry over", found.carried), ("leave behind", found.lost)):
+        if strays:
+            yield f"{what} {count(len(strays), 'commit')}:"
+            rows = [
+                [
+                    each.commit[:12],
+                    each.type,
+                    " ".join(each.tasks),
+                    f"now {' '.join(each.now)}" if each.now else each.reason or "",
+                ]
+                for each in strays
+            ]
+            yield from indented(table(rows))
+    if found.ended_claims:
+        yield f"void the claims on {', '.join(found.ended_claims)}"

@@ -1,0 +1,143 @@
+"""Commands up to gate 3."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from gitledger.cli.frame import Command, Invocation, Output, Several, pass_invocation
+from gitledger.cli.render import changed, task_table
+from gitledger.text import count
+
+F = TypeVar("F", bound=Callable[..., Any])
+_reason = click.option("--reason", required=True, metavar="TEXT", help="Why; it is kept in the ledger.")
+
+
+def _task_fields(command: F) -> F:
+    options = [
+        click.option("--issue", metavar="N", help="45, #45 or its URL. The git forge takes the next number."),
+        click.option("--title", metavar="TEXT", help="By default, the issue's own."),
+        click.option(
+            "--description", metavar="TEXT", help="What to do, and when it is done. By default, the issue's own."
+        ),
+        click.option(
+            "--files", cls=Several, metavar="PATH...", help="Files, directories or globs that it will change."
+        ),
+        click.option("--depends-on", cls=Several, metavar="TASK...", help="Tasks, or issues, that must be done first."),
+        click.option("--risk", metavar="RISK", help="A stated impact: LOW, MEDIUM, HIGH or CRITICAL."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command(cls=Command)
+@_task_fields
+@click.option(
+    "--from", "source", metavar="FILE", help="Many tasks, as JSON Lines or a JSON array; - is standard input."
+)
+@click.option("--label", metavar="LABEL", help="Every open issue on the forge that has this label.")
+@pass_invocation
+def register(call: Invocation, /, source: str | None, label: str | None, **fields: Any) -> Output:
+    """Register a task, or many in one push."""
+    if source is None and label is None:
+        task = call.polaris.register(**fields)
+        return changed(task, f"registered {task.id} for issue #{task.issue}: {task.title}")
+    if any(value not in (None, ()) for value in fields.values()) or None not in (source, label):
+        raise click.UsageError("--from and --label each take no other option", click.get_current_context())
+    tasks = call.polaris.register_file(source) if source is not None else call.polaris.register_label(str(label))
+    return Output({"tasks": tasks}, [*(task_table(tasks) if tasks else ()), f"registered {count(len(tasks), 'task')}"])
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@_task_fields
+@click.option("--no-files", is_flag=True, help="Remove all of its paths.")
+@click.option("--no-depends-on", is_flag=True, help="Remove all of its dependencies.")
+@pass_invocation
+def edit(call: Invocation, /, task: str, no_files: bool, no_depends_on: bool, **fields: Any) -> Output:
+    """Change a task. What you give replaces what it had."""
+    for name, clear in (("files", no_files), ("depends_on", no_depends_on)):
+        fields[name] = fields[name] or (() if clear else None)
+    edited = call.polaris.edit(task, **fields)
+    return changed(edited, f"edited {edited.id}; it is {edited.state}")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.option("--risk", metavar="RISK", help="State it: LOW, MEDIUM, HIGH or CRITICAL.")
+@click.option(
+    "--symbols", type=click.IntRange(0, 10**9), metavar="N", help="With --risk: how many symbols are affected."
+)
+@click.option("--auto", is_flag=True, help="Compute it from what depends on the task's files.")
+@click.option(
+    "--symbol", "named", multiple=True, metavar="NAME", help="With --auto: start from NAME or PATH::NAME instead."
+)
+@click.option("--from", "source", metavar="FILE", help="Read the JSON of gitnexus impact.")
+@pass_invocation
+def impact(
+    call: Invocation,
+    task: str,
+    risk: str | None,
+    symbols: int | None,
+    auto: bool,
+    named: tuple[str, ...],
+    source: str | None,
+) -> Output:
+    """Record how far a task's change reaches (gate 3)."""
+    if (risk is not None) + (auto or bool(named)) + (source is not None) != 1 or (symbols is not None and risk is None):
+        raise click.UsageError(
+            "give exactly one of --risk [--symbols N], --auto and --from", click.get_current_context()
+        )
+    if risk is not None:
+        found = call.polaris.impact(task, risk, symbols)
+    else:
+        found = call.polaris.impact_auto(task, named) if source is None else call.polaris.impact_from(task, source)
+    seen = found.impact
+    assert seen
+    reach = "" if seen.direct is None else f": {count(seen.direct, 'direct dependant')}, {seen.symbols or 0:,} in all"
+    return changed(found, f"the impact of {found.id} is {seen.risk}{reach}")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.option("--files", cls=Several, metavar="PATH...", help="Also approve paths that it wants to add.")
+@click.option("--digest", metavar="DIGEST", help="Approve only if the impact and paths still have this digest.")
+@pass_invocation
+def approve(call: Invocation, task: str, files: tuple[str, ...], digest: str | None) -> Output:
+    """As a person, approve a task's impact and paths (gate 3)."""
+    found = call.polaris.approve(task, files=files, digest=digest)
+    given = found.approval
+    assert given
+    return changed(
+        found, f"{given.by} approved {found.id}: {given.risk} risk, {count(len(given.files), 'path')} ({given.basis})"
+    )
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@_reason
+@pass_invocation
+def park(call: Invocation, task: str, reason: str) -> Output:
+    """Set a task aside. It keeps its branch and frees its locks."""
+    found = call.polaris.park(task, reason)
+    return changed(found, f"parked {found.id}")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@pass_invocation
+def unpark(call: Invocation, task: str) -> Output:
+    """Let a parked task be dispatched again."""
+    found = call.polaris.unpark(task)
+    return changed(found, f"{found.id} is {found.state} again")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@_reason
+@pass_invocation
+def cancel(call: Invocation, task: str, reason: str) -> Output:
+    """End a task for good. What depends on it stays blocked."""
+    found = call.polaris.cancel(task, reason)
+    return changed(found, f"cancelled {found.id}")

@@ -1,0 +1,101 @@
+"""Commands that read the ledger."""
+
+from collections.abc import Iterator
+
+import click
+
+from gitledger.api.views import Dispatchable, TaskView
+from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
+from gitledger.cli.graphs import FORMATS
+from gitledger.cli.render import task_details, task_table
+from gitledger.rules.dag import levels
+from gitledger.system.terminal import table
+from gitledger.text import shorten
+
+_finished = click.option("--all", "finished", is_flag=True, help="Include done and cancelled tasks.")
+
+
+@click.command(cls=Command)
+@click.argument("task", required=False)
+@_finished
+@pass_invocation
+def status(call: Invocation, task: str | None, finished: bool) -> Output:
+    """List the open tasks, or show one."""
+    if task is not None:
+        found = call.polaris.status(task)
+        return call.read({"task": found}, task_details(found))
+    tasks = call.polaris.tasks(finished=finished)
+    return call.read(
+        {"tasks": tasks}, task_table(tasks) if tasks else ["no open task", "next: git polaris register -h"]
+    )
+
+
+@click.command(cls=Command)
+@pass_invocation
+def dispatchable(call: Invocation) -> Output:
+    """List the tasks that assign would accept now, longest dependent chain first."""
+    found = call.polaris.dispatchable()
+    held_up = {"needs_impact": _ids(found.needs_impact), "needs_approval": _ids(found.needs_approval)}
+    return call.read({"tasks": found.tasks, **held_up}, _dispatchable_text(found))
+
+
+@click.command(cls=Command)
+@pass_invocation
+def locks(call: Invocation) -> Output:
+    """List the locked paths, with who holds each."""
+    found = call.polaris.locks()
+    rows = [[each.path, each.task, f"{each.agent}@{each.node}", each.lease] for each in found]
+    return call.read(
+        {"locks": found}, table(rows, ["PATH", "TASK", "HOLDER", "LEASE"]) if rows else ["no path is locked"]
+    )
+
+
+@click.command(cls=Command)
+@click.option(
+    "--format", "form", type=click.Choice(list(FORMATS), case_sensitive=False), default="text", help="How to draw it."
+)
+@_finished
+@pass_invocation
+def dag(call: Invocation, form: str, finished: bool) -> Output:
+    """Show the dependency graph, level by level."""
+    tasks = {task.id: task for task in call.polaris.tasks(finished=finished)}
+    found = levels({name: task.depends_on for name, task in tasks.items()})
+    lines = list(FORMATS[form](found, tasks))
+    result = call.read({"levels": found} | ({} if form == "text" else {"graph": "\n".join(lines)}), lines)
+    return result if form == "text" else result._replace(text=lines)
+
+
+@click.command(cls=Command)
+@click.argument("task", required=False)
+@click.option("-n", "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the latest N events.")
+@pass_invocation
+def log(call: Invocation, task: str | None, limit: int | None) -> Output:
+    """List the ledger's events, oldest first."""
+    events = call.polaris.log(task, limit=limit)
+    rows = (
+        [
+            each.seq,
+            each.time[:19] + "Z",
+            each.type,
+            each.task or shorten(", ".join(each.tasks), 30) or None,
+            f"{each.actor}@{each.node}",
+            ", ".join(f"{'' if e.gate is None else f'gate {e.gate} '}{e.basis}" for e in each.evidence),
+        ]
+        for each in events
+    )
+    return call.read(
+        {"events": events}, () if call.json else table(rows, ["SEQ", "TIME", "EVENT", "TASK", "BY", "EVIDENCE"])
+    )
+
+
+def _ids(tasks: list[TaskView]) -> list[str]:
+    return [task.id for task in tasks]
+
+
+def _dispatchable_text(found: Dispatchable) -> Iterator[str]:
+    yield from task_table(found.tasks) if found.tasks else ["no task can be claimed now"]
+    for what, tasks in (("an impact", found.needs_impact), ("an approval", found.needs_approval)):
+        if tasks:
+            yield f"waiting for {what}: {shorten(', '.join(_ids(tasks)), 200)}"
+    if found.tasks:
+        yield "next: git polaris assign --next"

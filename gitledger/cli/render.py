@@ -1,0 +1,84 @@
+"""Tasks as text."""
+
+from collections.abc import Iterator, Sequence
+
+from gitledger.api.views import TaskView
+from gitledger.cli.frame import Output
+from gitledger.system.terminal import GATE_NAMES, indented, paragraphs, styled, table
+from gitledger.text import shorten
+
+STATE_COLOURS = {
+    "ready": "green",
+    "implementing": "cyan",
+    "reviewing": "cyan",
+    "analyzing": "yellow",
+    "parked": "red",
+    "done": "dim",
+    "cancelled": "dim",
+}
+
+
+def changed(task: TaskView, headline: str) -> Output:
+    """The result of a command that changed one task."""
+    return Output({"task": task}, [headline, *next_step(task)])
+
+
+def next_step(task: TaskView) -> Iterator[str]:
+    if task.next and task.next.gate is not None and task.next.gate <= 3:
+        yield f"gate {task.next.gate} ({GATE_NAMES[task.next.gate]}) is closed: it {task.next.reason}"
+    if task.next:
+        yield f"next: {task.next.command}"
+
+
+def task_table(tasks: Sequence[TaskView]) -> Iterator[str]:
+    rows = [
+        [
+            task.id,
+            task.issue and f"#{task.issue}",
+            task.state,
+            task.impact and task.impact.risk,
+            _standing(task),
+            shorten(task.title),
+        ]
+        for task in tasks
+    ]
+    yield from table(rows, ["TASK", "ISSUE", "STATE", "RISK", "HELD BY / WAITS FOR", "TITLE"], STATE_COLOURS)
+
+
+def task_details(task: TaskView) -> Iterator[str]:
+    yield styled(f"{task.id}  {task.title}", "bold")
+    impact, approval, pull = task.impact, task.approval, task.pull_request
+    facts = {
+        "state": task.state + (f" ({task.reason})" if task.reason else ""),
+        "issue": task.issue and f"#{task.issue} {task.issue_url or ''}",
+        "depends on": ", ".join(task.depends_on),
+        "impact": impact and f"{impact.risk}, {impact.basis} ({impact.source}); digest {impact.digest}",
+        "affects": impact and impact.symbols is not None and f"{impact.symbols} in all",
+        "approval": approval and f"{approval.risk} by {approval.by}, {approval.basis}; digest {approval.digest}",
+        "claim": task.claim and f"{_standing(task)}; fence {task.claim.fence}",
+        "branch": task.branch,
+        "pull request": pull and (pull.url or f"at {pull.head[:12]}"),
+        "merged as": task.merge_commit,
+    }
+    rows = [[name, value] for name, value in facts.items() if value]
+    rows += [["paths" if index == 0 else "", path] for index, path in enumerate(task.files)]
+    yield from indented(table(rows, styles=STATE_COLOURS))
+    if task.description.strip():
+        yield from ["", *indented(f"| {line}" for line in paragraphs(task.description)), ""]
+    yield from next_step(task)
+
+
+def _standing(task: TaskView) -> str | None:
+    if task.claim:
+        return f"{task.claim.agent}@{task.claim.node}, {task.claim.lease}" + (" for long" if task.long_review else "")
+    waits = {
+        "dependency_not_done": shorten(", ".join(task.waiting_on), 30),
+        "parked": shorten(task.reason or "", 40),
+        "approval_needed": "approval",
+        "no_impact": "impact",
+        "unknown_impact": "impact",
+        "blank_description": "description",
+        "no_issue": "issue",
+        "issue_open": "issue to close",
+    }
+    return waits.get(task.next.code) if task.next else None

@@ -1,0 +1,71 @@
+"""`init` and `policy`."""
+
+import json
+from typing import Literal
+
+import click
+
+from gitledger.cli.frame import Command, Group, Invocation, Output, pass_invocation
+from gitledger.rules.policy import Policy
+from gitledger.system.terminal import table
+
+
+@click.command(cls=Command)
+@click.option(
+    "--forge", type=click.Choice(["git", "github"], case_sensitive=False), help="By default, from the remote's URL."
+)
+@click.option("--repo", metavar="OWNER/NAME", help="The repository on the forge.")
+@click.option("--api-url", metavar="URL", help="The forge's API. This clone then trusts it with your token.")
+@click.option("--base", metavar="BRANCH", help="The branch that tasks merge into.")
+@click.option("--ci", is_flag=True, help="Also write a GitHub Actions workflow that checks the ledger.")
+@pass_invocation
+def init(
+    call: Invocation, forge: str | None, repo: str | None, api_url: str | None, base: str | None, ci: bool
+) -> Output:
+    """Create the ledger, or join the one that is there.
+
+    Safe to repeat and to race. With no remote, the repository is its own arbiter until a later init publishes it.
+    """
+    started = call.polaris.init(forge=forge, repo=repo, api_url=api_url, base=base)
+    where = f"{started.ref} on {started.remote or 'this repository (it has no remote)'}"
+    lines = [f"{'created' if started.created else 'found'} the ledger at {where}"]
+    lines.append(f"forge {started.policy.forge}, base {started.policy.base}")
+    payload = dict(vars(started))
+    if ci:
+        from gitledger.hooks.workflow import write_workflow
+
+        payload["workflow"] = path = write_workflow(call.polaris.repository, started.policy, started.ref)
+        lines.append(f"the workflow is in {path}; commit it")
+    return Output(payload, [*lines, "next: git polaris register -h, and git polaris hooks install"])
+
+
+@click.group(cls=Group)
+@click.pass_context
+def policy(context: click.Context) -> Output | None:
+    """Show or change the settings that every machine judges by."""
+    if context.invoked_subcommand:
+        return None
+    call = context.ensure_object(Invocation)
+    current = call.polaris.policy()
+    return call.read({"policy": current}, table([key, _shown(current, key)] for key in vars(current)))
+
+
+def _add_change_command(how: Literal["set", "add", "remove"], summary: str) -> None:
+    @policy.command(how, help=summary, context_settings={"ignore_unknown_options": True})
+    @click.argument("name", metavar="KEY")
+    @click.argument("value", nargs=-1, required=True)
+    @click.option("--issue", metavar="N", help="The issue on which a listed person confirmed this change.")
+    @pass_invocation
+    def change(call: Invocation, name: str, value: tuple[str, ...], issue: str | None) -> Output:
+        changed = call.polaris.set_policy(name, value, how=how, issue=issue)
+        key = name.strip().lower().replace("-", "_")
+        return Output({"policy": changed}, [f"{key} is {_shown(changed, key)}"])
+
+
+def _shown(current: Policy, key: str) -> str:
+    return json.dumps(getattr(current, key, None), ensure_ascii=False)
+
+
+_add_change_command("set", "Set a key. A list is given as several values, with commas, or as JSON.")
+_add_change_command("add", "Add entries to a list.")
+_add_change_command("remove", "Remove entries from a list.")

@@ -1,0 +1,1 @@
+"""Outside facts. An agent proposes, the ledger permits, the forge confirms."""

@@ -1,0 +1,55 @@
+"""Private copies of the arbiter's branches, with enough history to reason about."""
+
+from gitledger.errors import Failed
+from gitledger.git import history
+from gitledger.git.remote import Remote, despite_stale_locks
+from gitledger.system.filelock import locked
+
+_COPIES = "refs/polaris-seen/branches"
+_ALL_HISTORY = "--depth=2147483646"
+
+
+class Branches:
+    """The user's remote-tracking refs are left alone."""
+
+    def __init__(self, remote: Remote, base: str) -> None:
+        self.remote = remote
+        self.repository = remote.repository
+        self.base = base
+
+    def fetch(self, branch: str | None = None, *, deepen: bool = False) -> tuple[str, str | None]:
+        """The tips of the base and of the branch, which may not exist."""
+        names = [self.base, *filter(None, [branch])]
+        # With a `*`, a missing branch is no error.
+        refspecs = [f"+refs/heads/{name}*:{_COPIES}/{name}*" for name in names]
+        with locked(self.repository.home / "branches.lock", max(300, 5 * self.remote.timeout)):
+            options = [_ALL_HISTORY] if deepen else []
+            despite_stale_locks(self.repository, _COPIES, lambda: self.remote.fetch(refspecs, *options))
+            tips = self.repository.refs(*(f"{_COPIES}/{name}" for name in names))
+        base, head = tips.get(f"{_COPIES}/{self.base}"), tips.get(f"{_COPIES}/{branch}") if branch else None
+        if base is None:
+            message = f"{self.remote.label} has no branch {self.base}, which policy names as the base"
+            raise Failed("base_missing", message, f"push {self.base}, or git polaris policy set base BRANCH")
+        if head and not deepen and self.is_cut_short(base, head):
+            return self.fetch(branch, deepen=True)
+        return base, head
+
+    def last_seen_base(self) -> str | None:
+        names = (f"{_COPIES}/{self.base}", f"refs/remotes/{self.remote.name}/{self.base}", f"refs/heads/{self.base}")
+        return next(filter(None, map(self.repository.commit_of, names)), None)
+
+    def is_cut_short(self, one: str, other: str) -> bool:
+        """Whether a shallow clone's history ends between the two commits."""
+        cut = self.repository.shallow_commits()
+        if cut and not (self.repository.commit_of(one) and self.repository.commit_of(other)):
+            return True
+        return bool(cut) and not cut.isdisjoint(history.commits(self.repository, f"{one}...{other}"))
+
+    def obtain(self, commit: str) -> bool:
+        """Whether we have the commit, after asking for it by id; a remote may still hold what no branch does."""
+        if not self.repository.commit_of(commit):
+            try:
+                self.remote.fetch([commit])
+            except Failed:
+                return False
+        return self.repository.commit_of(commit) is not None

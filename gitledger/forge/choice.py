@@ -1,0 +1,21 @@
+"""Which forge a ledger uses. Policy fixes it: an outage never falls back to another."""
+
+from gitledger.forge.address import address_of
+from gitledger.forge.embedded import GitForge
+from gitledger.forge.interface import Forge
+from gitledger.git.remote import Remote
+from gitledger.rules.policy import Policy
+from gitledger.tickets.store import Tickets
+
+
+def forge_for(policy: Policy, remote: Remote, tickets: Tickets, agent: str) -> Forge:
+    return GitForge(remote, tickets, policy, agent)
+
+
+def first_policy(remote: Remote, base: str, forge: str | None, repo: str | None, api_url: str | None) -> Policy:
+    """The policy that `init` starts with, from its flags and the remote's URL."""
+    address = address_of(remote.url)
+    on_github = address is not None and address.host == "github.com"
+    if forge == "git" or (forge is None and not (on_github or repo or api_url)):
+        return Policy(base=base)
+    return Policy(forge="github", base=base, repo=repo or (address.repo if address else None), api_url=api_url)

@@ -1,0 +1,140 @@
+"""The `git` forge, which needs only the remote.
+
+The ledger is the issue tracker, a pull request is a pushed branch that is ahead of the base, and a merge is proven
+from git objects.
+"""
+
+import random
+import time
+
+from gitledger.errors import Failed, InputError, Refused
+from gitledger.forge.branches import Branches
+from gitledger.forge.interface import Issue
+from gitledger.forge.landing import Landing, fingerprint
+from gitledger.git import history
+from gitledger.git.remote import SELF, Remote, Update
+from gitledger.rules.facts import ClosingFact, MergeFact, Proof, PullFact
+from gitledger.rules.models import Task
+from gitledger.rules.policy import Policy
+from gitledger.text import argument, count, printable, shorten
+from gitledger.tickets import effects, pushes
+from gitledger.tickets.store import Tickets
+from gitledger.tickets.ticket import Finding, Ticket
+
+_ATTEMPTS = 50
+
+
+class GitForge:
+    keeps_issues = False
+
+    def __init__(self, remote: Remote, tickets: Tickets, policy: Policy, agent: str) -> None:
+        self.remote = remote
+        self.repository = remote.repository
+        self.tickets = tickets
+        self.policy = policy
+        self.agent = agent
+        self.branches = Branches(remote, policy.base)
+
+    def issue(self, number: int) -> Issue | None:
+        return None
+
+    def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
+        assert task.branch
+        if number is not None:
+            raise InputError("bad_pull", "on the git forge a pull request has no number", f"git polaris pr {task.id}")
+        base, head = self.branches.fetch(task.branch)
+        if head is None:
+            message = f"{self.remote.label} has no branch {task.branch}"
+            hint = f"git push {self.remote.label} " if self.remote.name != SELF else "git switch -c "
+            raise Refused("not_pushed", message, hint + argument(task.branch), gate=6)
+        fork = history.merge_base(self.repository, base, head)
+        if fork is None:
+            message = f"{task.branch} shares no history with {self.policy.base}"
+            raise Refused("unrelated_branch", message, f"rebase it on {self.policy.base}, and push it", gate=6)
+        return PullFact(
+            task.branch,
+            self.policy.base,
+            head,
+            commits=len(history.commits(self.repository, head, f"^{base}")),
+            paths=tuple(sorted(history.paths_of_branch(self.repository, base, head))),
+            base_commit=base,
+            fingerprint=fingerprint(self.repository, fork, head),
+        )
+
+    def merge_status(self, task: Task) -> MergeFact:
+        assert task.pr and task.branch
+        for ticket in self.tickets.open(_target(task)):
+            with effects.target_lock(self.tickets, ticket.target):
+                effects.settle(self.tickets, ticket, self.look)
+        base, head = self.branches.fetch(task.branch)
+        if self.branches.is_cut_short(base, task.pr.head):
+            base, head = self.branches.fetch(task.branch, deepen=True)
+        landing = Landing(self.repository, base, task.pr, task.files)
+        if head:
+            return landing.of(head)
+        fact = landing.of(task.pr.head) if self.branches.obtain(task.pr.head) else landing.of_lost_head()
+        # The branch may have grown after gate 6 and before it was squashed and deleted; this clone may know how.
+        for ref in (f"refs/remotes/{self.remote.name}/{task.branch}", f"refs/heads/{task.branch}"):
+            local = self.repository.commit_of(ref)
+            if local and local != task.pr.head and (later := landing.of(local)).commit:
+                return later
+        return fact
+
+    def integrate(self, task: Task, head: str) -> None:
+        assert task.pr
+        ref = f"refs/heads/{self.policy.base}"
+        with effects.turn(self.tickets, _target(task), self.look) as turn:
+            for attempt in range(_ATTEMPTS):
+                base, current = self.branches.fetch(task.branch)
+                if current is None:
+                    hint = f"push it again, then git polaris merge {task.id} --integrate"
+                    raise Refused("not_pushed", f"{self.remote.label} has no branch {task.branch}", hint, gate=7)
+                if current != head or Landing(self.repository, base, task.pr, task.files).of(head).commit:
+                    return
+                if history.is_ancestor(self.repository, head, base):
+                    return
+                self._require_base_is_movable(task)
+                if pushes.push(
+                    turn, self.remote, [Update(ref, base, self._merge(task, base, head))], f"merge {task.id}"
+                ):
+                    return
+                time.sleep(random.uniform(0, 0.1 * min(attempt + 1, 10)))
+        raise Failed("contention", f"{self.policy.base} keeps moving", f"git polaris merge {task.id} --integrate")
+
+    def close_issue(self, task: Task) -> ClosingFact:
+        return ClosingFact(issue_closed=True)
+
+    def confirmation(self, issue: int, digest: str) -> Proof | None:
+        return None
+
+    def look(self, ticket: Ticket) -> Finding:
+        return pushes.look_at_push(self.repository, ticket)
+
+    def _require_base_is_movable(self, task: Task) -> None:
+        if self.remote.name == SELF and self.policy.base in self.repository.checked_out_branches():
+            message = f"{self.policy.base} is checked out here, and moving it would leave that work tree behind"
+            hint = f"on {self.policy.base}: git merge {argument(task.branch or '')}, then git polaris merge {task.id}"
+            raise Refused("base_checked_out", message, hint, gate=7)
+
+    def _merge(self, task: Task, base: str, head: str) -> str:
+        tree, conflicts = history.merge_trees(self.repository, base, head)
+        if conflicts:
+            raise Refused(
+                "merge_conflict",
+                f"{task.branch} conflicts with {self.policy.base} in {count(len(conflicts), 'file')}: "
+                + ", ".join(conflicts[:5]),
+                f"merge {self.policy.base} into the branch and push it, then git polaris merge {task.id} --integrate",
+                gate=7,
+                details={"files": list(conflicts)},
+                rows=[[path, "conflict"] for path in conflicts],
+            )
+        # A squash that changes nothing could never be proven afterwards.
+        squash = self.policy.merge_method == "squash" and history.paths_between(self.repository, base, tree)
+        parents = ["-p", base] if squash else ["-p", base, "-p", head]
+        message = f"Merge {task.id}: {printable(shorten(task.title, 200))}\n\nPolaris-Task: {task.id}\n"
+        env = self.repository.author_environment(self.agent)
+        return self.repository.run("commit-tree", *parents, tree, stdin=message.encode(), env=env).text
+
+
+def _target(task: Task) -> str:
+    return f"merge-{task.id}"

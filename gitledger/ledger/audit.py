@@ -1,0 +1,63 @@
+"""`verify`: everything that is wrong with the arbiter's ledger."""
+
+from dataclasses import dataclass
+
+from gitledger.errors import InputError
+from gitledger.git import history
+from gitledger.ledger.place import no_ledger
+from gitledger.ledger.replay import Problem, Progress, Replay
+from gitledger.ledger.replica import Replica
+from gitledger.rules.events import Repair
+from gitledger.rules.state import REPAIRS
+
+
+@dataclass(frozen=True)
+class Audit:
+    tip: str | None
+    known: str | None
+    """The tip that this clone had seen before."""
+    divergence: Problem | None
+    replay: Replay | None
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*filter(None, [self.divergence]), *(self.replay.problems if self.replay else ())]
+
+    @property
+    def repairs(self) -> list[Repair]:
+        good = self.replay.good if self.replay else None
+        found = good.tree.under(REPAIRS, Repair).values() if good else ()
+        return sorted(found, key=lambda repair: repair.counters.seq)
+
+
+def audit(
+    replica: Replica, *, full: bool = False, offline: bool = False, expect: str | None = None, progress: Progress = iter
+) -> Audit:
+    """`expect` is a commit that the ledger is known to have had, for a clone that has no memory of its own."""
+    place = replica.place
+    if expect and (len(expect) != 40 or set(expect) - set("0123456789abcdef")):
+        raise InputError(
+            "bad_commit", "the last verified tip must be a full commit id", "use the tip that verify printed"
+        )
+    with replica.sole_access():
+        refs = replica.repository.refs(place.known_ref, place.audited_ref) if offline else replica.fetch()
+    known = refs.get(place.known_ref)
+    tip = known if offline else refs.get(place.fetched_ref)
+    divergence = replica.divergence(known, tip) or _lacks(replica, tip, expect)
+    if tip is None:
+        if divergence is None:
+            raise no_ledger(f"{place.arbiter.label} has no ledger at {place.ref} yet")
+        return Audit(None, known, divergence, None)
+    found = Audit(tip, known, divergence, replica.audit(tip, None if full else refs.get(place.audited_ref), progress))
+    if not found.problems:
+        with replica.sole_access():
+            unmoved = replica.repository.refs(place.known_ref).get(place.known_ref) == known
+            replica.set_refs({place.audited_ref: tip} | ({place.known_ref: tip} if unmoved else {}))
+    return found
+
+
+def _lacks(replica: Replica, tip: str | None, expect: str | None) -> Problem | None:
+    if expect is None or (tip and history.is_ancestor(replica.repository, expect, tip)):
+        return None
+    code, fate = ("ledger_rewound", "was rewound or replaced") if tip else ("ledger_vanished", "is gone")
+    return Problem(expect, code, f"the ledger {fate}: it no longer holds {expect[:12]}, which was verified before")

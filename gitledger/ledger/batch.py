@@ -1,0 +1,85 @@
+"""Judging a clone's waiting requests, one after another, into a chain of commits."""
+
+from dataclasses import replace
+
+from gitledger.errors import Failed, InputError, PolarisError, Refused
+from gitledger.git.remote import Update
+from gitledger.ledger import commits, heartbeats
+from gitledger.ledger.replay import proof_is_genuine
+from gitledger.ledger.replica import Replica
+from gitledger.ledger.snapshot import Revision, Snapshot
+from gitledger.rules import authority, proposals
+from gitledger.rules.events import Action, Assign, Barrier, Event, Lock, propose, revive_event
+from gitledger.rules.models import Actor, Claim
+from gitledger.tickets.store import new_operation_id
+from gitledger.tickets.ticket import Finding, Ticket
+
+
+def succeeded(commit: str, evidence: str) -> Finding:
+    return Finding("SUCCEEDED", evidence, {"commit": commit})
+
+
+def rejected(error: PolarisError) -> Finding:
+    return Finding("REJECTED", error.message, {"error": error.pack()})
+
+
+class Batch:
+    """Its answers are true only if the chain lands; or, with no chain, if the snapshot is fresh."""
+
+    def __init__(self, replica: Replica, snapshot: Snapshot, now: float) -> None:
+        self.replica = replica
+        self.snapshot = snapshot
+        self.now = now
+        self.head: Revision = snapshot
+        self.answers: dict[str, Finding] = {}
+        self.carried: list[Ticket] = []
+        """The tickets whose events are in the chain."""
+        self.displaced: list[Claim] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return self.head is self.snapshot
+
+    def add(self, ticket: Ticket) -> None:
+        """All of the request's events, or none of them."""
+        head, displaced, written = self.head, [], 0
+        try:
+            for proposal in map(revive_event, ticket.intent["events"]):
+                operation = f"{ticket.id}-{written + 1}" if written else ticket.id
+                event = self._resolve(head, replace(proposal, operation=operation), ticket.intent["may_repeat"])
+                if event:
+                    takeovers = event.data.takeovers if isinstance(event.data, Assign | Lock) else ()
+                    displaced += [held.claim for each in takeovers if (held := head.state.holding(each.task))]
+                    head, written = commits.append(self.replica.objects, head, event, self.replica.email), written + 1
+        except (Refused, InputError) as refusal:
+            self.answers[ticket.id] = rejected(refusal)
+            return
+        if written:
+            self.head = head
+            self.displaced += displaced
+            self.carried.append(ticket)
+            self.answers[ticket.id] = succeeded(head.commit, "the remote accepted the push")
+        else:
+            self.answers[ticket.id] = Finding("REJECTED", "there was nothing to change", {"commit": head.commit})
+
+    def withdraw(self, ticket: Ticket) -> None:
+        """A request whose process is gone is never sent again."""
+        self.answers[ticket.id] = rejected(Failed("withdrawn", "the ledger moved on without it, so it cannot land"))
+
+    def add_barrier(self, actor: Actor) -> None:
+        event = self._resolve(self.head, replace(propose(Barrier(), actor), operation=new_operation_id()), False)
+        assert event
+        self.head = commits.append(self.replica.objects, self.head, event, self.replica.email)
+
+    def updates(self) -> list[Update]:
+        ledger = Update(self.replica.place.ref, self.snapshot.commit, self.head.commit)
+        return [ledger, *heartbeats.revocations(self.replica, self.snapshot, self.displaced, self.head.commit)]
+
+    def _resolve(self, head: Revision, proposal: Event[Action], may_repeat: bool) -> Event[Action] | None:
+        leases = self.snapshot.leases(self.now)
+        event = proposals.resolve(head.state, proposal, leases, may_repeat=may_repeat)
+        if event and event.proof:
+            authority.check_proof(event, head.state.policy)
+            if not proof_is_genuine(head, event):
+                raise authority.proof_refusal(event.data, "its signature is not genuine")
+        return event

@@ -1,0 +1,97 @@
+"""Carrying the events of a fork's lost side over to the side that goes on."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from gitledger.errors import Failed, InputError, Refused
+from gitledger.ledger import commits
+from gitledger.ledger.replica import Replica
+from gitledger.ledger.snapshot import Revision
+from gitledger.rules import events, proposals
+from gitledger.rules.apply import apply
+from gitledger.rules.events import Action, Event, validate_event
+from gitledger.rules.leases import Leases
+from gitledger.rules.models import task_id, task_number
+from gitledger.rules.state import EVENT, Changes, Overlay, State
+
+# Everything else belongs to a claim, and a repair voids those.
+_PLANNING = (
+    events.Register, events.Edit, events.Cancel, events.Park, events.Unpark, events.Attach,
+    events.RecordImpact, events.Approve, events.SetPolicy, events.Abandon,
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Stray:
+    """A commit that the remote once accepted, and that the repaired history does not run through."""
+
+    commit: str
+    event: Event[Action] | None
+    tasks: tuple[str, ...] = ()
+    again: Event[Action] | None = None
+    """The event that repeats it."""
+    renamed: tuple[str, ...] = ()
+    """The ids that its tasks have from now on."""
+    why_not: str | None = None
+
+
+def strays(replica: Replica, oids: Sequence[str]) -> list[Stray]:
+    found = []
+    for oid in oids:
+        try:
+            revision = Revision.at(replica.objects, oid)
+            event = validate_event(revision.tree.content(EVENT) or b"")
+            found.append(Stray(oid, event, tuple(commits.tasks_of(revision, event))))
+        except (Failed, ValueError, TypeError, RecursionError):
+            found.append(Stray(oid, None, why_not="it holds no readable event"))
+    return found
+
+
+def carry(state: State, missing: Sequence[Stray], first_unshared: int, now: float) -> list[Stray]:
+    """Judge each event again. Task ids from `first_unshared` on mean different tasks on the two sides."""
+    changes: Changes = {}
+    names: dict[str, str] = {}
+
+    def rename(reference: str) -> str:
+        if not reference.startswith("task-") or task_number(reference) < first_unshared:
+            return reference
+        if reference not in names:
+            raise Refused("not_carried", f"{reference} itself was not carried over")
+        return names[reference]
+
+    result = []
+    for stray in missing:
+        current = State(Overlay(state.records, changes))
+        first = current.counters.next_task
+        try:
+            event = proposals.resolve(current, _proposal(stray, rename), Leases(now, {}))
+            assert event
+            changes.update(apply(current, event))
+        except (Refused, InputError) as refusal:
+            result.append(replace(stray, why_not=refusal.message))
+            continue
+        if isinstance(event.data, events.Register):
+            names.update({old: task_id(first + index) for index, old in enumerate(stray.tasks)})
+        result.append(replace(stray, again=event, renamed=tuple(map(rename, stray.tasks))))
+    return result
+
+
+def _proposal(stray: Stray, rename: Callable[[str], str]) -> Event[Action]:
+    event = stray.event
+    if event is None or not isinstance(event.data, _PLANNING):
+        raise Refused("not_carried", stray.why_not or "claims, and what was done under them, are not carried over")
+    data, task = event.data, event.task and rename(event.task)
+    if event.proof and task != event.task:
+        raise Refused("not_carried", "it was signed for the task's old id")
+    if isinstance(data, events.Register):
+        inside = {name: f"entry:{index}" for index, name in enumerate(stray.tasks)}
+        entries = [
+            replace(entry, depends_on=tuple(inside.get(other) or rename(other) for other in entry.depends_on))
+            for entry in data.tasks
+        ]
+        data = replace(data, tasks=tuple(entries))
+    elif isinstance(data, events.Edit) and data.depends_on:
+        data = replace(data, depends_on=tuple(map(rename, data.depends_on)))
+    elif isinstance(data, events.Cancel | events.Park) and not event.proof:
+        data = replace(data, fence=None, forced=False)
+    return replace(event, data=data, task=task)

@@ -1,0 +1,113 @@
+"""Renewing leases. Each clone has one ref with no history, so that heartbeats stay out of the log."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from gitledger.errors import Failed, Refused
+from gitledger.git.objects import commit_bytes
+from gitledger.git.remote import Update
+from gitledger.ledger.replica import Replica
+from gitledger.ledger.snapshot import HEARTBEATS, Heartbeats, Snapshot
+from gitledger.ledger.tree import Tree
+from gitledger.rules.models import Claim
+from gitledger.rules.times import seconds_of, stamp
+from gitledger.system import files
+from gitledger.tickets import effects, pushes
+from gitledger.tickets.store import Tickets, new_operation_id
+from gitledger.tickets.ticket import Finding, Ticket
+
+KIND = "heartbeat"
+_REMEMBERED_PUSHES = 16
+
+
+def beat(replica: Replica, tickets: Tickets, claims: Sequence[Claim], *, publish: bool = False) -> bool:
+    """Note that the holders live; and, if one's published renewal is getting old, publish the clone's notes.
+
+    Returns whether it published. Raises `Refused` when a claim has been taken.
+    """
+    for claim in claims:
+        note = {"at": stamp(time.time()), "claim": claim.claimed_at}
+        files.write_note(replica.place.home / "alive" / str(claim.fence), note)
+    by_clone = {claim.clone: [each for each in claims if each.clone == claim.clone] for claim in claims}
+    published = [_publish(replica, tickets, clone, own, publish) for clone, own in by_clone.items()]
+    return any(published)
+
+
+def _publish(replica: Replica, tickets: Tickets, clone: str, own: list[Claim], always: bool) -> bool:
+    with effects.turn(tickets, f"heartbeat-{clone}", partial(look, replica)) as turn:
+        snapshot = replica.known() or replica.refresh()
+        for _ in range(8):
+            for claim in own:
+                _require_unrevoked(snapshot, claim)
+            leases = snapshot.leases(time.time())
+            if not always and not any(leases.needs_publishing(claim, snapshot.state.policy) for claim in own):
+                return False
+            operation = turn.unsettled[0].id if turn.unsettled else new_operation_id()
+            update = _update(replica, snapshot, clone, _renewed(replica, snapshot, clone, own, operation), operation)
+            if pushes.push(turn, replica.place.arbiter, [update], "a heartbeat", kind=KIND, operation=operation):
+                replica.note_pushed([update])
+                return True
+            snapshot = replica.refresh()
+    raise Failed("contention", "the heartbeat ref keeps changing, or is locked on the remote", "git polaris doctor")
+
+
+def revocations(replica: Replica, snapshot: Snapshot, displaced: Sequence[Claim], nonce: str) -> list[Update]:
+    """The updates that go into a takeover's atomic push, so that it and a renewal can never both succeed."""
+    updates = []
+    for clone in dict.fromkeys(claim.clone for claim in displaced):
+        fences = [claim.fence for claim in displaced if claim.clone == clone]
+        old = snapshot.heartbeats(clone)
+        renewals = {fence: at for fence, at in old.renewals.items() if fence not in map(str, fences)}
+        new = replace(old, renewals=renewals, revoked=(*_still_revoked(snapshot, old), *fences))
+        updates.append(_update(replica, snapshot, clone, new, nonce))
+    return updates
+
+
+def look(replica: Replica, ticket: Ticket) -> Finding:
+    ref = ticket.intent["ref"]
+    clone = ref.rpartition("/")[2]
+    snapshot = replica.refresh()
+    if ticket.id in snapshot.heartbeats(clone).operations:
+        return Finding("SUCCEEDED", f"{ref} lists it")
+    if snapshot.heartbeat_refs.get(clone) == ticket.intent["old"]:
+        return pushes.unmoved(ref)
+    return Finding("REJECTED", f"{ref} has moved on without it")
+
+
+def _require_unrevoked(snapshot: Snapshot, claim: Claim) -> None:
+    # A fetch can see a takeover's heartbeat ref without its ledger commit, so both are asked.
+    held = any(holding.claim == claim for holding in snapshot.state.holdings())
+    if not held or claim.fence in snapshot.heartbeats(claim.clone).revoked:
+        raise Refused("claim_lost", f"the claim of {claim} has ended", "git polaris assign --next", gate=4)
+
+
+def _renewed(replica: Replica, snapshot: Snapshot, clone: str, own: list[Claim], operation: str) -> Heartbeats:
+    old = snapshot.heartbeats(clone)
+    claims = {str(each.claim.fence): each.claim for each in snapshot.state.holdings() if each.claim.clone == clone}
+    renewals = {fence: at for fence, at in old.renewals.items() if fence in claims}
+    for path in (replica.place.home / "alive").glob("[0-9]*"):
+        claim, note = claims.get(path.name), files.read_note(path)
+        if claim and note.get("claim") == claim.claimed_at and claim.fence not in old.revoked:
+            if claim in own or seconds_of(note["at"]) > seconds_of(renewals.get(path.name, claim.claimed_at)):
+                renewals[path.name] = note["at"]
+        elif not claim and time.time() - path.stat().st_mtime > 86400:
+            path.unlink(missing_ok=True)
+    operations = (*old.operations, operation)[-_REMEMBERED_PUSHES:]
+    return Heartbeats(renewals=renewals, revoked=_still_revoked(snapshot, old), operations=operations)
+
+
+def _still_revoked(snapshot: Snapshot, beats: Heartbeats) -> tuple[int, ...]:
+    """Once the ledger shows that a claim has ended, its revocation has done its work."""
+    live = {holding.claim.fence for holding in snapshot.state.holdings()}
+    return tuple(fence for fence in beats.revoked if fence in live)
+
+
+def _update(replica: Replica, snapshot: Snapshot, clone: str, beats: Heartbeats, nonce: str) -> Update:
+    objects = replica.objects
+    tree = Tree(objects, None).updated({HEARTBEATS: beats}, objects.write)
+    content = commit_bytes(tree.oid or "", (), "git polaris", replica.email, time.time(), f"heartbeats {nonce}\n")
+    return Update(
+        replica.place.heartbeats + clone, snapshot.heartbeat_refs.get(clone), objects.write("commit", content)
+    )

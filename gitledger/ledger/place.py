@@ -1,0 +1,96 @@
+"""Where one clone keeps its ledger: the arbiter, the refs and the folder."""
+
+import contextlib
+import hashlib
+import os
+import re
+from functools import cached_property
+
+from gitledger.errors import Failed, InputError
+from gitledger.git.objects import require_sha1
+from gitledger.git.remote import SELF, Remote
+from gitledger.git.repository import Repository
+from gitledger.rules.branches import is_valid_name
+from gitledger.system import files
+
+DEFAULT_REF = "refs/polaris/ledger"
+SEEN = "refs/polaris-seen"
+"""Our copies of the remote's refs. Under their own names, a stale `push --mirror` would rewind the remote."""
+
+
+def full_ref(name: str) -> str:
+    ref = name if name.startswith("refs/") else f"refs/heads/{name}"
+    if not is_valid_name(ref) or ref.count("/") < 2 or ref.startswith(SEEN + "/"):
+        raise InputError(
+            "bad_config", f"polaris.ref: {name!r} is not a ref name", f"git config polaris.ref {DEFAULT_REF}"
+        )
+    return ref
+
+
+def heartbeat_prefix(ref: str) -> str:
+    folder, _, name = ref.rpartition("/")
+    return f"{folder}/heartbeats/" if name == "ledger" and folder != "refs/heads" else f"{ref}-heartbeats/"
+
+
+class Place:
+    def __init__(self, repository: Repository) -> None:
+        require_sha1(repository)
+        self.repository = repository
+        self.remote_name = repository.config("polaris.remote") or "origin"
+        self.ref = full_ref(repository.config("polaris.ref") or DEFAULT_REF)
+        self.heartbeats = heartbeat_prefix(self.ref)
+        key = "default" if self.ref == DEFAULT_REF else hashlib.sha256(self.ref.encode()).hexdigest()[:12]
+        self.home = repository.home / key
+        self.seen = f"{SEEN}/{key}"
+        self.known_ref = f"{self.seen}/known"
+        """The last tip that this clone has checked."""
+        self.audited_ref = f"{self.seen}/audited"
+        """The last tip up to which it has replayed every event from the first."""
+        self.fetched_ref = f"{self.seen}/fetched/ledger"
+        self.seen_heartbeats = f"{self.seen}/heartbeats/"
+
+    @property
+    def is_local(self) -> bool:
+        """Only `init` decides this, so a remote that goes missing can never turn a clone into its own arbiter."""
+        return (self.home / "local").exists()
+
+    def set_local(self, local: bool) -> None:
+        if local:
+            files.write_atomically(self.home / "local", b"This repository is its own ledger's arbiter.\n", sync=True)
+        else:
+            (self.home / "local").unlink(missing_ok=True)
+
+    @property
+    def has_remote(self) -> bool:
+        return self.remote_name in self.repository.remotes() or bool(re.search(r"[:/\\]", self.remote_name))
+
+    @property
+    def arbiter(self) -> Remote:
+        if self.is_local:
+            return Remote(self.repository, SELF)
+        if not self.has_remote:
+            raise self.no_remote()
+        return Remote(self.repository, self.remote_name)
+
+    def no_remote(self) -> Failed:
+        others = self.repository.remotes()
+        if not others and not self.repository.refs(self.known_ref):
+            return no_ledger("this repository has no ledger yet")
+        hint = f"git config polaris.remote {others[0]}" if others else f"git remote add {self.remote_name} URL"
+        return Failed("remote_missing", f"the ledger's remote, {self.remote_name}, is not configured here", hint)
+
+    @cached_property
+    def clone(self) -> str:
+        """A random name for this clone, which all of its worktrees share."""
+        path = self.repository.home / "clone"
+        if not path.exists():
+            with contextlib.suppress(FileExistsError):
+                files.write_atomically(path, os.urandom(8).hex().encode(), sync=True, exclusive=True)
+        name = files.read_bytes(path).decode("ascii", "replace").strip()
+        if not re.fullmatch("[0-9a-f]{16}", name):
+            raise Failed("clone_damaged", f"{path} does not hold a clone id", "delete that file; a new id will be made")
+        return name
+
+
+def no_ledger(message: str) -> Failed:
+    return Failed("no_ledger", message, "git polaris init")

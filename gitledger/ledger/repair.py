@@ -1,0 +1,144 @@
+"""`repair`: bringing back a ledger that vanished, was rewound, forked or replaced, or has an invalid tip.
+
+Every repair is a fast-forward of what the remote has, so nothing that it holds becomes unreachable.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from gitledger.errors import Failed, InputError, Refused
+from gitledger.git import history
+from gitledger.git.remote import Update
+from gitledger.ledger import commits, start
+from gitledger.ledger.audit import Audit
+from gitledger.ledger.carry import Stray, carry, strays
+from gitledger.ledger.replay import Problem
+from gitledger.ledger.replica import Replica
+from gitledger.ledger.snapshot import Revision
+from gitledger.ledger.tree import Damaged
+from gitledger.ledger.writer import Writer
+from gitledger.rules import limits, upkeep
+from gitledger.rules.apply import evidence_for
+from gitledger.rules.events import A, Action, Event, Repair, propose
+from gitledger.rules.models import Actor, Counters
+from gitledger.rules.state import NextState, State
+from gitledger.rules.times import stamp
+from gitledger.tickets import effects, pushes
+from gitledger.tickets.store import new_operation_id
+
+Prove = Callable[[Event[Action], State], Event[Action]]
+"""Adds a person's proof to an event, as the state's policy asks."""
+
+
+@dataclass
+class Plan:
+    """What a repair will do."""
+
+    problems: list[Problem]
+    remote_tip: str | None
+    base: Revision | None = None
+    """The valid revision that the repaired ledger continues from; `None` when nothing is wrong."""
+    repair: Repair | None = None
+    """`None` when pushing `base` is all that it takes."""
+    voided: list[Stray] = field(default_factory=list)
+    carried: list[Stray] = field(default_factory=list)
+    lost: list[Stray] = field(default_factory=list)
+    ended_claims: list[str] = field(default_factory=list)
+
+
+def plan(replica: Replica, found: Audit, actor: Actor) -> Plan:
+    done = found.replay
+    if not found.problems:
+        return Plan([], found.tip)
+    if done and done.has_newer_format:
+        newer = next(problem for problem in done.problems if problem.code == "newer_format")
+        raise Failed(newer.code, f"{newer.message}; a newer format is never repaired", "upgrade git polaris")
+    kind = found.divergence.code if found.divergence else None
+    if kind in ("ledger_vanished", "ledger_rewound", "ledger_replaced"):
+        assert found.known
+        result = Plan(found.problems, found.tip, Revision.at(replica.objects, found.known))
+        return _join(replica, result, found.tip, actor) if kind == "ledger_replaced" else result
+    if done is None or done.good is None:
+        hint = "run git polaris repair in a clone that has seen the real ledger"
+        raise Failed("ledger_damaged", "not even the ledger's first commit is valid", hint)
+    voids = tuple(problem.commit for problem in done.problems)
+    result = Plan(found.problems, found.tip, done.good, voided=strays(replica, voids))
+    result.repair = Repair(done.good.commit, _counters(replica, done.good, voids), voids)
+    return _join(replica, result, found.known, actor) if kind else result
+
+
+def perform(writer: Writer, intended: Plan, actor: Actor, prove: Prove) -> None:
+    replica, place = writer.replica, writer.replica.place
+    head = intended.base
+    assert head
+    if intended.repair:
+        event = prove(propose(intended.repair, actor), head.state)
+        head = commits.append(replica.objects, head, _stamped(event, intended.repair, head.state), replica.email)
+        for stray in intended.carried:
+            assert stray.again
+            head = commits.append(replica.objects, head, stray.again, replica.email)
+    with effects.turn(writer.tickets, start.TARGET, partial(pushes.look_at_push, place.repository)) as turn:
+        if not pushes.push(turn, place.arbiter, [Update(place.ref, intended.remote_tip, head.commit)], "repair"):
+            raise Refused("ledger_changed", "the remote's ledger changed meanwhile", "git polaris repair")
+    with replica.sole_access():
+        replica.set_refs({place.known_ref: head.commit})
+
+
+def _join(replica: Replica, result: Plan, other: str | None, actor: Actor) -> Plan:
+    """Make the plan keep the other side of a fork reachable, and carry over what it can of that side's events."""
+    assert other and result.base
+    voids = result.repair.voids if result.repair else ()
+    ours = voids[-1] if voids else result.base.commit
+    only_there = history.commits(replica.repository, "--first-parent", "--reverse", other, f"^{ours}")
+    repair = Repair(result.base.commit, _counters(replica, result.base, (*voids, *only_there)), voids, other)
+    missing = strays(replica, only_there)
+    related = history.merge_base(replica.repository, ours, other)
+    if related:
+        trial = _after(result.base.state, _stamped(propose(repair, actor), repair, result.base.state))
+        missing = carry(trial, missing, Revision.at(replica.objects, related).state.counters.next_task, time.time())
+    result.carried = [stray for stray in missing if stray.again]
+    result.lost = [stray for stray in missing if not stray.again]
+    result.ended_claims = [holding.task for holding in result.base.state.holdings()]
+    result.repair = replace(repair, lost=tuple(stray.commit for stray in result.lost))
+    return result
+
+
+def _after(state: State, event: Event[Repair]) -> State:
+    """The state after a repair, for planning: the person's proof is asked for only when it is made."""
+    after = NextState(state)
+    upkeep.repair(after, event)
+    return after
+
+
+def _stamped(event: Event[A], repair: Repair, state: State) -> Event[A]:
+    event = replace(event, operation=new_operation_id(), seq=repair.counters.seq, time=stamp(time.time()))
+    return replace(event, evidence=evidence_for(event, state.policy))
+
+
+def _counters(replica: Replica, base: Revision, dropped: tuple[str, ...]) -> Counters:
+    """Past every task id and fence that a dropped commit may have handed out."""
+    seen = [base.state.counters]
+    for commit in dropped:
+        try:
+            theirs = Revision.at(replica.objects, commit).state.counters
+        except (Damaged, ValueError):
+            continue
+        if all(type(number) is int and number < limits.ISSUE // 2 for number in vars(theirs).values()):
+            seen.append(theirs)
+    seq = max(each.seq for each in seen) + 1
+    return Counters(seq, max(each.next_task for each in seen), max(each.next_issue for each in seen))
+
+
+def follow(replica: Replica) -> str | None:
+    """Forget what this clone has seen, and follow the remote. Returns the forgotten tip, which stays reachable."""
+    place = replica.place
+    if not place.has_remote:
+        raise InputError("remote_missing", "there is no remote to follow", f"git remote add {place.remote_name} URL")
+    with replica.sole_access():
+        known = replica.repository.refs(place.known_ref).get(place.known_ref)
+        keep = {f"{place.seen}/forgotten/{known}": known} if known else {}
+        replica.set_refs({place.known_ref: None, place.audited_ref: None, **keep})
+        place.set_local(False)
+    return known

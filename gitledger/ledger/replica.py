@@ -1,0 +1,177 @@
+"""This clone's copy of the ledger: fetching it, and accepting only what checks out."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+
+from gitledger.errors import Failed
+from gitledger.git import history
+from gitledger.git.objects import MissingObject, ObjectStore
+from gitledger.git.remote import Update, despite_stale_locks
+from gitledger.ledger import commits
+from gitledger.ledger.place import Place, no_ledger
+from gitledger.ledger.replay import Problem, Progress, Replay, replay
+from gitledger.ledger.snapshot import Revision, Snapshot, known_snapshot, snapshot_from
+from gitledger.ledger.tree import Damaged
+from gitledger.system import files
+from gitledger.system.filelock import locked
+
+FIRST_READ_EVENTS = 200
+"""A new clone replays this many events, and takes the state before them on trust until `verify` runs."""
+_ALL_HISTORY = "--depth=2147483646"
+
+
+class Replica:
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.repository = place.repository
+        self._latest: Revision | None = None
+
+    @cached_property
+    def objects(self) -> ObjectStore:
+        return ObjectStore(self.repository)
+
+    @property
+    def email(self) -> str:
+        return self.repository.config("user.email") or "polaris@localhost"
+
+    def known(self) -> Snapshot | None:
+        self._latest = snapshot = known_snapshot(self.place, self.objects, self._latest)
+        return snapshot
+
+    def refresh(self) -> Snapshot:
+        """State that was current at some moment after this call began."""
+        note = self.place.home / "fetches.json"
+        begun_before_us = files.read_note(note).get("begun")
+        with self.sole_access():
+            # While we waited, a neighbour may have begun and finished a fetch that is new enough.
+            last = files.read_note(note)
+            if last.get("ended") and last.get("begun") != begun_before_us and (snapshot := self.known()):
+                return snapshot
+            ours = {"begun": f"{time.time()}-{time.perf_counter_ns()}"}
+            files.write_note(note, ours)
+            snapshot = self._accept(self.fetch())
+            files.write_note(note, {**ours, "ended": True})
+            self._note_contact()
+            return snapshot
+
+    @contextmanager
+    def sole_access(self) -> Iterator[None]:
+        """Parallel fetches of one ref fail on its lock file, so the clone's processes take turns."""
+        with locked(self.place.home / "refs.lock", max(300, 5 * self.place.arbiter.timeout)):
+            yield
+
+    def fetch(self, *options: str) -> dict[str, str]:
+        """Download the arbiter's refs, unchecked, and return all of ours. Needs `sole_access`."""
+        refs = self._fetch(*options)
+        known, tip = refs.get(self.place.known_ref), refs.get(self.place.fetched_ref)
+        if tip and tip != known and self.place.ref.startswith("refs/heads/"):
+            self._complete(tip, first_time=known is None)
+        return refs
+
+    def divergence(self, known: str | None, tip: str | None) -> Problem | None:
+        """How the arbiter's ledger fails to contain all that this clone has seen."""
+        where = self.place.arbiter.label
+        if known is None or known == tip or (tip and history.is_ancestor(self.repository, known, tip)):
+            return None
+        if tip is None:
+            return Problem(
+                known, "ledger_vanished", f"the ledger is gone from {where}; this clone last saw {known[:12]}"
+            )
+        if history.is_ancestor(self.repository, tip, known):
+            return Problem(
+                known, "ledger_rewound", f"the ledger on {where} was rewound from {known[:12]} to {tip[:12]}"
+            )
+        if history.merge_base(self.repository, known, tip):
+            message = f"the ledger on {where} was rewound and then written to: it lacks {known[:12]}, which it once had"
+            return Problem(known, "ledger_forked", message)
+        return Problem(known, "ledger_replaced", f"the ledger on {where} was replaced by an unrelated one, {tip[:12]}")
+
+    def set_refs(self, targets: Mapping[str, str | None]) -> None:
+        """Needs `sole_access`."""
+        despite_stale_locks(self.repository, self.place.seen, lambda: self.repository.update_refs(targets))
+
+    def note_pushed(self, updates: list[Update], revision: Revision | None = None) -> None:
+        """Move our copies after a push, unless a fetch has already carried them further."""
+        place = self.place
+        ours = {
+            place.known_ref if ref == place.ref else place.seen_heartbeats + ref.removeprefix(place.heartbeats): (
+                old,
+                new,
+            )
+            for ref, old, new in updates
+        }
+        with self.sole_access():
+            current = self.repository.refs(*ours)
+            self.set_refs({ref: new for ref, (old, new) in ours.items() if current.get(ref) == old})
+            self._note_contact()
+        self._latest = revision or self._latest
+
+    def audit(self, tip: str, start: str | None, progress: Progress = iter) -> Replay:
+        return replay(self.objects, tip, Revision.at(self.objects, start) if start else None, progress)
+
+    def _fetch(self, *options: str) -> dict[str, str]:
+        place, arbiter = self.place, self.place.arbiter
+        # With a `*`, a missing ledger is no error, and shows as our copy being pruned.
+        refspecs = [f"+{place.ref}*:{place.fetched_ref}*", f"+{place.heartbeats}*:{place.seen_heartbeats}*"]
+        options = ("--no-filter", f"--negotiation-tip={place.seen}/*", *options)
+        despite_stale_locks(self.repository, place.seen, lambda: arbiter.fetch(refspecs, *options))
+        return self.repository.refs(place.known_ref, place.audited_ref, place.fetched_ref, place.seen_heartbeats)
+
+    def _complete(self, tip: str, first_time: bool) -> None:
+        """A ledger on a branch can arrive through the user's own shallow or partial clone, with parts missing."""
+        cut = self.repository.shallow_commits()
+        if cut and cut.intersection(history.commits(self.repository, "--max-parents=0", tip)):
+            self._fetch(_ALL_HISTORY)
+        if first_time and self.repository.is_partial:
+            self._fetch("--refetch")
+
+    def _accept(self, refs: dict[str, str]) -> Snapshot:
+        place = self.place
+        known = refs.get(place.known_ref)
+        if self.divergence(known, refs.get(place.fetched_ref)):
+            # A host's read replica can lag behind a push for a moment.
+            time.sleep(0.3)
+            refs = self.fetch()
+            if problem := self.divergence(known, refs.get(place.fetched_ref)):
+                raise Failed(problem.code, problem.message, "git polaris repair", details={"commit": problem.commit})
+        tip = refs.get(place.fetched_ref)
+        if tip is None:
+            raise no_ledger(f"{place.arbiter.label} has no ledger at {place.ref} yet")
+        if tip != known:
+            self._latest = self._check(known, tip)
+            self.set_refs({place.known_ref: tip})
+        self._latest = snapshot = snapshot_from(place, self.objects, {**refs, place.known_ref: tip}, self._latest)
+        assert snapshot
+        return snapshot
+
+    def _check(self, known: str | None, tip: str) -> Revision | None:
+        Revision.at(self.objects, tip)
+        if known is None:
+            done = self._first_read(tip)
+        elif self._latest and self._latest.commit == known:
+            done = replay(self.objects, tip, self._latest)
+        else:
+            done = self.audit(tip, known)
+        if done.problems:
+            first = done.problems[0]
+            error = Damaged(f"the ledger's commit {first.commit} is invalid: {first.message}")
+            error.details["commit"] = first.commit
+            raise error
+        return done.good
+
+    def _first_read(self, tip: str) -> Replay:
+        recent = [commit.oid for commit in islice(commits.walk(self.objects, tip), FIRST_READ_EVENTS + 1)]
+        if len(recent) > FIRST_READ_EVENTS:
+            try:
+                done = self.audit(tip, recent[-1])
+                if not done.problems:
+                    return done
+            except (Damaged, MissingObject, ValueError, TypeError, AttributeError):
+                pass  # What we took on trust is unsound; the full replay names the commit.
+        return self.audit(tip, None)
+
+    def _note_contact(self) -> None:
+        files.write_note(self.place.home / "contact.json", {"at": time.time()})

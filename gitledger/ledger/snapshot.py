@@ -1,0 +1,126 @@
+"""The ledger at one commit, and as this clone last saw it. Hooks read through here, so it imports little."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from gitledger.errors import Failed
+from gitledger.git.objects import Reader, read_commit
+from gitledger.ledger.place import Place
+from gitledger.ledger.tree import Tree
+from gitledger.rules import codec
+from gitledger.rules.leases import Leases, Renewal
+from gitledger.rules.models import FORMAT_VERSION, Record
+from gitledger.rules.state import FORMAT, State
+from gitledger.rules.times import seconds_of, stamp
+from gitledger.system import files
+
+HEARTBEATS = "heartbeats.json"
+
+
+class NewerFormat(Failed):
+    def __init__(self, version: int) -> None:
+        message = f"the ledger has format version {version}, and this git polaris knows {FORMAT_VERSION}: upgrade it"
+        super().__init__("newer_format", message, "upgrade git polaris on this machine")
+
+
+class Revision:
+    def __init__(self, commit: str, tree: Tree) -> None:
+        self.commit = commit
+        self.tree = tree
+        self.state = State(tree)
+
+    @staticmethod
+    def at(reader: Reader, commit: str) -> "Revision":
+        """Raises `NewerFormat` before anything else is read."""
+        tree = Tree(reader, read_commit(reader, commit).tree)
+        refuse_newer(tree.content(FORMAT))
+        return Revision(commit, tree)
+
+
+@dataclass(frozen=True)
+class Heartbeats(Record):
+    """What one clone's heartbeat ref holds."""
+
+    version: int = FORMAT_VERSION
+    renewals: dict[str, str] = field(default_factory=dict)
+    """Each fence with the time of its latest renewal."""
+    revoked: tuple[int, ...] = ()
+    operations: tuple[str, ...] = ()
+    """The last few pushes, since the ref has no history to look them up in."""
+
+
+class Snapshot(Revision):
+    """A checked revision, with the heartbeat refs that were seen beside it."""
+
+    def __init__(self, place: Place, revision: Revision, heartbeat_refs: dict[str, str]) -> None:
+        super().__init__(revision.commit, revision.tree)
+        self.place = place
+        self.heartbeat_refs = heartbeat_refs
+        self._heartbeats: dict[str, Heartbeats] = {}
+
+    @cached_property
+    def seen_at(self) -> float | None:
+        """When this clone last heard from the arbiter."""
+        at = files.read_note(self.place.home / "contact.json").get("at")
+        return at if isinstance(at, float) else None
+
+    def heartbeats(self, clone: str) -> Heartbeats:
+        if clone not in self._heartbeats:
+            self._heartbeats[clone] = _read_heartbeats(self.tree.reader, self.heartbeat_refs.get(clone))
+        return self._heartbeats[clone]
+
+    def leases(self, now: float, state: State | None = None) -> Leases:
+        times = {
+            claim.fence: self.heartbeats(claim.clone).renewals.get(str(claim.fence), claim.claimed_at)
+            for claim in (holding.claim for holding in (state or self.state).holdings())
+        }
+        first_seen = self._first_seen(times, now)
+        return Leases(now, {fence: Renewal(at, first_seen.get(f"{fence} {at}")) for fence, at in times.items()})
+
+    def _first_seen(self, times: dict[int, str], now: float) -> dict[str, str]:
+        """Remember when we first saw each renewal that is dated in our future, so that it cannot last for ever."""
+        path = self.place.home / "future.json"
+        noted = files.read_note(path)
+        keys = {f"{fence} {at}": seconds_of(at) > now + 1 for fence, at in times.items()}
+        current = {key: str(noted.get(key) or stamp(now)) for key, future in keys.items() if future or key in noted}
+        if current != noted:
+            files.write_note(path, current)
+        return current
+
+
+def known_snapshot(place: Place, reader: Reader, reuse: Revision | None = None) -> Snapshot | None:
+    """What this clone last saw, with no network."""
+    refs = place.repository.refs(place.known_ref, place.seen_heartbeats)
+    return snapshot_from(place, reader, refs, reuse)
+
+
+def snapshot_from(place: Place, reader: Reader, refs: dict[str, str], reuse: Revision | None) -> Snapshot | None:
+    commit = refs.get(place.known_ref)
+    if commit is None:
+        return None
+    prefix = place.seen_heartbeats
+    heartbeat_refs = {ref.removeprefix(prefix): oid for ref, oid in refs.items() if ref.startswith(prefix)}
+    return Snapshot(place, reuse if reuse and reuse.commit == commit else Revision.at(reader, commit), heartbeat_refs)
+
+
+def refuse_newer(content: bytes | None) -> None:
+    try:
+        version = json.loads(content or b"")["version"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise NewerFormat(version)
+
+
+def _read_heartbeats(reader: Reader, commit: str | None) -> Heartbeats:
+    """A ref that holds nonsense renews nothing; its clone's next heartbeat replaces it."""
+    content = commit and Tree(reader, read_commit(reader, commit).tree).content(HEARTBEATS)
+    refuse_newer(content or None)
+    try:
+        beats = codec.revive(Heartbeats, json.loads(content or "{}"))
+        for at in beats.renewals.values():
+            seconds_of(at)
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return Heartbeats()
+    return beats

@@ -1,0 +1,105 @@
+"""Submitting events: queue them under a ticket, then wait for the answer or lead the push."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from gitledger.errors import Failed, PolarisError
+from gitledger.git.remote import seconds_setting
+from gitledger.ledger import commits
+from gitledger.ledger.leader import KIND, Leader, is_well_formed, presence
+from gitledger.ledger.replica import Replica
+from gitledger.ledger.snapshot import Revision
+from gitledger.rules import codec
+from gitledger.rules.events import Action, Barrier, Event, Register, propose
+from gitledger.rules.models import Actor
+from gitledger.system.filelock import POLL_SECONDS, FileLock, locked
+from gitledger.tickets.effects import answer_for
+from gitledger.tickets.store import Tickets, blocked_by, new_operation_id, unknown_outcome
+from gitledger.tickets.ticket import Ticket
+
+
+class Answer(NamedTuple):
+    revision: Revision
+    """The ledger just after the request."""
+    tasks: list[str]
+    changed: bool
+
+
+class Writer:
+    def __init__(self, replica: Replica, tickets: Tickets) -> None:
+        self.replica = replica
+        self.tickets = tickets
+        self.patience = seconds_setting(replica.repository, "deadline", 300)
+        self._lock_path = replica.place.home / "write.lock"
+
+    def submit(self, proposals: Sequence[Event[Action]], *, may_repeat: bool = False) -> Answer:
+        """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out."""
+        first, operation = proposals[0], new_operation_id()
+        target = _target(first)
+        for earlier in self.tickets.open(target):
+            if not is_well_formed(earlier):
+                raise blocked_by(earlier, earlier.evidence or "the ticket is malformed")
+        intent = {"events": codec.plain(proposals), "may_repeat": may_repeat}
+        with locked(presence(self.tickets, operation), self.patience):
+            ticket = self.tickets.issue(operation, KIND, target, f"{first.type} {first.task or ''}".strip(), intent)
+            ticket = self._await(ticket, first.actor)
+        self.tickets.prune()
+        return self._read_answer(ticket, first)
+
+    def settle_orphans(self, actor: Actor) -> None:
+        """Settle every ticket whose process is gone. Raises when the remote stands in the way."""
+        with self.sole_writer():
+            leader = Leader(self.replica, self.tickets, actor, time.monotonic() + self.patience)
+            leader.look()
+        if leader.orphans:
+            # Missing from the ledger is no proof while their push can still land. Moving the tip ends that.
+            self.submit([propose(Barrier(), actor)])
+
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        with locked(self._lock_path, min(self.patience, 2 * self.replica.place.arbiter.timeout)):
+            yield
+
+    def _await(self, ticket: Ticket, actor: Actor) -> Ticket:
+        lock = FileLock(self._lock_path)
+        deadline = time.monotonic() + self.patience
+        while not (ticket := self.tickets.reread(ticket)).is_settled:
+            if ticket.state == "UNKNOWN" or not is_well_formed(ticket):
+                raise unknown_outcome(ticket, ticket.evidence or "the ticket is malformed")
+            if lock.try_acquire():
+                try:
+                    Leader(self.replica, self.tickets, actor, deadline).serve(ticket)
+                finally:
+                    lock.release()
+            elif time.monotonic() > deadline + self.patience:
+                raise unknown_outcome(ticket, "the process that leads this clone's pushes does not answer")
+            else:
+                time.sleep(2 * POLL_SECONDS)
+        return ticket
+
+    def _read_answer(self, ticket: Ticket, first: Event[Action]) -> Answer:
+        if ticket.state == "ABANDONED":
+            raise unknown_outcome(ticket, "its ticket was abandoned")
+        if "error" in ticket.result:
+            error = PolarisError.unpack(ticket.result["error"])
+            if isinstance(error, Failed):
+                raise answer_for(ticket, error)
+            self.tickets.discard(ticket)
+            raise error
+        if ticket.state == "REJECTED":
+            self.tickets.discard(ticket)
+        revision = Revision.at(self.replica.objects, ticket.result["commit"])
+        tasks = [first.task] if first.task else commits.tasks_of(revision, commits.event_of(revision))
+        return Answer(revision, tasks, ticket.state == "SUCCEEDED")
+
+
+def _target(event: Event[Action]) -> str:
+    """What an open ticket for this request stands in the way of."""
+    if event.task:
+        return event.task
+    if isinstance(event.data, Register):
+        return f"register-{hashlib.sha256(codec.canonical(event.data)).hexdigest()[:16]}"
+    return f"{event.type}-{hashlib.sha256(codec.canonical(event.actor.agent)).hexdigest()[:8]}"

@@ -1,0 +1,99 @@
+"""The one entry to the rules: a state and an event in, the changes or a refusal out."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from gitledger.errors import InputError, Refused
+from gitledger.rules import authority, claims, delivery, events, limits, planning, upkeep
+from gitledger.rules.events import Action, Event, Evidence
+from gitledger.rules.models import Impact, task_id, task_number
+from gitledger.rules.policy import Policy
+from gitledger.rules.state import COUNTERS, EVENT, Changes, NextState, State
+from gitledger.rules.times import seconds_of
+
+_RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
+    events.Init: upkeep.init,
+    events.SetPolicy: upkeep.set_policy,
+    events.Register: planning.register,
+    events.Edit: planning.edit,
+    events.Cancel: planning.cancel,
+    events.Park: planning.park,
+    events.Unpark: planning.unpark,
+    events.Attach: planning.attach,
+    events.RecordImpact: planning.record_impact,
+    events.Approve: planning.approve,
+    events.Assign: claims.assign,
+    events.Lock: claims.lock,
+    events.Unlock: claims.unlock,
+    events.Release: claims.release,
+    events.Branch: delivery.branch,
+    events.OpenPull: delivery.open_pull,
+    events.ClosePull: delivery.close_pull,
+    events.Review: delivery.review,
+    events.Merge: delivery.merge,
+    events.Done: delivery.done,
+    events.Barrier: upkeep.barrier,
+    events.Abandon: upkeep.abandon,
+    events.Repair: upkeep.repair,
+}
+_FORGE_GATES: dict[type[Action], int] = {events.OpenPull: 6, events.ClosePull: 6, events.Merge: 7, events.Done: 8}
+
+
+def apply(before: State | None, event: Event[Action]) -> Changes:
+    _check_envelope(before, event)
+    if before:
+        authority.check_proof(event, before.policy)
+    state = NextState(before)
+    _RULES[type(event.data)](state, event)
+    state.changes[COUNTERS] = replace(state.counters, seq=event.seq)
+    state.changes[EVENT] = event
+    return state.changes
+
+
+def evidence_for(event: Event[Action], policy: Policy) -> tuple[Evidence, ...]:
+    """The gates that the event bears on, and whether we checked the facts or were told them."""
+    action = event.data
+    found = []
+    if isinstance(action, events.Register):
+        for entry in action.tasks:
+            found.append(Evidence("asserted", "import", 0) if entry.origin else Evidence("verified", policy.forge, 0))
+            found += _impact_evidence(entry.impact)
+    if isinstance(action, events.Edit) and action.issue:
+        found.append(Evidence("verified", policy.forge, 0))
+    if isinstance(action, events.Edit | events.RecordImpact | events.Approve | events.Assign | events.Lock):
+        found += _impact_evidence(action.impact)
+    if authority.needs_person(action):
+        gate = authority.gate_of(action)
+        found.append(
+            Evidence("verified", event.proof.kind, gate) if event.proof else Evidence("asserted", "person", gate)
+        )
+    if isinstance(action, events.Assign):
+        found += [Evidence("verified", "ledger", gate) for gate in (1, 2)]
+    if isinstance(action, events.Assign | events.Lock | events.Branch):
+        found.append(Evidence("verified", "ledger", 5 if isinstance(action, events.Branch) else 4))
+    if type(action) in _FORGE_GATES:
+        found.append(Evidence("verified", policy.forge, _FORGE_GATES[type(action)]))
+    return tuple(dict.fromkeys(found))
+
+
+def _impact_evidence(impact: Impact | None) -> list[Evidence]:
+    return [Evidence(impact.basis, impact.source, 3)] if impact else []
+
+
+def _check_envelope(before: State | None, event: Event[Action]) -> None:
+    for part, name in vars(event.actor).items():
+        limits.check_text(f"{part} name", name, limits.NAME)
+    if not re.fullmatch(r"[0-9a-f]{32}(-[0-9]+)?", event.operation) or not re.fullmatch("[0-9a-f]+", event.actor.clone):
+        raise InputError("bad_event", "its operation id or its clone id is malformed")
+    if event.task is not None and event.task != task_id(task_number(event.task)):
+        raise InputError("bad_event", f"{event.task!r} is not a task id")
+    seconds_of(event.time)
+    if (before is None) != isinstance(event.data, events.Init):
+        raise Refused("bad_event", "a ledger begins with an init event, and has no other")
+    expected = before.counters.seq + 1 if before else 1
+    if event.seq != expected and not isinstance(event.data, events.Repair):
+        raise Refused("bad_sequence", f"it is numbered {event.seq} where {expected} is next")
+    if event.evidence != (evidence_for(event, before.policy) if before else ()):
+        raise Refused("bad_evidence", "its evidence is not what its facts support")

@@ -1,0 +1,93 @@
+"""Who may do what: the holder of a claim, and the people whom policy lists."""
+
+import hashlib
+
+from gitledger.errors import Refused
+from gitledger.rules import codec, gates
+from gitledger.rules.events import Action, Approve, Cancel, Event, Park, Release, Repair, Review, SetPolicy
+from gitledger.rules.models import Claim, Task
+from gitledger.rules.policy import Policy
+
+_ENDINGS = {
+    "released": "was released by",
+    "forced": "was released by force by",
+    "taken_over": "was taken over by",
+    "merged": "ended with the merge, recorded by",
+    "cancelled": "was cancelled by",
+    "parked": "was parked by",
+    "repaired": "was voided in a repair by",
+}
+
+
+def holder(task: Task, agent: str, fence: int | None, policy: Policy) -> Claim:
+    """The task's claim, if this agent and this fence hold it."""
+    claim, last = task.claim, task.last_claim
+    if claim and (claim.agent, claim.fence) == (agent, fence):
+        return claim
+    was_holder = last and (last.claim.fence == fence or (fence is None and last.claim.agent == agent))
+    details = {"holder": claim and {"task": task.id, "agent": claim.agent, "node": claim.node}}
+    if last and was_holder and (claim or last.how in ("taken_over", "forced", "repaired")):
+        message = f"the claim of {last.claim} on {task.id} {_ENDINGS[last.how]} {last.by}"
+        message += f"; {claim} holds it now" if claim else ""
+        raise Refused("claim_lost", message, "stop work on it; git polaris assign --next", gate=4, details=details)
+    if claim is None:
+        gates.is_unmerged(task)
+        gates.has_reached(task, 5, policy)
+    if claim and claim.agent == agent and fence is None:
+        message = f"{task.id} is held by {claim}, in another clone"
+        raise Refused("not_holder", message, "as its holder, give --agent and --fence", gate=4, details=details)
+    if claim and claim.agent == agent:
+        message = f"fence {fence} is not the one by which {claim} holds {task.id}"
+        raise Refused("claim_lost", message, "stop work on it; git polaris assign --next", gate=4, details=details)
+    message = f"{task.id} is held by {claim}, not by {agent}"
+    raise Refused("not_holder", message, "git polaris assign --next", gate=4, details=details)
+
+
+def needs_person(action: Action) -> bool:
+    if isinstance(action, Release | Cancel | Park):
+        return action.forced
+    if isinstance(action, Repair):
+        return action.kept is not None
+    return isinstance(action, Approve | Review | SetPolicy)
+
+
+def gate_of(action: Action) -> int | None:
+    """The gate that a person's word opens."""
+    return 3 if isinstance(action, Approve) else 7 if isinstance(action, Review) else None
+
+
+def check_proof(event: Event[Action], policy: Policy) -> None:
+    """That the proof names a listed person. The ledger checks an SSH signature's bytes, and the forge a comment."""
+    proof = event.proof
+    if proof is None and not (policy.approvers and needs_person(event.data)):
+        return
+    if proof and proof.kind == "ssh" and proof.by in policy.approver_keys:
+        return
+    if proof and proof.kind == "forge" and policy.forge != "git" and proof.by.lower() in policy.approver_logins:
+        return
+    raise proof_refusal(event.data, "it has no proof" if proof is None else "its proof is by someone else")
+
+
+def proof_refusal(action: Action, why: str, hint: str | None = None) -> Refused:
+    message = f"policy lets only its approvers do this ({action.name}), and {why}"
+    hint = hint or "have an approver run it with --key PATH, naming their SSH key"
+    return Refused("proof_needed", message, hint, gate=gate_of(action))
+
+
+def person(event: Event[Action], policy: Policy) -> str:
+    """Who stands behind the event: the owner of its proof, else whoever says that they do."""
+    if event.proof is None:
+        return event.actor.agent
+    return policy.approver_keys[event.proof.by] if event.proof.kind == "ssh" else f"@{event.proof.by}"
+
+
+def statement(ledger: str, event: Event[Action]) -> bytes:
+    """What a person signs. A digest, fence, head or revision in the data keeps it from being used again."""
+    return codec.canonical({"ledger": ledger, "type": event.type, "task": event.task, "data": event.data})
+
+
+def statement_digest(ledger: str, event: Event[Action]) -> str:
+    """What a person names in a comment on the forge, in place of a signature."""
+    if isinstance(event.data, Approve):
+        return event.data.digest
+    return hashlib.sha256(statement(ledger, event)).hexdigest()[:16]

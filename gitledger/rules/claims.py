@@ -1,0 +1,105 @@
+"""Rules for gate 4: claiming a task, and its locks."""
+
+from dataclasses import replace
+
+from gitledger.errors import InputError, Refused
+from gitledger.rules import authority, dag, gates, limits, paths, risk
+from gitledger.rules.events import Assign, Event, Lock, Release, Takeover, Unlock
+from gitledger.rules.leases import Leases, Renewal
+from gitledger.rules.lifecycle import give_up, save, without_claim
+from gitledger.rules.models import Claim, Holding, Task
+from gitledger.rules.state import NextState, State
+from gitledger.rules.times import seconds_of
+from gitledger.text import argument
+
+
+def assign(state: NextState, event: Event[Assign]) -> None:
+    task = _take_paths(state, event)
+    policy, actor = state.policy, event.actor
+    grace = policy.missed_heartbeats * policy.heartbeat_seconds
+    claim = Claim(actor.agent, actor.node, actor.clone, event.seq, event.time, policy.lease_seconds, grace)
+    task = without_claim(task, "taken_over", str(actor))
+    save(state, replace(task, state="implementing", claim=claim, reason=None), event.time)
+
+
+def lock(state: NextState, event: Event[Lock]) -> None:
+    save(state, _take_paths(state, event), event.time)
+
+
+def unlock(state: NextState, event: Event[Unlock]) -> None:
+    task = state.task(event.task)
+    authority.holder(task, event.actor.agent, event.data.fence, state.policy)
+    if task.pr:
+        message = f"{task.id} is in review, and keeps its paths until it is merged"
+        raise Refused("in_review", message, f"git polaris merge {task.id}, or git polaris release {task.id}")
+    held = {_key(each): each for each in task.files}
+    for path in event.data.files:
+        if _key(path) not in held:
+            raise InputError("not_locked", f"{task.id} has no lock spelled {path}", "git polaris locks")
+    freed = set(map(_key, event.data.files))
+    save(state, replace(task, files=tuple(each for each in task.files if _key(each) not in freed)), event.time)
+
+
+def release(state: NextState, event: Event[Release]) -> None:
+    if event.data.forced or event.data.reason is not None:
+        limits.check_reason(event.data.reason or "")
+    task = give_up(state, state.task(event.task), event, "released")
+    save(state, replace(task, reason=event.data.reason), event.time)
+
+
+def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tuple[Task, list[Holding]]:
+    """The task with the paths that it asks for, and the lapsed holders that it would displace."""
+    task = state.task(event.task)
+    if isinstance(event.data, Lock):
+        authority.holder(task, event.actor.agent, event.data.fence, state.policy)
+    gates.is_unmerged(task)
+    gates.has_reached(task, 3 if event.data.files else 4, state.policy)
+    wider = risk.with_files(task, task.files + event.data.files, event.data.impact, state.policy)
+    if risk.wants_approval(wider) and event.data.files:
+        hint = f"git polaris approve {task.id} --files {' '.join(map(argument, event.data.files[:20]))}"
+        raise Refused("approval_needed", f"with these paths {task.id} needs a person's approval", hint, gate=3)
+    gates.has_reached(wider, 4, state.policy)
+    in_the_way = {holding.task: holding for _, holding in gates.obstacles(state, wider)}
+    if isinstance(event.data, Assign) and (own := state.holding(task.id)):
+        in_the_way[task.id] = own
+    lapsed = {name: holding for name, holding in in_the_way.items() if leases.has_lapsed(holding)}
+    if isinstance(event.data, Assign):
+        gates.task_is_unclaimed(state, task, leases, lapsed)
+    gates.paths_are_free(state, wider, leases, lapsed)
+    return wider, list(lapsed.values())
+
+
+def takeover_of(holding: Holding, leases: Leases) -> Takeover:
+    return Takeover(holding.task, holding.claim.fence, *leases.renewal(holding.claim))
+
+
+def dispatchable(state: State, leases: Leases) -> list[Task]:
+    """The tasks that `assign` would accept now, longest dependent chain first."""
+    tasks = state.open_tasks()
+    lapsed = {holding.task for holding in state.holdings() if leases.has_lapsed(holding)}
+    free = [
+        task
+        for task in tasks
+        if (task.state == "ready" or (task.id in lapsed and not gates.closed_before_claim(task)))
+        and all(holding.task in lapsed for _, holding in gates.obstacles(state, task))
+    ]
+    chains = dag.chain_lengths({task.id: task.waiting_on for task in tasks if task.waiting_on or task.dependants})
+    return sorted(free, key=lambda task: -chains.get(task.id, 0))
+
+
+def _take_paths(state: NextState, event: Event[Assign | Lock]) -> Task:
+    """Replay knows no heartbeats, so it judges each lease by the renewal that the event says it saw."""
+    seen = {takeover.fence: Renewal(takeover.renewed_at, takeover.first_seen_at) for takeover in event.data.takeovers}
+    leases = Leases(seconds_of(event.time), seen)
+    task, displaced = judge_paths(state, event, leases)
+    if tuple(takeover_of(holding, leases) for holding in displaced) != event.data.takeovers:
+        raise Refused("lock_conflict", f"{task.id} takes held paths without a takeover", "git polaris locks", gate=4)
+    for holding in displaced:
+        if holding.task != task.id:
+            by = f"{event.actor}, for {task.id}"
+            save(state, without_claim(state.task(holding.task), "taken_over", by), event.time)
+    return task
+
+
+def _key(each: str) -> str:
+    return paths.fold(each).removesuffix("/")

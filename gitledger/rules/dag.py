@@ -1,0 +1,37 @@
+"""The dependency graph."""
+
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from gitledger.errors import Refused
+from gitledger.rules.models import task_number
+
+Graph = Mapping[str, Sequence[str]]
+"""Each task with the tasks that it depends on. An edge that leaves the graph is ignored."""
+
+
+def levels(graph: Graph, names: Mapping[str, str] | None = None) -> list[list[str]]:
+    """Kahn's sort: each level depends only on earlier ones. A cycle is refused, with `names` in place of ids."""
+    sorter = TopologicalSorter({task: [other for other in others if other in graph] for task, others in graph.items()})
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = [(names or {}).get(task, task) for task in reversed(error.args[1])]
+        message = f"the dependencies would form a cycle: {' -> '.join(cycle)}"
+        raise Refused("cycle", message, "drop one of these dependencies", gate=2, details={"cycle": cycle}) from None
+    found = []
+    while ready := sorter.get_ready():
+        found.append(sorted(ready, key=task_number))
+        sorter.done(*ready)
+    return found
+
+
+def chain_lengths(graph: Graph) -> dict[str, int]:
+    """For each task, the length of the longest chain of tasks that wait on it."""
+    lengths = dict.fromkeys(graph, 0)
+    for level in reversed(levels(graph)):
+        for task in level:
+            for other in graph[task]:
+                if other in lengths:
+                    lengths[other] = max(lengths[other], lengths[task] + 1)
+    return lengths

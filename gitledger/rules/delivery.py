@@ -1,0 +1,90 @@
+"""Rules for gates 5 to 8: branch, pull request, merge and close."""
+
+from dataclasses import replace
+
+from gitledger.errors import Refused
+from gitledger.rules import authority, gates
+from gitledger.rules.events import Action, Branch, ClosePull, Done, Event, Merge, OpenPull, Review
+from gitledger.rules.leases import Leases
+from gitledger.rules.lifecycle import save, without_claim
+from gitledger.rules.models import FINISHED, PullRequest, Task
+from gitledger.rules.state import NextState, State
+from gitledger.rules.times import seconds_of
+
+
+def branch(state: NextState, event: Event[Branch]) -> None:
+    task = held_at(state, event, 5)
+    if task.pr and task.branch != event.data.branch:
+        message = f"{task.id} is in review on {task.branch}"
+        raise Refused("in_review", message, f"git polaris merge {task.id}, or git polaris release {task.id}")
+    gates.branch_names_the_issue(state, task, event.data.branch)
+    save(state, replace(task, branch=event.data.branch), event.time)
+
+
+def open_pull(state: NextState, event: Event[OpenPull]) -> None:
+    task, fact = held_at(state, event, 6), event.data.fact
+    gates.pull_request_fits(state, task, fact, _leases(event))
+    pull = replace(
+        task.pr or PullRequest(fact.head, event.time),
+        head=fact.head, number=fact.number, url=fact.url, paths=fact.paths,
+        base_commit=fact.base_commit, commits=fact.commits, fingerprint=fact.fingerprint,
+    )  # fmt: skip
+    save(state, replace(task, state="reviewing", pr=pull), event.time)
+
+
+def close_pull(state: NextState, event: Event[ClosePull]) -> None:
+    task, fact = state.task(event.task), event.data.fact
+    gates.is_unmerged(task)
+    if task.pr is None or fact.number is None or (fact.number, fact.state) != (task.pr.number, "closed"):
+        message = f"{task.id} is not in review on a pull request that was closed"
+        raise Refused("pull_changed", message, f"git polaris status {task.id}")
+    save(state, replace(task, state="implementing", pr=None), event.time)
+
+
+def review(state: NextState, event: Event[Review]) -> None:
+    task = state.task(event.task)
+    pull = in_review(state, task)
+    reviewer = authority.person(event, state.policy)
+    if task.claim and task.claim.agent in (reviewer, event.actor.agent):
+        raise Refused("own_review", f"{task.claim.agent} holds {task.id}", "ask someone else to review it", gate=7)
+    save(state, replace(task, pr=replace(pull, reviewed_head=event.data.head, reviewed_by=reviewer)), event.time)
+
+
+def merge(state: NextState, event: Event[Merge]) -> None:
+    task, fact = state.task(event.task), event.data.fact
+    pull = in_review(state, task)
+    if task.claim is None or task.claim.fence != event.data.fence:
+        raise Refused("claim_changed", f"{task.id} was claimed anew meanwhile", f"git polaris merge {task.id}", gate=7)
+    gates.is_merged(state, task, fact, _leases(event))
+    pull = replace(pull, head=fact.head, paths=(), reviewed_by=fact.reviewed_by or pull.reviewed_by)
+    task = without_claim(task, "merged", str(event.actor))
+    save(state, replace(task, state="merged", pr=pull, merge_commit=fact.commit), event.time)
+
+
+def done(state: NextState, event: Event[Done]) -> None:
+    task = state.task(event.task)
+    gates.has_reached(task, 8, state.policy)
+    gates.issue_is_closed(task, event.data.fact)
+    save(state, replace(task, state="done", dependants=()), event.time)
+    for other in map(state.task, task.dependants):
+        if other.state not in FINISHED:
+            waiting = tuple(name for name in other.waiting_on if name != task.id)
+            save(state, replace(other, waiting_on=waiting), event.time)
+
+
+def held_at(state: State, event: Event[Branch | OpenPull], gate: int) -> Task:
+    task = state.task(event.task)
+    authority.holder(task, event.actor.agent, event.data.fence, state.policy)
+    gates.has_reached(task, gate, state.policy)
+    return task
+
+
+def in_review(state: State, task: Task) -> PullRequest:
+    gates.is_unmerged(task)
+    gates.has_reached(task, 7, state.policy)
+    assert task.pr
+    return task.pr
+
+
+def _leases(event: Event[Action]) -> Leases:
+    return Leases(seconds_of(event.time), {})

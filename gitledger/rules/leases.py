@@ -1,0 +1,73 @@
+"""Leases: when a holder must stop trusting its claim, and when others may take it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gitledger.rules.models import Claim, Holding
+from gitledger.rules.policy import Policy
+from gitledger.rules.times import seconds_of, stamp
+from gitledger.text import duration
+
+
+class Renewal(NamedTuple):
+    at: str
+    first_seen_at: str | None = None
+
+    def start(self, claim: Claim) -> float:
+        """When the lease began to run. A time beyond any allowed skew counts from when we first saw it instead."""
+        dated = seconds_of(self.at)
+        if self.first_seen_at and dated > seconds_of(self.first_seen_at) + claim.grace_seconds:
+            return seconds_of(self.first_seen_at)
+        return dated
+
+
+class Leases(NamedTuple):
+    """The published renewals, by fence, as seen at the time `now`."""
+
+    now: float
+    renewals: Mapping[int, Renewal]
+
+    def renewal(self, claim: Claim) -> Renewal:
+        return self.renewals.get(claim.fence) or Renewal(claim.claimed_at)
+
+    def expiry(self, claim: Claim) -> float:
+        return self.renewal(claim).start(claim) + claim.lease_seconds
+
+    def expires_at(self, holding: Holding) -> str | None:
+        return None if holding.in_review else stamp(self.expiry(holding.claim))
+
+    def is_stale(self, holding: Holding) -> bool:
+        """The holder may no longer trust its lease."""
+        return not holding.in_review and self.now >= self.expiry(holding.claim)
+
+    def has_lapsed(self, holding: Holding) -> bool:
+        """Others may take over. The grace between this and `is_stale` is the skew that clocks may have."""
+        return not holding.in_review and self.now >= self.expiry(holding.claim) + holding.claim.grace_seconds
+
+    def needs_publishing(self, claim: Claim, policy: Policy) -> bool:
+        # Half a lease lets one push carry a whole clone's notes; two beats must still fit before the end.
+        patience = min(claim.lease_seconds / 2, claim.lease_seconds - 2 * policy.heartbeat_seconds)
+        return abs(self.now - seconds_of(self.renewal(claim).at)) >= patience
+
+    def describe(self, holding: Holding) -> str:
+        left = self.expiry(holding.claim) - self.now
+        if holding.in_review:
+            return "in review"
+        if left > 0:
+            return f"lease ends in {duration(left)}"
+        if self.has_lapsed(holding):
+            return f"lease ended {duration(-left)} ago; can be taken over"
+        return f"lease ended; can be taken over in {duration(left + holding.claim.grace_seconds)}"
+
+    def conflict(self, path: str | None, holding: Holding) -> dict[str, Any]:
+        """A held path, as an error's JSON names it."""
+        who = {"agent": holding.claim.agent, "node": holding.claim.node}
+        return {"path": path, "task": holding.task, **who, "expires_at": self.expires_at(holding)}
+
+    def row(self, path: str | None, holding: Holding) -> list[str]:
+        """The same for a terminal."""
+        return [path or "(no paths)", holding.task, str(holding.claim), self.describe(holding)]
+
+
+def beat_interval(claim: Claim, policy: Policy) -> float:
+    return min(policy.heartbeat_seconds, claim.lease_seconds / 3)

@@ -1,0 +1,48 @@
+"""Which paths a branch may change. The hooks, CI and gates 6 and 7 all ask here."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gitledger.errors import Refused
+from gitledger.rules.leases import Leases
+from gitledger.rules.models import Holding
+from gitledger.rules.paths import LockIndex, as_lock
+from gitledger.rules.state import State
+from gitledger.text import argument, count
+
+
+class Trespass(NamedTuple):
+    path: str
+    holder: Holding | None
+    """`None` when nobody locked the path."""
+
+
+def trespasses(state: State, task: str | None, changed: Iterable[str]) -> list[Trespass]:
+    """The changed paths that another task holds; and, for a task's branch, those that it has not locked."""
+    shared = LockIndex((path, None) for path in state.policy.shared_paths)
+    found = []
+    for path in sorted(changed):
+        if any(holding.task == task for _, holding in state.lock_index.covering(path)):
+            continue
+        others = [holding for _, holding in state.lock_index.conflicting(as_lock(path)) if holding.task != task]
+        if others:
+            found.append(Trespass(path, others[0]))
+        elif task and not shared.covering(path):
+            found.append(Trespass(path, None))
+    return found
+
+
+def trespass_refusal(subject: str, task: str | None, found: list[Trespass], leases: Leases, gate: int) -> Refused:
+    conflicts = [leases.conflict(path, holder) for path, holder in found if holder]
+    unlocked = [path for path, holder in found if not holder]
+    hint = "take the changes to held paths out of the commits, or wait until they are free"
+    if not conflicts:
+        hint = f"git polaris lock {task} {' '.join(map(argument, unlocked[:20]))}"
+    return Refused(
+        "lock_conflict" if conflicts else "path_not_locked",
+        f"{subject} changes {count(len(found), 'path')} that it may not: {', '.join(path for path, _ in found[:5])}",
+        hint,
+        gate=gate,
+        details={"conflicts": conflicts, "unlocked": unlocked, "paths": [path for path, _ in found]},
+        rows=[leases.row(path, holder) if holder else [path, "not locked"] for path, holder in found],
+    )

@@ -1,0 +1,219 @@
+"""Rules for gates 0 to 3: registering tasks, describing them, and weighing their impact."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from gitledger.errors import InputError, PolarisError, Refused
+from gitledger.rules import authority, dag, gates, limits, risk
+from gitledger.rules.events import Approve, Attach, Cancel, Edit, Event, NewTask, Park, RecordImpact, Register, Unpark
+from gitledger.rules.facts import IssueFact
+from gitledger.rules.lifecycle import give_up, save
+from gitledger.rules.models import FINISHED, Approval, Counters, Task, task_id
+from gitledger.rules.state import COUNTERS, NextState, State
+
+
+def register(state: NextState, event: Event[Register]) -> None:
+    entries = event.data.tasks
+    if not entries:
+        raise InputError("no_tasks", "there is no task to register", "git polaris register -h")
+    limits.check_size("tasks at once", entries, limits.TASKS_PER_EVENT, "split them into several files")
+    first = state.counters.next_task
+    ids = [task_id(first + index) for index in range(len(entries))]
+    _reserve_issues(state, max(entry.issue or 0 for entry in entries))
+    for index, entry in enumerate(entries):
+        with blame_entry(index):
+            _add(state, ids[index], entry, event.time)
+    graph = {}
+    for index, entry in enumerate(entries):
+        with blame_entry(index):
+            if ids[index] in entry.depends_on:
+                raise InputError("no_such_task", f"there is no task {ids[index]} yet", "git polaris status")
+            graph[ids[index]] = _resolve(state, entry.depends_on, ids)
+    dag.levels(graph, {task: _label(entry, task) for task, entry in zip(ids, entries, strict=True)})
+    for task, dependencies in graph.items():
+        save(state, _depend(state, state.task(task), dependencies), event.time)
+    state.changes[COUNTERS] = replace(state.counters, next_task=first + len(entries))
+
+
+def edit(state: NextState, event: Event[Edit]) -> None:
+    change, task = event.data, state.task(event.task)
+    gates.is_unmerged(task)
+    if task.claim and (change.issue, change.files, change.depends_on) != (None, None, None):
+        message = f"{task.id} is held by {task.claim}, so its issue, paths and dependencies are fixed"
+        raise Refused("already_claimed", message, f"git polaris lock {task.id} PATH, or release it first", gate=4)
+    title = task.title if change.title is None else change.title
+    task = _describe(task, title, task.description if change.description is None else change.description)
+    if task.claim:
+        gates.has_reached(task, 2, state.policy)
+    if change.issue is not None and change.issue != task.issue:
+        if task.issue:
+            state.index_issue(task.issue, None)
+        task = replace(_take_issue(state, task, change.issue, change.fact), branch=None)
+    if change.files is not None:
+        task = risk.with_files(task, change.files, change.impact, state.policy)
+    elif change.impact:
+        task = risk.with_impact(task, change.impact, state.policy)
+    if change.depends_on is not None:
+        dependencies = _resolve(state, change.depends_on, ())
+        dag.levels({other.id: other.waiting_on for other in state.open_tasks()} | {task.id: dependencies})
+        task = _depend(state, task, dependencies)
+    save(state, task, event.time)
+
+
+def cancel(state: NextState, event: Event[Cancel]) -> None:
+    task = _set_aside(state, event)
+    save(state, replace(task, state="cancelled", dependants=()), event.time)
+
+
+def park(state: NextState, event: Event[Park]) -> None:
+    save(state, replace(_set_aside(state, event), state="parked"), event.time)
+
+
+def unpark(state: NextState, event: Event[Unpark]) -> None:
+    task = state.task(event.task)
+    if task.state != "parked":
+        raise Refused("not_parked", f"{task.id} is {task.state}, not parked", f"git polaris status {task.id}")
+    save(state, replace(task, state="ready", reason=None), event.time)
+
+
+def attach(state: NextState, event: Event[Attach]) -> None:
+    task = state.task(event.task)
+    gates.is_unfinished(task)
+    for source in event.data.remove:
+        if not any(attachment.source == source for attachment in task.attachments):
+            raise InputError("not_attached", f"{source} is not attached to {task.id}", f"git polaris context {task.id}")
+    for attachment in event.data.add:
+        limits.check_text("attachment", attachment.source + (attachment.selector or ""), limits.REASON)
+    kept = [attachment for attachment in task.attachments if attachment.source not in event.data.remove]
+    attachments = {(each.kind, each.source, each.selector): each for each in [*kept, *event.data.add]}
+    limits.check_size("attachments of one task", attachments, limits.ATTACHMENTS_PER_TASK, "detach some")
+    save(state, replace(task, attachments=tuple(attachments.values())), event.time)
+
+
+def record_impact(state: NextState, event: Event[RecordImpact]) -> None:
+    task = state.task(event.task)
+    gates.is_unmerged(task)
+    if event.data.impact.source == "auto" and event.data.computed_for != task.files:
+        message = f"the paths of {task.id} changed during the analysis"
+        raise Refused("impact_outdated", message, f"git polaris impact {task.id} --auto", gate=3)
+    save(state, risk.with_impact(task, event.data.impact, state.policy), event.time)
+
+
+def approve(state: NextState, event: Event[Approve]) -> None:
+    task = state.task(event.task)
+    gates.is_unmerged(task)
+    subject = risk.with_files(task, task.files + event.data.files, event.data.impact, state.policy)
+    if subject.impact is None or not risk.is_known(subject):
+        message = f"{task.id} has no known impact to approve"
+        raise Refused("no_impact", message, f"git polaris impact {task.id} --risk RISK", gate=3)
+    if risk.digest(subject) != event.data.digest:
+        message = f"the impact or the paths of {task.id} are not those of digest {event.data.digest}"
+        raise Refused("approval_outdated", message, f"git polaris status {task.id}", gate=3)
+    approval = Approval(
+        by=authority.person(event, state.policy),
+        basis="verified" if event.proof else "asserted",
+        digest=event.data.digest,
+        risk=subject.impact.risk,
+        symbols=subject.impact.symbols,
+        files=subject.files,
+    )
+    flagged = task.impact is not None and task.impact.risk in ("HIGH", "CRITICAL")
+    save(state, replace(task, approval=approval, flagged=flagged), event.time)
+
+
+@contextmanager
+def blame_entry(index: int) -> Iterator[None]:
+    """Note which of several new tasks an error is about, so that the caller can name its line."""
+    try:
+        yield
+    except PolarisError as error:
+        error.details["entry"] = index
+        raise
+
+
+def _add(state: NextState, name: str, entry: NewTask, time: str) -> None:
+    task = _describe(Task(name, "draft", "", "", time, time, origin=entry.origin), entry.title, entry.description)
+    task = risk.with_files(task, entry.files, entry.impact, state.policy)
+    if entry.origin:
+        if earlier := state.imported(entry.origin):
+            message = f"{entry.origin.id} was already imported, as {earlier.id}"
+            raise Refused("already_imported", message, "import again: it leaves out what is there", gate=0)
+        state.index_origin(entry.origin, name)
+    if entry.history:
+        if entry.origin is None:
+            raise Refused("gate_skipped", f"only an imported task can arrive {entry.history}", "register it", gate=0)
+        task = replace(task, state=entry.history, reason=f"imported as {entry.origin.state or entry.history}")
+    if entry.issue is not None:
+        task = _take_issue(state, task, entry.issue, entry.fact)
+    elif state.policy.forge == "git":
+        task = _take_issue(state, task, state.counters.next_issue, None)
+    elif entry.origin is None:
+        raise Refused("no_issue", "on this forge every task needs an issue", "git polaris register --issue N", gate=0)
+    state.put(task)
+
+
+def _describe(task: Task, title: str, description: str) -> Task:
+    limits.check_text("title", title, limits.TITLE)
+    limits.check_text("description", description, limits.DESCRIPTION)
+    return replace(task, title=title, description=description)
+
+
+def _take_issue(state: NextState, task: Task, issue: int, fact: IssueFact | None) -> Task:
+    if not 1 <= issue <= limits.ISSUE:
+        raise InputError("bad_issue", f"{issue} is not an issue number from 1 to {limits.ISSUE:,}", "give --issue N")
+    if task.state not in FINISHED:
+        gates.issue_is_free(state, issue, fact)
+    if task.state not in FINISHED or state.task_of_issue(issue) is None:
+        state.index_issue(issue, task.id)
+    _reserve_issues(state, issue)
+    return replace(task, issue=issue, issue_url=fact.url if fact else None)
+
+
+def _reserve_issues(state: NextState, highest: int) -> None:
+    now = state.counters
+    state.changes[COUNTERS] = Counters(now.seq, now.next_task, max(now.next_issue, highest + 1))
+
+
+def _resolve(state: State, references: Sequence[str], entries: Sequence[str]) -> tuple[str, ...]:
+    limits.check_size("dependencies of one task", references, limits.DEPENDENCIES_PER_TASK, "group them under one task")
+    return tuple(dict.fromkeys(_dependency(state, reference, entries) for reference in references))
+
+
+def _dependency(state: State, reference: str, entries: Sequence[str]) -> str:
+    if re.fullmatch(r"entry:[0-9]+", reference) and int(reference[6:]) < len(entries):
+        return entries[int(reference[6:])]
+    if not re.fullmatch(r"#[0-9]+", reference):
+        return state.task(reference).id
+    task = state.task_of_issue(int(reference[1:]))
+    if task is None:
+        raise InputError("no_such_task", f"no task is registered for issue {reference}", "register that issue first")
+    return task.id
+
+
+def _depend(state: NextState, task: Task, dependencies: tuple[str, ...]) -> Task:
+    """Replace the task's dependencies, and keep their lists of dependants in step."""
+    if task.state in FINISHED:
+        return replace(task, depends_on=dependencies)
+    for other in map(state.task, dict.fromkeys(task.waiting_on + dependencies)):
+        if other.state not in FINISHED and (other.id in dependencies) != (other.id in task.waiting_on):
+            rest = tuple(name for name in other.dependants if name != task.id) if task.waiting_on else other.dependants
+            state.put(replace(other, dependants=(*rest, task.id) if other.id in dependencies else rest))
+    waiting = tuple(name for name in dependencies if state.task(name).state != "done")
+    return replace(task, depends_on=dependencies, waiting_on=waiting)
+
+
+def _label(entry: NewTask, task: str) -> str:
+    """What the user calls a task that has no id yet."""
+    return entry.origin.id if entry.origin else f"#{entry.issue}" if entry.issue else task
+
+
+def _set_aside(state: NextState, event: Event[Cancel | Park]) -> Task:
+    task = state.task(event.task)
+    gates.is_unmerged(task)
+    limits.check_reason(event.data.reason)
+    # With a fence but no claim, this is a former holder, who has no more say over the task.
+    if task.claim or event.data.fence is not None:
+        task = give_up(state, task, event, "cancelled" if isinstance(event.data, Cancel) else "parked")
+    return replace(task, reason=event.data.reason)

@@ -1,0 +1,73 @@
+"""Turning a proposal into the event that it means on a given state.
+
+This runs inside the compare-and-swap, so what `assign --next` picks and whom it displaces are never stale.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from gitledger.errors import Refused
+from gitledger.rules import claims, delivery, gates, risk
+from gitledger.rules.apply import evidence_for
+from gitledger.rules.events import Action, Assign, Branch, Done, Event, Lock, Merge, OpenPull, Repair
+from gitledger.rules.leases import Leases
+from gitledger.rules.state import State
+from gitledger.rules.times import seconds_of, stamp
+from gitledger.text import count
+
+
+def resolve(state: State, proposal: Event[Action], leases: Leases, *, may_repeat: bool = False) -> Event[Action] | None:
+    """The complete event, or `None` when the state already is as proposed."""
+    seq = proposal.data.counters.seq if isinstance(proposal.data, Repair) else state.counters.seq + 1
+    stamped = replace(proposal, seq=seq, time=stamp(leases.now))
+    # Judge leases at the very time that the event records, as replay will.
+    event = _complete(state, stamped, leases._replace(now=seconds_of(stamped.time)), may_repeat)
+    return event and replace(event, evidence=evidence_for(event, state.policy))
+
+
+def _complete(state: State, event: Event[Any], leases: Leases, may_repeat: bool) -> Event[Action] | None:
+    action = event.data
+    if isinstance(action, Assign):
+        return _assign(state, event, leases, may_repeat) if event.task else _assign_next(state, event, leases)
+    if isinstance(action, Lock):
+        return _take(state, event, leases)
+    if isinstance(action, Branch):
+        return None if delivery.held_at(state, event, 5).branch == action.branch else event
+    if isinstance(action, OpenPull):
+        task = delivery.held_at(state, event, 6)
+        gates.pull_request_fits(state, task, action.fact, leases)
+        return None if task.pr and (task.pr.head, task.pr.number) == (action.fact.head, action.fact.number) else event
+    if isinstance(action, Merge):
+        return None if state.task(event.task).state in ("merged", "done") else event
+    if isinstance(action, Done):
+        return None if state.task(event.task).state == "done" else event
+    return event
+
+
+def _assign(state: State, event: Event[Assign], leases: Leases, may_repeat: bool) -> Event[Action] | None:
+    claim = state.task(event.task).claim
+    if claim and may_repeat and (claim.agent, claim.clone) == (event.actor.agent, event.actor.clone):
+        more = Lock(event.data.files, claim.fence, event.data.impact)
+        return _take(state, Event(**{**vars(event), "type": more.name, "data": more}), leases)
+    return _take(state, event, leases)
+
+
+def _assign_next(state: State, event: Event[Assign], leases: Leases) -> Event[Action] | None:
+    refusal = None
+    for task in claims.dispatchable(state, leases):
+        try:
+            return _take(state, replace(event, task=task.id), leases)
+        except Refused as error:
+            refusal = refusal or error
+    waiting = state.open_tasks()
+    message = f"no task can be claimed now ({count(len(waiting), 'open task')})"
+    hint = "git polaris status, or git polaris assign --next --wait 300" if waiting else "git polaris register -h"
+    raise refusal or Refused("nothing_dispatchable", message, hint, details={"open": len(waiting)})
+
+
+def _take(state: State, event: Event[Assign | Lock], leases: Leases) -> Event[Action] | None:
+    _, displaced = claims.judge_paths(state, event, leases)
+    if isinstance(event.data, Lock) and risk.all_within(event.data.files, state.task(event.task).files):
+        return None
+    takeovers = tuple(claims.takeover_of(holding, leases) for holding in displaced)
+    return replace(event, data=replace(event.data, takeovers=takeovers))

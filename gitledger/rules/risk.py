@@ -1,0 +1,88 @@
+"""Impact and approval: how risky a task is, and how far a person's consent reaches."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+from gitledger.errors import InputError, Refused
+from gitledger.rules import limits, paths
+from gitledger.rules.models import RISKS, Impact, Risk, Task
+from gitledger.rules.policy import Policy
+
+_NEEDS_A_PERSON: tuple[Risk, ...] = ("HIGH", "CRITICAL")
+
+
+def with_impact(task: Task, impact: Impact | None, policy: Policy) -> Task:
+    """Record an impact, raised to the policy's floor for the task's paths."""
+    if impact is None:
+        return task
+    if min(impact.symbols or 0, impact.direct or 0) < 0:
+        raise InputError("bad_impact", "the number of symbols is negative", "give 0 or more")
+    if impact.risk != "UNKNOWN":
+        impact = replace(impact, risk=max(impact.risk, policy.floor_of(task.files), key=RISKS.index))
+    was_high = task.impact is not None and task.impact.risk in _NEEDS_A_PERSON
+    is_high = impact.risk in _NEEDS_A_PERSON
+    # Talking a risk down past the threshold is a person's decision too, so the old consent does not carry over.
+    approval = None if was_high and not is_high else task.approval
+    return replace(task, impact=impact, flagged=task.flagged or is_high, approval=approval)
+
+
+def with_files(task: Task, files: tuple[str, ...], recomputed: Impact | None, policy: Policy) -> Task:
+    """Give the task these paths, and judge its impact again."""
+    files = paths.distinct(files)
+    if files != task.files:
+        limits.check_locks(files)
+    if recomputed is None and is_computed(task) and not all_within(files, task.files):
+        message = f"the impact of {task.id} was computed for other paths"
+        raise Refused("impact_outdated", message, "run the same command again, naming the task", gate=3)
+    return with_impact(replace(task, files=files), recomputed or task.impact, policy)
+
+
+def combined(of_symbols: Impact, of_paths: Impact, policy: Policy) -> Impact:
+    """An analysis of named symbols, widened by one of added paths. A dependant of both counts twice."""
+    if "UNKNOWN" in (of_symbols.risk, of_paths.risk):
+        return replace(of_symbols, risk="UNKNOWN", note=of_symbols.note or of_paths.note)
+    direct = (of_symbols.direct or 0) + (of_paths.direct or 0)
+    total = (of_symbols.symbols or 0) + (of_paths.symbols or 0)
+    worst = max(policy.risk_of(direct, total), of_symbols.risk, key=RISKS.index)
+    nearest = tuple(dict.fromkeys(of_symbols.dependants + of_paths.dependants))[:50]
+    return replace(of_symbols, risk=worst, direct=direct, symbols=total, dependants=nearest)
+
+
+def is_computed(task: Task) -> bool:
+    return task.impact is not None and task.impact.source == "auto"
+
+
+def is_known(task: Task) -> bool:
+    return task.impact is not None and task.impact.risk != "UNKNOWN"
+
+
+def wants_approval(task: Task) -> bool:
+    if not task.flagged or task.impact is None or task.impact.risk == "UNKNOWN":
+        return False
+    given = task.approval
+    return (
+        given is None
+        or RISKS.index(task.impact.risk) > RISKS.index(given.risk)
+        or (task.impact.symbols or 0) > (given.symbols or 0)
+        or not all_within(task.files, given.files)
+    )
+
+
+def digest(task: Task) -> str | None:
+    """A short name for exactly what a person is asked to approve."""
+    if task.impact is None:
+        return None
+    subject = [task.id, task.issue, task.impact.risk, task.impact.symbols, sorted(map(paths.fold, task.files))]
+    return hashlib.sha256(json.dumps(subject).encode()).hexdigest()[:16]
+
+
+def all_within(locks: tuple[str, ...], wider: tuple[str, ...]) -> bool:
+    return not beyond(locks, wider)
+
+
+def beyond(locks: tuple[str, ...], wider: tuple[str, ...]) -> tuple[str, ...]:
+    """The locks that reach further than those in `wider`."""
+    new = [lock for lock in locks if lock not in wider]
+    index = paths.LockIndex((lock, None) for lock in (wider if new else ()))
+    return tuple(lock for lock in new if not any(paths.within(lock, other) for other, _ in index.conflicting(lock)))

@@ -1,0 +1,157 @@
+"""The ledger's state: where each record lives, how to read it, and how a rule writes to it."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from gitledger.errors import InputError
+from gitledger.rules.models import FINISHED, Counters, Format, Holding, Origin, Pointer, Task, task_id, task_number
+from gitledger.rules.paths import LockIndex
+from gitledger.rules.policy import Policy
+
+T = TypeVar("T")
+FORMAT, COUNTERS, POLICY, EVENT = "format.json", "counters.json", "policy.json", "event.json"
+OPEN, FINISHED_TASKS, LOCKS, ISSUES, IMPORTS, REPAIRS = "open", "finished", "locks", "issues", "imports", "repairs"
+
+Changes = dict[str, object]
+"""Paths in the ledger's tree, each with its new record, or `None` to remove it."""
+
+
+class Records(Protocol):
+    """An unchanging tree of records."""
+
+    def get(self, path: str, kind: type[T]) -> T | None: ...
+
+    def under(self, folder: str, kind: type[T]) -> Mapping[str, T]:
+        """Every record below a top-level folder, by its file name."""
+
+
+def sharded(folder: str, number: int, name: str) -> str:
+    return f"{folder}/{number // 10000:02d}/{number // 100 % 100:02d}/{name}.json"
+
+
+def task_path(folder: str, task: str) -> str:
+    return sharded(folder, task_number(task), task)
+
+
+def _import_path(origin: Origin) -> str:
+    key = hashlib.sha256(f"{origin.format}\0{origin.id}".encode()).hexdigest()
+    return f"{IMPORTS}/{key[:2]}/{key[2:32]}.json"
+
+
+class State:
+    """Reads only the records that it is asked for."""
+
+    def __init__(self, records: Records) -> None:
+        self.records = records
+
+    @property
+    def format(self) -> Format:
+        return self._required(FORMAT, Format)
+
+    @property
+    def counters(self) -> Counters:
+        return self._required(COUNTERS, Counters)
+
+    @property
+    def policy(self) -> Policy:
+        return self._required(POLICY, Policy)
+
+    def find(self, task: str) -> Task | None:
+        return self.records.get(task_path(OPEN, task), Task) or self.records.get(task_path(FINISHED_TASKS, task), Task)
+
+    def task(self, task: str | None) -> Task:
+        found = self.find(task) if task else None
+        if found is None:
+            raise self.no_such_task(task or "")
+        return found
+
+    def no_such_task(self, name: str) -> InputError:
+        from difflib import get_close_matches
+
+        last = self.counters.next_task - 1
+        if not last:
+            return InputError("no_such_task", f"there is no task {name}: none is registered", "git polaris register -h")
+        candidates = [task.id for task in self.open_tasks()] or [task_id(last)]
+        nearest = get_close_matches(name, candidates, n=1, cutoff=0)[0]
+        message = f"there is no task {name}; the nearest is {nearest}"
+        return InputError("no_such_task", message, f"git polaris status {nearest}", details={"nearest": nearest})
+
+    def task_of_issue(self, issue: int) -> Task | None:
+        return self._follow(sharded(ISSUES, issue, str(issue)))
+
+    def imported(self, origin: Origin) -> Task | None:
+        return self._follow(_import_path(origin))
+
+    def open_tasks(self) -> list[Task]:
+        return self._tasks(OPEN)
+
+    def finished_tasks(self) -> list[Task]:
+        return self._tasks(FINISHED_TASKS)
+
+    def holding(self, task: str) -> Holding | None:
+        return self.records.get(task_path(LOCKS, task), Holding)
+
+    def holdings(self) -> list[Holding]:
+        return sorted(self.records.under(LOCKS, Holding).values(), key=lambda holding: task_number(holding.task))
+
+    @cached_property
+    def lock_index(self) -> LockIndex[Holding]:
+        return LockIndex((lock, holding) for holding in self.holdings() for lock in holding.files)
+
+    def _tasks(self, folder: str) -> list[Task]:
+        return sorted(self.records.under(folder, Task).values(), key=lambda task: task_number(task.id))
+
+    def _follow(self, path: str) -> Task | None:
+        pointer = self.records.get(path, Pointer)
+        return self.find(pointer.task) if pointer else None
+
+    def _required(self, path: str, kind: type[T]) -> T:
+        record = self.records.get(path, kind)
+        if record is None:
+            raise ValueError(f"{path} is missing")
+        return record
+
+
+class Overlay:
+    """Records with changes laid over them."""
+
+    def __init__(self, base: Records | None, changes: Changes) -> None:
+        self._base = base
+        self._changes: dict[str, Any] = changes
+
+    def get(self, path: str, kind: type[T]) -> T | None:
+        if path in self._changes or self._base is None:
+            return self._changes.get(path)
+        return self._base.get(path, kind)
+
+    def under(self, folder: str, kind: type[T]) -> Mapping[str, T]:
+        records: dict[str, Any] = dict(self._base.under(folder, kind)) if self._base else {}
+        records.update({p.rpartition("/")[2]: r for p, r in self._changes.items() if p.startswith(folder + "/")})
+        return {name: record for name, record in records.items() if record is not None}
+
+
+class NextState(State):
+    """The state that a rule is building. The one that it started from stays as it was."""
+
+    def __init__(self, before: State | None) -> None:
+        self.changes: Changes = {}
+        super().__init__(Overlay(before.records if before else None, self.changes))
+
+    def put(self, task: Task) -> None:
+        """Store a task, and keep the lock table in step with its claim."""
+        finished = task.state in FINISHED
+        self.changes[task_path(OPEN, task.id)] = None if finished else task
+        if finished:
+            self.changes[task_path(FINISHED_TASKS, task.id)] = task
+        holding = task.claim and Holding(task.id, task.claim, task.issue, task.files, task.branch, task.pr is not None)
+        if holding != self.holding(task.id):
+            self.changes[task_path(LOCKS, task.id)] = holding
+            self.__dict__.pop("lock_index", None)
+
+    def index_issue(self, issue: int, task: str | None) -> None:
+        self.changes[sharded(ISSUES, issue, str(issue))] = Pointer(task) if task else None
+
+    def index_origin(self, origin: Origin, task: str) -> None:
+        self.changes[_import_path(origin)] = Pointer(task)

@@ -1,0 +1,60 @@
+"""Rules about the ledger itself: its start, its policy and its repair."""
+
+from dataclasses import replace
+
+from gitledger.errors import Refused
+from gitledger.rules import limits, risk
+from gitledger.rules.events import Abandon, Barrier, Event, Init, Repair, SetPolicy
+from gitledger.rules.lifecycle import save, without_claim
+from gitledger.rules.models import FORMAT_VERSION, Counters, Format
+from gitledger.rules.policy import check_policy
+from gitledger.rules.state import COUNTERS, FORMAT, POLICY, REPAIRS, NextState, sharded
+
+
+def init(state: NextState, event: Event[Init]) -> None:
+    check_policy(event.data.policy)
+    state.changes[FORMAT] = Format(FORMAT_VERSION, event.operation)
+    state.changes[COUNTERS] = Counters(seq=0, next_task=1, next_issue=1)
+    state.changes[POLICY] = event.data.policy
+
+
+def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
+    old, new = state.policy, event.data.policy
+    check_policy(new)
+    if new.revision != old.revision + 1:
+        raise Refused("policy_changed", "someone else changed the policy meanwhile", "run the same command again")
+    # Issue numbers, pull requests and merges all mean something only on their own forge and base.
+    if (new.forge, new.base) != (old.forge, old.base):
+        affected = [task for task in state.open_tasks() if task.pr or new.forge != old.forge]
+        if affected:
+            message = f"the forge or the base cannot change under {affected[0].id}, which is {affected[0].state}"
+            raise Refused("tasks_in_flight", message, "finish or cancel such tasks first")
+    state.changes[POLICY] = new
+    if new.risk_floors != old.risk_floors:
+        for task in state.open_tasks():
+            if task.state != "merged" and (raised := risk.with_impact(task, task.impact, new)) != task:
+                save(state, raised, event.time)
+
+
+def barrier(state: NextState, event: Event[Barrier]) -> None:
+    """Its place in the history is its whole effect."""
+
+
+def abandon(state: NextState, event: Event[Abandon]) -> None:
+    limits.check_text("ticket id", event.data.ticket, limits.NAME)
+    limits.check_reason(event.data.reason)
+
+
+def repair(state: NextState, event: Event[Repair]) -> None:
+    """Replay checks the commits that it names; this is what it does to the state."""
+    old, new = state.counters, event.data.counters
+    if new.seq != event.seq or new.seq <= old.seq or new.next_task < old.next_task or new.next_issue < old.next_issue:
+        raise Refused("bad_repair", "a repair may not use a task id or a fence again", "git polaris repair")
+    if max(new.seq, new.next_task, new.next_issue) > limits.ISSUE + 1:
+        raise Refused("bad_repair", "a repair may not use up the task ids or the fences", "git polaris repair")
+    state.changes[COUNTERS] = new
+    state.changes[sharded(REPAIRS, event.seq, str(event.seq))] = event.data
+    if event.data.kept:
+        for holding in state.holdings():
+            task = without_claim(state.task(holding.task), "repaired", str(event.actor))
+            save(state, replace(task, reason="its claim was voided when a forked ledger was repaired"), event.time)

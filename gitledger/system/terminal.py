@@ -1,0 +1,103 @@
+"""Text for a terminal. Whatever passes through here cannot act on it."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from gitledger.errors import PolarisError
+from gitledger.text import printable
+
+_STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+GATE_NAMES = (
+    "issue",
+    "description",
+    "dependencies",
+    "impact",
+    "file locks",
+    "branch",
+    "pull request",
+    "merge",
+    "close",
+)
+_VERDICTS = {1: "refused", 2: "error", 3: "outcome unknown", 4: "failed"}
+_MOST_ROWS = 50
+
+
+class Line(str):
+    """Text that is already safe, and may hold our own colours."""
+
+
+def use_utf8() -> None:
+    """Pipes on Windows, and the C locale, default to encodings that cannot hold every title."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def has_colour(stream: TextIO) -> bool:
+    capable = os.environ.get("TERM") != "dumb" and (sys.platform != "win32" or "WT_SESSION" in os.environ)
+    return stream.isatty() and capable and not os.environ.get("NO_COLOR")
+
+
+def styled(text: str, style: str | None, stream: TextIO | None = None) -> Line:
+    safe = text if isinstance(text, Line) else printable(text)
+    return Line(f"\x1b[{_STYLES[style]}m{safe}\x1b[0m" if style and has_colour(stream or sys.stdout) else safe)
+
+
+def width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth
+
+    columns: int = wcswidth(text)
+    return columns if columns >= 0 else len(text)
+
+
+def table(
+    rows: Iterable[Sequence[object]], header: Sequence[str] = (), styles: dict[str, str] | None = None
+) -> list[Line]:
+    """Aligned columns. `styles` colours the cells that hold exactly one of its keys."""
+    body = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    cells = [list(header), *body] if header else body
+    widths: dict[int, int] = {}
+    for row in cells:
+        for column, cell in enumerate(row[:-1]):
+            widths[column] = max(widths.get(column, 0), width(cell))
+    colours = styles if styles and has_colour(sys.stdout) else {}
+
+    def line(row: list[str]) -> Line:
+        shown = [styled(Line(cell), colours[cell]) if cell in colours else cell for cell in row]
+        gaps = [" " * (widths[column] - width(cell) + 2) for column, cell in enumerate(row[:-1])]
+        return Line("".join(cell + gap for cell, gap in zip(shown, [*gaps, ""], strict=True)).rstrip())
+
+    lines = list(map(line, cells))
+    return [styled(lines[0], "bold"), *lines[1:]] if header else lines
+
+
+def indented(lines: Iterable[str]) -> list[Line]:
+    return [Line("  " + styled(line, None)) for line in lines]
+
+
+def paragraphs(text: str) -> list[str]:
+    """A user's text of several lines, for `show`."""
+    return text.replace("\r\n", "\n").expandtabs(4).rstrip("\n").split("\n")
+
+
+def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    stream.write("".join(f"{styled(line, None)}\n" for line in lines))
+    stream.flush()
+
+
+def error_lines(error: PolarisError) -> list[str]:
+    """The verdict, the facts behind it, and the command to run next."""
+    at_gate = "" if error.gate is None else f" at gate {error.gate} ({GATE_NAMES[error.gate]})"
+    verdict = styled(_VERDICTS[error.exit_code] + at_gate, "red", sys.stderr)
+    more = [f"  and {len(error.rows) - _MOST_ROWS:,} more; --json lists them"] if len(error.rows) > _MOST_ROWS else []
+    return [
+        Line(f"{verdict}: {printable(error.message)}"),
+        *indented(table(error.rows[:_MOST_ROWS])),
+        *more,
+        *([f"next: {error.hint}"] if error.hint else []),
+    ]
