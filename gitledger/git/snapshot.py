@@ -34,7 +34,7 @@ class Snapshot:
 
     def read_many(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         wanted = list(paths)
-        self._fetch_absent({self.files[path] for path in wanted})
+        self.fetch(wanted)
         for start in range(0, len(wanted), _BATCH):
             batch = wanted[start : start + _BATCH]
             request = "".join(f"{self.files[path]}\n" for path in batch).encode()
@@ -48,8 +48,9 @@ class Snapshot:
                 position = body + int(size) + 1
                 yield path, answer[body : position - 1]
 
-    def _fetch_absent(self, oids: set[str]) -> None:
+    def fetch(self, paths: Iterable[str]) -> None:
         """Left to itself, git would fill a partial clone with one round trip per blob."""
+        oids = {self.files[path] for path in paths}
         if not (oids and self._promisor and (absent := oids & self._absent)):
             return
         options = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none", "--stdin")

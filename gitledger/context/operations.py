@@ -1,0 +1,61 @@
+"""What the command line, the runner and the MCP server call."""
+
+from collections.abc import Sequence
+
+from gitledger.api.polaris import Polaris
+from gitledger.api.spelling import Speller
+from gitledger.api.views import TaskView
+from gitledger.context.composition import Context, compose, spelled
+from gitledger.context.references import file_reference, section_reference, url_reference
+from gitledger.errors import InputError
+from gitledger.git.snapshot import Snapshot
+from gitledger.impact.analysis import listed
+from gitledger.rules.paths import fold
+from gitledger.text import argument, count
+
+DEFAULT_LINES = 200
+
+
+def attach(
+    polaris: Polaris, task: str, *, files: Sequence[str] = (), sections: Sequence[str] = (), urls: Sequence[str] = ()
+) -> TaskView:
+    """Attach `PATH[:FROM-TO|::SYMBOL]`, `FILE#HEADING` and URLs, all or none, as they are on the base branch."""
+    if not (files or sections or urls):
+        raise InputError("nothing_to_attach", "nothing was given to attach", "give --file, --section or --url")
+    references = [url_reference(url) for url in urls]
+    if files or sections:
+        speller, snapshot = Speller(polaris.repository), Snapshot(polaris.repository, polaris.base_commit())
+        references += [section_reference(typed, speller, snapshot) for typed in sections]
+        references += [file_reference(typed, speller, snapshot) for typed in files]
+    return polaris.attach(task, references)
+
+
+def detach(polaris: Polaris, task: str, source: str) -> TaskView:
+    """Remove every reference to a path or a URL."""
+    found = polaris.status(task)
+    sources = [each.source for each in found.attachments]
+    meant = [each.source for each in found.attachments if source in (each.source, spelled(each))]
+    if not meant and "://" not in source:
+        path = fold(Speller(polaris.repository).lock(source))
+        meant = [each for each in sources if fold(each) == path]
+    if not meant:
+        has = f"it has {listed(sources)}" if sources else "it has no attachments"
+        raise InputError(
+            "not_attached", f"that is not attached to {found.id}: {has}", f"git polaris context {found.id}"
+        )
+    if sources.count(meant[0]) > len(meant):
+        message = f"{meant[0]} has {count(sources.count(meant[0]), 'reference')}, which are detached together"
+        raise InputError("ambiguous_attachment", message, f"git polaris detach {found.id} {argument(meant[0])}")
+    return polaris.detach(found.id, meant[0])
+
+
+def build_context(polaris: Polaris, task: str, *, lines: int = DEFAULT_LINES, at: str | None = None) -> Context:
+    """The context in at most `lines` lines, with files as they are at the revision `at`, or else on the base branch."""
+    if lines < 1:
+        raise InputError("bad_budget", "a context needs at least one line", f"the default is {DEFAULT_LINES}")
+    name = polaris.status(task).id
+    state = polaris.snapshot(fetch=False).state
+    commit = polaris.base_commit() if at is None else polaris.repository.commit_of(at)
+    if commit is None:
+        raise InputError("no_such_commit", f"this clone has no commit {at!r}", "check the name, or git fetch")
+    return compose(state.task(name), state.policy, Snapshot(polaris.repository, commit), lines)

@@ -1,0 +1,86 @@
+"""What to show when nothing was attached: the task's own files, and the section of a doc that speaks of them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from gitledger.context.excerpts import Excerpt, is_memo
+from gitledger.context.sections import sections_of
+from gitledger.git.snapshot import Snapshot
+from gitledger.impact.reading import MAX_BYTES, spans
+from gitledger.impact.scope import covered
+from gitledger.impact.syntax import decode
+from gitledger.rules.models import Task
+
+_DOC = re.compile(r"(?:^|/)(?:SKILL|AGENTS|CLAUDE|CONTRIBUTING|README)\.(?:md|rst)$|(?:^|/)docs?/.*\.(?:mdx?|rst)$")
+_MAX_DOCS = 300
+_COMMON = {
+    "the", "and", "for", "with", "from", "into", "that", "this", "when", "add", "fix", "use", "make", "new", "not",
+    "src", "lib", "index", "main", "mod", "init", "test", "tests", "readme", "update", "change",
+}  # fmt: skip
+
+
+def files_to_change(snapshot: Snapshot, task: Task) -> list[str]:
+    """Those that the issue or a lock names come first."""
+    said = _terms(f"{task.title} {task.description}")
+    by_lock = covered(snapshot, task.files)
+    paths = dict.fromkeys(path for found in by_lock.values() for path in found if not is_memo(path))
+    return sorted(paths, key=lambda path: (path not in by_lock, path not in task.description, not _stem(path) & said))
+
+
+def most_wanted(path: str, lines: list[str], task: Task) -> list[int]:
+    """The indexes of a file's lines: definitions that the task names, then each one's opening line, then the rest."""
+    targets = task.impact.targets if task.impact else ()
+    said = set(re.findall(r"[\w$]+", " ".join([task.title, task.description, *targets])))
+    found = spans(path, "\n".join(lines)) or []
+    named = sorted((s for s in found if s.name.rpartition(".")[2] in said), key=lambda span: span.last - span.first)
+    openings = [
+        next((at for at in range(first - 1, last) if _opens(name, lines[at])), first - 1)
+        for name, first, last in sorted(found, key=lambda span: span.name.count("."))
+    ]
+    # A long class would crowd out the outline of the rest.
+    brief = [at for span in named for at in range(span.first - 1, min(span.last, span.first + 79))]
+    return list(dict.fromkeys([*brief, *openings, *range(len(lines))]))
+
+
+def relevant_section(snapshot: Snapshot, task: Task, files: Sequence[str]) -> tuple[str, Excerpt] | None:
+    """The section that names the task's paths, or else whose heading and text share the rarest words with the task."""
+    terms = _terms(task.title).union(*map(_stem, files[:20]))
+    paths = {path for path in (*task.files, *files[:20]) if "/" in path.rstrip("/") or "." in path}
+    candidates = []
+    for path, name, lines in _sections(snapshot, set(files)):
+        text = "\n".join(lines.values())
+        named = sum(each in text for each in paths)
+        candidates.append((path, Excerpt(name, lines), named, terms & _terms(name), terms & _terms(text)))
+    holding = Counter(term for *_, in_text in candidates for term in in_text)
+    best, best_score = None, 0.0
+    for path, excerpt, named, in_heading, in_text in candidates:
+        weights = [math.log(1 + len(candidates) / holding[term]) * (1 + 2 * (term in in_heading)) for term in in_text]
+        score = round((10 * min(named, 3) + math.fsum(weights)) * (1.5 if path.endswith("SKILL.md") else 1), 3)
+        if (named or in_heading or len(in_text) > 2) and score > best_score:
+            best, best_score = (path, excerpt), score
+    return best
+
+
+def _sections(snapshot: Snapshot, shown: set[str]) -> Iterator[tuple[str, str, dict[int, str]]]:
+    docs = [p for p in snapshot.files if _DOC.search(p) and not (is_memo(p) or p in shown or "node_modules/" in p)]
+    docs.sort(key=lambda path: (not path.endswith("SKILL.md"), path.count("/")))
+    for path, content in snapshot.read_many(docs[:_MAX_DOCS]):
+        lines = decode(content).split("\n") if len(content) <= MAX_BYTES else []
+        for section in sections_of(lines):
+            own = "\n".join(lines[section.first - 1 : section.own_last]).rstrip().split("\n")
+            if len(own) > 1:
+                yield path, section.trail[-1], dict(enumerate(own, section.first))
+
+
+def _opens(name: str, line: str) -> bool:
+    return name.rpartition(".")[2] in line and not line.lstrip().startswith(("#", "/", "*", "@"))
+
+
+def _terms(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in set(re.findall(r"[^\W\d_]{3,}", text.casefold())) - _COMMON}
+
+
+def _stem(path: str) -> set[str]:
+    return _terms(path.rpartition("/")[2].partition(".")[0])
