@@ -52,13 +52,16 @@ def relevant_section(snapshot: Snapshot, task: Task, files: Sequence[str]) -> tu
     for path, name, lines in _sections(snapshot, set(files)):
         text = "\n".join(lines.values())
         named = sum(each in text for each in paths)
-        candidates.append((path, Excerpt(name, lines), named, terms & _terms(name), terms & _terms(text)))
-    holding = Counter(term for *_, in_text in candidates for term in in_text)
+        candidates.append(
+            (path, Excerpt(name, lines), named, terms & _terms(name), terms & _terms(text), terms & _stem(path))
+        )
+    holding = Counter(term for *_, in_text, _ in candidates for term in in_text)
     best, best_score = None, 0.0
-    for path, excerpt, named, in_heading, in_text in candidates:
-        weights = [math.log(1 + len(candidates) / holding[term]) * (1 + 2 * (term in in_heading)) for term in in_text]
+    for path, excerpt, named, in_heading, in_text, in_name in candidates:
+        titled = in_heading | in_name
+        weights = [math.log(1 + len(candidates) / holding[term]) * (1 + 2 * (term in titled)) for term in in_text]
         score = round((10 * min(named, 3) + math.fsum(weights)) * (1.5 if path.endswith("SKILL.md") else 1), 3)
-        if (named or in_heading or len(in_text) > 2) and score > best_score:
+        if (named or titled & in_text or len(in_text) > 2) and score > best_score:
             best, best_score = (path, excerpt), score
     return best
 

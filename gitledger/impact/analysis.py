@@ -56,7 +56,7 @@ def analyse(
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """A graph is a million small objects and no garbage; searching it for cycles would take a third of the time."""
+    """A graph is a great many small objects and no garbage, which the collector would search again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -150,7 +150,7 @@ class _Analysis:
     def _doubt(self, graph: Graph, starts: list[Target], direct: set[str]) -> None:
         """A file that could not be read matters if it is a start, or if it names one and may be a hidden dependant."""
         own = {start.path for start in starts}
-        names = {_likely_word(start) for start in starts}
+        names = {_likely_word(start) for start in starts if start.path in self._snapshot.files}
         flawed = {path: summary for path, summary in graph.summaries.items() if summary.flaw}
         for path, summary in flawed.items():
             if path in own:

@@ -86,6 +86,7 @@ def test_what_cannot_be_analysed_is_unknown_with_its_cause(project):
         assert impact.risk == "UNKNOWN", lock
         assert cause in impact.note
         assert impact.symbols == 3
+    assert repo.impact("imp.py").risk == "LOW"
     nothing = repo.impact()
     assert (nothing.risk, nothing.symbols, nothing.note) == ("UNKNOWN", None, "the task names no files")
     assert repo.impact("m0.py").note == "not read in full: bad.py, hider.py"
