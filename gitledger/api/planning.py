@@ -9,6 +9,7 @@ from gitledger.api.session import Session
 from gitledger.api.spelling import Speller
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, PolarisError
+from gitledger.forge.interface import Issue
 from gitledger.rules import events, limits, risk
 from gitledger.rules.events import Action, Event, NewTask
 from gitledger.rules.models import Attachment, Impact, Task
@@ -65,7 +66,7 @@ class Planning(Session):
         def build(state: State, found: Task) -> Event[Action]:
             repo = state.policy.repo
             number = None if issue is None else names.number(issue, repo)
-            seen = self._forge(state.policy).issue(number) if number and state.policy.forge != "git" else None
+            seen = self._issue(state.policy, number)
             change = events.Edit(
                 title, description, number, seen.fact if seen else None, locks,
                 None if depends_on is None else tuple(names.dependency(each, repo) for each in depends_on),
@@ -74,6 +75,14 @@ class Planning(Session):
             return self._propose(change, found)
 
         return self._change_task(task, build)
+
+    def append_description(self, task: str, paragraph: str) -> TaskView:
+        """Add a paragraph, once, whoever else edits the task meanwhile."""
+        return self._change_task(task, lambda _, found: self._propose(events.Edit(append=paragraph), found))
+
+    def issue(self, number: int) -> Issue | None:
+        """The issue as the forge shows it now; `None` where the ledger itself is the issue tracker."""
+        return self._issue(self.snapshot(fetch=False).state.policy, number)
 
     def cancel(self, task: str, reason: str) -> TaskView:
         """For good. A cancelled task satisfies no dependant."""
@@ -142,17 +151,20 @@ class Planning(Session):
 
     def _entry(self, index: int, draft: Draft, speller: Speller, policy: Policy) -> NewTask:
         with blame_entry(index):
-            if draft.issue is None and not (draft.title or draft.description or draft.files) and draft.title is None:
+            if draft.issue is None and draft.title is None and not (draft.description or draft.files):
                 raise InputError("empty_task", "a task needs at least a title or an issue", "git polaris register -h")
             _check_texts(draft.title, draft.description)
             number = None if draft.issue is None else names.number(draft.issue, policy.repo)
             files = speller.locks(draft.files)
             depends_on = tuple(names.dependency(each, policy.repo) for each in draft.depends_on)
             impact = None if draft.risk is None else Impact(names.risk(draft.risk), "stated")
-        issue = self._forge(policy).issue(number) if number and policy.forge != "git" else None
+        issue = self._issue(policy, number)
         title = draft.title if draft.title is not None else issue.title if issue else ""
         description = draft.description if draft.description is not None else issue.body if issue else ""
         return NewTask(title, description, number, issue.fact if issue else None, files, depends_on, impact)
+
+    def _issue(self, policy: Policy, number: int | None) -> Issue | None:
+        return self._forge(policy).issue(number) if number and policy.forge != "git" else None
 
     def _set_aside(self, task: str, kind: type[events.Cancel] | type[events.Park], reason: str) -> TaskView:
         limits.check_reason(reason)

@@ -98,12 +98,12 @@ class Landing:
         )
         parent = {words[0]: words[1] for words in map(str.split, listing.text.splitlines()) if len(words) > 1}
         touched = history.paths_by_commit(self.repository, parent)
-        for commit in parent:
-            before = commit
-            for length in range(1, longest + 1 if touched.get(commit, set()) & wanted else 0):
-                if before not in parent:
-                    break
-                before = parent[before]
+        for commit in (each for each in parent if touched.get(each, set()) & wanted):
+            starts = [parent[commit]]
+            while len(starts) < longest and starts[-1] in parent:
+                starts.append(parent[starts[-1]])
+            # Longest first: a rebase's last commit alone would pass for a squash.
+            for length, before in reversed(list(enumerate(starts, 1))):
                 changed = touched[commit] if length == 1 else history.paths_between(self.repository, before, commit)
                 if changed and changed <= wanted:
                     yield before, commit, length

@@ -95,6 +95,8 @@ class Edit(Action, name="edit"):
     files: tuple[str, ...] | None = None
     depends_on: tuple[str, ...] | None = None
     impact: Impact | None = None
+    append: str | None = None
+    """A paragraph to add to the description."""
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,8 @@ def edit(state: NextState, event: Event[Edit]) -> None:
         message = f"{task.id} is held by {task.claim}, so its issue, paths and dependencies are fixed"
         raise Refused("already_claimed", message, f"git polaris lock {task.id} PATH, or release it first", gate=4)
     title = task.title if change.title is None else change.title
-    task = _describe(task, title, task.description if change.description is None else change.description)
+    description = task.description if change.description is None else change.description
+    task = _describe(task, title, f"{description.rstrip()}\n\n{change.append}" if change.append else description)
     if task.claim:
         gates.has_reached(task, 2, state.policy)
     if change.issue is not None and change.issue != task.issue:

@@ -9,7 +9,7 @@ from typing import Any
 from gitledger.errors import Refused
 from gitledger.rules import claims, delivery, gates, risk
 from gitledger.rules.apply import evidence_for
-from gitledger.rules.events import Action, Assign, Branch, Done, Event, Lock, Merge, OpenPull, Repair
+from gitledger.rules.events import Action, Assign, Branch, Done, Edit, Event, Lock, Merge, OpenPull, Repair
 from gitledger.rules.leases import Leases
 from gitledger.rules.state import State
 from gitledger.rules.times import seconds_of, stamp
@@ -31,6 +31,8 @@ def _complete(state: State, event: Event[Any], leases: Leases, may_repeat: bool)
         return _assign(state, event, leases, may_repeat) if event.task else _assign_next(state, event, leases)
     if isinstance(action, Lock):
         return _take(state, event, leases)
+    if isinstance(action, Edit) and action.append:
+        return None if action.append in state.task(event.task).description else event
     if isinstance(action, Branch):
         return None if delivery.held_at(state, event, 5).branch == action.branch else event
     if isinstance(action, OpenPull):

@@ -1,0 +1,116 @@
+"""A remote, its clones, and a transcript of all that is run in them."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gitledger
+from gitledger.errors import Failed
+from gitledger.git.command import git_environment
+from gitledger.system import process
+from gitledger.system.terminal import styled
+
+CLONES = ("mac", "linux", "windows")
+# -P: the clones hold a copy of this package, which must not be imported in its place.
+PROGRAM = (sys.executable, "-P", "-m", "gitledger")
+_TIMEOUT_SECONDS = 240
+
+
+@dataclass(frozen=True)
+class Step:
+    clone: str
+    command: str
+    exit: int
+    output: str
+
+
+class Stage:
+    def __init__(self, folder: Path, say: Callable[[Iterable[str]], None]) -> None:
+        self.folder = folder
+        self.steps: list[Step] = []
+        self._say = say
+        self._background = ThreadPoolExecutor(len(CLONES))
+        # The user's own git settings, identity and agent name stay out of it.
+        kept = {name: value for name, value in git_environment().items() if not name.startswith("POLARIS_")}
+        self._env = {name: value for name, value in kept.items() if not name.startswith("GIT_CONFIG")}
+        self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DEFAULT_HASH": "sha1"}
+
+    def build(self) -> None:
+        seed = self.folder / CLONES[0]
+        source = Path(gitledger.__file__).parent
+        shutil.copytree(source, seed / "gitledger", ignore=shutil.ignore_patterns("__pycache__"))
+        self.git(".", "init", "--bare", "--initial-branch=main", "remote.git")
+        self.git(CLONES[0], "init", "--initial-branch=main")
+        self.git(CLONES[0], "remote", "add", "origin", str(self.folder / "remote.git"))
+        for clone in CLONES:
+            if clone != CLONES[0]:
+                self.git(".", "clone", "remote.git", clone)
+            for key, value in (("user.name", "demo"), ("user.email", "demo@localhost"), ("polaris.node", clone)):
+                self.git(clone, "config", key, value)
+            if clone == CLONES[0]:
+                self.git(clone, "add", "--all")
+                self.git(clone, "commit", "--message", "Start with the source of git polaris")
+                self.git(clone, "push", "--set-upstream", "origin", "main")
+
+    def heading(self, text: str) -> None:
+        self._say(["", styled(f"== {text}", "bold")])
+
+    def tell(self, text: str) -> None:
+        self._say([styled(f"# {text}", "dim")])
+
+    def polaris(self, clone: str, *arguments: str, exit: int = 0) -> Step:
+        """Run a command and show it. The demo stops if it ends otherwise than expected."""
+        return self.show(self.start(clone, *arguments).result(), exit)
+
+    def start(self, clone: str, *arguments: str) -> Future[Step]:
+        """Begin a command now; `show` its result later."""
+        return self._background.submit(self._run, clone, [*PROGRAM, *arguments], ["git", "polaris", *arguments])
+
+    def ask(self, clone: str, *arguments: str) -> Any:
+        """A command's JSON, for the demo's own use."""
+        done = process.run(
+            [*PROGRAM, "--json", *arguments], cwd=self.folder / clone, env=self._env, timeout=_TIMEOUT_SECONDS
+        )
+        return json.loads(done.stdout)
+
+    def git(self, clone: str, *arguments: str, shown: bool = False, exit: int = 0) -> Step:
+        step = self._run(clone, ["git", *arguments], ["git", *arguments])
+        return self.show(step, exit) if shown or step.exit != exit else step
+
+    def show(self, step: Step, exit: int | None = 0) -> Step:
+        self.steps.append(step)
+        ending = [styled(f"  [exit {step.exit}]", "red")] if step.exit else []
+        self._say(
+            [
+                styled(f"{step.clone}$ {step.command}", "cyan"),
+                *(f"  {line}" for line in step.output.splitlines()),
+                *ending,
+            ]
+        )
+        self.expect(exit in (None, step.exit), f"{step.command} should have ended with exit {exit}")
+        return step
+
+    def expect(self, holds: bool, what: str) -> None:
+        if not holds:
+            raise Failed(
+                "demo_failed", f"the demo went wrong: {what}", "git polaris demo DIR keeps its files to look at"
+            )
+
+    def append(self, clone: str, path: str, line: str) -> None:
+        with open(self.folder / clone / path, "a", encoding="utf-8", newline="\n") as file:
+            file.write(f"{line}\n")
+
+    def close(self) -> None:
+        self._background.shutdown(cancel_futures=True)
+
+    def _run(self, clone: str, command: Sequence[str], typed: Sequence[str]) -> Step:
+        done = process.run(command, cwd=self.folder / clone, env=self._env, timeout=_TIMEOUT_SECONDS)
+        output = (done.stdout + done.stderr).decode("utf-8", "replace")
+        return Step(clone, shlex.join(typed), done.status, output.replace(f"{self.folder}{os.sep}", ""))

@@ -1,0 +1,165 @@
+"""Gate 7 on the git forge: what counts as merged is proven from git objects."""
+
+import pytest
+
+from gitledger import Refused
+
+LINES = "".join(f"line {number}\n" for number in range(30))
+
+
+@pytest.fixture
+def task(mac):
+    """In review, with two commits."""
+    mac.commit({"src/long.py": LINES})
+    mac.git("push")
+    started = mac.start_task("src/long.py", "src/新しい file.py")
+    mac.commit({"src/long.py": LINES.replace("line 20", "changed")}, "First")
+    mac.commit({"src/新しい file.py": "new\n"}, "Second")
+    return mac.api().pr(started.id, create=True)
+
+
+def land(clone, task, method):
+    """Merge as a person would, and return the commit that did it."""
+    clone.git("pull")
+    branch = f"origin/{task.branch}"
+    if method == "squash":
+        clone.git("merge", "--squash", branch)
+        clone.git("commit", "--message", "Squashed")
+    elif method == "rebase":
+        clone.git("cherry-pick", f"main..{branch}", env={"GIT_COMMITTER_NAME": "Rebaser"})
+    else:
+        clone.git("merge", "--no-edit", "--ff-only" if method == "fast-forward" else "--no-ff", branch)
+    clone.git("push")
+    return clone.git("rev-parse", "HEAD")
+
+
+def move_base(clone, files):
+    clone.git("pull")
+    clone.commit(files, "Someone else's work")
+    clone.git("push")
+
+
+def refusal(clone, task, **options):
+    with pytest.raises(Refused) as caught:
+        clone.api().merge(task.id, **options)
+    assert caught.value.gate == 7
+    return caught.value
+
+
+@pytest.mark.parametrize("afterwards", ["nothing", "moved on and deleted", "collected"])
+@pytest.mark.parametrize("method", ["merge", "fast-forward", "squash", "rebase"])
+def test_each_way_of_merging_is_proven(world, linux, task, method, afterwards):
+    if method != "fast-forward":
+        move_base(linux, {"src/long.py": "a new first line\n" + LINES})
+    commit = land(linux, task, method)
+    if afterwards != "nothing":
+        move_base(linux, {"src/long.py": "rewritten since\n"})
+        linux.git("push", "origin", "--delete", task.branch)
+    if afterwards == "collected":
+        world.git("gc", "--prune=now")
+    polaris = world.clone("newcomer", url=world.remote.as_uri()).api()
+    assert polaris.merge(task.id).merge_commit == commit
+    assert polaris.log(task.id)[-2].data["fact"]["method"] == method
+
+
+def test_an_unmerged_branch_is_refused_even_after_it_is_deleted(linux, task):
+    move_base(linux, {"src/long.py": LINES.replace("line 20", "changed otherwise"), "src/新しい file.py": "new\n"})
+    assert refusal(linux, task).code == "not_merged"
+    linux.git("push", "origin", "--delete", task.branch)
+    assert refusal(linux, task).code == "not_merged"
+
+
+def test_a_change_that_differs_only_in_white_space_is_not_the_tasks(world, linux, task):
+    move_base(linux, {"src/long.py": LINES.replace("line 20", "  changed"), "src/新しい file.py": "new\n"})
+    linux.git("push", "origin", "--delete", task.branch)
+    world.git("gc", "--prune=now")
+    assert refusal(world.clone("newcomer", url=world.remote.as_uri()), task).code == "not_merged"
+
+
+def test_half_of_a_branch_is_not_a_merge(linux, task):
+    linux.git("pull")
+    linux.git("cherry-pick", f"origin/{task.branch}~1")
+    linux.git("push")
+    assert refusal(linux, task).code == "not_merged"
+
+
+@pytest.mark.parametrize("base_has_moved", [False, True])
+def test_a_branch_that_was_reset_to_the_base_is_not_merged(world, linux, task, base_has_moved):
+    if base_has_moved:
+        move_base(linux, {"docs/guide.md": "moved on\n"})
+    world.git("update-ref", f"refs/heads/{task.branch}", "main")
+    assert "no commits of its own" in refusal(linux, task).message
+    assert "no commits of its own" in refusal(linux, task, integrate=True).message
+
+
+@pytest.mark.parametrize("newer", ["adds", "undoes"])
+@pytest.mark.parametrize("method", ["merge", "fast-forward", "squash", "rebase"])
+def test_newer_commits_that_were_not_merged_are_refused(mac, linux, task, method, newer):
+    land(linux, task, method)
+    if newer == "adds":
+        mac.commit({"src/新しい file.py": "newer\n"})
+    else:
+        mac.git("revert", "--no-edit", "HEAD")
+    mac.git("push", "origin", "HEAD")
+    assert "newer" in refusal(linux, task).message
+
+
+@pytest.mark.parametrize("method", ["merge", "fast-forward", "squash"])
+def test_paths_are_checked_again_for_the_head_that_was_merged(mac, linux, task, method):
+    mac.commit({"README.md": "slipped in after gate 6\n"})
+    mac.git("push", "origin", "HEAD")
+    land(linux, task, method)
+    assert refusal(linux, task).details["unlocked"] == ["README.md"]
+
+
+def test_a_branch_that_was_rebased_after_gate_6_and_fast_forwarded_is_merged(mac, linux, task):
+    move_base(linux, {"docs/guide.md": "moved on\n"})
+    mac.git("pull", "--rebase", "origin", "main")
+    mac.git("push", "--force", "origin", "HEAD", "HEAD:main")
+    assert linux.api().merge(task.id).merge_commit == mac.git("rev-parse", "HEAD")
+
+
+def test_a_branch_that_grew_after_gate_6_then_was_squashed_and_deleted_is_proven_by_a_clone_that_saw_it(
+    mac, linux, task
+):
+    mac.commit({"src/新しい file.py": "after review\n"})
+    mac.git("push", "origin", "HEAD")
+    commit = land(linux, task, "squash")
+    linux.git("push", "origin", "--delete", task.branch)
+    assert mac.api().merge(task.id).merge_commit == commit
+
+
+@pytest.mark.parametrize(("method", "parents"), [("merge", 2), ("squash", 1)])
+def test_integrate_lands_the_branch_without_touching_head_index_or_work_tree(world, linux, task, method, parents):
+    linux.api().set_policy("merge_method", method)
+    move_base(linux, {"docs/guide.md": "moved on\n"})
+    linux.write({"staged.txt": "staged\n", "README.md": "unstaged\n"})
+    linux.git("add", "staged.txt")
+
+    def mine():
+        index = (linux.path / ".git/index").read_bytes()
+        return index, linux.git("rev-parse", "HEAD"), linux.git("--no-optional-locks", "status", "--short")
+
+    before = mine()
+    assert linux.api().merge(task.id, integrate=True).merge_commit == world.git("rev-parse", "main")
+    assert mine() == before
+    assert len(world.git("log", "-1", "--format=%P", "main").split()) == parents
+    assert (world.git("show", "main:docs/guide.md"), world.git("show", "main:src/新しい file.py")) == (
+        "moved on",
+        "new",
+    )
+
+
+def test_integrate_names_the_files_on_a_conflict_and_changes_nothing(world, linux, task):
+    move_base(linux, {"src/新しい file.py": "theirs\n"})
+    before = world.git("for-each-ref")
+    assert refusal(linux, task, integrate=True).details["files"] == ["src/新しい file.py"]
+    assert world.git("for-each-ref") == before
+
+
+def test_integrate_refuses_a_path_slipped_in_after_gate_6_before_it_merges(world, mac, linux, task):
+    mac.commit({"README.md": "slipped in\n"})
+    mac.git("push", "origin", "HEAD")
+    base = world.git("rev-parse", "main")
+    assert refusal(linux, task, integrate=True).code == "path_not_locked"
+    assert world.git("rev-parse", "main") == base
