@@ -3,16 +3,19 @@
 import random
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from gitledger.api.session import Session
 from gitledger.api.views import Heartbeat, TaskView, task_view
 from gitledger.errors import Failed, InputError, OutcomeUnknown, Refused
+from gitledger.ledger import commits
+from gitledger.ledger.snapshot import Revision
 from gitledger.rules import authority, events, gates, limits
 from gitledger.rules.events import Action, Event
 from gitledger.rules.leases import beat_interval
-from gitledger.rules.models import Task
+from gitledger.rules.models import EndedClaim, Task
 from gitledger.rules.state import State
-from gitledger.system.process import is_running
+from gitledger.system import process
 from gitledger.tickets import journal
 
 _LONGEST_POLL_SECONDS = 10
@@ -91,27 +94,31 @@ class Claims(Session):
 
         An unreachable remote is waited out until the lease ends; a lost claim raises `Refused`.
         """
-        if pid < 1 or not is_running(pid):
+        if pid < 1 or not (lives := process.watch(pid))():
             raise InputError("no_such_process", f"no process has the id {pid}", "give the agent's process id")
         last = self.heartbeat(task)
         fences = {view.id: view.claim.fence for view in last.tasks if view.claim}
-        while held := self._still_held(fences):
-            state = self.snapshot(fetch=False).state
-            wake = time.monotonic() + min(beat_interval(each.claim, state.policy) for each in held if each.claim)
-            while time.monotonic() < wake:
-                if not is_running(pid):
-                    return last
-                time.sleep(max(0, min(0.2, wake - time.monotonic())))
+        held = self._still_held(fences)
+        while held and _lives_on(lives, self._beat_interval(held)):
+            journal.condense()
             try:
-                # Each beat answers for itself: the report at the end must not rest on a ticket from hours ago.
-                with journal.recording():
-                    self.snapshot()
-                    last = self._beat(held) if (held := self._still_held(fences)) else last
-            except (Failed, OutcomeUnknown) as trouble:
-                self._require_trusted(held, trouble.message)
+                self.snapshot()
+                if held := self._still_held(fences):
+                    last = self._beat(held)
+            except (Failed, OutcomeUnknown, OSError) as trouble:
+                self._require_trusted(held, str(trouble))
                 if on_trouble:
-                    on_trouble(trouble.message)
-        return last
+                    on_trouble(str(trouble))
+            except Refused:
+                # Its holder may have given a claim up between our fetch and our push.
+                if (held := self._still_held(fences)) and len(held) == len(fences):
+                    raise
+            fences = {each.id: fences[each.id] for each in held}
+        return Heartbeat(self._current_views([view.id for view in last.tasks]), last.published)
+
+    def _beat_interval(self, held: Sequence[Task]) -> float:
+        policy = self.snapshot(fetch=False).state.policy
+        return min(beat_interval(task.claim, policy) for task in held if task.claim)
 
     def _own_tasks(self, state: State, task: str | None) -> list[Task]:
         if task is not None:
@@ -138,21 +145,26 @@ class Claims(Session):
             for task in tasks:
                 _require_same_claim(state, task)
             raise
+        return Heartbeat(self._current_views([task.id for task in tasks]), published)
+
+    def _current_views(self, names: Sequence[str]) -> list[TaskView]:
         snapshot = self.snapshot(fetch=False)
         leases = snapshot.leases(time.time())
-        return Heartbeat(
-            [task_view(snapshot.state.task(t.id), snapshot.state.policy, leases) for t in tasks], published
-        )
+        return [task_view(snapshot.state.task(name), snapshot.state.policy, leases) for name in names]
 
     def _still_held(self, fences: dict[str, int]) -> list[Task]:
         """Those that are still ours. One that its holder gave up is dropped; one that was taken from it is an error."""
-        state, held = self.snapshot(fetch=False).state, []
-        for task in map(state.task, fences):
-            last = task.last_claim
+        snapshot, held = self.snapshot(fetch=False), []
+        for task in map(snapshot.state.task, fences):
             if task.claim and task.claim.fence == fences[task.id]:
                 held.append(task)
-            elif last and last.claim.fence == fences[task.id] and last.how in ("taken_over", "forced", "repaired"):
-                authority.holder(task, last.claim.agent, last.claim.fence, state.policy)
+            elif (last := _ending(snapshot, task.id, fences[task.id])) is None:
+                message = f"the ledger no longer has the claim on {task.id} with fence {fences[task.id]}"
+                raise Refused("claim_lost", message, "stop work on it; git polaris assign --next", gate=4)
+            elif last.how in ("taken_over", "forced", "repaired"):
+                authority.holder(
+                    replace(task, last_claim=last), last.claim.agent, last.claim.fence, snapshot.state.policy
+                )
         return held
 
     def _require_trusted(self, held: Sequence[Task], why: str) -> None:
@@ -161,6 +173,25 @@ class Claims(Session):
             if task.claim and task.pr is None and leases.now >= leases.expiry(task.claim):
                 message = f"the lease on {task.id} has ended, and could not be renewed: {why}"
                 raise Refused("lease_ended", message, f"stop work; then git polaris heartbeat {task.id}", gate=4)
+
+
+def _lives_on(lives: Callable[[], bool], seconds: float) -> bool:
+    wake = time.monotonic() + seconds
+    while lives():
+        if (left := wake - time.monotonic()) <= 0:
+            return True
+        time.sleep(min(0.2, left))
+    return False
+
+
+def _ending(tip: Revision, task: str, fence: int) -> EndedClaim | None:
+    """How a claim ended. A task remembers only its last one, and a holder may have slept through several."""
+    for commit in commits.walk(tip.tree.reader, tip.commit):
+        found = Revision.at(tip.tree.reader, commit.oid).state.find(task)
+        last = found.last_claim if found else None
+        if last is None or last.claim.fence <= fence:
+            return last if last and last.claim.fence == fence else None
+    return None
 
 
 def _require_same_claim(state: State, task: Task) -> None:

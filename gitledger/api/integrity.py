@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from gitledger.api import names
 from gitledger.api.session import Session
+from gitledger.errors import Refused
 from gitledger.ledger.replay import Progress
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ class Repaired:
     carried: list[StrayView]
     lost: list[StrayView]
     ended_claims: list[str]
+    tip: str | None = None
+    """What the remote had when the plan was made."""
 
 
 class Integrity(Session):
@@ -68,13 +71,26 @@ class Integrity(Session):
             [commit for repair in found.repairs for commit in repair.lost],
         )
 
-    def repair(self, *, apply: bool = False, issue: int | str | None = None, progress: Progress = iter) -> Repaired:
-        """What a repair would do; with `apply`, do it."""
+    def repair(
+        self,
+        *,
+        apply: bool = False,
+        issue: int | str | None = None,
+        progress: Progress = iter,
+        agreed: Repaired | None = None,
+    ) -> Repaired:
+        """What a repair would do; with `apply`, do it. It is refused unless it still is the `agreed` one."""
         from gitledger.ledger import repair
         from gitledger.ledger.audit import audit
 
         writer, where = self._writer, None if issue is None else names.number(issue)
         plan = repair.plan(self._replica, audit(self._replica, progress=progress), self._actor)
+        if (
+            agreed
+            and plan.problems
+            and (agreed.tip, agreed.restores) != (plan.remote_tip, plan.base and plan.base.commit)
+        ):
+            raise Refused("ledger_changed", "the ledger has changed since that plan was shown", "git polaris repair")
         applied = apply and plan.base is not None
         if applied:
             repair.perform(writer, plan, self._actor, lambda event, state: self._as_person(event, state, where))
@@ -87,6 +103,7 @@ class Integrity(Session):
             [_stray_view(stray) for stray in plan.carried],
             [_stray_view(stray) for stray in plan.lost],
             plan.ended_claims,
+            plan.remote_tip,
         )
 
     def follow_remote(self) -> str | None:

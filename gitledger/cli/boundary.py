@@ -41,13 +41,16 @@ def run(arguments: Sequence[str]) -> int:
                 # A second Ctrl-C must not cut the report short.
                 _handle_interrupts(signal.SIG_IGN, signal.SIGINT)
             verdict = report(tickets, output.error, foreseen=True)
+            document = _document(output, verdict) if invocation.json else None
         except BaseException as exception:
+            _handle_interrupts(signal.SIG_IGN, signal.SIGINT)
             if os.environ.get("POLARIS_DEBUG"):
                 import traceback
 
                 sys.stderr.write(redact(traceback.format_exc()))
             output, verdict = Output({}), report(tickets, exception)
-    _print(output, verdict, invocation.json)
+            document = _document(output, verdict) if invocation.json else None
+    _print(output, verdict, document)
     return verdict.exit_code
 
 
@@ -59,6 +62,9 @@ def _invoke(arguments: Sequence[str], invocation: Invocation) -> Output:
     except Shown as shown:
         invocation.json |= _asks_for_json(arguments)
         return shown.output
+    except (KeyboardInterrupt, Terminated):
+        invocation.json |= _asks_for_json(arguments)
+        raise
     except click.Abort:
         raise KeyboardInterrupt from None
     except click.ClickException as error:
@@ -84,10 +90,14 @@ def _handle_interrupts(handler: "signal._HANDLER", *more: int) -> None:
             signal.signal(number, handler)
 
 
-def _print(output: Output, verdict: Report, as_json: bool) -> None:
+def _document(output: Output, verdict: Report) -> str:
+    return json.dumps({**verdict.as_json(), **output.payload}, default=_jsonable)
+
+
+def _print(output: Output, verdict: Report, document: str | None) -> None:
     try:
-        if as_json:
-            print(json.dumps({**verdict.as_json(), **output.payload}, default=_jsonable), flush=True)
+        if document:
+            print(document, flush=True)
             return
         terminal.show(output.text)
         if verdict.error:

@@ -1,5 +1,6 @@
 """`verify` and `repair`."""
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +10,7 @@ import click
 
 from gitledger.api.integrity import ProblemView, Repaired
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation, progress_bar
-from gitledger.errors import Refused
+from gitledger.errors import InputError, Refused
 from gitledger.system import files
 from gitledger.system.terminal import indented, show, table
 from gitledger.system.textfile import read_text
@@ -30,13 +31,16 @@ def verify(call: Invocation, full: bool, forge: bool, expect: str | None, rememb
     """Replay the ledger, and report every commit that the rules would not have written."""
     if expect is None and remember and remember.exists():
         expect = read_text(remember).strip()
+        if not re.fullmatch("[0-9a-fA-F]{40}", expect):
+            raise InputError("bad_commit", f"{remember} does not hold a commit id", "delete it, to start afresh")
     found = call.polaris.verify(full=full, expect=expect, progress=progress_bar("replaying"))
     if forge and not found.problems:
         found = replace(found, problems=call.polaris.verify_forge())
     notes = [f"voided by a repair: {commit}" for commit in found.voided]
     notes += [f"not carried over by a repair: {commit}" for commit in found.lost]
     if found.problems:
-        return Output(vars(found), notes, _refusal(found.problems, "git polaris repair"))
+        where = ", in a clone that has seen the missing commit" if found.problems[0].commit == expect else ""
+        return Output(vars(found), notes, _refusal(found.problems, f"git polaris repair{where}"))
     if remember:
         files.write_atomically(remember.absolute(), f"{found.tip}\n".encode())
     return Output(
@@ -66,10 +70,10 @@ def repair(call: Invocation, yes: bool, follow: bool, issue: str | None) -> Outp
             {"forgotten": forgotten}, [f"this clone now follows the remote; it had {forgotten or 'no ledger'}"]
         )
     found = call.polaris.repair(apply=yes, issue=issue, progress=progress_bar("replaying"))
+    if found.problems and not yes and _agrees(call, "Repair?", found):
+        found = call.polaris.repair(apply=True, issue=issue, agreed=found)
     if not found.problems:
         return Output(vars(found), ["the ledger is sound; there is nothing to repair"])
-    if not yes and _agrees(call, "Repair?", found):
-        found = call.polaris.repair(apply=True, issue=issue)
     if not found.applied:
         return Output(vars(found), _plan(found), _refusal(found.problems, "git polaris repair --yes"))
     return Output(vars(found), [*_plan(found), "repaired", "next: git polaris verify"])

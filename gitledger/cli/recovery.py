@@ -24,7 +24,7 @@ def tickets(call: Invocation, only_open: bool) -> Output:
 @click.option("--reason", metavar="TEXT", help="Why; it is logged.")
 @pass_invocation
 def recover(call: Invocation, abandon: str | None, reason: str | None) -> Output:
-    """Settle every unknown outcome by looking at the remote. Nothing is sent twice."""
+    """Settle every unknown outcome by looking at the remote. Nothing is applied twice."""
     if (abandon is None) != (reason is None):
         raise click.UsageError("--abandon and --reason go together", click.get_current_context())
     found = [call.polaris.abandon(abandon, reason or "")] if abandon is not None else []

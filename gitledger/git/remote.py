@@ -4,8 +4,9 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from gitledger.errors import Failed, InputError
@@ -24,6 +25,9 @@ _LOST_RACE = re.compile(
 )
 _LISTING = rb'"event":"region_%s"[^\n]*"label":"get_refs_list"'
 _STALE_LOCK_SECONDS = 3
+# Git falls back on this desktop dialog for an HTTP password. GIT_ASKPASS stays: that is how CI hands over a token.
+_NO_DIALOG = {"SSH_ASKPASS": ""}
+_TRACE = {"GIT_TRACE2_EVENT": "2", "GIT_TRACE2_EVENT_BRIEF": "1", "GIT_TRACE2_EVENT_NESTING": "2"}
 
 
 class Update(NamedTuple):
@@ -102,8 +106,7 @@ class Remote:
             *(["--atomic"] if len(updates) > 1 else []), *options,
             *(f"--force-with-lease={update.ref}:{update.old or ''}" for update in updates),
             "--", self._push_target(), *(f"{update.new or ''}:{update.ref}" for update in updates),
-            env={"GIT_TRACE2_EVENT": "2", "GIT_TRACE2_EVENT_BRIEF": "1", "GIT_TRACE2_EVENT_NESTING": "2"},
-            timeout=self.timeout, check=False,
+            env=_NO_DIALOG | _TRACE, timeout=self.timeout, check=False,
         )  # fmt: skip
         return _judge_push(done, updates)
 
@@ -121,7 +124,7 @@ class Remote:
         return (self.url or self.name) if len(addresses) > 1 else self.name
 
     def _read(self, *arguments: str) -> Finished:
-        done = self.repository.run(*arguments, timeout=self.timeout, check=False)
+        done = self.repository.run(*arguments, env=_NO_DIALOG, timeout=self.timeout, check=False)
         if not done.ok:
             raise self._unreachable(complaint(done))
         return done
@@ -165,15 +168,15 @@ def despite_stale_locks(repository: Repository, namespace: str, step: Callable[[
         except Failed as error:
             if ".lock" not in error.message and "cannot lock ref" not in error.message:
                 raise
-        if not clear_stale_locks(repository, namespace):
+        if not clear_stale_locks((repository.common_dir / namespace).rglob("*.lock")):
             time.sleep(0.5)
     return step()
 
 
-def clear_stale_locks(repository: Repository, namespace: str) -> bool:
+def clear_stale_locks(paths: Iterable[Path]) -> bool:
     """Git holds a ref's lock file for milliseconds, so an old one has lost its owner."""
     cleared = False
-    for path in (repository.common_dir / namespace).rglob("*.lock"):
+    for path in paths:
         with contextlib.suppress(FileNotFoundError):
             if abs(time.time() - path.stat().st_mtime) > _STALE_LOCK_SECONDS:
                 path.unlink()

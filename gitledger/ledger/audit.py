@@ -1,5 +1,6 @@
 """`verify`: everything that is wrong with the arbiter's ledger."""
 
+import re
 from dataclasses import dataclass
 
 from gitledger.errors import InputError
@@ -35,7 +36,8 @@ def audit(
 ) -> Audit:
     """`expect` is a commit that the ledger is known to have had, for a clone that has no memory of its own."""
     place = replica.place
-    if expect and (len(expect) != 40 or set(expect) - set("0123456789abcdef")):
+    expect = expect if expect is None else expect.strip().lower()
+    if expect is not None and not re.fullmatch("[0-9a-f]{40}", expect):
         raise InputError(
             "bad_commit", "the last verified tip must be a full commit id", "use the tip that verify printed"
         )

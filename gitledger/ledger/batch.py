@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from gitledger.errors import Failed, InputError, PolarisError, Refused
+from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.remote import Update
 from gitledger.ledger import commits, heartbeats
-from gitledger.ledger.replay import proof_is_genuine
+from gitledger.ledger.queue import rejected, succeeded, unchanged
+from gitledger.ledger.replay import MALFORMED, proof_is_genuine
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision, Snapshot
 from gitledger.rules import authority, proposals
@@ -15,21 +16,13 @@ from gitledger.tickets.store import new_operation_id
 from gitledger.tickets.ticket import Finding, Ticket
 
 
-def succeeded(commit: str, evidence: str) -> Finding:
-    return Finding("SUCCEEDED", evidence, {"commit": commit})
-
-
-def rejected(error: PolarisError) -> Finding:
-    return Finding("REJECTED", error.message, {"error": error.pack()})
-
-
 class Batch:
     """Its answers are true only if the chain lands; or, with no chain, if the snapshot is fresh."""
 
     def __init__(self, replica: Replica, snapshot: Snapshot, now: float) -> None:
         self.replica = replica
         self.snapshot = snapshot
-        self.now = now
+        self.leases = snapshot.leases(now)
         self.head: Revision = snapshot
         self.answers: dict[str, Finding] = {}
         self.carried: list[Ticket] = []
@@ -54,17 +47,18 @@ class Batch:
         except (Refused, InputError) as refusal:
             self.answers[ticket.id] = rejected(refusal)
             return
+        except MALFORMED as error:
+            # The leader judges its neighbours' requests too, and one of those must not bring down the rest.
+            message = f"the request is malformed ({type(error).__name__}: {error})"
+            self.answers[ticket.id] = rejected(Failed("bad_request", message, "check the types of its arguments"))
+            return
         if written:
             self.head = head
             self.displaced += displaced
             self.carried.append(ticket)
             self.answers[ticket.id] = succeeded(head.commit, "the remote accepted the push")
         else:
-            self.answers[ticket.id] = Finding("REJECTED", "there was nothing to change", {"commit": head.commit})
-
-    def withdraw(self, ticket: Ticket) -> None:
-        """A request whose process is gone is never sent again."""
-        self.answers[ticket.id] = rejected(Failed("withdrawn", "the ledger moved on without it, so it cannot land"))
+            self.answers[ticket.id] = unchanged(head.commit, "there was nothing to change")
 
     def add_barrier(self, actor: Actor) -> None:
         event = self._resolve(self.head, replace(propose(Barrier(), actor), operation=new_operation_id()), False)
@@ -76,8 +70,7 @@ class Batch:
         return [ledger, *heartbeats.revocations(self.replica, self.snapshot, self.displaced, self.head.commit)]
 
     def _resolve(self, head: Revision, proposal: Event[Action], may_repeat: bool) -> Event[Action] | None:
-        leases = self.snapshot.leases(self.now)
-        event = proposals.resolve(head.state, proposal, leases, may_repeat=may_repeat)
+        event = proposals.resolve(head.state, proposal, self.leases, may_repeat=may_repeat)
         if event and event.proof:
             authority.check_proof(event, head.state.policy)
             if not proof_is_genuine(head, event):

@@ -47,13 +47,19 @@ def strays(replica: Replica, oids: Sequence[str]) -> list[Stray]:
     return found
 
 
-def carry(state: State, missing: Sequence[Stray], first_unshared: int, now: float) -> list[Stray]:
-    """Judge each event again. Task ids from `first_unshared` on mean different tasks on the two sides."""
+def carry(state: State, missing: Sequence[Stray], fork: Revision, now: float) -> list[Stray]:
+    """Judge each event again. After the `fork`, one task id or issue number can mean two different tasks."""
     changes: Changes = {}
     names: dict[str, str] = {}
 
     def rename(reference: str) -> str:
-        if not reference.startswith("task-") or task_number(reference) < first_unshared:
+        if reference.startswith("#"):
+            meant = Revision.at(fork.tree.reader, stray.commit).state.task_of_issue(int(reference[1:]))
+            reference = meant.id if meant else reference
+        inside = stray.event and isinstance(stray.event.data, events.Register) and reference in stray.tasks
+        if inside:
+            return f"entry:{stray.tasks.index(reference)}"
+        if not reference.startswith("task-") or task_number(reference) < fork.state.counters.next_task:
             return reference
         if reference not in names:
             raise Refused("not_carried", f"{reference} itself was not carried over")
@@ -72,7 +78,7 @@ def carry(state: State, missing: Sequence[Stray], first_unshared: int, now: floa
             continue
         if isinstance(event.data, events.Register):
             names.update({old: task_id(first + index) for index, old in enumerate(stray.tasks)})
-        result.append(replace(stray, again=event, renamed=tuple(map(rename, stray.tasks))))
+        result.append(replace(stray, again=event, renamed=tuple(names.get(old, old) for old in stray.tasks)))
     return result
 
 
@@ -84,11 +90,7 @@ def _proposal(stray: Stray, rename: Callable[[str], str]) -> Event[Action]:
     if event.proof and task != event.task:
         raise Refused("not_carried", "it was signed for the task's old id")
     if isinstance(data, events.Register):
-        inside = {name: f"entry:{index}" for index, name in enumerate(stray.tasks)}
-        entries = [
-            replace(entry, depends_on=tuple(inside.get(other) or rename(other) for other in entry.depends_on))
-            for entry in data.tasks
-        ]
+        entries = [replace(entry, depends_on=tuple(map(rename, entry.depends_on))) for entry in data.tasks]
         data = replace(data, tasks=tuple(entries))
     elif isinstance(data, events.Edit) and data.depends_on:
         data = replace(data, depends_on=tuple(map(rename, data.depends_on)))

@@ -1,5 +1,6 @@
 """Renewing leases. Each clone has one ref with no history, so that heartbeats stay out of the log."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from gitledger.tickets.ticket import Finding, Ticket
 
 KIND = "heartbeat"
 _REMEMBERED_PUSHES = 16
+_ATTEMPTS = 10
 
 
 def beat(replica: Replica, tickets: Tickets, claims: Sequence[Claim], *, publish: bool = False) -> bool:
@@ -38,7 +40,7 @@ def beat(replica: Replica, tickets: Tickets, claims: Sequence[Claim], *, publish
 def _publish(replica: Replica, tickets: Tickets, clone: str, own: list[Claim], always: bool) -> bool:
     with effects.turn(tickets, f"heartbeat-{clone}", partial(look, replica)) as turn:
         snapshot = replica.known() or replica.refresh()
-        for _ in range(8):
+        for _ in range(_ATTEMPTS):
             for claim in own:
                 _require_unrevoked(snapshot, claim)
             leases = snapshot.leases(time.time())
@@ -50,6 +52,8 @@ def _publish(replica: Replica, tickets: Tickets, clone: str, own: list[Claim], a
                 replica.note_pushed([update])
                 return True
             snapshot = replica.refresh()
+            if snapshot.heartbeat_refs.get(clone) == update.old and not replica.place.clear_stale_locks([update]):
+                time.sleep(0.5)
     raise Failed("contention", "the heartbeat ref keeps changing, or is locked on the remote", "git polaris doctor")
 
 
@@ -62,6 +66,19 @@ def revocations(replica: Replica, snapshot: Snapshot, displaced: Sequence[Claim]
         renewals = {fence: at for fence, at in old.renewals.items() if fence not in map(str, fences)}
         new = replace(old, renewals=renewals, revoked=(*_still_revoked(snapshot, old), *fences))
         updates.append(_update(replica, snapshot, clone, new, nonce))
+    return updates
+
+
+def extensions(replica: Replica, restored: Snapshot, nonce: str) -> list[Update]:
+    """The updates that go into a repair's push, and start every lease anew.
+
+    What deleted or rewound the ledger may have taken renewals with it that their holders still trust.
+    """
+    claims, now, updates = [holding.claim for holding in restored.state.holdings()], stamp(time.time()), []
+    for clone in dict.fromkeys(claim.clone for claim in claims):
+        old = restored.heartbeats(clone)
+        renewals = {str(each.fence): now for each in claims if each.clone == clone and each.fence not in old.revoked}
+        updates.append(_update(replica, restored, clone, replace(old, renewals=renewals), nonce))
     return updates
 
 
@@ -85,23 +102,38 @@ def _require_unrevoked(snapshot: Snapshot, claim: Claim) -> None:
 
 def _renewed(replica: Replica, snapshot: Snapshot, clone: str, own: list[Claim], operation: str) -> Heartbeats:
     old = snapshot.heartbeats(clone)
-    claims = {str(each.claim.fence): each.claim for each in snapshot.state.holdings() if each.claim.clone == clone}
-    renewals = {fence: at for fence, at in old.renewals.items() if fence in claims}
+    renewals = {fence: at for fence, at in old.renewals.items() if _may_be_live(snapshot, int(fence))}
+    for claim, at in _noted_alive(replica, snapshot).items():
+        published = renewals.get(str(claim.fence), claim.claimed_at)
+        if claim.clone == clone and claim.fence not in old.revoked and at > seconds_of(published):
+            renewals[str(claim.fence)] = stamp(at)
+    renewals |= {str(claim.fence): stamp(time.time()) for claim in own}
+    operations = (*old.operations, operation)[-_REMEMBERED_PUSHES:]
+    return replace(old, renewals=renewals, revoked=_still_revoked(snapshot, old), operations=operations)
+
+
+def _noted_alive(replica: Replica, snapshot: Snapshot) -> dict[Claim, float]:
+    """When each holder last beat in this clone. A note that cannot be read only says nothing."""
+    claims = {str(holding.claim.fence): holding.claim for holding in snapshot.state.holdings()}
+    alive = {}
     for path in (replica.place.home / "alive").glob("[0-9]*"):
         claim, note = claims.get(path.name), files.read_note(path)
-        if claim and note.get("claim") == claim.claimed_at and claim.fence not in old.revoked:
-            if claim in own or seconds_of(note["at"]) > seconds_of(renewals.get(path.name, claim.claimed_at)):
-                renewals[path.name] = note["at"]
-        elif not claim and time.time() - path.stat().st_mtime > 86400:
-            path.unlink(missing_ok=True)
-    operations = (*old.operations, operation)[-_REMEMBERED_PUSHES:]
-    return Heartbeats(renewals=renewals, revoked=_still_revoked(snapshot, old), operations=operations)
+        with contextlib.suppress(OSError, ValueError):
+            if claim and note.get("claim") == claim.claimed_at:
+                alive[claim] = seconds_of(str(note.get("at")))
+            elif not claim and time.time() - path.stat().st_mtime > 86400:
+                path.unlink()
+    return alive
 
 
 def _still_revoked(snapshot: Snapshot, beats: Heartbeats) -> tuple[int, ...]:
     """Once the ledger shows that a claim has ended, its revocation has done its work."""
-    live = {holding.claim.fence for holding in snapshot.state.holdings()}
-    return tuple(fence for fence in beats.revoked if fence in live)
+    return tuple(fence for fence in beats.revoked if _may_be_live(snapshot, fence))
+
+
+def _may_be_live(snapshot: Snapshot, fence: int) -> bool:
+    # A fetch can see a heartbeat ref that is newer than its ledger.
+    return fence > snapshot.state.counters.seq or any(each.claim.fence == fence for each in snapshot.state.holdings())
 
 
 def _update(replica: Replica, snapshot: Snapshot, clone: str, beats: Heartbeats, nonce: str) -> Update:

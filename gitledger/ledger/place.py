@@ -4,11 +4,12 @@ import contextlib
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 from gitledger.errors import Failed, InputError
 from gitledger.git.objects import require_sha1
-from gitledger.git.remote import SELF, Remote
+from gitledger.git.remote import SELF, Remote, Update, clear_stale_locks
 from gitledger.git.repository import Repository
 from gitledger.rules.branches import is_valid_name
 from gitledger.system import files
@@ -49,6 +50,10 @@ class Place:
         self.fetched_ref = f"{self.seen}/fetched/ledger"
         self.seen_heartbeats = f"{self.seen}/heartbeats/"
 
+    def copy_of(self, ref: str) -> str:
+        """Our name for the arbiter's ledger ref, or for one of its heartbeat refs."""
+        return self.known_ref if ref == self.ref else self.seen_heartbeats + ref.removeprefix(self.heartbeats)
+
     @property
     def is_local(self) -> bool:
         """Only `init` decides this, so a remote that goes missing can never turn a clone into its own arbiter."""
@@ -71,6 +76,11 @@ class Place:
         if not self.has_remote:
             raise self.no_remote()
         return Remote(self.repository, self.remote_name)
+
+    def clear_stale_locks(self, updates: Iterable[Update]) -> bool:
+        """A repository that is its own arbiter has no administrator to clear up after a git that was killed."""
+        locks = (self.repository.common_dir / f"{update.ref}.lock" for update in updates)
+        return self.is_local and clear_stale_locks(locks)
 
     def no_remote(self) -> Failed:
         others = self.repository.remotes()

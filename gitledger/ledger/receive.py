@@ -2,7 +2,7 @@
 
 from gitledger.errors import Refused
 from gitledger.git import history
-from gitledger.git.objects import ObjectStore
+from gitledger.git.objects import ObjectStore, read_commit
 from gitledger.git.repository import Repository
 from gitledger.ledger.place import DEFAULT_REF, full_ref
 from gitledger.ledger.replay import replay
@@ -26,6 +26,8 @@ def _check(repository: Repository, old: str | None, new: str | None) -> None:
     if old and not history.is_ancestor(repository, old, new):
         raise Refused("ledger_rewound", "the ledger may not be rewound or replaced", "push without --mirror or --force")
     objects = ObjectStore(repository)
+    if old and _sidelines(objects, repository, old, new):
+        raise Refused("ledger_rewound", "the ledger must go on from its tip", "change the ledger only with git polaris")
     try:
         problems = replay(objects, new, Revision.at(objects, old) if old else None).problems
     except (Damaged, ValueError):
@@ -34,3 +36,10 @@ def _check(repository: Repository, old: str | None, new: str | None) -> None:
     if problems:
         commit, code, message = problems[0]
         raise Refused(code, f"commit {commit} is invalid: {message}", "change the ledger only with git polaris")
+
+
+def _sidelines(objects: ObjectStore, repository: Repository, old: str, new: str) -> bool:
+    """A repair that goes on from an earlier commit, with a valid tip as its second parent, is a rewind in disguise."""
+    line = history.commits(repository, "--first-parent", new, f"^{old}")
+    joins = read_commit(objects, line[-1]).parents[:1] if line else ()
+    return joins not in ((), (old,)) and not replay(objects, old).problems

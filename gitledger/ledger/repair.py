@@ -10,13 +10,14 @@ from functools import partial
 
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.git import history
+from gitledger.git.objects import MissingObject
 from gitledger.git.remote import Update
-from gitledger.ledger import commits, start
+from gitledger.ledger import commits, heartbeats, start
 from gitledger.ledger.audit import Audit
 from gitledger.ledger.carry import Stray, carry, strays
 from gitledger.ledger.replay import Problem
 from gitledger.ledger.replica import Replica
-from gitledger.ledger.snapshot import Revision
+from gitledger.ledger.snapshot import Revision, snapshot_from
 from gitledger.ledger.tree import Damaged
 from gitledger.ledger.writer import Writer
 from gitledger.rules import limits, upkeep
@@ -30,6 +31,7 @@ from gitledger.tickets.store import new_operation_id
 
 Prove = Callable[[Event[Action], State], Event[Action]]
 """Adds a person's proof to an event, as the state's policy asks."""
+_OFF_THE_LINE = "it is no part of the line of history that goes on"
 
 
 @dataclass
@@ -56,16 +58,20 @@ def plan(replica: Replica, found: Audit, actor: Actor) -> Plan:
         newer = next(problem for problem in done.problems if problem.code == "newer_format")
         raise Failed(newer.code, f"{newer.message}; a newer format is never repaired", "upgrade git polaris")
     kind = found.divergence.code if found.divergence else None
-    if kind in ("ledger_vanished", "ledger_rewound", "ledger_replaced"):
+    if kind in ("ledger_vanished", "ledger_rewound", "ledger_replaced") or (not kind and _is_bypassed(replica, found)):
         assert found.known
         result = Plan(found.problems, found.tip, Revision.at(replica.objects, found.known))
-        return _join(replica, result, found.tip, actor) if kind == "ledger_replaced" else result
+        return result if kind in ("ledger_vanished", "ledger_rewound") else _join(replica, result, found.tip, None)
     if done is None or done.good is None:
         hint = "run git polaris repair in a clone that has seen the real ledger"
         raise Failed("ledger_damaged", "not even the ledger's first commit is valid", hint)
     voids = tuple(problem.commit for problem in done.problems)
+    # An invalid merge can have brought in commits that were the ledger's tip in their day.
+    merged_in = [oid for oid in _only_in(replica, found.tip, done.good.commit) if oid not in voids]
     result = Plan(found.problems, found.tip, done.good, voided=strays(replica, voids))
-    result.repair = Repair(done.good.commit, _counters(replica, done.good, voids), voids)
+    result.lost = [replace(each, why_not=_OFF_THE_LINE) for each in strays(replica, merged_in) if each.event]
+    lost = tuple(stray.commit for stray in result.lost)
+    result.repair = Repair(done.good.commit, _counters(replica, done.good, (*voids, *lost)), voids, lost=lost)
     return _join(replica, result, found.known, actor) if kind else result
 
 
@@ -79,30 +85,56 @@ def perform(writer: Writer, intended: Plan, actor: Actor, prove: Prove) -> None:
         for stray in intended.carried:
             assert stray.again
             head = commits.append(replica.objects, head, stray.again, replica.email)
+    refs = {**place.repository.refs(place.seen_heartbeats), place.known_ref: head.commit}
+    restored = snapshot_from(place, replica.objects, refs, head)
+    assert restored
+    updates = [Update(place.ref, intended.remote_tip, head.commit)]
+    updates += heartbeats.extensions(replica, restored, new_operation_id())
     with effects.turn(writer.tickets, start.TARGET, partial(pushes.look_at_push, place.repository)) as turn:
-        if not pushes.push(turn, place.arbiter, [Update(place.ref, intended.remote_tip, head.commit)], "repair"):
+        if not pushes.push(turn, place.arbiter, updates, "repair"):
             raise Refused("ledger_changed", "the remote's ledger changed meanwhile", "git polaris repair")
     with replica.sole_access():
-        replica.set_refs({place.known_ref: head.commit})
+        replica.set_refs({place.copy_of(update.ref): update.new for update in updates})
 
 
-def _join(replica: Replica, result: Plan, other: str | None, actor: Actor) -> Plan:
-    """Make the plan keep the other side of a fork reachable, and carry over what it can of that side's events."""
+def _is_bypassed(replica: Replica, found: Audit) -> bool:
+    """Whether what this clone has seen is in the remote's history only as the second parent of an invalid merge."""
+    good = found.replay.good if found.replay else None
+    if found.known is None or any(problem.commit == found.known for problem in found.problems):
+        return False
+    return good is None or not history.is_ancestor(replica.repository, found.known, good.commit)
+
+
+def _join(replica: Replica, result: Plan, other: str | None, carrier: Actor | None) -> Plan:
+    """Make the plan keep the other side of a fork reachable. With a `carrier`, that side is valid, and is carried."""
     assert other and result.base
-    voids = result.repair.voids if result.repair else ()
-    ours = voids[-1] if voids else result.base.commit
-    only_there = history.commits(replica.repository, "--first-parent", "--reverse", other, f"^{ours}")
-    repair = Repair(result.base.commit, _counters(replica, result.base, (*voids, *only_there)), voids, other)
-    missing = strays(replica, only_there)
-    related = history.merge_base(replica.repository, ours, other)
-    if related:
-        trial = _after(result.base.state, _stamped(propose(repair, actor), repair, result.base.state))
-        missing = carry(trial, missing, Revision.at(replica.objects, related).state.counters.next_task, time.time())
+    base, voids = result.base, result.repair.voids if result.repair else ()
+    ours = voids[-1] if voids else base.commit
+    only_there = _only_in(replica, other, ours)
+    dropped = (*voids, *only_there, *(stray.commit for stray in result.lost))
+    repair = Repair(base.commit, _counters(replica, base, dropped), voids, other)
+    missing = [replace(stray, why_not=stray.why_not or _OFF_THE_LINE) for stray in strays(replica, only_there)]
+    if carrier and (fork := _fork_point(replica, base.commit, other)):
+        line = strays(replica, _only_in(replica, other, ours, "--first-parent"))
+        trial = _after(base.state, _stamped(propose(repair, carrier), repair, base.state))
+        judged = {each.commit: each for each in carry(trial, line, Revision.at(replica.objects, fork), time.time())}
+        missing = [judged.get(stray.commit, stray) for stray in missing]
     result.carried = [stray for stray in missing if stray.again]
-    result.lost = [stray for stray in missing if not stray.again]
-    result.ended_claims = [holding.task for holding in result.base.state.holdings()]
+    result.lost += [stray for stray in missing if not stray.again]
+    result.ended_claims = [holding.task for holding in base.state.holdings()]
     result.repair = replace(repair, lost=tuple(stray.commit for stray in result.lost))
     return result
+
+
+def _only_in(replica: Replica, tip: str | None, other: str, *options: str) -> list[str]:
+    assert tip
+    return history.commits(replica.repository, "--topo-order", "--reverse", *options, tip, f"^{other}")
+
+
+def _fork_point(replica: Replica, one: str, other: str) -> str | None:
+    """The last commit on both lines. Git's merge base would be later, if a repair has joined the two before."""
+    line = set(history.commits(replica.repository, "--first-parent", one))
+    return next((commit.oid for commit in commits.walk(replica.objects, other) if commit.oid in line), None)
 
 
 def _after(state: State, event: Event[Repair]) -> State:
@@ -123,7 +155,7 @@ def _counters(replica: Replica, base: Revision, dropped: tuple[str, ...]) -> Cou
     for commit in dropped:
         try:
             theirs = Revision.at(replica.objects, commit).state.counters
-        except (Damaged, ValueError):
+        except (Damaged, MissingObject, ValueError):
             continue
         if all(type(number) is int and number < limits.ISSUE // 2 for number in vars(theirs).values()):
             seen.append(theirs)

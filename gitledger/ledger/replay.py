@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gitledger.errors import InputError, Refused
 from gitledger.git.objects import Commit, Reader, object_id, read_commit
 from gitledger.ledger import commits
-from gitledger.ledger.snapshot import NewerFormat, Revision
+from gitledger.ledger.snapshot import NewerFormat, Revision, is_commit
 from gitledger.ledger.tree import Tree
 from gitledger.rules import authority, codec
 from gitledger.rules.apply import apply
@@ -17,6 +17,8 @@ from gitledger.rules.state import EVENT, LOCKS
 
 Progress = Callable[[Sequence[str]], Iterable[str]]
 """Wraps the list of commits to be replayed, as a progress bar does."""
+MALFORMED = (ValueError, ArithmeticError, LookupError, TypeError, AttributeError, AssertionError)
+"""What the rules, which are pure, can raise for data that no command would have given them."""
 
 
 class Problem(NamedTuple):
@@ -102,7 +104,7 @@ class Replay:
         except (Refused, InputError) as refusal:
             at_gate = "" if refusal.gate is None else f" at gate {refusal.gate}"
             raise _Invalid(refusal.code, f"its {event.type} event is refused{at_gate}: {refusal.message}") from None
-        except (ValueError, OverflowError) as error:
+        except MALFORMED as error:
             raise _Invalid("bad_event", f"its {event.type} event is malformed: {error}") from None
         if before and not proof_is_genuine(before, event):
             raise _Invalid("bad_signature", f"the signature on its {event.type} event is not genuine")
@@ -119,6 +121,10 @@ def proof_is_genuine(before: Revision, event: Event[Action]) -> bool:
 
 def replay(reader: Reader, tip: str, start: Revision | None = None, progress: Progress = iter) -> Replay:
     """Replay what follows `start`; or everything, when the tip does not simply continue from there."""
+    if not is_commit(reader, tip):
+        done = Replay(reader, None)
+        done.problems.append(Problem(tip, "not_a_commit", "the ledger's ref points at something that is not a commit"))
+        return done
     oids = []
     reached = start is not None and start.commit == tip
     for commit in commits.walk(reader, tip, start.commit if start else None):

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 
-from gitledger.errors import Failed
+from gitledger.errors import Failed, PolarisError
 from gitledger.git import history
 from gitledger.git.objects import MissingObject, ObjectStore
 from gitledger.git.remote import Update, despite_stale_locks
 from gitledger.ledger import commits
 from gitledger.ledger.place import Place, no_ledger
-from gitledger.ledger.replay import Problem, Progress, Replay, replay
-from gitledger.ledger.snapshot import Revision, Snapshot, known_snapshot, snapshot_from
+from gitledger.ledger.replay import MALFORMED, Problem, Progress, Replay, replay
+from gitledger.ledger.snapshot import Revision, Snapshot, is_commit, known_snapshot, snapshot_from
 from gitledger.ledger.tree import Damaged
 from gitledger.system import files
 from gitledger.system.filelock import locked
@@ -48,11 +48,21 @@ class Replica:
         with self.sole_access():
             # While we waited, a neighbour may have begun and finished a fetch that is new enough.
             last = files.read_note(note)
-            if last.get("ended") and last.get("begun") != begun_before_us and (snapshot := self.known()):
-                return snapshot
-            ours = {"begun": f"{time.time()}-{time.perf_counter_ns()}"}
+            if last.get("begun") != begun_before_us:
+                if last.get("ended") and (snapshot := self.known()):
+                    return snapshot
+                # Otherwise each of a queue of readers would wait out the whole time limit in turn.
+                if last.get("timed_out") and last.get("timeout", 0) >= self.place.arbiter.timeout:
+                    raise PolarisError.unpack(last["timed_out"])
+            ours, began = {"begun": f"{time.time()}-{time.perf_counter_ns()}"}, time.monotonic()
             files.write_note(note, ours)
-            snapshot = self._accept(self.fetch())
+            try:
+                refs = self.fetch()
+            except Failed as failure:
+                if time.monotonic() - began >= (timeout := self.place.arbiter.timeout):
+                    files.write_note(note, {**ours, "timed_out": failure.pack(), "timeout": timeout})
+                raise
+            snapshot = self._accept(refs)
             files.write_note(note, {**ours, "ended": True})
             self._note_contact()
             return snapshot
@@ -74,7 +84,11 @@ class Replica:
     def divergence(self, known: str | None, tip: str | None) -> Problem | None:
         """How the arbiter's ledger fails to contain all that this clone has seen."""
         where = self.place.arbiter.label
-        if known is None or known == tip or (tip and history.is_ancestor(self.repository, known, tip)):
+        if known is None or known == tip:
+            return None
+        if tip and not is_commit(self.objects, tip):
+            return Problem(known, "ledger_vanished", f"the ledger's ref on {where} points at {tip[:12]}, not a commit")
+        if tip and history.is_ancestor(self.repository, known, tip):
             return None
         if tip is None:
             return Problem(
@@ -95,14 +109,7 @@ class Replica:
 
     def note_pushed(self, updates: list[Update], revision: Revision | None = None) -> None:
         """Move our copies after a push, unless a fetch has already carried them further."""
-        place = self.place
-        ours = {
-            place.known_ref if ref == place.ref else place.seen_heartbeats + ref.removeprefix(place.heartbeats): (
-                old,
-                new,
-            )
-            for ref, old, new in updates
-        }
+        ours = {self.place.copy_of(ref): (old, new) for ref, old, new in updates}
         with self.sole_access():
             current = self.repository.refs(*ours)
             self.set_refs({ref: new for ref, (old, new) in ours.items() if current.get(ref) == old})
@@ -148,6 +155,8 @@ class Replica:
         return snapshot
 
     def _check(self, known: str | None, tip: str) -> Revision | None:
+        if not is_commit(self.objects, tip):
+            raise Damaged(f"the ledger's ref points at {tip}, which is not a commit")
         Revision.at(self.objects, tip)
         if known is None:
             done = self._first_read(tip)
@@ -169,7 +178,7 @@ class Replica:
                 done = self.audit(tip, recent[-1])
                 if not done.problems:
                     return done
-            except (Damaged, MissingObject, ValueError, TypeError, AttributeError):
+            except (Damaged, MissingObject, *MALFORMED):
                 pass  # What we took on trust is unsound; the full replay names the commit.
         return self.audit(tip, None)
 

@@ -1,6 +1,8 @@
 """The ledger at one commit, and as this clone last saw it. Hooks read through here, so it imports little."""
 
+import contextlib
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -43,6 +45,8 @@ class Heartbeats(Record):
     """What one clone's heartbeat ref holds."""
 
     version: int = FORMAT_VERSION
+    ledger: str | None = None
+    """Fences count from 1 in every ledger, so what an earlier ledger left behind must not speak for this one's."""
     renewals: dict[str, str] = field(default_factory=dict)
     """Each fence with the time of its latest renewal."""
     revoked: tuple[int, ...] = ()
@@ -67,7 +71,8 @@ class Snapshot(Revision):
 
     def heartbeats(self, clone: str) -> Heartbeats:
         if clone not in self._heartbeats:
-            self._heartbeats[clone] = _read_heartbeats(self.tree.reader, self.heartbeat_refs.get(clone))
+            beats, ledger = _read_heartbeats(self.tree.reader, self.heartbeat_refs.get(clone)), self.state.format.ledger
+            self._heartbeats[clone] = beats if beats.ledger == ledger else Heartbeats(ledger=ledger)
         return self._heartbeats[clone]
 
     def leases(self, now: float, state: State | None = None) -> Leases:
@@ -81,11 +86,12 @@ class Snapshot(Revision):
     def _first_seen(self, times: dict[int, str], now: float) -> dict[str, str]:
         """Remember when we first saw each renewal that is dated in our future, so that it cannot last for ever."""
         path = self.place.home / "future.json"
-        noted = files.read_note(path)
+        noted = {key: at for key, at in files.read_note(path).items() if _is_time(at)}
         keys = {f"{fence} {at}": seconds_of(at) > now + 1 for fence, at in times.items()}
-        current = {key: str(noted.get(key) or stamp(now)) for key, future in keys.items() if future or key in noted}
+        current = {key: noted.get(key) or stamp(now) for key, future in keys.items() if future or key in noted}
         if current != noted:
-            files.write_note(path, current)
+            with contextlib.suppress(OSError):
+                files.write_note(path, current)
         return current
 
 
@@ -113,14 +119,28 @@ def refuse_newer(content: bytes | None) -> None:
         raise NewerFormat(version)
 
 
+def is_commit(reader: Reader, oid: str) -> bool:
+    """Outside `refs/heads/`, git lets a ref point at any kind of object."""
+    return re.match(rb"tree [0-9a-f]{40}\n(parent|author) ", reader.read(oid)) is not None
+
+
 def _read_heartbeats(reader: Reader, commit: str | None) -> Heartbeats:
     """A ref that holds nonsense renews nothing; its clone's next heartbeat replaces it."""
-    content = commit and Tree(reader, read_commit(reader, commit).tree).content(HEARTBEATS)
-    refuse_newer(content or None)
+    if commit is None or not is_commit(reader, commit):
+        return Heartbeats()
+    content = Tree(reader, read_commit(reader, commit).tree).content(HEARTBEATS)
+    refuse_newer(content)
     try:
         beats = codec.revive(Heartbeats, json.loads(content or "{}"))
-        for at in beats.renewals.values():
-            seconds_of(at)
+        sound = all(fence.isdecimal() and _is_time(at) for fence, at in beats.renewals.items())
     except (ValueError, TypeError, AttributeError, RecursionError):
         return Heartbeats()
-    return beats
+    return beats if sound and all(isinstance(fence, int) for fence in beats.revoked) else Heartbeats()
+
+
+def _is_time(value: object) -> bool:
+    try:
+        seconds_of(str(value))
+    except (ValueError, TypeError):
+        return False
+    return True

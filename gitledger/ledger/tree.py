@@ -99,7 +99,7 @@ class Tree:
         if name not in self._records:
             try:
                 self._records[name] = codec.revive(kind, json.loads(self.reader.read(self.entries[name][1].hex())))
-            except (ValueError, TypeError, AttributeError) as error:
+            except (ValueError, TypeError, AttributeError, RecursionError) as error:
                 raise Damaged(f"the ledger's {name.decode('utf-8', 'replace')} cannot be read: {error}") from None
         record: T = self._records[name]
         return record

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from gitledger.errors import Failed, PolarisError
 from gitledger.git.remote import seconds_setting
 from gitledger.ledger import commits
-from gitledger.ledger.leader import KIND, Leader, is_well_formed, presence
+from gitledger.ledger.leader import Leader
+from gitledger.ledger.queue import KIND, Queue, is_well_formed, presence
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision
 from gitledger.rules import codec
 from gitledger.rules.events import Action, Barrier, Event, Register, propose
 from gitledger.rules.models import Actor
-from gitledger.system.filelock import POLL_SECONDS, FileLock, locked
+from gitledger.system.filelock import POLL_SECONDS, FileLock, locked, longer
 from gitledger.tickets.effects import answer_for
 from gitledger.tickets.store import Tickets, blocked_by, new_operation_id, unknown_outcome
 from gitledger.tickets.ticket import Ticket
@@ -39,6 +40,8 @@ class Writer:
         """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out."""
         first, operation = proposals[0], new_operation_id()
         target = _target(first)
+        # A remote or a time limit that is not set up right must fail here, while there is no ticket yet.
+        _ = self.replica.place.arbiter
         for earlier in self.tickets.open(target):
             if not is_well_formed(earlier):
                 raise blocked_by(earlier, earlier.evidence or "the ticket is malformed")
@@ -52,9 +55,11 @@ class Writer:
     def settle_orphans(self, actor: Actor) -> None:
         """Settle every ticket whose process is gone. Raises when the remote stands in the way."""
         with self.sole_writer():
-            leader = Leader(self.replica, self.tickets, actor, time.monotonic() + self.patience)
-            leader.look()
-        if leader.orphans:
+            queue = Queue(self.tickets)
+            queue.scan()
+            if queue.orphans:
+                queue.look_up(self.replica.refresh())
+        if queue.orphans:
             # Missing from the ledger is no proof while their push can still land. Moving the tip ends that.
             self.submit([propose(Barrier(), actor)])
 
@@ -65,19 +70,22 @@ class Writer:
 
     def _await(self, ticket: Ticket, actor: Actor) -> Ticket:
         lock = FileLock(self._lock_path)
-        deadline = time.monotonic() + self.patience
+        deadline, pause = time.monotonic() + self.patience, POLL_SECONDS
         while not (ticket := self.tickets.reread(ticket)).is_settled:
-            if ticket.state == "UNKNOWN" or not is_well_formed(ticket):
-                raise unknown_outcome(ticket, ticket.evidence or "the ticket is malformed")
+            if ticket.state == "UNKNOWN":
+                raise unknown_outcome(ticket, ticket.evidence or "its ticket cannot be read")
             if lock.try_acquire():
                 try:
-                    Leader(self.replica, self.tickets, actor, deadline).serve(ticket)
+                    Leader(self.replica, self.tickets, ticket, actor, deadline).serve()
                 finally:
                     lock.release()
+                if not self.tickets.reread(ticket).is_settled:
+                    raise unknown_outcome(ticket, "its ticket was damaged meanwhile")
             elif time.monotonic() > deadline + self.patience:
                 raise unknown_outcome(ticket, "the process that leads this clone's pushes does not answer")
             else:
-                time.sleep(2 * POLL_SECONDS)
+                time.sleep(pause)
+                pause = longer(pause)
         return ticket
 
     def _read_answer(self, ticket: Ticket, first: Event[Action]) -> Answer:

@@ -10,6 +10,7 @@ from pathlib import Path
 from gitledger.errors import Failed
 
 POLL_SECONDS = 0.01
+_LONGEST_POLL_SECONDS = 0.1
 
 if sys.platform == "win32":
     import msvcrt
@@ -93,10 +94,15 @@ def is_held(path: Path) -> bool:
         os.close(descriptor)
 
 
+def longer(pause: float) -> float:
+    """Dozens of processes that poll briskly for long would starve the one that they wait for."""
+    return min(pause * 1.1, _LONGEST_POLL_SECONDS)
+
+
 @contextmanager
 def locked(path: Path, timeout: float) -> Iterator[None]:
     lock = FileLock(path)
-    deadline = time.monotonic() + timeout
+    deadline, pause = time.monotonic() + timeout, POLL_SECONDS
     while not lock.try_acquire():
         if time.monotonic() > deadline:
             raise Failed(
@@ -104,7 +110,8 @@ def locked(path: Path, timeout: float) -> Iterator[None]:
                 f"another process has held {path} for over {timeout:g} seconds",
                 "resume or end the suspended git polaris process in this clone, then try again",
             )
-        time.sleep(POLL_SECONDS)
+        time.sleep(pause)
+        pause = longer(pause)
     try:
         yield
     finally:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,11 +77,23 @@ def _signal_tree(child: "subprocess.Popen[bytes]", gently: bool) -> None:
 
 def is_running(pid: int) -> bool:
     """Whether the process lives. A zombie, which has ended but was not yet collected, does not."""
+    return watch(pid)()
+
+
+def watch(pid: int) -> Callable[[], bool]:
+    """`is_running` for the process that has this id now, and not for a later one that is given the same."""
     import psutil
 
+    def lives() -> bool:
+        try:
+            return watched.is_running() and watched.status() != psutil.STATUS_ZOMBIE
+        except psutil.AccessDenied:
+            return True
+        except psutil.NoSuchProcess:
+            return False
+
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.AccessDenied:
-        return True
+        watched = psutil.Process(pid)
     except psutil.NoSuchProcess:
-        return False
+        return lambda: False
+    return lives

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from gitledger.errors import Failed, PolarisError
-from gitledger.system.filelock import locked
+from gitledger.system.filelock import is_held, locked
 from gitledger.tickets.store import Tickets, blocked_by, new_operation_id, slug, unknown_outcome
 from gitledger.tickets.ticket import Finding, Ticket
 
@@ -55,9 +55,14 @@ def turn(tickets: Tickets, target: str, look: Look) -> Iterator[Turn]:
 
 
 @contextmanager
-def target_lock(tickets: Tickets, target: str) -> Iterator[None]:
-    with locked(tickets.folder / f"{slug(target)}.lock", PATIENCE_SECONDS):
+def target_lock(tickets: Tickets, target: str, patience: float = PATIENCE_SECONDS) -> Iterator[None]:
+    with locked(tickets.folder / f"{slug(target)}.lock", patience):
         yield
+
+
+def is_being_changed(tickets: Tickets, ticket: Ticket) -> bool:
+    """Whether a living process has its turn on the ticket's target, which even an unreadable one's name gives."""
+    return is_held(tickets.folder / f"{ticket.path.name.partition('.')[0]}.lock")
 
 
 def settle(tickets: Tickets, ticket: Ticket, look: Look) -> Ticket:
@@ -68,7 +73,7 @@ def settle(tickets: Tickets, ticket: Ticket, look: Look) -> Ticket:
         finding = look(ticket)
     except PolarisError as error:
         finding = Finding("ADMISSION_UNKNOWN", error.message)
-    except (KeyError, TypeError, IndexError):
+    except (LookupError, TypeError, ValueError, AttributeError):
         finding = Finding("ADMISSION_UNKNOWN", "the ticket's intent is malformed")
     return tickets.advance(ticket, finding)
 

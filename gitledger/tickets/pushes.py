@@ -25,7 +25,7 @@ def push(
     """Whether the first update's ref now holds our commit; `False` means that someone else moved it first.
 
     Pushes that expect the same old value exclude each other. So one that is in doubt may be sent again under its own
-    id, even with a newer commit, and at most one of them can land.
+    id, even with a newer commit, and at most one of them can land. If the earlier one does, the answer is `False`.
     """
     ref, old, new = updates[0]
     ticket = next((t for t in turn.unsettled if t.kind == kind and _expects(t, remote, ref, old)), None)
@@ -46,7 +46,7 @@ def push(
         in_doubt = True
         ticket = settle(turn.tickets, ticket, turn.look)
         if ticket.is_settled:
-            return ticket.state == "SUCCEEDED"
+            return ticket.state == "SUCCEEDED" and ticket.result in (None, new)
         if pushed.verdict is not Verdict.UNKNOWN or ticket.evidence != unmoved(ref).evidence:
             break
     raise unknown_outcome(ticket, f"{pushed.detail}; {ticket.evidence}")
@@ -56,13 +56,14 @@ def look_at_push(repository: Repository, ticket: Ticket) -> Finding:
     remote, ref = Remote(repository, ticket.intent["remote"]), ticket.intent["ref"]
     current = remote.list_refs(ref).get(ref)
     if current in ticket.intent["commits"]:
-        return Finding("SUCCEEDED", f"{ref} is at the pushed commit")
+        return Finding("SUCCEEDED", f"{ref} is at the pushed commit", current)
     if current == ticket.intent["old"]:
         return unmoved(ref)
     if current and not repository.commit_of(current):
         remote.fetch([ref])
-    if current and any(history.is_ancestor(repository, commit, current) for commit in ticket.intent["commits"]):
-        return Finding("SUCCEEDED", f"{ref} contains the pushed commit")
+    for commit in reversed(ticket.intent["commits"]):
+        if current and history.is_ancestor(repository, commit, current):
+            return Finding("SUCCEEDED", f"{ref} contains the pushed commit", commit)
     if current and not repository.commit_of(current):
         return Finding("ADMISSION_UNKNOWN", f"{ref} changed while we looked")
     return Finding("REJECTED", f"{ref} has moved on without the pushed commit")

@@ -20,6 +20,7 @@ from gitledger.tickets.ticket import Finding, Ticket, decode
 
 KEEP_SECONDS = 14 * 86400
 _PRIVATE = 0o600
+_PRUNED = ("settled/*", ".*.tmp", "*.waiting")
 
 
 def new_operation_id() -> str:
@@ -104,9 +105,12 @@ class Tickets:
             if marker.exists() and abs(time.time() - marker.stat().st_mtime) < 86400:
                 return
             marker.touch()
-            for path in [*self.folder.glob("settled/*"), *self.folder.glob(".*.tmp")]:
-                if time.time() - path.stat().st_mtime > KEEP_SECONDS:
-                    path.unlink()
+            # What killed processes leave: answers that were not filed away, half-written files and unheld locks.
+            unfiled = [ticket.path for ticket in self._list(self.folder) if ticket.is_settled]
+            for path in [*unfiled, *(path for each in _PRUNED for path in self.folder.glob(each))]:
+                with contextlib.suppress(OSError):
+                    if time.time() - path.stat().st_mtime > KEEP_SECONDS:
+                        path.unlink()
 
     def _file_away(self, ticket: Ticket) -> Ticket:
         path = self._settled_path(ticket.id)
@@ -147,6 +151,6 @@ def _read(path: Path, operation: str) -> Ticket | None:
     try:
         return decode(path, operation, files.read_bytes(path))
     except FileNotFoundError:
-        return None
+        return Ticket(operation, "UNKNOWN", path, evidence="it is a link to nowhere") if os.path.islink(path) else None
     except (OSError, ValueError, RecursionError) as error:
         return Ticket(operation, "UNKNOWN", path, evidence=f"the ticket cannot be read: {error}")
