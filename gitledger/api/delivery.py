@@ -6,7 +6,7 @@ from functools import partial
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
-from gitledger.errors import Refused
+from gitledger.errors import InputError, Refused
 from gitledger.git import history
 from gitledger.git.remote import Update
 from gitledger.ledger.snapshot import Snapshot
@@ -29,15 +29,18 @@ class Delivery(Session):
         state = self.snapshot().state
         found = self._at_gate_6(state, task)
         wanted = None if number is None else names.number(number, state.policy.repo, "a pull request")
-        if create:
+        writer, forge = self._writer, self._forge(state.policy)
+        if create and found.issue:
+            # An outage or a bad token should end the command before the push has changed anything.
+            forge.issue(found.issue)
             self._push(state, found, force=False)
-        fact = self._forge(state.policy).pull_request(found, wanted, create)
-        return self._views(self._writer.submit([self._as_holder(found, partial(events.OpenPull, fact))]))[0]
+        fact = forge.pull_request(found, wanted, create)
+        return self._views(writer.submit([self._as_holder(found, partial(events.OpenPull, fact))]))[0]
 
-    def push_branch(self, task: str, *, force: bool = False) -> bool:
-        """Push the task's local branch, under a ticket. Returns whether the remote lacked anything."""
+    def push_branch(self, task: str, *, force: bool = False, commit: str | None = None) -> bool:
+        """Push the task's local branch, or `commit` as that branch. Returns whether the remote lacked anything."""
         state = self.snapshot().state
-        return self._push(state, self._at_gate_6(state, task), force)
+        return self._push(state, self._at_gate_6(state, task), force, commit)
 
     def review(self, task: str, *, head: str | None = None) -> TaskView:
         """Record a person's approving review of the branch's current head, or of `head`."""
@@ -48,9 +51,8 @@ class Delivery(Session):
         if head and (len(head) < 7 or not current.startswith(head.lower())):
             message = f"{found.branch} is at {current[:12]} now, not at {head}"
             raise Refused("head_changed", message, "review what is new, then run this again", gate=7)
-        return self._views(self._writer.submit([self._as_person(self._propose(events.Review(current), found), state)]))[
-            0
-        ]
+        proposal = self._as_person(self._propose(events.Review(current), found), state)
+        return self._views(self._writer.submit([proposal]))[0]
 
     def merge(self, task: str, *, integrate: bool = False) -> TaskView:
         """Check gates 7 and 8. With `integrate`, perform the merge first. Safe to repeat, and open to anyone."""
@@ -83,13 +85,15 @@ class Delivery(Session):
         gates.has_reached(found, 6, state.policy)
         return found
 
-    def _push(self, state: State, task: Task, force: bool) -> bool:
+    def _push(self, state: State, task: Task, force: bool, commit: str | None = None) -> bool:
         from gitledger.forge.branches import Branches
         from gitledger.rules import permits
         from gitledger.tickets import effects, pushes
 
         ref, remote = f"refs/heads/{task.branch}", self._writer.replica.place.arbiter
-        local = self.repository.commit_of(ref)
+        local = self.repository.commit_of(commit or ref)
+        if local is None and commit:
+            raise InputError("bad_commit", f"this clone has no commit {commit}", "fetch it first")
         if local is None:
             return False
         with effects.turn(self._tickets, f"push-{task.id}", partial(pushes.look_at_push, self.repository)) as turn:

@@ -9,13 +9,18 @@ from gitledger.tickets.store import Tickets
 
 
 def forge_for(policy: Policy, remote: Remote, tickets: Tickets, agent: str) -> Forge:
+    if policy.forge == "github":
+        # PyGithub takes a quarter of a second to import.
+        from gitledger.forge.github.forge import GitHubForge
+
+        return GitHubForge(remote, tickets, policy)
     return GitForge(remote, tickets, policy, agent)
 
 
 def first_policy(remote: Remote, base: str, forge: str | None, repo: str | None, api_url: str | None) -> Policy:
     """The policy that `init` starts with, from its flags and the remote's URL."""
     address = address_of(remote.url)
-    on_github = address is not None and address.host == "github.com"
+    on_github = address is not None and address.is_github_cloud
     if forge == "git" or (forge is None and not (on_github or repo or api_url)):
         return Policy(base=base)
     return Policy(forge="github", base=base, repo=repo or (address.repo if address else None), api_url=api_url)

@@ -1,0 +1,89 @@
+"""Operations on the forge's issues: registering those with a label, and commenting on one."""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from gitledger.api.planning import Planning
+from gitledger.api.views import TaskView
+from gitledger.errors import InputError, Refused
+from gitledger.rules import events, limits
+from gitledger.rules.events import NewTask
+from gitledger.rules.policy import Policy
+from gitledger.rules.state import State
+
+if TYPE_CHECKING:
+    from gitledger.forge.github.forge import GitHubForge
+    from gitledger.forge.github.replies import Issue
+
+_LONGEST_COMMENT = 65_000
+_RACES = 3
+
+
+class Issues(Planning):
+    def register_label(self, label: str) -> list[TaskView]:
+        """Register, in one push, each open issue with this label that has no live or cancelled task yet."""
+        limits.check_text("label", label, limits.TITLE)
+        if not label.strip():
+            raise InputError("bad_text", "the label is blank", "git polaris register --label LABEL")
+        for _ in range(_RACES):
+            try:
+                return self._register_label(label.strip())
+            except Refused as refusal:
+                if refusal.code != "issue_taken":
+                    raise
+        return self._register_label(label.strip())
+
+    def comment(self, task: str, text: str, *, once: str) -> str:
+        """Post Markdown on the task's issue, never twice for the same `once`. Returns the comment's URL."""
+        limits.check_text("comment", text, _LONGEST_COMMENT)
+        if not text.strip():
+            raise InputError("bad_text", "the comment is blank", "give it some text")
+        state = self.snapshot().state
+        found, forge = self._find(state, task), self._github(state.policy, "a comment")
+        if found.issue is None:
+            raise InputError("no_issue", f"{found.id} has no issue", f"git polaris edit {found.id} --issue NUMBER")
+        return forge.comment(found.issue, text, f"comment {once}")
+
+    def _github(self, policy: Policy, what: str) -> "GitHubForge":
+        if policy.forge == "git":
+            message = f"{what} needs issues on GitHub or Gitea, and this ledger's forge is git"
+            raise InputError("no_issues", message, "git polaris policy shows the forge")
+        if self.offline:
+            raise InputError("offline", f"{what} needs the forge", "run it without --offline")
+        from gitledger.forge.github.forge import GitHubForge
+
+        return GitHubForge(self._place.arbiter, self._tickets, policy)
+
+    def _register_label(self, label: str) -> list[TaskView]:
+        state = self.snapshot().state
+        forge = self._github(state.policy, "register --label")
+        new = {issue.number: issue for issue in forge.labelled(label) if _wants_task(state, issue.number)}
+        entries = tuple(_entry(forge, state, issue, new) for issue in new.values())
+        if not entries:
+            return []
+        try:
+            return self._views(self._writer.submit([self._propose(events.Register(entries))]))
+        except InputError as error:
+            if "entry" in error.details:
+                error.message = f"issue #{entries[error.details.pop('entry')].issue}: {error.message}"
+            raise
+
+
+def _wants_task(state: State, issue: int) -> bool:
+    """An open issue whose task is done was reopened. One whose task was cancelled must not come back by itself."""
+    task = state.task_of_issue(issue)
+    return task is None or task.state == "done"
+
+
+def _entry(forge: "GitHubForge", state: State, issue: "Issue", new: Collection[int]) -> NewTask:
+    from gitledger.forge.github import dependencies, issues
+
+    depends_on = []
+    for number in dependencies.named_in(issue.body or "", state.policy.repo or ""):
+        if number != issue.number and (number in new or state.task_of_issue(number)):
+            depends_on.append(f"#{number}")
+        elif number != issue.number and not forge.is_closed(number):
+            message = f"issue #{issue.number} depends on #{number}, which has no task and is not closed"
+            hint = f"git polaris register --issue {number}, or give it the label too"
+            raise InputError("no_such_task", message, hint)
+    return NewTask(issue.title, issue.body or "", issue.number, issues.sighting(issue).fact, (), tuple(depends_on))

@@ -1,0 +1,1 @@
+"""The `github` forge: GitHub, GitHub Enterprise and Gitea, through their APIs."""

@@ -1,0 +1,207 @@
+"""HTTP through PyGithub's requester. A read is tried again; a change is sent exactly once."""
+
+import json
+import threading
+import time
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from github import Auth, Github
+from github.Requester import HTTPRequestsConnectionClass, HTTPSRequestsConnectionClass
+from urllib3.exceptions import ConnectTimeoutError, ProxyError
+
+from gitledger import __version__
+from gitledger.errors import Failed
+from gitledger.forge.github.access import web_host
+from gitledger.text import duration, redact, shorten
+
+# Later versions drop `merge_commit_sha`.
+_HEADERS = {"X-GitHub-Api-Version": "2022-11-28", "Accept": "application/vnd.github+json"}
+_PAUSES = (0.2, 0.6, 1.8)
+_UNSTATED_LIMIT_SECONDS = 60
+
+
+class Call(NamedTuple):
+    verb: str
+    path: str
+    """From the host's root, with its query."""
+    body: dict[str, Any] | None = None
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    data: Any
+
+    @property
+    def is_redirect(self) -> bool:
+        return 300 <= self.status < 400
+
+    @property
+    def errors(self) -> list[dict[str, Any]]:
+        listed = self.data.get("errors") if isinstance(self.data, dict) else None
+        return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+
+    @property
+    def complaint(self) -> str:
+        parts = [self.data, *self.errors] if isinstance(self.data, dict) else []
+        said = [part.get("message") or " ".join(filter(None, map(part.get, ("field", "code")))) for part in parts]
+        return shorten(": ".join(str(each) for each in said if each), 300)
+
+    @property
+    def limited_for(self) -> float | None:
+        """The seconds to wait, if this reply is a rate limit. GraphQL reports one with status 200."""
+        if self.status not in (403, 429) and not any(each.get("type") == "RATE_LIMITED" for each in self.errors):
+            return None
+        try:
+            if "retry-after" in self.headers:
+                return max(0, int(self.headers["retry-after"]))
+            if self.headers.get("x-ratelimit-remaining") == "0":
+                # By the server's clock, which ours may differ from.
+                now = parsedate_to_datetime(self.headers["date"]).timestamp()
+                return max(1, int(self.headers["x-ratelimit-reset"]) - now)
+        except (KeyError, ValueError):
+            return _UNSTATED_LIMIT_SECONDS
+        return _UNSTATED_LIMIT_SECONDS if self.status != 403 or "rate limit" in self.complaint.lower() else None
+
+
+class NoReply(Failed):
+    def __init__(self, host: str, why: str, *, unsent: bool = False, timed_out: bool = False) -> None:
+        hint = "check the network and the forge's status, then try again"
+        super().__init__("forge_unreachable", f"no usable reply from {host}: {why}", hint)
+        self.unsent = unsent
+        """Proven: no connection was made."""
+        self.timed_out = timed_out
+
+
+class Declined(Failed):
+    """The forge answered, and did not do what was asked."""
+
+    def __init__(self, host: str, reply: Reply, what: str) -> None:
+        said = f"{host} answered {reply.status} to {what}" + (f": {reply.complaint}" if reply.complaint else "")
+        if (wait := reply.limited_for) is not None:
+            super().__init__("rate_limited", said, f"try again in {duration(wait)}", details={"retry_after": wait})
+        elif reply.status == 401:
+            super().__init__("bad_token", said, "the token is wrong or has expired: set GH_TOKEN, or gh auth login")
+        elif reply.is_redirect:
+            super().__init__("forge_redirected", said, "no redirect is followed there; check policy api_url and repo")
+        elif reply.status in (403, 404):
+            super().__init__("forge_forbidden", said, "check the token's permissions; docs/github.md lists them")
+        else:
+            super().__init__("forge_declined", said, "mend what the forge names, then try again")
+        self.reply = reply
+
+
+class _Redirect(Exception):
+    def __init__(self, reply: Reply) -> None:
+        self.reply = reply
+
+
+class Client:
+    """It speaks to one scheme, host and port, whatever a reply says."""
+
+    def __init__(self, api_url: str, token: str, timeout: float) -> None:
+        parts = urlsplit(api_url)
+        self.origin = f"{parts.scheme}://{parts.netloc}"
+        self.root = parts.path
+        self.host = web_host(api_url)
+        self._token = token
+        self.timeout = timeout
+        self._requester = Github(
+            auth=Auth.Token(token),
+            base_url=self.origin,
+            user_agent=f"git-polaris/{__version__}",
+            retry=None,
+            seconds_between_requests=None,
+            # GitHub asks for a second between changes.
+            seconds_between_writes=1 if self.host == "github.com" else None,
+        ).requester
+        kind = HTTPSRequestsConnectionClass if parts.scheme == "https" else HTTPRequestsConnectionClass
+        name = parts.netloc.removesuffix(f":{parts.port}")
+        self._connection = kind(name, parts.port, timeout=max(1, round(timeout)), retry=None)
+        # PyGithub would follow a 301 itself, and send a change again to another issue.
+        self._connection.session.hooks["response"].append(_stop_at_redirect)
+
+    def read(self, call: Call) -> Reply:
+        """Any reply but a rate limit or a server's error, which are waited out for as long as the time limit allows."""
+        deadline = time.monotonic() + self.timeout
+        for pause in (*_PAUSES, None):
+            try:
+                reply = self.send(call)
+            except NoReply as error:
+                trouble: Failed = error
+                wait = pause
+            else:
+                if (wait := reply.limited_for) is None:
+                    return reply
+                trouble = Declined(self.host, reply, "a read")
+            if pause is None or wait is None or time.monotonic() + wait > deadline + 1:
+                break
+            time.sleep(wait)
+        raise trouble
+
+    def send(self, call: Call) -> Reply:
+        """Once. Raises `NoReply` unless the forge gave a verdict."""
+        try:
+            status, headers, text = self._requester.requestJson(
+                call.verb, call.path, headers=dict(_HEADERS), input=call.body, cnx=self._connection
+            )
+        except _Redirect as redirect:
+            return redirect.reply
+        except requests.RequestException as error:
+            why, timed_out = self._hide_token(_innermost(error)), isinstance(error, requests.ReadTimeout)
+            raise NoReply(self.host, why, unsent=_never_connected(error), timed_out=timed_out) from None
+        if status >= 500:
+            raise NoReply(self.host, f"status {status}")
+        try:
+            return Reply(status, headers, json.loads((text if status < 300 else self._hide_token(text)) or "null"))
+        except ValueError:
+            if status < 300:
+                raise NoReply(self.host, f"status {status}, but not JSON") from None
+            return Reply(status, headers, None)
+
+    def follow(self, reply: Reply) -> Reply:
+        """Read what a redirect points to, if that is within this API; else it stays a redirect."""
+        for _ in range(3):
+            target = urljoin(self.origin, reply.headers.get("location", ""))
+            if not reply.is_redirect or not target.lower().startswith(f"{self.origin}{self.root}/".lower()):
+                break
+            reply = self.read(Call("GET", target[len(self.origin) :]))
+        return reply
+
+    def _hide_token(self, text: str) -> str:
+        return redact(text).replace(self._token, "***") if len(self._token) > 8 else redact(text)
+
+
+def client_for(api_url: str, token: str, timeout: float) -> Client:
+    """Each thread keeps its connection open from one operation to the next."""
+    return _kept_client(api_url, token, timeout, threading.get_ident())
+
+
+@lru_cache(maxsize=64)
+def _kept_client(api_url: str, token: str, timeout: float, thread: int) -> Client:
+    return Client(api_url, token, timeout)
+
+
+def _stop_at_redirect(response: requests.Response, **_: Any) -> None:
+    if 300 <= response.status_code < 400:
+        response.close()
+        raise _Redirect(Reply(response.status_code, dict(response.headers.lower_items()), None))
+
+
+def _never_connected(error: requests.RequestException) -> bool:
+    reason = getattr(error.args[0], "reason", None) if error.args else None
+    reason = reason.original_error if isinstance(reason, ProxyError) else reason
+    # A refused connection and an unknown name are both kinds of `ConnectTimeoutError`.
+    return isinstance(reason, ConnectTimeoutError) or "CERTIFICATE_VERIFY_FAILED" in str(reason)
+
+
+def _innermost(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        if isinstance(cause, Failed):
+            break
+        error = cause
+    return str(error) or type(error).__name__

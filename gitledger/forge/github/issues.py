@@ -1,0 +1,99 @@
+"""Issues: reading one for gate 0, and closing one for gate 8."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from gitledger.errors import Refused
+from gitledger.forge.github import comments, replies
+from gitledger.forge.github.changes import Changes, seen
+from gitledger.forge.github.client import Declined, Reply
+from gitledger.forge.github.site import Site
+from gitledger.rules.facts import ClosingFact, IssueFact
+from gitledger.rules.models import Task
+from gitledger.tickets.ticket import Finding, Ticket
+
+CLOSE = "close-issue"
+_ABSENT: dict[int, Literal["missing", "deleted"]] = {404: "missing", 410: "deleted"}
+
+
+class Sighting(NamedTuple):
+    fact: IssueFact
+    issue: replies.Issue | None = None
+    """For a transferred issue, the one that it became."""
+
+
+def read(site: Site, number: int) -> Sighting:
+    reply = site.ask(f"/issues/{number}")
+    if reply.status in _ABSENT:
+        return Sighting(IssueFact(number, _ABSENT[reply.status]))
+    if reply.status == 301:
+        there = site.client.follow(reply)
+        issue = replies.parse(replies.Issue, there.data) if there.status == 200 else None
+        return Sighting(IssueFact(number, "transferred", issue.html_url if issue else None), issue)
+    issue = replies.parse(replies.Issue, site.accepted(reply, f"/issues/{number}"))
+    # A proxy may have followed the redirect for us.
+    return (
+        sighting(issue) if issue.number == number else Sighting(IssueFact(number, "transferred", issue.html_url), issue)
+    )
+
+
+def sighting(issue: replies.Issue) -> Sighting:
+    is_pull = issue.pull_request is not None
+    return Sighting(IssueFact(issue.number, "pull_request" if is_pull else issue.state, issue.html_url), issue)
+
+
+def listed(site: Site, **query: str) -> Iterator[replies.Issue]:
+    """The list has pull requests in it too."""
+    return (issue for issue in site.pages(replies.Issue, "/issues", **query) if issue.pull_request is None)
+
+
+def labelled(site: Site, label: str) -> list[replies.Issue]:
+    """Open issues, oldest first. To the API a comma parts two labels, and Gitea ignores one that it does not know."""
+    found = listed(site, state="open", **({} if "," in label else {"labels": label}))
+    return sorted({each.number: each for each in found if each.has_label(label)}.values(), key=lambda each: each.number)
+
+
+def close(changes: Changes, task: Task) -> ClosingFact:
+    assert task.issue
+    with changes.turn(f"close-{task.issue}") as turn:
+        fact, issue = read(changes.site, task.issue)
+        if fact.state == "open":
+            call = changes.site.call("PATCH", f"/issues/{task.issue}", {"state": "closed", "state_reason": "completed"})
+            try:
+                changes.send(turn, CLOSE, f"closing issue #{task.issue}", {"issue": task.issue}, call, _is_closed)
+            except Declined:
+                fact, issue = read(changes.site, task.issue)
+                if fact.state == "open":
+                    raise
+    if fact.state == "transferred" and (issue is None or issue.state == "open"):
+        message = f"issue #{task.issue} was transferred to {fact.url or 'another repository'}, and is not seen closed"
+        raise Refused("issue_transferred", message, f"close it there, then git polaris merge {task.id}", gate=8)
+    if fact.state not in ("open", "closed"):
+        # Nothing is left to close or to comment on, and the task's dependants must not wait for ever.
+        return ClosingFact(issue_closed=fact.state != "pull_request")
+    return ClosingFact(True, comments.post(changes, task.issue, _audit_text(task), audit_key(task)))
+
+
+def audit_key(task: Task) -> str:
+    return f"done {task.id} {task.merge_commit}"
+
+
+def search_close(site: Site, ticket: Ticket) -> Finding | None:
+    return seen(read(site, ticket.intent["issue"]).fact.state == "closed", "the issue is closed")
+
+
+def _is_closed(reply: Reply) -> Finding | None:
+    return seen(replies.parse(replies.Issue, reply.data).state == "closed", "the issue is closed")
+
+
+def _audit_text(task: Task) -> str:
+    pull, claim = task.pr, task.last_claim.claim if task.last_claim else None
+    facts = {
+        "Pull request": pull and pull.number and f"#{pull.number}",
+        "Merge commit": task.merge_commit and comments.literal(task.merge_commit),
+        "Worked on by": claim and comments.literal(str(claim)),
+        "Impact": task.impact and f"{task.impact.risk} ({task.impact.basis})",
+        "Approved by": task.approval and f"{comments.literal(task.approval.by)} ({task.approval.basis})",
+        "Reviewed by": pull and pull.reviewed_by and comments.literal(pull.reviewed_by),
+    }
+    return "\n".join([f"git polaris: {task.id} is done.", "", *(f"- {k}: {v}" for k, v in facts.items() if v)])

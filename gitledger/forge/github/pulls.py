@@ -1,0 +1,169 @@
+"""Pull requests: finding or opening a task's, and reading what it changes and who approved it."""
+
+from typing import Literal
+
+from gitledger.errors import Failed, Refused
+from gitledger.forge.branches import Branches
+from gitledger.forge.github.changes import Changes, carries, mark, seen
+from gitledger.forge.github.client import Call, Declined, Reply
+from gitledger.forge.github.replies import File, Pull, Review, parse
+from gitledger.forge.github.site import Site
+from gitledger.git import history
+from gitledger.rules.facts import MergeFact, PullFact
+from gitledger.rules.models import Task
+from gitledger.rules.policy import Policy
+from gitledger.rules.times import seconds_of
+from gitledger.text import argument, printable, shorten
+from gitledger.tickets.ticket import Finding, Ticket
+
+OPEN = "open-pull"
+_MOST_FILES_LISTED = 3000
+_VERDICTS = ("APPROVED", "CHANGES_REQUESTED", "REQUEST_CHANGES", "DISMISSED")
+
+
+class Pulls:
+    def __init__(self, changes: Changes, branches: Branches, policy: Policy) -> None:
+        self.changes = changes
+        self.site = changes.site
+        self.branches = branches
+        self.policy = policy
+
+    def read(self, number: int, gate: int | None = None) -> Pull:
+        pull = self.site.pull(number)
+        if pull is None:
+            message = f"{self.site.repo} has no pull request #{number}"
+            raise Refused("no_pull_request", message, "git polaris pr TASK --create", gate=gate)
+        return pull
+
+    def with_paths(self, number: int, gate: int) -> tuple[Pull, tuple[str, ...]]:
+        """The list of files names no head, so it counts only if the head is the same before and after."""
+        before = self.read(number, gate)
+        for _ in range(5):
+            paths = self.paths(before, gate)
+            after = before if before.merged else self.read(number, gate)
+            if (after.head.sha, after.base.ref) == (before.head.sha, before.base.ref):
+                return after, tuple(sorted(paths))
+            before = after
+        raise Failed("contention", f"pull request #{number} keeps changing", "try again when the pushes have ended")
+
+    def merge_fact(self, number: int) -> MergeFact:
+        pull, paths = self.with_paths(number, 7)
+        commit, note = pull.merge_commit_sha if pull.merged else None, None
+        if pull.merged and not (commit and self.is_on(self.policy.base, commit)):
+            commit, note = None, f"#{number} was merged into {pull.base.ref}, but its merge commit is not on the base"
+        elif not pull.merged and pull.state == "closed":
+            note = f"#{number} was closed without being merged"
+        elif not pull.merged and pull.base.ref != self.policy.base:
+            note = f"#{number} targets {pull.base.ref} now"
+        return MergeFact(pull.head.sha, paths, commit, reviewed_by=self._reviewer(pull), note=note)
+
+    def is_on(self, branch: str, commit: str) -> bool:
+        return self.site.commits_ahead(branch, commit) == 0
+
+    def approvals(self, pull: Pull) -> dict[str, Review]:
+        """By login in lower case: those, other than the author, whose last verdict approves this very head."""
+        reviews = self.site.pages(Review, f"/pulls/{pull.number}/reviews")
+        last = {review.user.login.lower(): review for review in reviews if review.user and review.state in _VERDICTS}
+        return {
+            login: review
+            for login, review in last.items()
+            if (review.state, review.commit_id, review.dismissed) == ("APPROVED", pull.head.sha, False)
+            and not (pull.user and pull.user.login.lower() == login)
+        }
+
+    def _reviewer(self, pull: Pull) -> str | None:
+        for login, review in self.approvals(pull).items():
+            if login in self.policy.approver_logins or self.site.review_counts(review, login):
+                return f"@{login}"
+        return None
+
+    def find(self, task: Task) -> Pull | None:
+        """The open pull request from the task's branch; else the latest that is not some earlier task's."""
+        assert task.branch
+        if found := self.site.pulls_from(task.branch, "open"):
+            return min(found, key=lambda pull: pull.base.ref != self.policy.base)
+        began = int(seconds_of(task.created_at))
+        closed = self.site.pulls_from(task.branch, "closed")
+        return next((pull for pull in closed if not pull.merged_at or pull.merged_at.timestamp() >= began), None)
+
+    def find_or_open(self, task: Task) -> int:
+        with self.changes.turn(f"pull-{task.id}") as turn:
+            if (found := self.find(task)) and self._serves(found, task):
+                return found.number
+            self._require_commits(task)
+            try:
+                ticket = self.changes.send(
+                    turn, OPEN, f"opening a pull request for {task.id}", {"branch": task.branch},
+                    lambda operation: self._opening(task, operation), _opened,
+                )  # fmt: skip
+            except Declined as error:
+                if error.reply.status not in (409, 422):
+                    raise
+                if (found := self.find(task)) and found.state == "open":
+                    return found.number
+                raise Refused("pull_declined", error.message, f"git polaris pr {task.id} --create", gate=6) from None
+            return int(ticket.result["number"])
+
+    def _serves(self, pull: Pull, task: Task) -> bool:
+        """A merged pull request does, unless the branch has gone on since."""
+        if pull.state == "open" or not pull.merged_at:
+            return pull.state == "open"
+        return not self.site.commits_ahead(self.read(pull.number).head.sha, task.branch or "")
+
+    def _require_commits(self, task: Task) -> None:
+        branch, base = task.branch or "", self.policy.base
+        ahead = self.site.commits_ahead(base, branch)
+        if ahead is None:
+            message = f"{self.site.repo} has no branch {branch} that shares history with {base}"
+            raise Refused("not_pushed", message, f"git push {self.branches.remote.label} {argument(branch)}", gate=6)
+        if ahead == 0:
+            hint = f"commit to {branch}, then git polaris pr {task.id} --create"
+            raise Refused("no_commits", f"{branch} has no commits of its own: {base} has them all", hint, gate=6)
+
+    def _opening(self, task: Task, operation: str) -> Call:
+        body = f"{mark(operation)}\nCloses #{task.issue}.\n\nPolaris-Task: {task.id}\n"
+        fields = {"title": shorten(printable(task.title), 250), "head": task.branch, "base": self.policy.base}
+        return self.site.call("POST", "/pulls", {**fields, "body": body})
+
+    def paths(self, pull: Pull, gate: int) -> set[str]:
+        files = list(self.site.pages(File, f"/pulls/{pull.number}/files"))
+        paths = {file.filename for file in files}
+        paths |= {file.previous_filename for file in files if file.previous_filename and file.status != "copied"}
+        if len(files) < (pull.changed_files or 0) or len(files) == _MOST_FILES_LISTED:
+            paths |= self._paths_from_git(pull, gate)
+        return paths
+
+    def _paths_from_git(self, pull: Pull, gate: int) -> set[str]:
+        repository, head = self.branches.repository, pull.head.sha
+        base, _ = self.branches.fetch(pull.head.ref, deepen=bool(repository.shallow_commits()))
+        # After a merge commit the base has the head, so the change is measured from where the base stood before.
+        base = pull.base.sha if pull.merged else base
+        fork = self.branches.obtain(head) and self.branches.obtain(base) and history.merge_base(repository, base, head)
+        if not fork or fork == head:
+            message = f"the forge lists only some files of #{pull.number}, and git cannot supply the rest"
+            raise Refused("too_many_files", message, "split it into smaller pull requests", gate=gate)
+        return history.paths_between(repository, fork, head)
+
+
+def pull_fact(pull: Pull, paths: tuple[str, ...] = ()) -> PullFact:
+    state: Literal["open", "closed", "merged"] = "merged" if pull.merged else pull.state
+    return PullFact(
+        pull.head.ref, pull.base.ref, pull.head.sha, pull.commits or 0, state, pull.from_fork, paths,
+        pull.number, pull.html_url,
+    )  # fmt: skip
+
+
+def search_open(site: Site, ticket: Ticket) -> Finding | None:
+    for state in ("open", "closed"):
+        for pull in site.pulls_from(ticket.intent["branch"], state):
+            if carries(pull.body, f"operation:{ticket.id}"):
+                return _found(pull)
+    return None
+
+
+def _opened(reply: Reply) -> Finding | None:
+    return _found(parse(Pull, reply.data))
+
+
+def _found(pull: Pull) -> Finding | None:
+    return seen(pull, f"it is {pull.html_url}", {"number": pull.number})

@@ -1,0 +1,108 @@
+"""One repository on GitHub: reading it, and spelling the calls that change it."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from gitledger.errors import Failed
+from gitledger.forge.github import replies
+from gitledger.forge.github.client import Call, Client, Declined, Reply
+from gitledger.forge.github.replies import Label, Pull, Review, S, parse
+
+
+class Site:
+    """The methods from `pull` on are those that Gitea answers differently."""
+
+    page_size: tuple[str, int] = ("per_page", 100)
+    creates_labels_on_use = True
+
+    def __init__(self, client: Client, repo: str) -> None:
+        self.client = client
+        self.repo = repo
+
+    def call(self, verb: str, path: str, body: dict[str, Any] | None = None) -> Call:
+        return Call(verb, f"{self.client.root}/repos/{self.repo}{path}", body)
+
+    def ask(self, path: str, **query: str | int) -> Reply:
+        """A 404 or a redirect from here is about the path: the repository itself is there, and readable."""
+        path, name = path + (f"?{urlencode(query)}" if query else ""), self.repo
+        reply = self.client.read(self.call("GET", path))
+        if reply.is_redirect or reply.status in (404, 410):
+            self._find_repository(needs_issues=path.startswith("/issues"))
+        return reply if self.repo == name else self.client.read(self.call("GET", path))
+
+    def get(self, shape: type[S], path: str, **query: str | int) -> S | None:
+        reply = self.ask(path, **query)
+        return None if reply.status == 404 else parse(shape, self.accepted(reply, path))
+
+    def pages(self, shape: type[S], path: str, **query: str | int) -> Iterator[S]:
+        """Every page, each asked for by its number: the address in a `Link` header is never used."""
+        seen = 0
+        for page in count(1):
+            reply = self.ask(path, **query, **dict([self.page_size]), page=page)
+            items = self.accepted(reply, path)
+            if not isinstance(items, list):
+                raise replies.unexpected(f"{path} is not a list")
+            yield from (parse(shape, item) for item in items)
+            seen += len(items)
+            if not items or not self.has_more(reply, seen):
+                return
+
+    def accepted(self, reply: Reply, path: str) -> Any:
+        if reply.status != 200:
+            raise Declined(self.client.host, reply, f"a read of {self.repo}{path}")
+        return reply.data
+
+    def query(self, query: str, **variables: Any) -> Any:
+        reply = self.client.read(self.graphql(query, **variables))
+        if reply.status != 200 or reply.errors or not isinstance(reply.data, dict):
+            raise Declined(self.client.host, reply, "a GraphQL query")
+        return reply.data.get("data")
+
+    def commits_ahead(self, base: str, head: str) -> int | None:
+        """How many commits `head` has that `base` lacks; `None` when one of the two is unknown."""
+        found = self.get(replies.Comparison, f"/compare/{quote(base)}...{quote(head)}", per_page=1)
+        return found.total_commits if found else None
+
+    def _find_repository(self, needs_issues: bool) -> None:
+        """A private repository answers a stranger with 404, and a renamed one redirects."""
+        reply = self.client.follow(self.client.read(self.call("GET", "")))
+        if reply.status == 404:
+            message = f"{self.client.origin}{self.client.root} has no repository {self.repo} that the token can see"
+            hint = "check the token's access, and policy repo and api_url (Gitea's ends in /api/v1)"
+            raise Failed("repository_unreadable", message, hint)
+        found = parse(replies.Repo, self.accepted(reply, ""))
+        if needs_issues and not found.has_issues:
+            raise Failed("issues_disabled", f"{self.repo} has issues turned off", "turn them on in its settings")
+        if found.full_name.lower() != self.repo.lower():
+            self.repo = quote(found.full_name)
+
+    def pull(self, number: int) -> Pull | None:
+        return self.get(Pull, f"/pulls/{number}")
+
+    def pulls_from(self, branch: str, state: str) -> list[Pull]:
+        """Newest first."""
+        found = self.pages(Pull, "/pulls", state=state, head=f"{self.repo.partition('/')[0]}:{branch}")
+        return [pull for pull in found if pull.head.ref == branch and not pull.from_fork]
+
+    def has_more(self, reply: Reply, seen: int) -> bool:
+        return 'rel="next"' in reply.headers.get("link", "")
+
+    def review_counts(self, review: Review, login: str) -> bool:
+        """Anyone at all can approve a public repository's pull request."""
+        if review.author_association in ("OWNER", "MEMBER", "COLLABORATOR"):
+            return True
+        # A token that cannot see an organisation's private members is told that they are strangers.
+        found = self.get(replies.Permission, f"/collaborators/{quote(login)}/permission")
+        return found is not None and found.permission in ("admin", "write")
+
+    def merge(self, number: int, head: str, method: str, message: str) -> Call:
+        body = {"sha": head, "merge_method": method, "commit_message": message}
+        return self.call("PUT", f"/pulls/{number}/merge", body)
+
+    def remove_label(self, issue: int, label: Label) -> Call:
+        return self.call("DELETE", f"/issues/{issue}/labels/{quote(label.name, safe='')}")
+
+    def graphql(self, query: str, **variables: Any) -> Call:
+        return Call("POST", f"{self.client.root.removesuffix('/v3')}/graphql", {"query": query, "variables": variables})
