@@ -1,0 +1,58 @@
+"""The hooks' judgement of a whole branch, for CI."""
+
+from dataclasses import dataclass
+
+from gitledger.api.polaris import Polaris
+from gitledger.errors import InputError
+from gitledger.git import history
+from gitledger.git.repository import Repository
+from gitledger.hooks.judgement import Judge
+from gitledger.hooks.landing import without_landings
+from gitledger.text import shorten
+
+
+@dataclass(frozen=True)
+class Checked:
+    branch: str
+    task: str | None
+    base: str
+    head: str
+    paths: list[str]
+
+
+def check_branch(polaris: Polaris, base: str | None, head: str | None, branch: str | None) -> Checked:
+    """Raises `Refused` at gate 4 or 5. Who made the commits cannot be known here, and is not judged."""
+    repository = polaris.repository
+    name = _branch_name(repository, branch, head)
+    tip = _commit(repository, "--head", head or "HEAD")
+    start = _commit(repository, "--base", base) if base is not None else None
+    judge = Judge(polaris.snapshot(), None)
+    start = start or polaris.base_commit()
+    if repository.shallow_commits().intersection(history.commits(repository, tip, f"^{start}")):
+        message = "this clone is shallow, and its history ends before the branch meets the base"
+        raise InputError("shallow_clone", message, "git fetch --unshallow; in GitHub Actions, set fetch-depth: 0")
+    holding = judge.admit(name)
+    paths = history.paths_of_branch(repository, start, tip)
+    found = judge.trespasses(holding, paths)
+    if holding is None:
+        found = without_landings(judge.snapshot, found, start, tip)
+    judge.require_none(f"the branch {name}", holding, found)
+    return Checked(name, holding.task if holding else None, start, tip, sorted(paths))
+
+
+def _branch_name(repository: Repository, branch: str | None, head: str | None) -> str:
+    if branch is None and head in (None, "HEAD"):
+        branch = repository.current_branch()
+    elif branch is None and repository.commit_of(f"refs/heads/{head}"):
+        branch = head
+    if not branch:
+        raise InputError("no_branch", "there is no branch name to judge", "name it with --branch NAME")
+    return branch.removeprefix("refs/heads/")
+
+
+def _commit(repository: Repository, option: str, revision: str) -> str:
+    commit = repository.commit_of(revision)
+    if commit is None:
+        message = f"{option}: this clone has no commit {shorten(revision)!r}"
+        raise InputError("bad_revision", message, "fetch it first; in GitHub Actions, set fetch-depth: 0")
+    return commit

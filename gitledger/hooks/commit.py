@@ -1,0 +1,127 @@
+"""The commit-msg hook. When it passes on the last known ledger, it uses no network and imports little."""
+
+import os
+from pathlib import Path
+
+from gitledger.errors import Failed, OutcomeUnknown, Refused
+from gitledger.git import history
+from gitledger.git.objects import CatFile
+from gitledger.git.repository import Repository
+from gitledger.hooks import message
+from gitledger.hooks.judgement import Judge
+from gitledger.hooks.landing import published_tips, without_landings
+from gitledger.ledger.identity import identify
+from gitledger.ledger.place import Place
+from gitledger.ledger.snapshot import Snapshot, known_snapshot
+from gitledger.rules.models import Holding
+from gitledger.rules.permits import Trespass
+
+
+def check_commit(repository: Repository, message_file: str) -> None:
+    message.refuse_borrowed_runner_trailer(repository, Path(message_file))
+    commit = _Commit(Place(repository))
+    with CatFile(repository) as reader:
+        holding = commit.check(known_snapshot(commit.place, reader))
+    if holding:
+        message.add_task_trailer(repository, Path(message_file), holding.task)
+
+
+def branch_in_hand(repository: Repository) -> str | None:
+    """The current branch; during a rebase, which detaches HEAD, the one that is being rebased."""
+    if branch := repository.current_branch():
+        return branch
+    for folder in ("rebase-merge", "rebase-apply"):
+        path = repository.git_dir / folder / "head-name"
+        name = path.read_text("utf-8", "surrogateescape").strip() if path.exists() else ""
+        if name.startswith("refs/heads/"):
+            return name.removeprefix("refs/heads/")
+    return None
+
+
+class _Commit:
+    """The commit that git is about to make."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.repository = place.repository
+        self.identity = identify(self.repository)
+        self.branch = branch_in_hand(self.repository)
+        merge_head = self.repository.git_dir / "MERGE_HEAD"
+        self.merged = merge_head.read_text().split() if merge_head.exists() else []
+        # `git commit -a` and `git commit PATH` stage into an index of their own.
+        index = os.environ.get("GIT_INDEX_FILE")
+        self._index = {"GIT_INDEX_FILE": os.path.abspath(index)} if index else {}
+
+    def check(self, known: Snapshot | None) -> Holding | None:
+        """The branch's task, if it has one."""
+        if known:
+            try:
+                holding = self._judge(known)
+                if not Judge(known, self.identity).is_stale(holding):
+                    return holding
+            except Refused:
+                pass  # The known state may only be old.
+        return self._check_afresh(known)
+
+    def _check_afresh(self, known: Snapshot | None) -> Holding | None:
+        from gitledger.hooks import contact
+
+        contact.be_brief(self.place)
+        try:
+            fresh = known = contact.fresh_snapshot(self.place)
+            if self.merged:
+                contact.fresh_base(fresh)
+            holding = self._judge(fresh)
+            if holding and Judge(fresh, self.identity).is_stale(holding):
+                contact.renew(self.place, holding)
+            return holding
+        except (Failed, OutcomeUnknown) as trouble:
+            if known is None:
+                raise
+            contact.warn(f"judging by the last known ledger: {trouble.message}")
+        holding = self._judge(known)
+        if holding and Judge(known, self.identity).is_stale(holding):
+            contact.warn(f"the lease on {holding.task} has ended and could not be renewed; it may be taken over")
+        return holding
+
+    def _judge(self, snapshot: Snapshot) -> Holding | None:
+        judge = Judge(snapshot, self.identity)
+        holding = judge.admit(self.branch)
+        found = judge.trespasses(holding, self._paths(judge.policy.base))
+        if found and self.branch is None:
+            own = judge.own_holdings()
+            found = [each for each in found if each.holder not in own]
+        if found and self.repository.commit_of("HEAD"):
+            found = self._without_retreats(found, judge.policy.base)
+            if holding is None:
+                tree = self.repository.run("write-tree", env=self._index).text
+                found = without_landings(snapshot, found, "HEAD", tree)
+        judge.require_none("this commit", holding, found)
+        return holding
+
+    def _paths(self, base: str) -> set[str]:
+        staged = self._staged()
+        if not self.merged:
+            return staged
+        own = staged.intersection(*map(self._staged, self.merged))
+        accepted = [
+            "HEAD",
+            *filter(None, [self.repository.commit_of(f"refs/heads/{base}")]),
+            *published_tips(self.place, base),
+            *(published_tips(self.place, self.branch) if self.branch else ()),
+        ]
+        brought = history.commits(self.repository, *self.merged, "--not", *accepted)
+        return own | history.paths_of_commits(self.repository, brought)
+
+    def _without_retreats(self, found: list[Trespass], base: str) -> list[Trespass]:
+        """Putting a path back as the base had it is how a trespass is amended away, so that must pass."""
+        tips = published_tips(self.place, base)
+        forks = self.repository.run("merge-base", "HEAD", *tips, check=False).text if tips else ""
+        if not forks or self.merged:
+            return found
+        changed = self._staged(forks)
+        return [each for each in found if each.path in changed]
+
+    def _staged(self, *since: str) -> set[str]:
+        options = ("--cached", "--name-only", "--no-renames", "--no-relative", "--ignore-submodules=none", "-z")
+        return history.split_paths(self.repository.run("diff", *options, *since, "--", env=self._index).stdout)

@@ -1,0 +1,102 @@
+"""A coding agent's pre-edit hook: stop the edit of a path that another task holds, before it happens."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+from gitledger.errors import Failed, InputError
+from gitledger.git.objects import CatFile
+from gitledger.git.repository import Repository
+from gitledger.hooks.commit import branch_in_hand
+from gitledger.hooks.judgement import Judge
+from gitledger.ledger.identity import identify
+from gitledger.ledger.place import Place
+from gitledger.ledger.snapshot import Snapshot, known_snapshot
+from gitledger.rules import permits
+from gitledger.rules.permits import Trespass
+from gitledger.system import files
+
+TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
+_FRESH_SECONDS = 30
+
+
+def check_edit(event: str) -> None:
+    """`event` is the JSON that Claude Code gives a `PreToolUse` hook."""
+    cwd, file = _read_event(event)
+    repository = _repository_around(file) if file else None
+    if file is None or repository is None or repository.work_tree is None or not _has_a_ledger(repository, cwd):
+        return
+    place, path = Place(repository), Path(os.path.relpath(file, repository.work_tree)).as_posix()
+    with CatFile(repository) as reader:
+        snapshot = known_snapshot(place, reader)
+        if snapshot is None or _held_by_others(snapshot, path) or _is_due_a_fetch(snapshot):
+            snapshot = _freshest(place, snapshot)
+        if found := _held_by_others(snapshot, path):
+            refusal = permits.trespass_refusal("this edit", None, found, snapshot.leases(time.time()), gate=4)
+            refusal.hint = "leave this file alone, by any tool, until git polaris locks shows it free"
+            raise refusal
+
+
+def _read_event(event: str) -> tuple[Path, Path | None]:
+    try:
+        fields = json.loads(event)
+        cwd, given = Path(fields.get("cwd") or os.getcwd()), fields["tool_input"]
+        if fields.get("tool_name", TOOLS[0]) not in TOOLS:
+            return cwd, None
+        return cwd, Path(os.path.realpath(cwd / os.path.expanduser(given.get("file_path") or given["notebook_path"])))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        message = "the pre-edit hook's input is not a PreToolUse event that names a file"
+        raise InputError("bad_event", message, "give it tool_input.file_path, as Claude Code does") from None
+
+
+def _repository_around(path: Path) -> Repository | None:
+    try:
+        return Repository(next(folder for folder in (path, *path.parents) if folder.is_dir()))
+    except InputError as error:
+        # A repository that git cannot open is not the same as none.
+        if error.code != "not_a_repository" or any((folder / ".git").exists() for folder in path.parents):
+            raise
+        return None
+
+
+def _has_a_ledger(repository: Repository, cwd: Path) -> bool:
+    """The agent's own project is taken to have one, even in a clone that has not seen it yet."""
+    if repository.home.exists():
+        return True
+    project = _repository_around(Path(os.environ.get("CLAUDE_PROJECT_DIR") or cwd).absolute())
+    return project is not None and project.common_dir == repository.common_dir
+
+
+def _held_by_others(snapshot: Snapshot, path: str) -> list[Trespass]:
+    repository = snapshot.place.repository
+    judge = Judge(snapshot, identify(repository))
+    found = judge.trespasses(None, [path])
+    if not found:
+        return []
+    on_branch = judge.holding_named_by(branch_in_hand(repository))
+    own = [each for each in judge.own_holdings() if on_branch in (None, each)]
+    return [each for each in found if each.holder not in own]
+
+
+def _is_due_a_fetch(snapshot: Snapshot) -> bool:
+    """Attempts count too, so that an agent without a network does not wait at every edit."""
+    note = snapshot.place.home / "pre-edit.json"
+    times = (snapshot.seen_at, files.read_note(note).get("at"))
+    if any(isinstance(at, float) and 0 <= time.time() - at < _FRESH_SECONDS for at in times):
+        return False
+    files.write_note(note, {"at": time.time()})
+    return True
+
+
+def _freshest(place: Place, known: Snapshot | None) -> Snapshot:
+    from gitledger.hooks import contact
+
+    contact.be_brief(place)
+    try:
+        return contact.fresh_snapshot(place)
+    except Failed as trouble:
+        if known is None:
+            raise
+        contact.warn(f"judging by the last known ledger: {trouble.message}")
+        return known

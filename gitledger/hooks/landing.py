@@ -1,0 +1,38 @@
+"""Telling a reviewed task's landing from a change to its paths by someone else."""
+
+from gitledger.git import history
+from gitledger.ledger.place import Place
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.rules.models import Task
+from gitledger.rules.permits import Trespass
+
+
+def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, after: str) -> list[Trespass]:
+    """Drop the paths that `after`, a commit or a tree, has just as merging their task into `before` leaves them.
+
+    Comparing contents makes a merge, a squash and a rebase all count. A conflict may be resolved in any way.
+    """
+    repository = snapshot.place.repository
+    for name in {each.holder.task for each in found if each.holder and each.holder.in_review}:
+        for head in _heads(snapshot, snapshot.state.task(name)):
+            if history.merge_base(repository, before, head):
+                merged = history.merge_trees(repository, before, head)
+                strayed = history.paths_between(repository, merged.tree, after) - set(merged.conflicts)
+                found = [each for each in found if each.path in strayed or not each.holder or each.holder.task != name]
+    return found
+
+
+def published_tips(place: Place, branch: str) -> list[str]:
+    """Where this clone has seen the branch on the arbiter, by its own fetches and by the user's."""
+    names = [f"refs/polaris-seen/branches/{branch}", f"refs/remotes/{place.remote_name}/{branch}"]
+    names = [f"refs/heads/{branch}"] if place.is_local else names
+    return [oid for name, oid in place.repository.refs(*names).items() if name in names]
+
+
+def _heads(snapshot: Snapshot, task: Task) -> set[str]:
+    assert task.pr and task.branch
+    policy, repository = snapshot.state.policy, snapshot.place.repository
+    names = [task.pr.head, f"refs/heads/{task.branch}", *published_tips(snapshot.place, task.branch)]
+    if policy.require_review and policy.forge == "git":
+        names = [task.pr.reviewed_head] if task.pr.reviewed_head else []
+    return set(filter(None, map(repository.commit_of, names)))

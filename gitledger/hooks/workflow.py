@@ -1,0 +1,161 @@
+"""The GitHub Actions workflow that `init --ci` writes."""
+
+import hashlib
+import json
+import re
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from gitledger.errors import InputError, Refused
+from gitledger.git.repository import Repository
+from gitledger.hooks.shipped import content_of, rewrite
+from gitledger.rules.policy import Policy
+
+_PATH = ".github/workflows/polaris.yml"
+_STAMP = "# Written by git polaris init --ci, which renews it only while it is unchanged: {}\n"
+
+# Whatever a user can name reaches the shell only as a quoted variable.
+_HEAD = """\
+name: polaris
+
+on:
+  push:
+    branches: [@BASE@]
+  pull_request:
+    branches: [@BASE@]
+  # A push to the ledger's own ref is not known to start a workflow.
+  schedule:
+    - cron: "17 * * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  LEDGER_REF: @REF@
+  POLARIS_SOURCE: ${{ vars.POLARIS_SOURCE }}
+  DEFAULT_SOURCE: @SOURCE@
+
+jobs:
+"""
+_SET_UP = """\
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      # Never by its name: a package of that name on an index may be a stranger's.
+      - name: Install git polaris
+        run: |
+          source="${POLARIS_SOURCE:-$DEFAULT_SOURCE}"
+          if [ -z "$source" ]; then
+            echo "::error::Set the repository variable POLARIS_SOURCE to a git polaris that you trust," \\
+              "such as git+https://HOST/OWNER/git-polaris@COMMIT"
+            exit 1
+          fi
+          python -m pip install --quiet -- "$source"
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - name: Name the ledger
+        run: git config polaris.ref "$LEDGER_REF"
+"""
+_VERIFY = f"""\
+  verify:
+{_SET_UP}\
+      - name: Recall the last verified tip, so that a rewind fails
+        uses: actions/cache/restore@v4
+        with:
+          path: ${{{{ runner.temp }}}}/polaris-tip
+          key: polaris-tip-${{{{ github.run_id }}}}-${{{{ github.run_attempt }}}}
+          restore-keys: polaris-tip-
+      - name: Verify the ledger
+        run: git polaris verify --remember "$RUNNER_TEMP/polaris-tip"
+      # A pull request's own memory would hide the base branch's newer one from its later runs.
+      - name: Remember this tip
+        if: github.event_name != 'pull_request'
+        uses: actions/cache/save@v4
+        with:
+          path: ${{{{ runner.temp }}}}/polaris-tip
+          key: polaris-tip-${{{{ github.run_id }}}}-${{{{ github.run_attempt }}}}
+"""
+_CHECK = f"""
+  check:
+    if: github.event_name == 'pull_request'
+{_SET_UP}\
+      - name: Check the branch's name and paths
+        env:
+          BASE: ${{{{ github.base_ref }}}}
+          BRANCH: ${{{{ github.head_ref }}}}
+          HEAD: ${{{{ github.event.pull_request.head.sha }}}}
+        run: git polaris check --base="refs/remotes/origin/$BASE" --head="$HEAD" --branch="$BRANCH"
+"""
+_SYNC = f"""
+  sync:
+    if: github.event_name != 'pull_request'
+    needs: verify
+    concurrency: polaris-sync
+    permissions:
+      contents: write
+      issues: write
+      pull-requests: write
+{_SET_UP}\
+      - name: Bring the ledger and GitHub into step
+        env:
+          GITHUB_TOKEN: ${{{{ github.token }}}}
+          POLARIS_AGENT: github-actions
+        run: |
+          git config polaris.apiUrl "$GITHUB_API_URL"
+          git polaris sync
+"""
+
+
+def write_workflow(repository: Repository, policy: Policy, ref: str) -> Path:
+    """Write the workflow, or renew one of ours. Raises `Refused` rather than overwrite what a user has changed."""
+    if repository.work_tree is None:
+        raise InputError("no_work_tree", "a bare repository has no place for a workflow", "run it in a clone")
+    path = repository.work_tree / _PATH
+    wanted = _stamped(workflow_text(policy, ref, install_source()))
+    present = content_of(path).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if path.exists() and present != _stamped(present.partition("\n")[2]):
+        message = f"{_PATH} was written or changed by someone, so it was left as it is"
+        raise Refused("workflow_changed", message, "move it away, run git polaris init --ci again, and compare the two")
+    if present != wanted:
+        rewrite(path, wanted.encode())
+    return path
+
+
+def workflow_text(policy: Policy, ref: str, source: str | None) -> str:
+    base_filter = re.sub(r"[+!]", r"\\\g<0>", policy.base)
+    values = {"BASE": base_filter, "REF": ref, "SOURCE": source or ""}
+    for value in values.values():
+        if "${{" in value:
+            message = f"GitHub Actions would evaluate {value!r}, so no workflow can name it"
+            raise InputError("bad_name", message, "choose a name without ${{")
+    head = re.sub("@([A-Z]+)@", lambda found: json.dumps(values[found[1]], ensure_ascii=False), _HEAD)
+    return head + _VERIFY + _CHECK + (_SYNC if policy.forge == "github" else "")
+
+
+def install_source() -> str | None:
+    """The address that this copy was installed from, pinned and without credentials, if CI could reach it."""
+    try:
+        origin = json.loads(metadata.distribution("git-polaris").read_text("direct_url.json") or "")
+        url = urlsplit(origin["url"])
+    except (metadata.PackageNotFoundError, ValueError, KeyError):
+        return None
+    # A query is often a signed token, and the address is no good without it.
+    if url.scheme != "https" or url.query:
+        return None
+    address = f"https://{url.netloc.rpartition('@')[2]}{url.path}"
+    fragment = [f"subdirectory={origin['subdirectory']}"] if origin.get("subdirectory") else []
+    if checkout := origin.get("vcs_info"):
+        address = f"{checkout['vcs']}+{address}@{checkout['commit_id']}"
+    elif digest := origin.get("archive_info", {}).get("hashes", {}).get("sha256"):
+        fragment.insert(0, f"sha256={digest}")
+    return f"{address}#{'&'.join(fragment)}" if fragment else address
+
+
+def _stamped(text: str) -> str:
+    return _STAMP.format(hashlib.sha256(text.encode()).hexdigest()[:12]) + text
