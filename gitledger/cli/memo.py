@@ -1,0 +1,111 @@
+"""Commands for memos."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from gitledger.cli.frame import Group, Invocation, Output, pass_invocation
+from gitledger.system.terminal import indented, paragraphs, styled, table
+from gitledger.text import count, shorten
+
+if TYPE_CHECKING:
+    from gitledger.memory import Memo, Notebook
+
+_about = click.option("--task", metavar="TASK", help="Only the memos about this task.")
+# A memo's file is changed under no ticket, and without this the report would say that nothing happened.
+_WRITTEN = {"effect_dispatched": True}
+
+
+def _notebook(call: Invocation) -> "Notebook":
+    from gitledger.memory import Notebook
+
+    return Notebook(call.polaris)
+
+
+@click.group(cls=Group)
+def memo() -> None:
+    """Keep notes in memory/, and promote those that matter."""
+
+
+@memo.command()
+@click.argument("text", nargs=-1, required=True)
+@click.option("--task", envvar="POLARIS_TASK", metavar="TASK", help="The task that it is about [POLARIS_TASK].")
+@pass_invocation
+def add(call: Invocation, text: tuple[str, ...], task: str | None) -> Output:
+    """Note something in today's file. A TEXT of - is standard input."""
+    from gitledger.system.textfile import read_text
+
+    added = _notebook(call).add(read_text("-") if text == ("-",) else " ".join(text), task=task)
+    return Output({**_WRITTEN, "memo": added}, [f"noted {added.id} in {added.path}"])
+
+
+@memo.command("list")
+@_about
+@click.option("--all", "archived", is_flag=True, help="The archived ones too.")
+@pass_invocation
+def list_command(call: Invocation, task: str | None, archived: bool) -> Output:
+    """List the memos, oldest first."""
+    memos = _notebook(call).memos(task=task, archived=archived)
+    rows = [
+        [each.id, each.date, each.by, each.task, _standing(each), shorten(" ".join(each.text.split()))]
+        for each in memos
+    ]
+    return Output(
+        {"memos": memos}, table(rows, ["MEMO", "DATE", "BY", "TASK", "STATE", "TEXT"]) if rows else ["no memos"]
+    )
+
+
+@memo.command()
+@_about
+@pass_invocation
+def review(call: Invocation, task: str | None) -> Output:
+    """Show in full the memos that are neither promoted nor archived."""
+    memos = _notebook(call).undecided(task=task)
+    return Output({"memos": memos}, _in_full(memos))
+
+
+@memo.command()
+@click.argument("name", metavar="MEMO")
+@click.option("--to", default="issue", metavar="WHERE", help="issue (the default), docs, or a file under docs/.")
+@click.option("--task", metavar="TASK", help="Whose issue. By default, the task that the memo is about.")
+@pass_invocation
+def promote(call: Invocation, name: str, to: str, task: str | None) -> Output:
+    """Send a memo to its task's issue, or commit it to docs/."""
+    from gitledger.memory import promote_to_docs, promote_to_issue
+
+    if to.strip().lower() == "issue":
+        done = promote_to_issue(call.polaris, name, task=task)
+        return Output({"memo": done.memo}, [f"memo {done.memo.id} is on the issue of {done.task}"])
+    if task:
+        raise click.UsageError("--task goes with --to issue", click.get_current_context())
+    done = promote_to_docs(call.polaris, name, path=to)
+    payload = {"memo": done.memo, "path": done.path, "commit": done.commit}
+    if done.commit is None:
+        return Output(payload, [f"memo {done.memo.id} was in {done.path} already"])
+    return Output(
+        {**_WRITTEN, **payload},
+        [f"committed memo {done.memo.id} to {done.path} as {done.commit[:12]}", "next: git push"],
+    )
+
+
+@memo.command()
+@click.argument("names", metavar="MEMO...", nargs=-1, required=True)
+@pass_invocation
+def archive(call: Invocation, names: tuple[str, ...]) -> Output:
+    """Drop memos from view. Their text stays in the file."""
+    memos = _notebook(call).archive(names)
+    return Output({**_WRITTEN, "memos": memos}, [f"archived {count(len(memos), 'memo')}"])
+
+
+def _standing(each: "Memo") -> str:
+    return f"promoted to {each.promoted_to}" if each.state == "promoted" and each.promoted_to else each.state
+
+
+def _in_full(memos: list["Memo"]) -> Iterator[str]:
+    for each in memos:
+        yield styled("  ".join(filter(None, [each.id, each.date, each.time, each.by, each.task])), "bold")
+        yield from [*indented(f"| {line}" for line in paragraphs(each.text)), ""]
+    yield f"{count(len(memos), 'memo')} undecided"
+    if memos:
+        yield "next: git polaris memo promote MEMO [--to docs], or git polaris memo archive MEMO"

@@ -1,0 +1,174 @@
+"""A Backlog.md folder: one Markdown file a task, with YAML in front."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gitledger.errors import InputError
+from gitledger.importers.items import Item, Source
+from gitledger.importers.records import Record
+from gitledger.importers.states import set_state, standing_of, word
+from gitledger.system.jsonfile import bad_line
+from gitledger.system.textfile import composed, read_text, unfenced
+
+_FOLDERS = ("tasks", "completed", "drafts", "archive/tasks", "archive/drafts")
+_KEPT = (
+    "priority", "type", "project", "labels", "assignee", "reporter", "milestone", "references", "documentation",
+    "created_date", "updated_date", "due_date",
+)  # fmt: skip
+_FRONT = re.compile(r"\s*---[ \t]*(\n.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+_MARKER = re.compile(r"^[ \t]*<!-- (?:SECTION:\w+|AC|DOD):(?:BEGIN|END) -->[ \t]*(?:\n|\Z)", re.MULTILINE)
+_COMMENTS = re.compile(
+    r"(?:^## Comments\s*)?^<!-- COMMENTS:BEGIN -->.*?^<!-- COMMENTS:END -->", re.MULTILINE | re.DOTALL
+)
+_PEOPLE = re.compile(r"^(?:assignee|reporter):.*(?:\n[ \t]*-.*)*", re.MULTILINE)
+_ID = re.compile(r"(?:(.*?)-)?([0-9]{1,9}(?:\.[0-9]{1,9})*)")
+
+
+def is_task_file(text: str) -> bool:
+    return bool(_FRONT.match(unfenced(text)))
+
+
+def folder_in(path: Path, encoding: str | None) -> Path | None:
+    """The backlog of a project, given the project, the backlog, or its folder of tasks."""
+    named = _settings(path, ["backlog.config.yml"], encoding).text("backlog_directory")
+    for folder in [*([path / named] if named else []), path / "backlog", path / ".backlog", path]:
+        if any(_task_files(folder / name) for name in _FOLDERS):
+            return folder
+    if _task_files(path) and path.resolve().name in _FOLDERS:
+        return path.resolve().parent
+    return None
+
+
+def read_folder(folder: Path, encoding: str | None) -> Source:
+    source, statuses = Source("backlog"), _statuses(folder, encoding)
+    for name in _FOLDERS:
+        for path in _task_files(folder / name):
+            text = "" if path.is_symlink() else read_text(path, encoding)
+            if is_task_file(text):
+                source.items.append(_item(text, str(path), name, statuses, source))
+            else:
+                why = "it is a symbolic link" if path.is_symlink() else "it has no front matter, so it is no task"
+                source.losses.add(f"{name}/{path.name}", "a file", why)
+    _resolve(source.items)
+    return source
+
+
+def read_file(text: str, path: Path, encoding: str | None) -> Source:
+    source, parents = Source("backlog"), path.resolve().parents
+    name = next((each for each in reversed(_FOLDERS) if parents[0].match(each)), None)
+    statuses = _statuses(parents[name.count("/") + 1], encoding) if name else []
+    source.items.append(_item(text, str(path), name or "tasks", statuses, source))
+    return source
+
+
+def _task_files(folder: Path) -> list[Path]:
+    files = [path for path in folder.iterdir() if path.suffix.lower() == ".md"] if folder.is_dir() else []
+    tasks = [path for path in files if path.name.lower() != "readme.md" and not path.name.startswith(".")]
+    return sorted(tasks, key=lambda path: (list(map(int, re.findall("[0-9]+", path.name.split(" ")[0]))), path.name))
+
+
+def _statuses(folder: Path, encoding: str | None) -> list[str]:
+    own = _settings(folder, ["config.yml", "config.yaml"], encoding).texts("statuses")
+    return own or _settings(folder.resolve().parent, ["backlog.config.yml"], encoding).texts("statuses")
+
+
+def _settings(folder: Path, names: list[str], encoding: str | None) -> Record:
+    path = next((folder / name for name in names if (folder / name).is_file()), None)
+    return Record(_yaml(unfenced(read_text(path, encoding)), str(path)) if path else {}, str(path))
+
+
+def _yaml(text: str, name: str) -> Any:
+    """Every value stays text: YAML's own types would make 1.1 of the id 1.10, and false of the title No."""
+    import yaml
+
+    text = re.sub(r"(?m)^([\w-]+)\xa0*:\xa0", r"\1: ", text)
+    # Backlog.md accepts a bare @name, which YAML does not.
+    text = _PEOPLE.sub(
+        lambda people: re.sub(r"""(?<=[\s\[,])(@[^\s,\]'"]+)(?=[ \t]*(?:[,\]\n]|\Z))""", r'"\1"', people[0]), text
+    )
+    try:
+        node = yaml.compose(text, yaml.BaseLoader)
+        return _plain(node, name, depth=0) if node else {}
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = f"not valid YAML ({getattr(error, 'problem', None) or getattr(error, 'reason', 'too deep')})"
+        raise bad_line(name, mark.line + 1 if mark else 1, problem, "put a value that holds ': ' in quotes") from None
+
+
+def _plain(node: Any, name: str, depth: int) -> Any:
+    if node.id == "scalar":
+        return None if node.value in ("null", "~") and not node.style else node.value
+    # No field that we read is nested deeper, and aliases could make a few lines expand without end.
+    if depth > 1:
+        return {"nested": True}
+    if node.id == "sequence":
+        return [_plain(each, name, depth + 1) for each in node.value]
+    fields = {}
+    for key, value in node.value:
+        if str(key.value) in fields:
+            raise bad_line(name, key.start_mark.line + 1, f"{key.value} is given twice")
+        fields[str(key.value)] = _plain(value, name, depth + 1)
+    return fields
+
+
+def _item(text: str, name: str, folder: str, statuses: list[str], source: Source) -> Item:
+    front = _FRONT.match(unfenced(text))
+    if front is None:
+        raise InputError("bad_record", f"{name} has no front matter", "give a Backlog.md folder, or one of its tasks")
+    record = Record(_yaml(front[1], name), name)
+    body, comments = _COMMENTS.subn("", front.string[front.end() :])
+    item = Item(record.id(), name, record.line("title"), _description(body), files=record.texts("modified_files"))
+    item.aliases = [item.id, item.id.upper(), item.id.lower()]
+    # Backlog.md gives an archived task's id to the next new one.
+    item.id = f"archive/{item.id}" if folder.startswith("archive") else item.id
+    item.depends_on = [each for listed in record.texts("dependencies") for each in re.findall(r"[^\s,]+", listed)]
+    item.fields = record.keep(*_KEPT)
+    if parent := record.line("parent_task_id"):
+        item.fields["parent"] = parent
+    _set_standing(item, record.line("status"), folder, statuses or ["To Do", "In Progress", "Done"], source)
+    if comments:
+        source.losses.add(item.id, "comments")
+    record.skip("ordinal", "subtasks")
+    record.report_rest(item.id, source.losses)
+    return item
+
+
+def _description(body: str) -> str:
+    """The whole body, in its own order, so that files from before the markers lose nothing."""
+    text = re.sub(r"\A\s*## Description[ \t]*(?:\n|\Z)", "", _MARKER.sub("", body))
+    is_only_headings = all(line.startswith("## ") for line in text.split("\n") if line.strip())
+    return "" if is_only_headings else composed(text.strip())
+
+
+def _set_standing(item: Item, status: str, folder: str, statuses: list[str], source: Source) -> None:
+    known, last = standing_of(status), statuses[-1]
+    item.state = status or None
+    if folder == "completed" or word(status) == word(last):
+        item.standing = "cancelled" if known == "cancelled" else "done"
+    elif folder != "tasks":
+        item.standing = "parked" if folder == "drafts" else "cancelled"
+    elif known is None and word(status) in map(word, statuses):
+        item.standing = "open" if word(status) == word(statuses[0]) else "started"
+    else:
+        set_state(item, status, source.losses)
+
+
+def _resolve(items: list[Item]) -> None:
+    """Ids differ in case and zero-padding, and keep an old prefix after the project's has changed."""
+    known: dict[tuple[str | None, tuple[int, ...]], str] = {}
+    for item in items:
+        for key in _keys(item.id.removeprefix("archive/")):
+            if key[0] or not item.id.lower().startswith(("draft-", "archive/draft-")):
+                known.setdefault(key, item.id)
+    for item in items:
+        item.depends_on = [next((known[key] for key in _keys(name) if key in known), name) for name in item.depends_on]
+
+
+def _keys(name: str) -> Iterator[tuple[str | None, tuple[int, ...]]]:
+    if parts := _ID.fullmatch(name.lower()):
+        number = tuple(map(int, parts[2].split(".")))
+        yield parts[1], number
+        if parts[1] != "draft":
+            yield None, number

@@ -1,0 +1,131 @@
+"""Beads' `.beads/issues.jsonl`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from gitledger.importers.items import Item, Source, sectioned
+from gitledger.importers.records import Record
+from gitledger.importers.states import set_state, word
+
+_KEPT = (
+    "priority", "issue_type", "labels", "assignee", "created_by", "close_reason", "external_ref",
+    "created_at", "updated_at", "started_at", "closed_at", "due_at", "defer_until",
+)  # fmt: skip
+_SECTIONS = {"design": "Design", "acceptance_criteria": "Acceptance criteria", "notes": "Notes"}
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+
+def read(records: list[Record]) -> Source:
+    source = Source("beads")
+    issues = [(record, _item(record, source)) for record in _latest(_work(records, source), source)]
+    source.items = [item for _, item in issues]
+    links = [(item, link) for record, item in issues for link in record.parts("dependencies")]
+    children = defaultdict(list)
+    for item, link in links:
+        if word(link.line("type")) == "parentchild":
+            children[link.line("depends_on_id")].append(item)
+    for item, link in links:
+        _link(item, link, children, source)
+    _inherit(source, children)
+    for record, item in issues:
+        record.report_rest(item.id, source.losses)
+    return source
+
+
+def _work(records: list[Record], source: Source) -> Iterator[Record]:
+    for record in records:
+        if word(record.line("_type")) in ("", "issue"):
+            yield record
+        else:
+            source.losses.add(record.place.rpartition(", ")[2], f"{record.line('_type')} record", "it is no task")
+
+
+def _latest(records: Iterator[Record], source: Source) -> Iterator[Record]:
+    """A merge of two exports can leave two versions of one issue."""
+    latest: dict[str, Record] = {}
+    for record in records:
+        earlier = latest.setdefault(record.id(), record)
+        if earlier is not record:
+            source.losses.add(record.id(), "an older line with the same id", "the latest one counts")
+            latest[record.id()] = max(record, earlier, key=lambda each: _time(each.text("updated_at")))
+    for name, record in latest.items():
+        if kind := _other_than_work(record):
+            source.losses.add(name, f"{kind} record", "it is no work to do")
+        else:
+            yield record
+
+
+def _other_than_work(record: Record) -> str | None:
+    kinds = [name.removeprefix("is_") for name in ("ephemeral", "is_template", "pinned") if record.flag(name)]
+    kinds += {word(record.line("status"))} & {"tombstone", "pinned"}
+    kinds += {word(record.line("issue_type"))} & {"message", "event"}
+    return kinds[0] if kinds else None
+
+
+def _item(record: Record, source: Source) -> Item:
+    sections = {heading: record.text(name) for name, heading in _SECTIONS.items()}
+    item = Item(record.id(), record.place, record.line("title"), sectioned(record.text("description"), sections))
+    set_state(item, record.line("status"), source.losses)
+    item.fields = record.keep(*_KEPT)
+    record.skip("dependency_count", "dependent_count", "comment_count", "content_hash")
+    if issue := re.fullmatch(r"gh-([0-9]+)|(https?://\S+/issues/[0-9]+)", item.fields.get("external_ref", "")):
+        item.issue = issue[1] or issue[2]
+    is_gate = word(record.line("issue_type")) == "gate"
+    if not item.is_finished and (is_gate or _time(record.text("defer_until")) > datetime.now(UTC)):
+        item.standing = "parked"
+        what = "the condition of a gate" if is_gate else "defer_until"
+        source.losses.add(item.id, what, "nothing here watches it, so the task arrives parked")
+    return item
+
+
+def _link(item: Item, link: Record, children: dict[str, list[Item]], source: Source) -> None:
+    kind, target = link.line("type") or "blocks", link.line("depends_on_id")
+    if not target:
+        raise link.fault("it has no depends_on_id")
+    if word(kind) == "parentchild":
+        item.fields["parent"] = target
+    elif word(kind) == "waitsfor":
+        item.depends_on += [child.id for child in children.get(target, ()) if child is not item]
+        if "any-children" in str(link.get("metadata")):
+            source.losses.add(item.id, "waiting for any one child", "the task waits for all of them")
+    elif word(kind) in ("blocks", "conditionalblocks"):
+        item.depends_on.append(target)
+        if word(kind) != "blocks":
+            source.losses.add(item.id, "the condition of conditional-blocks", "it becomes a plain dependency")
+    else:
+        item.fields[kind] = ", ".join(filter(None, [item.fields.get(kind), target]))
+        source.losses.add(item.id, f"{kind} link", "it blocks nothing, and is only noted in the task's origin")
+
+
+def _inherit(source: Source, children: dict[str, list[Item]]) -> None:
+    """An open parent does not block its child. One that is blocked or deferred does."""
+    for parent in [item for item in source.items if item.depends_on or item.standing == "parked"]:
+        family = {} if parent.is_finished else _descendants(parent, children)
+        # A parent that waits for its own children does not make them wait for each other.
+        blockers = [name for name in parent.depends_on if name not in family]
+        for child in (each for each in family.values() if not each.is_finished):
+            child.implied += blockers
+            if parent.standing == "parked" and child.standing != "parked":
+                child.standing = "parked"
+                source.losses.add(child.id, "an open child's state", "its parent is set aside, so it arrives parked")
+
+
+def _descendants(parent: Item, children: dict[str, list[Item]]) -> dict[str, Item]:
+    found: dict[str, Item] = {}
+    pending = list(children.get(parent.id, ()))
+    while pending:
+        child = pending.pop()
+        if child.id not in found and child is not parent:
+            found[child.id] = child
+            pending += children.get(child.id, ())
+    return found
+
+
+def _time(text: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return _LONG_AGO
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,0 +1,101 @@
+"""Our own export: writing it as JSON or CSV, and reading the JSON back."""
+
+import csv
+import io
+import json
+from dataclasses import asdict
+from typing import Any
+
+from gitledger.api.views import TaskView
+from gitledger.errors import InputError
+from gitledger.importers.cells import guarded
+from gitledger.importers.items import Item, Source
+from gitledger.importers.records import Record
+from gitledger.importers.states import drop_approval, set_risk, set_state
+from gitledger.rules.policy import Policy
+from gitledger.rules.state import State
+
+NAME, VERSION = "git-polaris", 1
+FORMAT = "polaris"
+_HEADINGS = (
+    "id", "issue", "title", "description", "state", "depends_on", "files", "risk", "assignee",
+    "polaris_identity", "polaris_tracker",
+)  # fmt: skip
+_HISTORY = ("reason", "branch", "pr", "merge_commit", "created_at")
+_DERIVED = ("next", "waiting_on", "long_review", "issue_url", "updated_at", "pull_request")
+
+
+def tracker_of(policy: Policy) -> str:
+    return "git" if policy.forge == "git" else str(policy.repo).lower()
+
+
+def native_id(state: State, task: str) -> str:
+    """Every ledger has a task-001."""
+    return f"{state.format.ledger[:12]}/{task}"
+
+
+def document_of(state: State, tasks: list[TaskView]) -> dict[str, Any]:
+    records = [
+        {**asdict(task), "identity": _identity(state, task), "flagged": state.task(task.id).flagged} for task in tasks
+    ]
+    return {"format": NAME, "version": VERSION, "tracker": tracker_of(state.policy), "tasks": records}
+
+
+def as_json(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def as_csv(document: dict[str, Any]) -> str:
+    """With a byte-order mark, without which Excel reads UTF-8 as the local code page."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(_HEADINGS)
+    for task in document["tasks"]:
+        # A table has no room to say that a lowered risk still waits for a person, so it leaves that risk out.
+        risk = (task["impact"] or {}).get("risk", "")
+        cells = [
+            task["title"], task["description"], task["state"], ", ".join(task["depends_on"]), "\n".join(task["files"]),
+            "" if task["flagged"] and risk in ("LOW", "MEDIUM") else risk,
+            (task["claim"] or {}).get("agent", ""), task["identity"], document["tracker"],
+        ]  # fmt: skip
+        writer.writerow([task["id"], task["issue"] or "", *map(guarded, cells)])
+    return "\ufeff" + text.getvalue()
+
+
+def read(document: Record) -> Source:
+    if (document.count("version") or VERSION) > VERSION:
+        raise InputError("newer_export", f"{document.place} was written by a newer git polaris", "upgrade git polaris")
+    source = Source(FORMAT, tracker=document.line("tracker") or None)
+    source.items = [_item(record, source) for record in document.parts("tasks")]
+    return source
+
+
+def _identity(state: State, task: TaskView) -> str:
+    return f"{task.origin.format}:{task.origin.id}" if task.origin else f"{FORMAT}:{native_id(state, task.id)}"
+
+
+def _item(record: Record, source: Source) -> Item:
+    losses, impact = source.losses, record.part("impact")
+    item = Item(record.id(), record.place, _exactly(record, "title"), _exactly(record, "description"))
+    item.identity, item.issue = record.text("identity") or None, record.line("issue") or None
+    item.files, item.depends_on = record.texts("files"), record.texts("depends_on")
+    earlier = record.part("origin").get("fields")
+    noted = {str(name): str(value) for name, value in earlier.items()} if isinstance(earlier, dict) else {}
+    item.fields = record.keep(*_HISTORY) | noted
+    set_state(item, record.line("state"), losses)
+    set_risk(item, impact.line("risk"), impact.count("symbols"), losses)
+    if item.impact and impact.line("basis") == "verified":
+        losses.add(item.id, "the impact's verification", "it arrives as stated; impact --auto computes it again")
+    drop_approval(item, losses, given=bool(record.get("approval")), required=record.flag("flagged"))
+    if record.get("claim"):
+        losses.add(item.id, "lock", "a lock is taken only by assign")
+    if record.get("attachments"):
+        losses.add(item.id, "attachments", "add them again with git polaris attach")
+    record.skip(*_DERIVED)
+    record.report_rest(item.id, losses)
+    return item
+
+
+def _exactly(record: Record, name: str) -> str:
+    given = record.get(name)
+    return given if isinstance(given, str) else record.text(name)

@@ -1,0 +1,116 @@
+"""Importing and exporting."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from gitledger.api.polaris import Polaris
+from gitledger.api.queries import views_of
+from gitledger.api.spelling import Speller
+from gitledger.api.views import TaskView, task_view
+from gitledger.errors import InputError, PolarisError, Refused
+from gitledger.importers import exports
+from gitledger.importers.detection import Reading, read_source
+from gitledger.importers.identities import tell_apart
+from gitledger.importers.items import Loss, Source
+from gitledger.importers.plan import Plan
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.rules import planning
+from gitledger.rules.events import Register, propose
+from gitledger.rules.models import Actor, task_id, task_number
+from gitledger.rules.state import NextState
+from gitledger.rules.times import stamp
+
+_LOST_A_RACE = ("already_imported", "issue_taken")
+_ATTEMPTS = 20
+
+
+@dataclass(frozen=True)
+class Imported:
+    format: str
+    dry_run: bool
+    tasks: list[TaskView]
+    """Those that were added; in a dry run, as they would be."""
+    existing: dict[str, str]
+    """The source's ids that the ledger had already, each with its task."""
+    not_carried: list[Loss]
+
+
+@dataclass(frozen=True)
+class Exported:
+    document: dict[str, Any]
+
+    def text(self, format: Literal["json", "csv"] = "json") -> str:
+        """A file's content, with its own line ends: write it as UTF-8, unchanged."""
+        return exports.as_csv(self.document) if format == "csv" else exports.as_json(self.document)
+
+
+def import_tasks(
+    polaris: Polaris,
+    path: str | Path,
+    *,
+    format: str | None = None,
+    dry_run: bool = False,
+    prefix: str | None = None,
+    encoding: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    tags: Sequence[str] = (),
+) -> Imported:
+    """Register, in one push, the tasks of a file or a folder that the ledger does not have yet."""
+    source = read_source(Path(path), Reading(format, encoding, columns or {}, tags))
+    _check_not_empty(source, path)
+    tell_apart(source)
+    speller = Speller(polaris.repository, from_root=True)
+    look_up = cache(lambda number: None if polaris.offline else polaris.issue(number))
+    attempts = _ATTEMPTS
+    while True:
+        snapshot = polaris.snapshot()
+        plan = Plan(source, snapshot.state, prefix, speller, look_up)
+        try:
+            tasks = _carry_out(plan, polaris, snapshot, dry_run) if plan.entries else []
+            return Imported(source.format, dry_run, tasks, plan.existing, plan.losses)
+        except Refused as refusal:
+            attempts -= 1
+            if refusal.code not in _LOST_A_RACE or not attempts:
+                raise
+
+
+def export_tasks(polaris: Polaris, *, finished: bool = True) -> Exported:
+    snapshot = polaris.snapshot()
+    tasks = snapshot.state.open_tasks() + (snapshot.state.finished_tasks() if finished else [])
+    views = views_of(snapshot, sorted(tasks, key=lambda task: task_number(task.id)))
+    return Exported(exports.document_of(snapshot.state, views))
+
+
+def _check_not_empty(source: Source, path: str | Path) -> None:
+    if not source.items:
+        rows = [[loss.what, ", ".join(loss.ids[:5]), loss.why] for loss in source.losses.listed()]
+        raise InputError("no_tasks", f"{path}, read as {source.format}, holds no task", "check the file", rows=rows)
+
+
+def _carry_out(plan: Plan, polaris: Polaris, snapshot: Snapshot, dry_run: bool) -> list[TaskView]:
+    with _naming_the_place(plan):
+        return _rehearse(plan, snapshot) if dry_run else polaris.register_entries(lambda _: plan.entries)
+
+
+def _rehearse(plan: Plan, snapshot: Snapshot) -> list[TaskView]:
+    """Run the real rule on a copy of the state, so that a dry run refuses what an import would."""
+    state, now = NextState(snapshot.state), time.time()
+    event = propose(Register(tuple(plan.entries)), Actor("", "", ""))
+    planning.register(state, replace(event, time=stamp(now)))
+    first, leases = snapshot.state.counters.next_task, snapshot.leases(now)
+    return [task_view(state.task(task_id(first + index)), state.policy, leases) for index in range(len(plan.entries))]
+
+
+@contextmanager
+def _naming_the_place(plan: Plan) -> Iterator[None]:
+    try:
+        yield
+    except PolarisError as error:
+        if "entry" in error.details:
+            error.message = f"{plan.items[error.details.pop('entry')].place}: {error.message}"
+        raise

@@ -1,0 +1,140 @@
+"""A spreadsheet saved as CSV: one task a row."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from decimal import Decimal
+
+from gitledger.api import names
+from gitledger.importers.items import Item, Source, one_line
+from gitledger.importers.states import set_risk, set_state, standing_of, word
+from gitledger.importers.table import COLUMNS, Row, Table, read_table
+from gitledger.system.jsonfile import bad_line
+
+_BLANK = re.compile(r"[-–—]*|n/?a|none|null|nan|なし", re.IGNORECASE)
+_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|ERROR!|SPILL!)")
+_TOTALS = ("total", "totals", "grandtotal", "subtotal", "sum", "count", "合計", "計")
+_TICKED = re.compile(r"true|yes|y|x|\[x\]|1|[✓✔✅☑○]\ufe0f?|[0-9]+[-/.][0-9]+[-/.][0-9]+.*", re.IGNORECASE)
+_UNTICKED = re.compile(r"false|no|n|0|\[ ?\]|☐|", re.IGNORECASE)
+_SEPARATOR = re.compile(r"[\n,;|、，；]")
+
+
+def read(text: str, name: str, chosen: Mapping[str, str]) -> Source:
+    source, table = Source("csv"), read_table(text, name, chosen)
+    for row in table.above:
+        source.losses.add(f"line {row.line}", "a row above the header", "it is no task")
+    tasks = []
+    for row in table.rows:
+        cells = _cells(row, table, name)
+        if _is_a_task(row, cells):
+            tasks.append((_item(cells, f"{name}, line {row.line}", source), cells))
+            _report_rest(tasks[-1][0], row, table, source)
+        else:
+            source.losses.add(f"line {row.line}", "a row", "it is a total, or has no title, description or issue")
+    source.items = [item for item, _ in tasks]
+    known = _references(source.items)
+    for item, cells in tasks:
+        item.depends_on = _dependencies(cells["depends_on"], known)
+    return source
+
+
+def _cells(row: Row, table: Table, name: str) -> dict[str, str]:
+    cells = dict.fromkeys(COLUMNS, "")
+    for field, indexes in table.columns.items():
+        found = [row.cells[index] for index in indexes if index < len(row.cells)]
+        if field in ("id", "state", "done", "depends_on", "files") and any(map(_ERROR.fullmatch, found)):
+            problem = f"{table.header.cells[indexes[0]]} holds the spreadsheet error {', '.join(found)}"
+            raise bad_line(name, row.line, problem, "mend the formula, and save the file again")
+        is_prose = field in ("title", "description")
+        cells[field] = "\n".join(cell for cell in found if is_prose or not _BLANK.fullmatch(cell))
+    return cells
+
+
+def _is_a_task(row: Row, cells: dict[str, str]) -> bool:
+    first, *rest = filter(None, row.cells)
+    has_only_figures = not any(char.isalpha() for cell in rest for char in cell)
+    is_total = word(first) in _TOTALS and has_only_figures and (bool(rest) or first != cells["title"])
+    is_units = all(re.fullmatch(r"\(.*\)|\[.*\]|-", cell) for cell in [first, *rest]) and bool(rest)
+    return bool(cells["title"] or cells["description"] or cells["issue"] or cells["identity"]) and not (
+        is_total or is_units
+    )
+
+
+def _item(cells: dict[str, str], place: str, source: Source) -> Item:
+    title, issue = one_line(cells["title"]), _whole(cells["issue"])
+    number = names.as_number(issue)
+    # A row's number would change when rows are sorted or added, and the next import would take it for another task.
+    name = _id(cells["id"]) or (f"#{number}" if number else title or one_line(cells["description"])[:200] or issue)
+    item = Item(name, place, title, cells["description"], issue=issue or None, identity=cells["identity"] or None)
+    item.files = _paths(cells["files"], exact=item.identity is not None)
+    item.fields = {field: cells[field] for field in ("priority", "assignee", "labels", "due") if cells[field]}
+    set_state(item, _state(cells), source.losses)
+    set_risk(item, cells["risk"], None, source.losses)
+    source.tracker = source.tracker or cells["tracker"] or None
+    return item
+
+
+def _state(cells: dict[str, str]) -> str:
+    if _TICKED.fullmatch(cells["done"]):
+        return cells["state"] if standing_of(cells["state"]) in ("done", "cancelled") else "done"
+    return cells["state"] or ("" if _UNTICKED.fullmatch(cells["done"]) else cells["done"])
+
+
+def _report_rest(item: Item, row: Row, table: Table, source: Source) -> None:
+    used = {index for indexes in table.columns.values() for index in indexes}
+    for index, cell in enumerate(row.cells):
+        if cell and index not in used:
+            what = f"column {table.header.cells[index] or index + 1!r}"
+            source.losses.add(item.id, what, "its heading is not known; --column FIELD=HEADING gives it a meaning")
+
+
+def _whole(cell: str) -> str:
+    """A number as it was before a spreadsheet formatted it: `45.0`, `4.5E+01`, `1,234`. `1.000` is ambiguous."""
+    plain = unicodedata.normalize("NFKC", cell)
+    if re.fullmatch(r"[0-9]{1,3}([,' ][0-9]{3})+", plain):
+        return re.sub("[^0-9]", "", plain)
+    if re.fullmatch(r"[0-9]{1,9}([.,]00?|(\.[0-9]{1,15})?[eE]\+?0?[0-9])", plain):
+        number = Decimal(plain.replace(",", "."))
+        return str(int(number)) if number == int(number) else cell
+    return cell
+
+
+def _id(cell: str) -> str:
+    plain = unicodedata.normalize("NFKC", cell)
+    return re.sub(r"\.00?$", "", plain) if re.fullmatch(r"[0-9]+(\.00?)?", plain) else one_line(cell)
+
+
+def _paths(cell: str, *, exact: bool) -> list[str]:
+    """Our own export has one path a line, and a path may hold any other separator."""
+    parts = [part.strip() for part in (cell.split("\n") if exact else re.split(r"[\n;|、]|,(?![^{}]*\})", cell))]
+    paths: list[str] = []
+    for part in filter(None, parts):
+        are_paths = not exact and all(re.search(r"\.\w+$|[/*]$", each) for each in part.split())
+        paths += part.split() if are_paths else [part]
+    return paths
+
+
+def _references(items: list[Item]) -> dict[str, str]:
+    """A row is named by its id; failing that, by its issue or its title."""
+    known = {names.tidy(item.id): item.id for item in items}
+    for item in items:
+        if number := names.as_number(item.issue or ""):
+            known.setdefault(f"#{number}", item.id)
+    for item in items:
+        known.setdefault(names.tidy(item.title), item.id)
+    return known
+
+
+def _dependencies(cell: str, known: dict[str, str]) -> list[str]:
+    def find(typed: str) -> str | None:
+        name = names.tidy(_id(typed.strip()))
+        bare = name.removeprefix("#")
+        return next((known[each] for each in (name, bare, f"#{bare}") if name and each in known), None)
+
+    found = []
+    for line in cell.split("\n"):
+        for part in [line] if find(line) else _SEPARATOR.split(line):
+            words = [each for each in part.split() if each.lower() not in ("and", "&", "+")]
+            is_a_list = not find(part) and all(find(each) or re.search("[0-9]$", each) for each in words)
+            found += [find(each) or _id(each.strip()) for each in (words if is_a_list else [part])]
+    return found
