@@ -13,7 +13,6 @@ from github import Auth, Github
 from github.Requester import HTTPRequestsConnectionClass, HTTPSRequestsConnectionClass
 from urllib3.exceptions import ConnectTimeoutError, ProxyError
 
-from gitledger import __version__
 from gitledger.errors import Failed
 from gitledger.forge.github.access import web_host
 from gitledger.text import duration, redact, shorten
@@ -113,7 +112,7 @@ class Client:
         self._requester = Github(
             auth=Auth.Token(token),
             base_url=self.origin,
-            user_agent=f"git-polaris/{__version__}",
+            user_agent="git-polaris",
             retry=None,
             seconds_between_requests=None,
             # GitHub asks for a second between changes.
