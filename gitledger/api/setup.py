@@ -27,7 +27,7 @@ class Setup(Session):
     def init(
         self, *, forge: str | None = None, repo: str | None = None, api_url: str | None = None, base: str | None = None
     ) -> Started:
-        """Create the ledger, or join the one that is there. An `api_url` given here is trusted in this clone."""
+        """Create the ledger, or join the one that is there. This clone trusts an `api_url` or `repo` given here."""
         from gitledger.forge.choice import first_policy
         from gitledger.ledger.start import start
 
@@ -45,8 +45,9 @@ class Setup(Session):
             if given not in (None, getattr(found, key)) and not created:
                 message = f"the ledger exists already, and its {key} is {getattr(found, key)}"
                 raise InputError("ledger_exists", message, f"git polaris policy set {key} {given}")
-        if api_url:
-            self.repository.set_config("polaris.apiUrl", api_url)
+        for key, trusted in (("polaris.apiUrl", api_url), ("polaris.repo", repo)):
+            if trusted:
+                self.repository.set_config(key, trusted)
         remote = None if self._place.is_local else redact(self._place.remote_name)
         return Started(created, snapshot.state.format.ledger, self._place.ref, remote, found)
 

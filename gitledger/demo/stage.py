@@ -4,9 +4,10 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,12 +32,34 @@ class Step:
     output: str
 
 
+class Running:
+    """A command under way, with both of its streams going to one file in the order that it wrote them."""
+
+    def __init__(self, folder: Path, clone: str, command: Sequence[str], typed: str, env: dict[str, str]) -> None:
+        self._folder, self._clone, self._typed = folder, clone, typed
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
+        self._child = subprocess.Popen(
+            command, cwd=folder / clone, env=env, stdin=subprocess.DEVNULL, stdout=self._output, stderr=self._output
+        )
+
+    def result(self) -> Step:
+        status = self._child.wait(_TIMEOUT_SECONDS)
+        self._output.seek(0)
+        output = self._output.read().decode("utf-8", "replace").replace(f"{self._folder}{os.sep}", "")
+        return Step(self._clone, self._typed, status, output)
+
+    def stop(self) -> None:
+        self._child.terminate()
+        self._child.wait()
+        self._output.close()
+
+
 class Stage:
     def __init__(self, folder: Path, say: Callable[[Iterable[str]], None]) -> None:
         self.folder = folder
         self.steps: list[Step] = []
         self._say = say
-        self._background = ThreadPoolExecutor(len(CLONES))
+        self._started: list[Running] = []
         # The user's own git settings, identity and agent name stay out of it.
         kept = {name: value for name, value in git_environment().items() if not name.startswith("POLARIS_")}
         self._env = {name: value for name, value in kept.items() if not name.startswith("GIT_CONFIG")}
@@ -69,9 +92,9 @@ class Stage:
         """Run a command and show it. The demo stops if it ends otherwise than expected."""
         return self.show(self.start(clone, *arguments).result(), exit)
 
-    def start(self, clone: str, *arguments: str) -> Future[Step]:
+    def start(self, clone: str, *arguments: str) -> Running:
         """Begin a command now; `show` its result later."""
-        return self._background.submit(self._run, clone, [*PROGRAM, *arguments], ["git", "polaris", *arguments])
+        return self._start(clone, [*PROGRAM, *arguments], ["git", "polaris", *arguments])
 
     def ask(self, clone: str, *arguments: str) -> Any:
         """A command's JSON, for the demo's own use."""
@@ -81,7 +104,7 @@ class Stage:
         return json.loads(done.stdout)
 
     def git(self, clone: str, *arguments: str, shown: bool = False, exit: int = 0) -> Step:
-        step = self._run(clone, ["git", *arguments], ["git", *arguments])
+        step = self._start(clone, ["git", *arguments], ["git", *arguments]).result()
         return self.show(step, exit) if shown or step.exit != exit else step
 
     def show(self, step: Step, exit: int | None = 0) -> Step:
@@ -108,9 +131,9 @@ class Stage:
             file.write(f"{line}\n")
 
     def close(self) -> None:
-        self._background.shutdown(cancel_futures=True)
+        for running in self._started:
+            running.stop()
 
-    def _run(self, clone: str, command: Sequence[str], typed: Sequence[str]) -> Step:
-        done = process.run(command, cwd=self.folder / clone, env=self._env, timeout=_TIMEOUT_SECONDS)
-        output = (done.stdout + done.stderr).decode("utf-8", "replace")
-        return Step(clone, shlex.join(typed), done.status, output.replace(f"{self.folder}{os.sep}", ""))
+    def _start(self, clone: str, command: Sequence[str], typed: Sequence[str]) -> Running:
+        self._started.append(Running(self.folder, clone, command, shlex.join(typed), self._env))
+        return self._started[-1]

@@ -1,0 +1,53 @@
+"""The speed benchmark: `python -m tests.bench [PART...]`. Each figure is a ratio of whole processes in one run."""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.bench import contention, latency, scale
+from tests.bench.measure import Row
+from tests.support.world import git
+
+PARTS = {
+    "reads": latency.reads,
+    "assign": latency.assign,
+    "hook": latency.hook,
+    "pushes": latency.pushes_per_task,
+    "claims": contention.claims,
+    "lfs": contention.lfs,
+    "crowd": contention.crowd,
+    "leases": contention.leases,
+    "finished": scale.finished,
+    "history": scale.history,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default, all")
+    names = parser.parse_args().parts or list(PARTS)
+    if unknown := set(names) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    with tempfile.TemporaryDirectory(prefix="polaris-bench-", ignore_cleanup_errors=True) as folder:
+        config = Path(folder, "gitconfig")
+        config.write_text("[user]\nname = Bench\nemail = bench@example.com\n[init]\ndefaultBranch = main\n")
+        os.environ.update(GIT_CONFIG_GLOBAL=str(config), GIT_CONFIG_NOSYSTEM="1")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        print(
+            f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()},", git(folder, "version")
+        )
+        print("| work | measured | target | met |\n|---|---|---|---|")
+        rows: list[Row] = []
+        for name in names:
+            Path(folder, name).mkdir()
+            for row in PARTS[name](Path(folder, name)):
+                print(row, flush=True)
+                rows.append(row)
+    sys.exit(any(row.met is False for row in rows))
+
+
+if __name__ == "__main__":
+    main()

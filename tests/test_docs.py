@@ -1,0 +1,59 @@
+"""The manual's examples run, its links lead somewhere, and its tables keep up with the code."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gitledger.rules.policy import Policy
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def having(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
+
+
+@having("sh")
+def test_the_shell_examples_run(mac, page):
+    script = "".join(blocks(page, "sh"))
+    script = re.sub(r"(?m)^(.*?) +# exit (\d+)$", r'code=0; \1 || code=$?; test "$code" = \2', script)
+    done = subprocess.run(
+        ["sh", "-exc", script], cwd=mac.path, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@having("python")
+def test_the_python_examples_run(mac, page):
+    script = "".join(blocks(page, "python"))
+    done = subprocess.run([sys.executable, "-c", script], cwd=mac.path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_link_leads_to_a_page_and_a_heading_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+                assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (
+                    page.name
+                )
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_policy_key_is_documented():
+    page = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+    assert [key for key in vars(Policy()) if f"`{key}`" not in page] == ["revision"]
