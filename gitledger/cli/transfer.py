@@ -57,7 +57,7 @@ def import_command(call: Invocation, /, path: str, columns: tuple[str, ...], **o
     help="By default, csv for a PATH that ends in .csv, else json.",
 )
 @click.option("--output", "-o", metavar="PATH", help="The same as PATH.")
-@click.option("--open", "only_open", is_flag=True, help="Leave out the done and the cancelled tasks.")
+@click.option("--open", "only_open", is_flag=True, help="Only the open tasks, and those that they depend on.")
 @pass_invocation
 def export(
     call: Invocation, path: str | None, format: Literal["json", "csv"] | None, output: str | None, only_open: bool

@@ -13,6 +13,7 @@ from gitledger.system.jsonfile import bad_line
 from gitledger.system.textfile import composed, read_text, unfenced
 
 _FOLDERS = ("tasks", "completed", "drafts", "archive/tasks", "archive/drafts")
+_ROOT_CONFIG = "backlog.config.yml"
 _KEPT = (
     "priority", "type", "project", "labels", "assignee", "reporter", "milestone", "references", "documentation",
     "created_date", "updated_date", "due_date",
@@ -32,7 +33,7 @@ def is_task_file(text: str) -> bool:
 
 def folder_in(path: Path, encoding: str | None) -> Path | None:
     """The backlog of a project, given the project, the backlog, or its folder of tasks."""
-    named = _settings(path, ["backlog.config.yml"], encoding).text("backlog_directory")
+    named = _settings(path, [_ROOT_CONFIG], encoding).text("backlog_directory")
     for folder in [*([path / named] if named else []), path / "backlog", path / ".backlog", path]:
         if any(_task_files(folder / name) for name in _FOLDERS):
             return folder
@@ -71,7 +72,10 @@ def _task_files(folder: Path) -> list[Path]:
 
 def _statuses(folder: Path, encoding: str | None) -> list[str]:
     own = _settings(folder, ["config.yml", "config.yaml"], encoding).texts("statuses")
-    return own or _settings(folder.resolve().parent, ["backlog.config.yml"], encoding).texts("statuses")
+    projects = (
+        each for each in folder.resolve().parents if (each / _ROOT_CONFIG).is_file() or (each / ".git").exists()
+    )
+    return own or _settings(next(projects, folder), [_ROOT_CONFIG], encoding).texts("statuses")
 
 
 def _settings(folder: Path, names: list[str], encoding: str | None) -> Record:

@@ -18,6 +18,7 @@ class Dependencies:
         self._new = {item.id: item for item in items if item.id not in arrivals.existing}
         self._places = {name: f"entry:{index}" for index, name in enumerate(self._new)}
         self._ids = {names.tidy(item.id): item.id for item in items} | {item.id: item.id for item in items}
+        self._dangling: set[str] = set()
         self._targets = {item.id: self._resolve(item) for item in self._new.values()}
         while self._break_a_cycle():
             pass
@@ -31,6 +32,9 @@ class Dependencies:
     def hold_up(self, item: Item) -> bool:
         return any(_standing(each) != "done" for each in self._targets[item.id].values())
 
+    def are_incomplete(self, item: Item) -> bool:
+        return item.id in self._dangling
+
     def _resolve(self, item: Item) -> dict[str, Item | Task]:
         targets: dict[str, Item | Task] = {}
         for typed in [*item.depends_on, *item.implied]:
@@ -41,6 +45,7 @@ class Dependencies:
             elif typed in item.depends_on:
                 why = "that is the task itself" if target else "it is neither in the source nor from an earlier import"
                 self._losses.add(item.id, f"the dependency on {typed}", why)
+                self._dangling.update([] if target else [item.id])
         return targets
 
     def _name(self, typed: str) -> str:

@@ -80,8 +80,11 @@ def import_tasks(
 
 
 def export_tasks(polaris: Polaris, *, finished: bool = True) -> Exported:
+    """Without `finished`, only those finished tasks stay that an open one depends on."""
     snapshot = polaris.snapshot()
-    tasks = snapshot.state.open_tasks() + (snapshot.state.finished_tasks() if finished else [])
+    tasks = snapshot.state.open_tasks()
+    needed = {name for task in tasks for name in task.depends_on} - {task.id for task in tasks}
+    tasks += snapshot.state.finished_tasks() if finished else map(snapshot.state.task, needed)
     views = views_of(snapshot, sorted(tasks, key=lambda task: task_number(task.id)))
     return Exported(exports.document_of(snapshot.state, views))
 

@@ -61,6 +61,10 @@ class Plan:
             case "blocked" if item.identity is None and not self._dependencies.hold_up(item):
                 self._losses.add(item.id, "what blocks it", "no dependency does, so the task arrives parked")
                 return "parked"
+        # With its impact it could be dispatched at once, ahead of whatever a mistyped dependency meant.
+        if item.impact and self._dependencies.are_incomplete(item):
+            self._losses.add(item.id, "readiness", "a dependency was not found, so the task arrives parked")
+            return "parked"
         return None
 
     def _issue(self, item: Item) -> tuple[int | None, Issue | None]:

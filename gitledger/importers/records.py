@@ -56,7 +56,9 @@ class Record:
         return [each for each in (given if isinstance(given, list) else [given]) if each is not None and each != ""]
 
     def texts(self, name: str) -> list[str]:
-        return [text for each in self.values(name) if (text := self._as_text(name, each))]
+        """Inside a list, NaN stands where something was lost, and must be reported rather than skipped."""
+        listed = ["NaN" if each != each and isinstance(self.get(name), list) else each for each in self.values(name)]
+        return [text for each in listed if (text := self._as_text(name, each))]
 
     def part(self, name: str) -> "Record":
         return Record(self.get(name) or {}, f"{self.place}, {name}")

@@ -91,10 +91,10 @@ def _header(text: str, name: str, chosen: Mapping[str, str]) -> tuple[str, Row]:
         next(_rows(text, ",", name), None)
         raise InputError("no_tasks", f"{name} holds no table", "export it again")
 
-    def merit(candidate: tuple[str, Row]) -> tuple[bool, int, int]:
-        cells = candidate[1].cells
-        found = _columns(cells, chosen)
-        return "title" in found or "issue" in found, len(found), len(cells) if candidate[1].line == 1 or found else 0
+    def merit(candidate: tuple[str, Row]) -> tuple[int, int]:
+        found, width = _columns(candidate[1].cells, chosen), len(list(filter(None, candidate[1].cells)))
+        # With no usable header, the first of the widest rows is the one to show in the error.
+        return (len(found), -candidate[1].line) if found.keys() & {"title", "issue"} else (0, width)
 
     return max(candidates, key=merit)
 

@@ -22,7 +22,7 @@ def read(document: dict[str, Any], name: str, wanted: Sequence[str]) -> Source:
     source, tags = Source("taskmaster"), tags_in(document)
     if missing := [tag for tag in wanted if tag not in tags]:
         raise InputError("no_such_tag", f"{name} has no tag {missing[0]!r}", f"give one of {', '.join(tags)}")
-    for tag in tags:
+    for tag in sorted(tags, key=lambda tag: (tag != _DEFAULT_TAG, tag)):
         if wanted and tag not in wanted:
             source.losses.add(f"tag {tag}", "a tag's tasks", "--tag did not name it")
             continue

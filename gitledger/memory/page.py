@@ -16,7 +16,7 @@ MemoState = Literal["undecided", "promoted", "archived"]
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _BULLET = re.compile(r"(?:[-*+]|[0-9]{1,9}[.)])(?:[ \t]|$)")
-_STRUCTURE = re.compile(r"#{1,6}(?:[ \t]|$)|([-*_=])(?: *\1){2,} *$|<!--.*--> *$|(?:<{7}|>{7}|\|{7})(?: |$)")
+_STRUCTURE = re.compile(r"#{1,6}(?:[ \t]|$)|(?:-{3,}|([*_=])(?: *\1){2,}) *$|<!--.*--> *$|(?:<{7}|>{7}|\|{7})(?: |$)")
 _FENCE = re.compile("`{3,}|~{3,}")
 _LABEL = re.compile(r"<!-- memo((?: +\w+=\S*)+) *-->[ \t]*$")
 _OPENING = re.compile(r"<(\\*)!-- memo")
@@ -137,8 +137,8 @@ def _blocks(lines: list[str]) -> Iterator[range]:
 
 
 def _is_structure(line: str) -> bool:
-    """A heading, a rule, a comment or a merge conflict's marker. `- --` is a memo, although Markdown draws a rule."""
-    return bool(_STRUCTURE.match(line)) and not _LABEL.search(line) and not re.match("- -[^ ]", line)
+    """A heading, a rule, a comment or a merge conflict's marker."""
+    return bool(_STRUCTURE.match(line)) and not _LABEL.search(line)
 
 
 def _end_of_block(lines: list[str], start: int) -> int:
