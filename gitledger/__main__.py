@@ -1,18 +1,26 @@
 """The `git-polaris` executable."""
 
+import gc
 import sys
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
+    # Most commands are imports and little else. Collecting during them, and again at exit, costs a tenth of the time.
+    gc.set_threshold(200_000)
+    status = _run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
+
+
+def _run(arguments: list[str]) -> int:
     if arguments[:1] == ["hook"]:
         # A hook runs on every commit, and has no time to import click.
         from gitledger.hooks.entry import run_hook
 
-        sys.exit(run_hook(arguments[1:]))
+        return run_hook(arguments[1:])
     from gitledger.cli.boundary import run
 
-    sys.exit(run(arguments))
+    return run(arguments)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Starting a ledger, and setting its policy."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from gitledger.api import names
@@ -9,11 +8,12 @@ from gitledger.errors import InputError
 from gitledger.git.remote import SELF
 from gitledger.rules import events
 from gitledger.rules.policy import Policy, check_policy
+from gitledger.rules.record import Record, record
 from gitledger.text import redact
 
 
-@dataclass(frozen=True)
-class Started:
+@record
+class Started(Record):
     created: bool
     """Whether this call created or published the ledger."""
     ledger: str

@@ -1,6 +1,5 @@
 """What the operations return. Each has the fields of the JSON that the command line prints."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from gitledger.rules import gates, risk
@@ -18,11 +17,12 @@ from gitledger.rules.models import (
     TaskState,
 )
 from gitledger.rules.policy import Policy
+from gitledger.rules.record import Record, record
 from gitledger.rules.times import seconds_of
 
 
-@dataclass(frozen=True)
-class ImpactView:
+@record
+class ImpactView(Record):
     risk: Risk
     symbols: int | None
     direct: int | None
@@ -36,8 +36,8 @@ class ImpactView:
     """What an approval names."""
 
 
-@dataclass(frozen=True)
-class ClaimView:
+@record
+class ClaimView(Record):
     agent: str
     node: str
     fence: int
@@ -49,16 +49,16 @@ class ClaimView:
     """The lease's standing, in words."""
 
 
-@dataclass(frozen=True)
-class Next:
+@record
+class Next(Record):
     gate: int | None
     command: str
     reason: str
     code: str
 
 
-@dataclass(frozen=True)
-class TaskView:
+@record
+class TaskView(Record):
     id: str
     issue: int | None
     title: str
@@ -85,8 +85,8 @@ class TaskView:
     updated_at: str
 
 
-@dataclass(frozen=True)
-class LockView:
+@record
+class LockView(Record):
     path: str
     task: str
     agent: str
@@ -96,8 +96,8 @@ class LockView:
     lease: str
 
 
-@dataclass(frozen=True)
-class EventView:
+@record
+class EventView(Record):
     seq: int
     type: str
     task: str | None
@@ -111,15 +111,15 @@ class EventView:
     data: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Dispatchable:
+@record
+class Dispatchable(Record):
     tasks: list[TaskView]
     needs_impact: list[TaskView]
     needs_approval: list[TaskView]
 
 
-@dataclass(frozen=True)
-class Heartbeat:
+@record
+class Heartbeat(Record):
     tasks: list[TaskView]
     published: bool
     """Whether this beat went to the remote. Otherwise the published renewals were still young."""

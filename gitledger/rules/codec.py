@@ -8,6 +8,8 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
+# mypy does not know that a class can be a cache's key.
+_per_class: Callable[[Callable[[Any], Any]], Callable[[Any], Any]] = cache
 
 
 def canonical(value: object) -> bytes:
@@ -44,20 +46,20 @@ def _set_fields(record: Any) -> dict[str, Any]:
     return {name: value for name, value in vars(record).items() if name not in optional or value != optional[name]}
 
 
-@cache
+@_per_class
 def _optional_fields(kind: Any) -> dict[str, object]:
     fields = dataclasses.fields(kind)
     return {field.name: field.default for field in fields if field.default is False or field.default in (None, ())}
 
 
-@cache
+@_per_class
 def _adapter(kind: Any) -> Any:
     from pydantic import TypeAdapter
 
     return TypeAdapter(kind)
 
 
-@cache
+@_per_class
 def _reviver(kind: Any) -> Any:
     """A function from JSON to `kind`, or `None` where the JSON value already is one."""
     if isinstance(kind, UnionType):

@@ -1,13 +1,13 @@
 """Events: the only way in which the ledger changes."""
 
 import json
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from gitledger.rules import codec
 from gitledger.rules.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
-from gitledger.rules.models import Actor, Attachment, Basis, Counters, Impact, Origin, Record
+from gitledger.rules.models import Actor, Attachment, Basis, Counters, Impact, Origin
 from gitledger.rules.policy import Policy
+from gitledger.rules.record import Record, record
 
 ACTIONS: dict[str, type["Action"]] = {}
 
@@ -23,16 +23,17 @@ class Action(Record):
 
 
 A = TypeVar("A", bound=Action, covariant=True)
+_Kind = TypeVar("_Kind", bound=Action)
 
 
-@dataclass(frozen=True)
+@record
 class Evidence(Record):
     basis: Basis
     source: str
     gate: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Event(Record, Generic[A]):
     """Until it is judged, an event is a proposal: it has no `seq`, `time` or `evidence`."""
 
@@ -47,7 +48,7 @@ class Event(Record, Generic[A]):
     proof: Proof | None = None
 
 
-@dataclass(frozen=True)
+@record
 class NewTask(Record):
     title: str
     description: str
@@ -62,7 +63,7 @@ class NewTask(Record):
     """The state that an imported task arrives in."""
 
 
-@dataclass(frozen=True)
+@record
 class Takeover(Record):
     task: str
     fence: int
@@ -71,22 +72,22 @@ class Takeover(Record):
     """When the taker first saw that renewal, if it was dated in the taker's future."""
 
 
-@dataclass(frozen=True)
+@record
 class Init(Action, name="init"):
     policy: Policy
 
 
-@dataclass(frozen=True)
+@record
 class SetPolicy(Action, name="policy"):
     policy: Policy
 
 
-@dataclass(frozen=True)
+@record
 class Register(Action, name="register"):
     tasks: tuple[NewTask, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Edit(Action, name="edit"):
     title: str | None = None
     description: str | None = None
@@ -99,38 +100,38 @@ class Edit(Action, name="edit"):
     """A paragraph to add to the description."""
 
 
-@dataclass(frozen=True)
+@record
 class Cancel(Action, name="cancel"):
     reason: str
     fence: int | None = None
     forced: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Park(Action, name="park"):
     reason: str
     fence: int | None = None
     forced: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Unpark(Action, name="unpark"):
     pass
 
 
-@dataclass(frozen=True)
+@record
 class Attach(Action, name="attach"):
     add: tuple[Attachment, ...] = ()
     remove: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class RecordImpact(Action, name="impact"):
     impact: Impact
     computed_for: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Approve(Action, name="approve"):
     digest: str
     files: tuple[str, ...] = ()
@@ -138,14 +139,14 @@ class Approve(Action, name="approve"):
     impact: Impact | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Assign(Action, name="assign"):
     files: tuple[str, ...] = ()
     impact: Impact | None = None
     takeovers: tuple[Takeover, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Lock(Action, name="lock"):
     files: tuple[str, ...]
     fence: int | None = None
@@ -153,65 +154,65 @@ class Lock(Action, name="lock"):
     takeovers: tuple[Takeover, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Unlock(Action, name="unlock"):
     files: tuple[str, ...]
     fence: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Release(Action, name="release"):
     reason: str | None = None
     fence: int | None = None
     forced: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Branch(Action, name="branch"):
     branch: str
     fence: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class OpenPull(Action, name="pr"):
     fact: PullFact
     fence: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class ClosePull(Action, name="pr_closed"):
     fact: PullFact
 
 
-@dataclass(frozen=True)
+@record
 class Review(Action, name="review"):
     head: str
 
 
-@dataclass(frozen=True)
+@record
 class Merge(Action, name="merge"):
     fact: MergeFact
     fence: int | None = None
     """The claim whose pull request the fact is about."""
 
 
-@dataclass(frozen=True)
+@record
 class Done(Action, name="done"):
     fact: ClosingFact
 
 
-@dataclass(frozen=True)
+@record
 class Barrier(Action, name="barrier"):
     """Moves the tip, so that a push still in flight can no longer land."""
 
 
-@dataclass(frozen=True)
+@record
 class Abandon(Action, name="abandon"):
     ticket: str
     reason: str
 
 
-@dataclass(frozen=True)
+@record
 class Repair(Action, name="repair"):
     restores: str
     """The last valid commit, whose state this one builds on."""
@@ -223,7 +224,7 @@ class Repair(Action, name="repair"):
     """The commits of that side whose events could not be carried over."""
 
 
-def propose(action: A, actor: Actor, task: str | None = None) -> Event[A]:
+def propose(action: _Kind, actor: Actor, task: str | None = None) -> Event[_Kind]:
     return Event(action.name, action, actor, task)
 
 

@@ -1,19 +1,18 @@
 """What a forge saw. A forge only reports; the gates judge, and the event keeps the fact as its evidence."""
 
-from dataclasses import dataclass
 from typing import Literal
 
-from gitledger.rules.models import Record
+from gitledger.rules.record import Record, record
 
 
-@dataclass(frozen=True)
+@record
 class IssueFact(Record):
     number: int
     state: Literal["open", "closed", "missing", "deleted", "transferred", "pull_request"]
     url: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class PullFact(Record):
     branch: str
     base: str
@@ -29,7 +28,7 @@ class PullFact(Record):
     fingerprint: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class MergeFact(Record):
     head: str
     """The head that was merged; or, with no `commit`, the one that waits to be."""
@@ -43,13 +42,13 @@ class MergeFact(Record):
     """Why it does not count as merged."""
 
 
-@dataclass(frozen=True)
+@record
 class ClosingFact(Record):
     issue_closed: bool
     comment_url: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Proof(Record):
     """That a listed person stands behind an event."""
 

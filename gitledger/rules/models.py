@@ -1,7 +1,9 @@
 """The records that the ledger's tree holds."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Literal
+
+from gitledger.rules.record import Record as Record
+from gitledger.rules.record import record
 
 FORMAT_VERSION = 1
 
@@ -16,34 +18,28 @@ UNCLAIMED: tuple[TaskState, ...] = ("draft", "blocked", "analyzing", "ready")
 FINISHED: tuple[TaskState, ...] = ("done", "cancelled")
 
 
-class Record:
-    """A frozen dataclass that pydantic can check strictly, without this module importing it."""
-
-    __pydantic_config__: ClassVar[Any] = {"extra": "forbid", "strict": True}
-
-
-@dataclass(frozen=True)
+@record
 class Format(Record):
     version: int
     ledger: str
     """The operation id of the first event, which tells this ledger from any other."""
 
 
-@dataclass(frozen=True)
+@record
 class Counters(Record):
     seq: int
     next_task: int
     next_issue: int
 
 
-@dataclass(frozen=True)
+@record
 class Pointer(Record):
     """An index entry: the latest task for an issue number, or for an imported id."""
 
     task: str
 
 
-@dataclass(frozen=True)
+@record
 class Actor(Record):
     agent: str
     node: str
@@ -53,7 +49,7 @@ class Actor(Record):
         return f"{self.agent}@{self.node}"
 
 
-@dataclass(frozen=True)
+@record
 class Impact(Record):
     risk: Risk
     source: Literal["stated", "auto", "gitnexus"]
@@ -72,7 +68,7 @@ class Impact(Record):
         return "verified" if self.source == "auto" else "asserted"
 
 
-@dataclass(frozen=True)
+@record
 class Approval(Record):
     """A person's consent, and the most that it reaches to."""
 
@@ -84,7 +80,7 @@ class Approval(Record):
     files: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Claim(Record):
     agent: str
     node: str
@@ -99,14 +95,14 @@ class Claim(Record):
         return f"{self.agent}@{self.node}"
 
 
-@dataclass(frozen=True)
+@record
 class EndedClaim(Record):
     claim: Claim
     how: Ending
     by: str
 
 
-@dataclass(frozen=True)
+@record
 class PullRequest(Record):
     head: str
     opened_at: str
@@ -121,7 +117,7 @@ class PullRequest(Record):
     reviewed_by: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Attachment(Record):
     """A reference to something that a task's agent should read; never a copy of it."""
 
@@ -134,7 +130,7 @@ class Attachment(Record):
     digest: str | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Origin(Record):
     """Where an imported task came from. All of it is asserted."""
 
@@ -144,7 +140,7 @@ class Origin(Record):
     fields: dict[str, str] | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Task(Record):
     id: str
     state: TaskState
@@ -174,7 +170,7 @@ class Task(Record):
     origin: Origin | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Holding(Record):
     """A row of the lock table: all that a hook needs to know about a claimed task."""
 

@@ -1,13 +1,14 @@
 """The settings that every machine judges by. They live in the ledger, and nothing in them is ever executed."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NoReturn
 
 from gitledger.errors import InputError
 from gitledger.rules import paths
 from gitledger.rules.branches import is_valid_name
-from gitledger.rules.models import RISKS, Record, Risk
+from gitledger.rules.models import RISKS, Risk
+from gitledger.rules.record import Record, record
 
 _SSH_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]{40,}={0,2})(?: ([^\x00-\x1f]*))?", re.ASCII)
 _LOGIN = re.compile(r"@[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
@@ -22,7 +23,7 @@ _RANGES = {
 _MAX_ENTRIES = 1000
 
 
-@dataclass(frozen=True)
+@record
 class Policy(Record):
     forge: Literal["git", "github"] = "git"
     base: str = "main"

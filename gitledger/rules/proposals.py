@@ -56,7 +56,7 @@ def _assign(state: State, event: Event[Assign], leases: Leases, may_repeat: bool
 
 def _assign_next(state: State, event: Event[Assign], leases: Leases) -> Event[Action] | None:
     refusal = None
-    for task in claims.dispatchable(state, leases):
+    for task in claims.candidates(state, leases):
         try:
             return _take(state, replace(event, task=task.id), leases)
         except Refused as error:
