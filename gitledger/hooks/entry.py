@@ -1,6 +1,5 @@
 """`git-polaris hook NAME ARGUMENTS…`, which the shims run. Whatever goes wrong, the hook refuses."""
 
-import copy
 import os
 import sys
 from collections.abc import Sequence
@@ -71,9 +70,7 @@ def _input() -> str:
 
 def _lines(name: str, error: PolarisError) -> list[str]:
     """A hook has no `--json` to point at, so it lists every row."""
-    brief = copy.copy(error)
-    brief.rows = []
-    first, *rest = terminal.error_lines(brief)
+    first, *rest = terminal.error_lines(PolarisError.unpack({**error.pack(), "rows": []}))
     could_not_judge = error.gate is None and (not isinstance(error, Refused) or error.code == "hook_failed")
     way_around = [f"  or: {_WAYS_AROUND[name]}"] if could_not_judge and name in _WAYS_AROUND else []
     return [first, *terminal.indented(terminal.table(error.rows)), *rest, *way_around]

@@ -1,0 +1,72 @@
+"""Running the checks in order. One that depends on a failed one is reported as not made."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from gitledger.doctor import clock, clone, remote
+from gitledger.doctor.finding import Finding, problem_from
+from gitledger.errors import PolarisError
+from gitledger.git.repository import Repository
+from gitledger.ledger.place import Place
+from gitledger.ledger.replica import Replica
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.text import count
+
+T = TypeVar("T")
+CHECKS = ("git", "repository", "remote", "ledger", "base", "pushes", "clock", "tickets", "hooks")
+
+
+def examine(*, offline: bool = False) -> list[Finding]:
+    """Examine the repository around the current folder. Nothing on the remote is changed."""
+    examination = _Examination()
+    examination.run(offline)
+    made = {finding.check for finding in examination.findings}
+    why = "not checked: " + ("--offline was given" if offline and "tickets" in made else "it needs what failed above")
+    findings = [*examination.findings, *(Finding(check, "unknown", why) for check in CHECKS if check not in made)]
+    return sorted(findings, key=lambda finding: CHECKS.index(finding.check))
+
+
+class _Examination:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+
+    def run(self, offline: bool) -> None:
+        self._note("git", clone.git_version)
+        place = self._attempt("repository", lambda: Place(Repository()))
+        if place is None:
+            return
+        self._note("repository", lambda: clone.configuration(place))
+        self._note("tickets", lambda: clone.open_tickets(place))
+        self._note("hooks", lambda: clone.hooks(place.repository))
+        if not offline:
+            self._examine_the_arbiter(place)
+
+    def _examine_the_arbiter(self, place: Place) -> None:
+        listing = self._attempt("remote", lambda: remote.Listing(place))
+        if listing is None:
+            return
+        self._note("remote", listing.reach)
+        snapshot = self._attempt("ledger", Replica(place).refresh)
+        if snapshot:
+            self._note("ledger", lambda: _ledger(snapshot))
+            self._note("base", lambda: listing.base_branch(snapshot.state.policy.base))
+        self._note("pushes", listing.pushes)
+        self._note("clock", lambda: clock.skew(place, snapshot, time.time()))
+
+    def _note(self, check: str, findings: Callable[[], Iterable[Finding]]) -> None:
+        self.findings += self._attempt(check, lambda: list(findings())) or []
+
+    def _attempt(self, check: str, step: Callable[[], T]) -> T | None:
+        try:
+            return step()
+        except PolarisError as error:
+            self.findings.append(problem_from(check, error))
+        except OSError as error:
+            self.findings.append(Finding(check, "problem", str(error), "check the disk and that file's permissions"))
+        return None
+
+
+def _ledger(snapshot: Snapshot) -> Iterator[Finding]:
+    events = count(snapshot.state.counters.seq, "event")
+    yield Finding("ledger", "ok", f"{snapshot.place.ref} has {events}, and holds all that this clone has seen")

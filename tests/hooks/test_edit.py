@@ -1,0 +1,106 @@
+"""The pre-edit hook, run as Claude Code's settings say to run it."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from gitledger.errors import InputError
+from tests.hooks.scene import HOLDER, clock_off_by, hold, installation, unplug, without_the_program, worktree
+
+SETTINGS = ".claude/settings.json"
+
+
+@pytest.fixture
+def agent(hooked):
+    installation(hooked).install(claude=True)
+
+    def edit(path, tool="Edit", key="file_path", event=None, **env):
+        entry = json.loads((hooked.path / SETTINGS).read_text())["hooks"]["PreToolUse"][-1]
+        assert tool in entry["matcher"].split("|")
+        fields = {"hook_event_name": "PreToolUse", "cwd": str(hooked.path), "tool_name": tool}
+        return subprocess.run(
+            ["sh", "-c", entry["hooks"][0]["command"]], cwd=hooked.path / "src", capture_output=True, encoding="utf-8",
+            input=event or json.dumps({**fields, "tool_input": {key: str(path)}}),
+            env={**os.environ, **without_the_program(), "CLAUDE_PROJECT_DIR": str(hooked.path), **env},
+        )  # fmt: skip
+
+    return edit
+
+
+def blocked(done, *words):
+    assert done.returncode == 2 and "Traceback" not in done.stderr, done.stderr
+    assert all(word in done.stderr for word in words), done.stderr
+
+
+def test_an_edit_of_a_held_path_is_stopped_however_it_is_named(hooked, task, agent):
+    (hooked.path / "alias").symlink_to("src")
+    blocked(agent(hooked.path / "src/auth.py"), *HOLDER)
+    blocked(agent("docs/../alias/AUTH.py", "Write"), "task-001")
+    blocked(agent(hooked.path / "src/auth.py", "NotebookEdit", "notebook_path"), *HOLDER)
+
+
+def test_own_free_and_outside_paths_may_be_edited(hooked, task, agent, tmp_path):
+    for path in ("lib/new/deep.py", "README.md", tmp_path / "elsewhere.txt", tmp_path / "seed/src/auth.py"):
+        done = agent(path)
+        assert (done.returncode, done.stdout, done.stderr) == (0, "", ""), path
+
+
+def test_before_it_has_a_branch_an_agent_is_known_by_its_name(hooked, agent):
+    assert agent("src/auth.py", POLARIS_AGENT="claude").returncode == 0
+    blocked(agent("src/auth.py", POLARIS_AGENT="codex"), *HOLDER)
+
+
+def test_a_file_in_a_linked_worktree_is_judged_by_that_worktree(hooked, task, agent):
+    linked = worktree(hooked, "linked", "-b", "fix/issue-1-login", "main")
+    assert agent(linked.path / "src/auth.py").returncode == 0
+    blocked(agent(linked.path / "src/cart.py"), task.id)
+
+
+def test_a_lock_taken_on_another_machine_is_seen_once_the_known_state_is_old(hooked, linux, agent):
+    with clock_off_by(-60):
+        hooked.api().snapshot()
+    hold(linux, "README.md", agent="gemini")
+    blocked(agent("README.md"), "gemini@linux")
+    unplug(hooked)
+    blocked(agent("README.md"), "last known ledger", "gemini@linux")
+
+
+def test_whatever_goes_wrong_stops_the_edit(hooked, agent):
+    blocked(agent("README.md", event="{not json"), "not a PreToolUse event")
+    (hooked.path / ".git/polaris/launcher").unlink()
+    blocked(agent("README.md"), "cannot be run")
+    (hooked.path / ".claude/hooks/polaris-pre-edit").unlink()
+    blocked(agent("README.md"))
+
+
+def test_the_users_settings_are_kept_and_come_back_byte_for_byte(mac):
+    theirs = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo 日本語"}]}
+    original = b"\xef\xbb\xbf" + json.dumps({"model": "x", "hooks": {"PreToolUse": [theirs]}}).encode() + b"\r\n"
+    mac.write({SETTINGS: original})
+    assert mac.run("hooks", "install", "--agent", "Claude")["hooks"][-1]["state"] == "installed"
+    assert not installation(mac).install(claude=True).changed
+    settings = json.loads((mac.path / SETTINGS).read_bytes())
+    assert settings["model"] == "x" and settings["hooks"]["PreToolUse"][0] == theirs
+    assert mac.run("hooks", "uninstall", "--agent", "claude")["installed"]
+    assert (mac.path / SETTINGS).read_bytes() == original
+
+
+def test_uninstalling_keeps_later_settings_and_otherwise_leaves_nothing(mac):
+    installation(mac).install(claude=True)
+    installation(mac).uninstall()
+    assert not (mac.path / ".claude").exists()
+    installation(mac).install(claude=True)
+    mac.write({SETTINGS: json.dumps({**json.loads((mac.path / SETTINGS).read_text()), "model": "x"})})
+    installation(mac).uninstall()
+    assert json.loads((mac.path / SETTINGS).read_text()) == {"model": "x"}
+
+
+@pytest.mark.parametrize("content", ["{broken", "[]", '{"hooks": {"PreToolUse": "x"}}'])
+def test_settings_that_cannot_be_read_stop_the_install_before_it_changes_anything(world, content):
+    clone = world.clone("clone")
+    clone.write({SETTINGS: content})
+    with pytest.raises(InputError, match="cannot be read as Claude"):
+        installation(clone).install(claude=True)
+    assert (clone.path / SETTINGS).read_text() == content and not (clone.path / ".git/hooks/commit-msg").exists()
