@@ -18,9 +18,17 @@ _finished = click.option("--all", "finished", is_flag=True, help="Include done a
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @_finished
+@click.option("--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
+@click.option("--interval", type=float, metavar="SECONDS", help="With --watch: the pause between fetches (5).")
 @pass_invocation
-def status(call: Invocation, task: str | None, finished: bool) -> Output:
+def status(call: Invocation, task: str | None, finished: bool, watch: bool, interval: float | None) -> Output:
     """List the open tasks, or show one."""
+    if watch:
+        from gitledger.cli import watch as watching
+
+        return watching.watch(call, task, finished, interval)
+    if interval is not None:
+        raise click.UsageError("--interval goes with --watch", click.get_current_context())
     if task is not None:
         found = call.polaris.status(task)
         return call.read({"task": found}, task_details(found))

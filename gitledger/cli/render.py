@@ -1,10 +1,10 @@
 """Tasks as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from gitledger.api.views import TaskView
 from gitledger.cli.frame import Output
-from gitledger.system.terminal import GATE_NAMES, indented, paragraphs, styled, table
+from gitledger.system.terminal import GATE_NAMES, Line, indented, paragraphs, styled, table
 from gitledger.text import shorten
 
 STATE_COLOURS = {
@@ -16,6 +16,9 @@ STATE_COLOURS = {
     "done": "dim",
     "cancelled": "dim",
 }
+BUSIEST_FIRST = (
+    "implementing", "reviewing", "merged", "parked", "ready", "analyzing", "blocked", "draft", "done", "cancelled"
+)  # fmt: skip
 
 
 def changed(task: TaskView, headline: str) -> Output:
@@ -23,11 +26,20 @@ def changed(task: TaskView, headline: str) -> Output:
     return Output({"task": task}, [headline, *next_step(task)])
 
 
+def verbatim(field: str, text: str) -> Output:
+    """The result of a command that prints a file of our own making."""
+    return Output({field: text}, map(Line, text.splitlines()))
+
+
 def next_step(task: TaskView) -> Iterator[str]:
     if task.next and task.next.gate is not None and task.next.gate <= 3:
         yield f"gate {task.next.gate} ({GATE_NAMES[task.next.gate]}) is closed: it {task.next.reason}"
     if task.next:
         yield f"next: {task.next.command}"
+
+
+def census(states: Mapping[str, int]) -> str:
+    return ", ".join(f"{states[state]:,} {state}" for state in BUSIEST_FIRST if state in states)
 
 
 def task_table(tasks: Sequence[TaskView]) -> Iterator[str]:

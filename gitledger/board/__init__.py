@@ -1,0 +1,1 @@
+"""The board: the ledger as one self-contained page, written to a file or served live."""

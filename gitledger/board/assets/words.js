@@ -1,0 +1,89 @@
+// The ledger's facts, in words.
+
+const number = (value) => value.toLocaleString("en");
+const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const isFinished = (task) => task.state === "done" || task.state === "cancelled";
+
+function duration(seconds, units = 2) {
+  const whole = Math.max(0, Math.round(seconds));
+  const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "m"], [whole % 60, "s"]];
+  const first = parts.findIndex(([amount]) => amount >= 1);
+  if (first < 0) return "0s";
+  return parts.slice(first, first + units).map(([amount, unit]) => Math.floor(amount) + unit).join(" ");
+}
+
+const ago = (seconds) => `${duration(now() - seconds, 1)} ago`;
+
+function leaseStanding(claim) {
+  if (claim.expires === null) return ["", "in review"];
+  const left = claim.expires - leaseClock();
+  if (left > 0) return [left < claim.lease / 4 ? "ending" : "", `${duration(left)} left`];
+  return ["ended", left + claim.grace > 0 ? "lease ended" : "lapsed"];
+}
+
+const WAITS_FOR = {
+  no_issue: "needs an issue",
+  blank_description: "needs a description",
+  no_impact: "needs an impact",
+  unknown_impact: "impact unknown",
+  approval_needed: "needs approval",
+  no_branch: "needs a branch",
+  no_pull_request: "needs a pull request",
+  not_merged: "awaits its merge",
+  issue_open: "issue still open",
+};
+
+function waitsFor(task) {
+  const [first, ...others] = task.waiting_on;
+  if (task.state === "parked") return task.reason;
+  if (task.next.code === "dependency_not_done") return `after ${first}${others.length ? ` +${others.length}` : ""}`;
+  if (task.next.code !== "not_claimed") return WAITS_FOR[task.next.code] ?? task.next.reason;
+  return task.queue === null && task.obstacles.length ? `locked by ${task.obstacles[0].task}` : "free to claim";
+}
+
+// How far a task has come at a gate. A parked or cancelled task is at none.
+function standingAt(task, gate) {
+  const reached = task.state === "done" ? Infinity : (task.next?.gate ?? -1);
+  return gate < reached ? "passed" : gate === reached ? "current" : "";
+}
+
+const DEEDS = {
+  init: ["waiting", "started the ledger"],
+  policy: ["warn", "changed the policy"],
+  register: ["waiting", "registered"],
+  edit: ["waiting", "edited"],
+  attach: ["waiting", "changed the context of"],
+  impact: ["analyzing", "weighed"],
+  approve: ["ready", "approved"],
+  assign: ["implementing", "claimed"],
+  lock: ["implementing", "locked paths for"],
+  unlock: ["implementing", "freed paths of"],
+  branch: ["implementing", "branched"],
+  release: ["waiting", "released"],
+  pr: ["reviewing", "submitted"],
+  pr_closed: ["warn", "saw the pull request closed of"],
+  review: ["reviewing", "reviewed"],
+  merge: ["merged", "saw the merge of"],
+  done: ["done", "finished"],
+  park: ["parked", "parked"],
+  unpark: ["ready", "unparked"],
+  cancel: ["cancelled", "cancelled"],
+  barrier: ["waiting", "settled an unknown push"],
+  abandon: ["warn", "abandoned a ticket"],
+  repair: ["bad", "repaired the ledger"],
+};
+
+function deed(event) {
+  const [tone, words] = DEEDS[event.type] ?? ["waiting", event.type];
+  if (event.takeover) return ["warn", "took over locks for"];
+  return event.forced ? ["warn", `force-${words}`] : [tone, words];
+}
+
+function searchText(task) {
+  const { id, issue, title, state, impact, claim, branch, files } = task;
+  const waits = task.next && waitsFor(task).replace(/task-\d+/, "");
+  return present([id, issue && `#${issue}`, title, state, impact?.risk, claim?.holder, branch, files, waits]).join("\n");
+}
+
+const folded = (text) => text.normalize("NFKC").toLowerCase().replaceAll("\\", "/");

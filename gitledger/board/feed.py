@@ -1,0 +1,35 @@
+"""Following the ledger for a display that stays up while the remote is down."""
+
+import time
+from typing import NamedTuple
+
+from gitledger.api.polaris import Polaris
+from gitledger.errors import Failed
+from gitledger.ledger.snapshot import Snapshot
+
+
+class Reading(NamedTuple):
+    snapshot: Snapshot
+    as_of: float | None
+    """When this state was last known to be current."""
+    trouble: str | None = None
+    """Why it could not be brought up to date."""
+
+
+def read(polaris: Polaris) -> Reading:
+    snapshot = polaris.snapshot()
+    return Reading(snapshot, snapshot.seen_at if polaris.offline else time.time())
+
+
+def reread(polaris: Polaris, last: Reading | None = None) -> Reading:
+    """Fresh state, or else the last that is known and the reason. Raises only if there is nothing to show."""
+    try:
+        return read(polaris)
+    except (Failed, OSError) as failure:
+        if last:
+            return last._replace(trouble=str(failure))
+        try:
+            known = Polaris(polaris.repository.cwd, offline=True).snapshot()
+        except Failed:
+            raise failure from None
+        return Reading(known, known.seen_at, str(failure))

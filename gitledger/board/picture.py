@@ -1,0 +1,137 @@
+"""What the page shows, as plain data. Times are seconds since the epoch, so that the page can count down."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from gitledger.api.queries import history_of
+from gitledger.api.views import EventView
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.rules import claims, dag, gates, risk
+from gitledger.rules.leases import Leases
+from gitledger.rules.models import Task
+from gitledger.rules.policy import Policy
+from gitledger.rules.state import State
+from gitledger.rules.times import seconds_of
+from gitledger.system.terminal import GATE_NAMES, paragraphs
+from gitledger.text import printable, shorten
+
+EVENTS = 100
+FINISHED = 100
+_DESCRIPTION = 4000
+_PATHS = 200
+
+
+def picture(snapshot: Snapshot, as_of: float | None) -> dict[str, Any]:
+    """Leases are judged at `as_of`: a renewal made since then is not known here."""
+    state = snapshot.state
+    leases = snapshot.leases(time.time())
+    leases = leases._replace(now=as_of or leases.now)
+    unfinished, finished = state.open_tasks(), state.finished_tasks()
+    tasks = unfinished + _worth_showing(finished, unfinished)
+    levels = dag.levels({task.id: task.depends_on for task in tasks})
+    depths = {name: depth for depth, level in enumerate(levels) for name in level}
+    queue = {task.id: place for place, task in enumerate(claims.dispatchable(state, leases))}
+    shown = {
+        "project": state.policy.repo or _folder_name(snapshot),
+        "base": state.policy.base,
+        "gates": GATE_NAMES,
+        "finished": {name: sum(task.state == name for task in finished) for name in ("done", "cancelled")},
+        "tasks": [
+            {**_card(task, state, leases), "level": depths[task.id], "queue": queue.get(task.id)} for task in tasks
+        ],
+        "wanted": [wanted for task in unfinished for wanted in _wanted(task, state.policy, leases)],
+        "events": [_event(event) for event in islice(history_of(snapshot), EVENTS)],
+    }
+    return {name: _visible(value) for name, value in shown.items()}
+
+
+def _worth_showing(finished: list[Task], unfinished: list[Task]) -> list[Task]:
+    """The latest finished tasks, and those that an open task depends on."""
+    needed = {name for task in unfinished for name in task.depends_on}
+    latest_first = sorted(finished, key=lambda task: task.updated_at, reverse=True)
+    return [task for place, task in enumerate(latest_first) if place < FINISHED or task.id in needed]
+
+
+def _folder_name(snapshot: Snapshot) -> str:
+    folder = snapshot.place.repository.common_dir
+    return folder.parent.name if folder.name == ".git" else folder.name.removesuffix(".git")
+
+
+def _card(task: Task, state: State, leases: Leases) -> dict[str, Any]:
+    closed, impact = gates.closed_gate(task, state.policy), task.impact
+    in_the_way = gates.obstacles(state, task) if task.state == "ready" else []
+    return {
+        "id": task.id,
+        "issue": task.issue,
+        "issue_url": task.issue_url,
+        "title": task.title,
+        "description": paragraphs(shorten(task.description, _DESCRIPTION)),
+        "state": task.state,
+        "reason": task.reason,
+        "next": closed and closed._asdict(),
+        "impact": impact and {"risk": impact.risk, "basis": impact.basis, "symbols": impact.symbols},
+        "approved_by": task.approval and f"{task.approval.by} ({task.approval.basis})",
+        "files": task.files[:_PATHS],
+        "file_count": len(task.files),
+        "depends_on": task.depends_on,
+        "waiting_on": task.waiting_on,
+        "obstacles": [{"path": path, "task": holding.task} for path, holding in in_the_way[:_PATHS]],
+        "claim": _claim(task, leases),
+        "branch": task.branch,
+        "pull_url": task.pr and task.pr.url,
+        "merge_commit": task.merge_commit,
+        "updated": seconds_of(task.updated_at),
+    }
+
+
+def _claim(task: Task, leases: Leases) -> dict[str, Any] | None:
+    claim = task.claim
+    if claim is None:
+        return None
+    terms = {"lease": claim.lease_seconds, "grace": claim.grace_seconds}
+    return {"holder": str(claim), "fence": claim.fence, "expires": None if task.pr else leases.expiry(claim), **terms}
+
+
+def _wanted(task: Task, policy: Policy, leases: Leases) -> Iterator[dict[str, Any]]:
+    """What only a person can do for the task."""
+
+    def want(kind: str, why: str, command: str) -> dict[str, Any]:
+        return {"task": task.id, "kind": kind, "why": why, "command": command}
+
+    closed = gates.closed_gate(task, policy)
+    if closed is None:
+        return
+    if closed.code == "approval_needed":
+        # With the digest, the command approves what the page showed and nothing wider.
+        yield want("approval", closed.reason, f"{closed.command} --digest {risk.digest(task)}")
+    elif closed.code == "parked":
+        yield want("parked", closed.reason, closed.command)
+    elif task.pr and task.claim:
+        if policy.require_review and policy.forge == "git" and task.pr.reviewed_head != task.pr.head:
+            yield want("review", "needs a person's review", f"git polaris review {task.id}")
+        elif leases.now - seconds_of(task.pr.opened_at) > policy.long_review_seconds:
+            yield want("long review", "has been in review for long, and keeps its locks", closed.command)
+
+
+def _event(event: EventView) -> dict[str, Any]:
+    return {
+        "seq": event.seq,
+        "type": event.type,
+        "task": event.task,
+        "tasks": len(event.tasks),
+        "actor": event.actor,
+        "time": seconds_of(event.time),
+        "takeover": bool(event.data.get("takeovers")),
+        "forced": bool(event.data.get("forced")),
+    }
+
+
+def _visible(value: Any) -> Any:
+    """Control characters are spelled out, so that a bidirectional override cannot disguise a path."""
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, dict):
+        return {name: _visible(each) for name, each in value.items()}
+    return list(map(_visible, value)) if isinstance(value, list | tuple) else value
