@@ -1,0 +1,1 @@
+"""The operations as MCP tools. Only `server` imports the SDK, which is an optional extra."""
