@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from gitledger.demo.fleet import fleet
 from gitledger.demo.stage import CLONES, Stage, Step
 from gitledger.errors import InputError
 
@@ -24,7 +25,7 @@ def play(folder: Path | None, say: Callable[[Iterable[str]], None]) -> list[Step
     stage = Stage(folder.resolve(), say)
     try:
         stage.build()
-        for scene in (_plan, _race_and_deliver, _approval, _guard, _restore, _verify):
+        for scene in (_plan, _race_and_deliver, _approval, _guard, fleet, _restore, _verify):
             scene(stage)
     finally:
         stage.close()
