@@ -42,6 +42,8 @@ def _item(record: Record, source: Source) -> Item:
     if record.get("context_attachments"):
         losses.add(item.id, "context_attachments", "they are copies; add references with git polaris attach")
     set_risk(item, impact.line("risk_level"), impact.count("affected_symbols"), losses)
+    if impact.get("depth1"):
+        losses.add(item.id, "the impact's list of dependants", "impact --auto computes it for this repository")
     approval = record.part("human_approval")
     drop_approval(item, losses, given=bool(approval.get("approved_by")), required=approval.flag("required"))
     return item

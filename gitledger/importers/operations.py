@@ -90,7 +90,8 @@ def export_tasks(polaris: Polaris, *, finished: bool = True) -> Exported:
 
 
 def _check_not_empty(source: Source, path: str | Path) -> None:
-    if not source.items:
+    """An empty list is more often the wrong file than not, unless we wrote it."""
+    if not source.items and source.format != exports.FORMAT:
         rows = [[loss.what, ", ".join(loss.ids[:5]), loss.why] for loss in source.losses.listed()]
         raise InputError("no_tasks", f"{path}, read as {source.format}, holds no task", "check the file", rows=rows)
 

@@ -33,7 +33,7 @@ class Notebook:
 
     def add(self, text: str, *, task: str | None = None) -> Memo:
         """Needs neither the ledger nor the network."""
-        text = re.sub(r"(?m)^[ \t]+$", "", text.replace("\r\n", "\n").replace("\r", "\n")).strip()
+        text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
         limits.check_text("memo", text, _MOST_CHARACTERS)
         if not text:
             raise InputError("bad_text", "the memo is blank", 'git polaris memo add "What you found"')

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -120,7 +119,7 @@ def _text(lines: list[str]) -> str:
     if bullet := _BULLET.match(first):
         first = first[bullet.end() :]
         rest = [re.sub(rf"^(?: {{1,{bullet.end()}}}|\t)", "", line) for line in rest]
-    text = textwrap.dedent("\n".join([first, *rest])).strip()
+    text = "\n".join([first, *rest]).strip()
     text = _OPENING.sub(lambda found: f"<{found[1][1:]}!-- memo", text)
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from gitledger.importers import import_tasks
+from tests.forge.conftest import github, hub  # noqa: F401
 from tests.support.world import World
 
 

@@ -62,6 +62,10 @@ def test_an_export_reads_back_as_the_same_tasks_and_never_twice(mac, elsewhere, 
     assert import_tasks(elsewhere.api(), fixtures / "beads.jsonl").tasks == []
 
 
+def test_the_export_of_an_empty_ledger_reads_back_too(mac):
+    assert import_tasks(mac.api(), save(mac)).tasks == []
+
+
 def test_two_ledgers_task_001_are_two_tasks(mac, elsewhere):
     mac.ready_task(title="Ours")
     elsewhere.ready_task(title="Theirs")

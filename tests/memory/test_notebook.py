@@ -34,12 +34,6 @@ on two lines.
 - The last, with no line end"""
 
 
-@pytest.fixture
-def clone(world):
-    """Memos need no ledger."""
-    return world.clone("plain")
-
-
 def texts(memos):
     return [memo.text for memo in memos]
 

@@ -8,11 +8,6 @@ from gitledger.memory import Notebook, promote_to_docs, promote_to_issue
 from tests.support.world import finish
 
 
-@pytest.fixture
-def clone(world):
-    return world.clone("plain")
-
-
 def note(clone, text="Tokens expire early.", **options):
     return Notebook(clone.api(agent="codex")).add(text, **options)
 

@@ -1,0 +1,37 @@
+"""Importing where issues live on the forge, so that gate 0 has something to check."""
+
+import pytest
+
+from gitledger.errors import Failed
+from gitledger.importers import export_tasks, import_tasks
+from tests.support.world import World
+
+
+def test_only_an_issue_that_the_forge_shows_open_comes_with_a_task(github):
+    live, closed = github.open_issue("Login", "From the issue."), github.open_issue()
+    github.set_state(closed, "closed")
+    rows = [f"a,A,,{live}", f"b,B,,{closed}", "c,C,,999", "d,D,,", f"e,E,done,{closed}", f"f,F,,{live}"]
+    github.clone.write({"tasks.csv": "\n".join(["ID,Title,Status,Issue", *rows])})
+    done = import_tasks(github.person, github.clone.path / "tasks.csv")
+    assert [(task.issue, task.next and task.next.gate) for task in done.tasks] == [
+        (live, 3), (None, 0), (None, 0), (None, 0), (closed, None), (None, 0),
+    ]  # fmt: skip
+    assert (done.tasks[0].title, done.tasks[0].description) == ("A", "From the issue.")
+    assert [loss.ids for loss in done.not_carried] == [("b",), ("c",), ("f",)]
+
+
+def test_a_forge_that_cannot_be_asked_stops_the_import(world, github, fixtures, monkeypatch):
+    before = world.tip()
+    monkeypatch.setenv("GH_TOKEN", "wrong")
+    with pytest.raises(Failed):
+        import_tasks(github.clone.api(), fixtures / "sheet.csv")
+    assert world.tip() == before
+
+
+def test_a_git_ledgers_issue_numbers_are_not_taken_for_githubs(github, tmp_path):
+    (tmp_path / "other").mkdir()
+    other = World(tmp_path / "other").clone("other")
+    other.api().init()
+    other.ready_task(issue=github.open_issue("Unrelated"))
+    other.write({"export.json": export_tasks(other.api()).text()})
+    assert [task.issue for task in import_tasks(github.person, other.path / "export.json").tasks] == [None]
