@@ -28,7 +28,10 @@ class Notebook:
 
     def __init__(self, polaris: Session) -> None:
         self._polaris = polaris
-        self._root = _main_worktree(polaris.repository)
+        # A run works in a repository of its own, whose config names the clone that started it.
+        clone = polaris.repository.config("polaris.clone")
+        self._repository = Repository(clone) if clone else polaris.repository
+        self._root = _main_worktree(self._repository)
         self.folder = self._root / "memory"
 
     def add(self, text: str, *, task: str | None = None) -> Memo:
@@ -84,7 +87,7 @@ class Notebook:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        with locked(self._polaris.repository.home / "memory.lock", _PATIENCE_SECONDS):
+        with locked(self._repository.home / "memory.lock", _PATIENCE_SECONDS):
             yield
 
     def _pages(self) -> list[Page]:
