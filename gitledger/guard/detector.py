@@ -72,10 +72,19 @@ class Guard:
         self._files[run] = files
         return Run(run, tracing_environment(files.trace))
 
-    def commit(self, run: Run | str, message: str, *, allow_empty: bool = False, all_edits: bool = False) -> str:
+    def commit(
+        self,
+        run: Run | str,
+        message: str,
+        *,
+        allow_empty: bool = False,
+        all_edits: bool = False,
+        env: Mapping[str, str] | None = None,
+    ) -> str:
         """Make a runner commit of what is staged in this worktree, and return its id. The user's hooks run.
 
         `all_edits` first stages every edit and every new file. The run may be any worktree's, and may have ended.
+        `env` adds to the hooks' environment.
         """
         self._find(run)
         if not message.strip():
@@ -89,7 +98,9 @@ class Guard:
             )
         with _writing(), runner_commits.committing(site.home) as trailer:
             options = ("--file=-", "--cleanup=whitespace", "--allow-empty", f"--trailer={trailer}")
-            done = _despite_the_agent(repository, "commit", *options, stdin=os.fsencode(message.rstrip() + "\n"))
+            done = _despite_the_agent(
+                repository, "commit", *options, stdin=os.fsencode(message.rstrip() + "\n"), env=env
+            )
             # HEAD may already be the agent's next commit. Git's summary names the one that it made.
             made = _COMMIT_SUMMARY.search(done.text)
             if not made or not (oid := repository.commit_of(made[1])):
@@ -185,11 +196,13 @@ def _tampered(what: str) -> Change:
     return Change("snapshot", f"{what}, so the turn cannot be vouched for", None, "check the repository by hand")
 
 
-def _despite_the_agent(repository: Repository, *arguments: str, stdin: bytes = b"") -> Finished:
+def _despite_the_agent(
+    repository: Repository, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
+) -> Finished:
     """Wait out the agent's own `git add` or `git status`, which holds the index for a moment."""
-    identity = repository.author_environment("git polaris")
+    env = {**repository.author_environment("git polaris"), **(env or {})}
     for pause in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 0):
-        done = repository.run(*arguments, env=identity, stdin=stdin, check=False)
+        done = repository.run(*arguments, env=env, stdin=stdin, check=False)
         if done.ok or b".lock': File exists" not in done.stderr:
             break
         time.sleep(pause)

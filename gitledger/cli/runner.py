@@ -1,0 +1,203 @@
+"""`run`, `work` and `runs`."""
+
+import contextlib
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
+from gitledger.cli.render import next_step
+from gitledger.errors import InputError
+from gitledger.rules.times import seconds_of
+from gitledger.system.terminal import indented, styled, table
+from gitledger.text import count, duration, redact, shorten
+
+if TYPE_CHECKING:
+    from gitledger.api.views import TaskView
+    from gitledger.runner import Run, Settings, Shift
+
+_COLOURS = {"running": "cyan", "done": "green", "parked": "red", "killed": "red", "unsettled": "yellow"}
+_LISTED_RUNS = 30
+_LOG_LINES = 30
+_OPTIONS = [
+    click.option("--preset", metavar="claude|codex|openclaw", help="A known agent, in place of CMD."),
+    click.option("--setup", multiple=True, metavar="CMD", help="Prepares each new worktree. Repeats."),
+    click.option("--check", multiple=True, metavar="CMD", help="Must pass before the work is committed. Repeats."),
+    click.option("--reviewer", metavar="CMD", help="A command or a preset that reviews the pushed branch."),
+    click.option("--merge", is_flag=True, help="Land finished work, unless policy asks for a review that it lacks."),
+    click.option("--rounds", metavar="N", help="How many turns the agent gets to meet objections.  [default: 3]"),
+    click.option("--timeout", metavar="SECONDS", help="The longest that one command may take.  [default: 3600]"),
+    click.option("--allow-commits", is_flag=True, help="Let the agent commit on its branch."),
+    click.option("--context-lines", metavar="N", help="The size of the agent's context.  [default: 200]"),
+    click.option("--worktrees", metavar="FOLDER", help="Where worktrees go.  [default: CLONE.runs, beside the clone]"),
+    click.argument("command", nargs=-1, metavar="[-- CMD...]"),
+]
+
+
+def _runner_options(function: Callable[..., Output]) -> Callable[..., Output]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@_runner_options
+@pass_invocation
+def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
+    """Have an agent do one task: claim, check, commit, push, review and merge.
+
+    CMD gets the task's context on standard input and in the file POLARIS_CONTEXT. What the flags leave out comes from
+    git config polaris.run.*, then from .polaris.toml on the base branch.
+    """
+    from gitledger.runner import run_task
+    from gitledger.runner.progress import Progress
+
+    settings = _settings(call, **flags)
+    with Progress(sys.stderr if call.json else sys.stdout) as progress:
+        shift = run_task(call.polaris, task, settings, merge=merge, watcher=progress)
+    ended = shift.runs[0]
+    view = _last_known(call, str(ended.task))
+    text = [*_findings(ended)] if shift.error else [f"{view.id} is {view.state}", *next_step(view)]
+    return Output({"task": view, "run": ended}, text, shift.error)
+
+
+@click.command(cls=Command)
+@click.option("-j", "--jobs", type=click.IntRange(1, 1000), default=1, metavar="N", help="How many agents run at once.")
+@click.option("--until-empty", is_flag=True, help="End when only a person could add work.")
+@click.option(
+    "--max-failures",
+    type=click.IntRange(0),
+    default=10,
+    metavar="N",
+    help="Stop after so many failed runs in a row; 0 never does.  [default: 10]",
+)
+@click.option("-v", "--verbose", is_flag=True, help="Show what the agents print. It is in their logs too.")
+@_runner_options
+@pass_invocation
+def work(
+    call: Invocation, /, jobs: int, until_empty: bool, max_failures: int, verbose: bool, merge: bool, **flags: Any
+) -> Output:
+    """Run agents on whatever becomes dispatchable, beside any other machines.
+
+    It also computes missing impacts, finishes tasks that are in review, and says what waits for a person. Ctrl-C stops
+    the agents and hands their tasks back.
+    """
+    from gitledger import runner
+    from gitledger.runner.progress import Progress
+
+    settings = _settings(call, **flags)
+    with Progress(sys.stderr if verbose else None, labelled=True) as progress:
+        progress.event(None, f"working with {count(jobs, 'job')} of {settings.agent.name}; Ctrl-C stops")
+        shift = runner.work(
+            call.polaris, settings, jobs=jobs, until_empty=until_empty, merge=merge, max_failures=max_failures,
+            watcher=progress,
+        )  # fmt: skip
+    parked = [each.task for each in shift.runs if each.state == "parked"]
+    payload = {"runs": shift.runs, "merged": shift.merged, "parked": parked, "waiting": shift.waiting}
+    return Output({**payload, "interrupted": shift.interrupted}, _summary(shift), shift.error)
+
+
+@click.command(cls=Command)
+@click.argument("which", required=False, metavar="[RUN|TASK]")
+@click.option("--all", "every", is_flag=True, help=f"List them all, not the last {_LISTED_RUNS}.")
+@click.option("--log", "whole_log", is_flag=True, help="Print the run's whole log.")
+@click.option("--clean", is_flag=True, help="Delete the worktrees and logs of runs that have ended.")
+@pass_invocation
+def runs(call: Invocation, which: str | None, every: bool, whole_log: bool, clean: bool) -> Output:
+    """List this clone's runs with their state and logs, or show one."""
+    from gitledger.runner import clean_runs, list_runs
+
+    if clean:
+        removed = clean_runs(call.polaris, which)
+        return Output({"removed": removed}, [f"removed {count(len(removed), 'run')}"])
+    found = list_runs(call.polaris, which)
+    if not found:
+        return Output({"runs": []}, ["no runs in this clone", "next: git polaris work -h"])
+    if which is None and not whole_log:
+        return Output({"runs": found}, _run_table(found, len(found) if every else _LISTED_RUNS))
+    log = _log_lines(found[-1], None if whole_log else _LOG_LINES)
+    return Output({"runs": found, "run": found[-1], "log": log}, log if whole_log else _details(found, log))
+
+
+def _settings(call: Invocation, command: tuple[str, ...], preset: str | None, **flags: Any) -> "Settings":
+    from gitledger.runner import load_settings
+    from gitledger.runner.commands import PRESETS
+
+    if preset is not None and (command or preset.lower() not in PRESETS):
+        raise InputError("bad_preset", f"--preset is one of {', '.join(PRESETS)}, with no CMD", "git polaris run -h")
+    given = {key: value for key, value in flags.items() if value not in ((), False)}
+    return load_settings(call.polaris, agent=preset or command or None, **given)
+
+
+def _last_known(call: Invocation, task: str) -> "TaskView":
+    from gitledger.api.queries import views_of
+
+    known = call.polaris.snapshot(fetch=False)
+    return views_of(known, [known.state.task(task)])[0]
+
+
+def _summary(shift: "Shift") -> Iterator[str]:
+    ends = Counter(each.state for each in shift.runs if each.state != "done")
+    others = [f"{number} {'in review' if state == 'reviewing' else state}" for state, number in ends.items()]
+    yield f"{count(len(shift.runs), 'run')}: " + ", ".join([f"{len(shift.merged)} merged", *others])
+    if shift.waiting:
+        yield f"waiting for a person ({len(shift.waiting)}):"
+    for each in shift.waiting:
+        yield f"  {each.task}  {each.reason}"
+        if each.command:
+            yield f"  {' ' * len(each.task)}  next: {each.command}"
+
+
+def _run_table(found: Sequence["Run"], most: int) -> Iterator[str]:
+    rows = [
+        [each.id, each.task, each.state, f"{_age(each.started_at)} ago", shorten(each.reason or _step(each), 70)]
+        for each in found[-most:]
+    ]
+    yield from table(rows, ["RUN", "TASK", "STATE", "STARTED", "STEP OR REASON"], _COLOURS)
+    if len(found) > most:
+        yield f"and {len(found) - most:,} earlier; --all lists them"
+    yield "next: git polaris runs RUN shows one, with its log"
+
+
+def _details(found: Sequence["Run"], log: Sequence[str]) -> Iterator[str]:
+    last = found[-1]
+    facts = {
+        "state": last.state + (f" ({last.reason})" if last.reason else ""),
+        "step": _step(last),
+        "agent": f"{last.agent}@{last.node}",
+        "started": f"{last.started_at} ({_age(last.started_at)} ago)",
+        "branch": last.branch,
+        "worktree": last.worktree,
+        "log": last.log,
+        "earlier": ", ".join(each.id for each in found[:-1]),
+    }
+    yield styled(f"run {last.id}  {last.task or ''}", "bold")
+    yield from indented(table([name, value] for name, value in facts.items() if value))
+    yield from [*_findings(last), *(f"note: {note}" for note in last.notes)]
+    yield from indented(f"| {line}" for line in log)
+
+
+def _findings(ended: "Run") -> Iterator[str]:
+    for change in ended.findings[:20]:
+        yield f"{change['field']}: {change['what']}"
+        if change["command"]:
+            yield f"  by: {change['command']}"
+
+
+def _log_lines(of: "Run", most: int | None) -> list[str]:
+    with contextlib.suppress(FileNotFoundError), open(of.log, encoding="utf-8", errors="replace") as log:
+        return [redact(line.rstrip("\n").expandtabs(4)) for line in deque(log, most)]
+    return []
+
+
+def _step(of: "Run") -> str:
+    return f"{of.step}, round {of.round}" if of.round > 1 else of.step
+
+
+def _age(since: str) -> str:
+    return duration(time.time() - seconds_of(since))

@@ -1,0 +1,151 @@
+"""What a worker does for the tasks that no agent is working on, and what it must leave to a person."""
+
+import random
+import time
+from dataclasses import dataclass
+
+from gitledger.errors import PolarisError
+from gitledger.rules import gates
+from gitledger.rules.models import Task
+from gitledger.rules.state import State
+from gitledger.runner import endings
+from gitledger.runner.crew import Crew
+from gitledger.runner.holder import Holder
+from gitledger.runner.records import Run, run_of
+
+_FOR_A_PERSON = ("parked", "no_issue", "blank_description", "unknown_impact", "approval_needed")
+_HEAD_START_SECONDS = 3
+_LONGEST_PAUSE = 60
+_SECONDS_PER_CHORE = 20
+_MOST_TRIES = 5
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A task that only a person can move on."""
+
+    task: str
+    code: str
+    reason: str
+    command: str | None
+
+
+@dataclass
+class _Chore:
+    standing: tuple[object, ...]
+    """The task and the policy as they were. When either changes, what was refused is tried again at once."""
+    due: float
+    deadline: float
+    """Until when the forge's own checks and its merge queue are worth waiting for."""
+    tries: int = 0
+    error: PolarisError | None = None
+
+    @property
+    def is_stuck(self) -> bool:
+        if self.error is None or self.error.code == "head_changed":
+            return False
+        if _is_up_to_the_forge(self.error):
+            return time.monotonic() > self.deadline
+        return not endings.may_pass(self.error) or self.tries >= _MOST_TRIES
+
+
+def _is_up_to_the_forge(error: PolarisError) -> bool:
+    said = error.message.lower()
+    if error.code == "merge_declined":
+        return not any(word in said for word in ("review", "approval", "draft"))
+    return error.code == "not_merged" and "queue" in said.rpartition(": ")[2]
+
+
+class Backlog:
+    def __init__(self, crew: Crew, holder: Holder) -> None:
+        self.crew, self.holder = crew, holder
+        self.finished: list[str] = []
+        self._chores: dict[str, _Chore] = {}
+
+    def attend(self, state: State) -> bool:
+        """Compute one missing impact, or finish one task in review. Returns whether there was one to try."""
+        tasks = [task for task in state.open_tasks() if self._is_a_chore(task)]
+        self._chores = {task.id: self._chore(task, state) for task in tasks}
+        due = [task for task in tasks if self._chores[task.id].due <= time.monotonic()]
+        if not due:
+            return False
+        # By chance, so that the workers of several machines seldom do the same one.
+        task = random.choice(due)
+        chore = self._chores[task.id]
+        try:
+            self._weigh(task) if task.state == "analyzing" else self._land(task)
+        except PolarisError as error:
+            chore.error = error
+        chore.tries += 1
+        # However many tasks wait, asking about them must not use up a forge's hourly allowance.
+        longest = max(_LONGEST_PAUSE, _SECONDS_PER_CHORE * len(tasks))
+        chore.due = time.monotonic() + min(2 ** min(chore.tries, 20), longest)
+        return True
+
+    def may_move(self, state: State) -> bool:
+        """Whether something is under way that may yet give this worker work, with no person's help."""
+        if any(not chore.is_stuck for chore in self._chores.values()):
+            return True
+        busy = [holding for holding in state.holdings() if not holding.in_review]
+        # Another worker's task becomes ours if that worker dies.
+        if any(run_of(holding.claim.agent) for holding in busy):
+            return True
+        unclaimed = [task for task in state.open_tasks() if task.state in ("ready", "blocked")]
+        awaited = {name for task in unclaimed for name in task.waiting_on}
+        awaited |= {holding.task for task in unclaimed for _, holding in gates.obstacles(state, task)}
+        return any(holding.task in awaited for holding in busy)
+
+    def waiting(self, state: State) -> list[Waiting]:
+        return [found for task in state.open_tasks() if (found := self._waiting(task, state))]
+
+    def _waiting(self, task: Task, state: State) -> Waiting | None:
+        closed, chore = gates.closed_gate(task, state.policy), self._chores.get(task.id)
+        if chore and chore.error and chore.is_stuck:
+            return Waiting(task.id, chore.error.code, chore.error.message, chore.error.hint)
+        if closed and closed.code in _FOR_A_PERSON:
+            return Waiting(task.id, closed.code, f"it {closed.reason}", closed.command)
+        if gone := [name for name in task.waiting_on if state.task(name).state == "cancelled"]:
+            command = f"git polaris edit {task.id} --depends-on TASK, or git polaris cancel {task.id} --reason TEXT"
+            return Waiting(task.id, "dependency_cancelled", f"it depends on {gone[0]}, which is cancelled", command)
+        return None
+
+    def _is_a_chore(self, task: Task) -> bool:
+        if task.state == "analyzing":
+            return task.impact is None
+        is_a_jobs = task.claim is not None and run_of(task.claim.agent) in self.crew.running
+        return task.state in ("reviewing", "merged") and not is_a_jobs
+
+    def _chore(self, task: Task, state: State) -> _Chore:
+        standing, known = (task.state, task.updated_at, state.policy.revision), self._chores.get(task.id)
+        if known and known.standing == standing:
+            return known
+        # Another machine's run that has just reached review is most likely landing its work itself.
+        is_anothers = task.claim and run_of(task.claim.agent) and not self._own_run(task)
+        due = time.monotonic() + (_HEAD_START_SECONDS if is_anothers and not known else 0)
+        return _Chore(standing, due, due + self.crew.settings.timeout)
+
+    def _weigh(self, task: Task) -> None:
+        impact = self.holder.impact_auto(task.id).impact
+        self.crew.watcher.event(task.id, f"its impact is {impact and impact.risk}")
+
+    def _land(self, task: Task) -> None:
+        """Without `--merge`, this still records a merge that a person made, which frees the task's dependants."""
+        run = self._own_run(task)
+        try:
+            self.holder.merge(task.id, integrate=self.crew.merge)
+        except PolarisError as error:
+            if error.code != "merge_conflict" or run is None:
+                raise
+            endings.send_back(self.crew, run, error)
+            return
+        self.finished.append(task.id)
+        if run:
+            run.code = run.reason = None
+            endings.conclude(self.crew, run, "done")
+        else:
+            self.crew.watcher.event(task.id, "merged and done")
+
+    def _own_run(self, task: Task) -> Run | None:
+        claim = task.claim or (task.last_claim and task.last_claim.claim)
+        name = claim and run_of(claim.agent)
+        return self.crew.records.find(name) if name else None

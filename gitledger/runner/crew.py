@@ -1,0 +1,50 @@
+"""What the jobs of one process share."""
+
+import threading
+from collections.abc import Sequence
+
+from gitledger.api.polaris import Polaris
+from gitledger.runner.holder import Holder
+from gitledger.runner.receipts import Receipts
+from gitledger.runner.records import Records, Run
+from gitledger.runner.settings import Settings
+
+
+class Watcher:
+    """Subclass it to follow the work. It is called from several threads, and its texts are not safe for a terminal."""
+
+    def event(self, task: str | None, text: str) -> None:
+        """A task has reached a step or an end, or waits for a person."""
+
+    def output(self, task: str, lines: Sequence[str]) -> None:
+        """What one of a task's commands has printed."""
+
+    def tick(self, running: Sequence[Run]) -> None:
+        """Called a few times a second, from the calling thread."""
+
+
+class Crew:
+    def __init__(self, polaris: Polaris, settings: Settings, merge: bool, watcher: Watcher | None) -> None:
+        identity = polaris.identity
+        self.settings = settings
+        self.merge = merge
+        self.watcher = Watcher() if watcher is None else watcher
+        self.name = identity.agent if identity.is_named else settings.agent.preset or "runner"
+        self.node = identity.node
+        self.records = Records(polaris.repository.home)
+        self.receipts = Receipts()
+        self.running: dict[str, Run] = {}
+        self.stopping = threading.Event()
+        self.news = threading.Event()
+        """Wakes the loop that hands out work."""
+        self._root = polaris.repository.root
+
+    def holder(self, run: Run | None = None) -> Holder:
+        """A new object for one thread, in the name of the run."""
+        if run is None:
+            return Holder(self._root, agent=self.name, node=self.node)
+        return Holder(self._root, agent=run.agent, node=run.node, fence=run.fence)
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self.news.set()

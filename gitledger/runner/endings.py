@@ -1,0 +1,150 @@
+"""How a run ends when it does not reach review, and the ending of runs whose process was killed."""
+
+import contextlib
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
+from gitledger.rules.models import Task
+from gitledger.rules.times import stamp
+from gitledger.runner import isolation
+from gitledger.runner.crew import Crew
+from gitledger.runner.records import Records, Run, RunState
+from gitledger.text import printable, redact, shorten
+
+_LASTING = ("push_declined", "git_failed")
+_NOT_THE_TASKS_FAULT = ("interrupted", "cannot_start", "lease_ended", "claim_lost")
+
+
+def may_pass(error: PolarisError) -> bool:
+    """Whether the same step could succeed later, with nothing mended."""
+    return isinstance(error, Failed | OutcomeUnknown) and error.code not in _LASTING
+
+
+def blame(run: Run, error: PolarisError) -> None:
+    run.code, run.reason = error.code, shorten(printable(redact(error.message)), 2000)
+    run.parks = not may_pass(error) and error.code not in _NOT_THE_TASKS_FAULT
+
+
+def hand_back(crew: Crew, run: Run) -> None:
+    """Park or release the run's task. When the ledger cannot be told, the run stays `unsettled` for a later try."""
+    try:
+        state = _tell_the_ledger(crew, run)
+    except PolarisError as error:
+        state = "unsettled"
+        crew.watcher.event(run.task, f"cannot hand it back yet: {error.message}")
+    conclude(crew, run, state)
+
+
+def send_back(crew: Crew, run: Run, conflict: PolarisError) -> None:
+    """Take a task out of review, so that its next run merges the base in and has the agent resolve the conflict."""
+    crew.holder(run).release(str(run.task), reason=f"{conflict.message} (run {run.id} on {run.node})")
+    blame(run, conflict)
+    run.parks = False
+    conclude(crew, run, "released")
+
+
+def conclude(crew: Crew, run: Run, state: RunState) -> None:
+    if run.task is None and state != "unsettled":
+        crew.records.forget(run)
+        return
+    run.state, run.ended_at = state, run.ended_at or stamp(time.time())
+    if state in ("done", "reviewing"):
+        remove_worktree(run)
+    crew.records.save(run)
+    words = {"done": "merged and done", "reviewing": "in review"}.get(state, state)
+    kept = f"; its work is in {run.worktree}" if run.worktree else ""
+    crew.watcher.event(run.task, f"{words}: {run.reason}{kept}" if run.reason else words)
+
+
+def remove_worktree(run: Run) -> None:
+    if run.worktree and Path(run.worktree).name.endswith(run.id) and isolation.remove(Path(run.worktree)):
+        run.worktree = None
+
+
+def settle_abandoned(crew: Crew) -> bool:
+    """End the runs of this clone that were killed, or could not hand their task back. Returns whether all are ended."""
+    states = []
+    for found in crew.records.all():
+        lock = crew.records.lock(found.id)
+        if found.state in ("killed", "unsettled") and lock.try_acquire():
+            try:
+                if (run := crew.records.find(found.id)) and run.state in ("running", "unsettled"):
+                    _settle(crew, run)
+                    states.append(run.state)
+            finally:
+                lock.release()
+    return "unsettled" not in states
+
+
+def kill_commands(records: Records, runs: Iterable[Run]) -> None:
+    """End what the runs started. Each such process has its run's folder in its environment."""
+    import psutil
+
+    folders = {str(records.folder(run.id)) for run in runs}
+    ours = {psutil.Process(), *psutil.Process().parents()}
+    # A process can start another between being listed and being killed.
+    for _ in range(20):
+        left = set()
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                if (process := psutil.Process(pid)).environ().get("POLARIS_RUN") in folders:
+                    left |= {process, *process.children(recursive=True)}
+        if not left - ours:
+            return
+        for process in left - ours:
+            with contextlib.suppress(psutil.Error, OSError):
+                process.kill()
+        time.sleep(0.05)
+
+
+def _settle(crew: Crew, run: Run) -> None:
+    if run.state == "running":
+        kill_commands(crew.records, [run])
+        if run.code is None:
+            run.code, run.reason = "killed", f"its runner was killed at the step '{run.step}'"
+    with contextlib.suppress(PolarisError):
+        # A push of its own may still be on its way.
+        crew.holder().recover()
+    hand_back(crew, run)
+
+
+def _tell_the_ledger(crew: Crew, run: Run) -> RunState:
+    holder = crew.holder(run)
+    state = holder.snapshot().state
+    if own := next((each for each in state.holdings() if each.claim.agent == run.agent), None):
+        run.task, run.fence = own.task, own.claim.fence
+    if run.task is None:
+        return "released"
+    if own and not own.in_review:
+        reason = f"{run.reason} (run {run.id} on {run.node})"
+        try:
+            if run.parks:
+                holder.park(run.task, reason)
+            else:
+                holder.release(run.task, reason=reason)
+        except Refused:
+            if (claim := holder.snapshot().state.task(run.task).claim) and claim.agent == run.agent:
+                raise
+        else:
+            return "parked" if run.parks else "released"
+    return _as_the_ledger_has_it(run, holder.known_task(run.task))
+
+
+def _as_the_ledger_has_it(run: Run, task: Task) -> RunState:
+    if task.claim and task.claim.agent == run.agent:
+        return "reviewing"
+    last = task.last_claim
+    if not last or last.claim.agent != run.agent:
+        return "lost"
+    if last.how == "merged":
+        run.code = run.reason = None
+        return "done" if task.state == "done" else "reviewing"
+    if last.how in ("parked", "released") and f"(run {run.id} " not in (task.reason or ""):
+        run.code, run.reason = last.how, f"{last.how} by {last.by}: {task.reason or 'no reason was given'}"
+    if last.how in ("parked", "released"):
+        return last.how
+    if run.code not in ("claim_lost", "killed"):
+        run.code, run.reason = "claim_lost", f"its claim was ended by {last.by} ({last.how.replace('_', ' ')})"
+    return "lost"

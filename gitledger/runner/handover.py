@@ -1,0 +1,51 @@
+"""Where a run starts: on the task's branch, with what the last run in this clone left unfinished."""
+
+import contextlib
+from pathlib import Path
+from typing import NamedTuple
+
+from gitledger.errors import PolarisError
+from gitledger.git import history
+from gitledger.git.repository import Repository
+from gitledger.runner.records import Records, Run
+from gitledger.runner.worktree import Worktree
+
+# Such a run's edits stay where they are, for a person to look at.
+_SUSPECT = ("git_state_changed", "agent_failed", "timed_out")
+
+
+class Start(NamedTuple):
+    commit: str
+    patch: bytes = b""
+    """Uncommitted edits."""
+    paths: frozenset[str] = frozenset()
+
+
+def starting_point(clone: Repository, records: Records, run: Run, base: str, pushed: str | None) -> Start:
+    """What is pushed always counts. Unpushed work counts where it goes on from that."""
+    local = clone.commit_of(f"refs/heads/{run.branch}")
+    tip = local if local and _goes_on_from(clone, local, pushed) else pushed
+    earlier = [each for each in records.all() if (each.task, each.branch) == (run.task, run.branch) and each.head]
+    if earlier and (last := earlier[-1]).worktree and last.code not in _SUSPECT and last.state != "running":
+        with contextlib.suppress(PolarisError, OSError):
+            if (left := _left_by(last, clone, base)) and _goes_on_from(clone, left.commit, tip):
+                return left
+    return Start(tip or base)
+
+
+def _goes_on_from(clone: Repository, commit: str, earlier: str | None) -> bool:
+    return earlier is None or history.is_ancestor(clone, earlier, commit)
+
+
+def _left_by(run: Run, clone: Repository, base: str) -> Start | None:
+    path = Path(str(run.worktree)).resolve()
+    worktree = Worktree(Repository(path))
+    if worktree.repository.git_dir != path / ".git":
+        return None
+    # It may have been killed between following the base and noting that it had.
+    head = worktree.head if history.is_ancestor(clone, worktree.head, base) else str(run.head)
+    worktree.send(head, clone)
+    if worktree.is_merging:
+        return Start(head)
+    worktree.stage()
+    return Start(head, worktree.patch(head), frozenset(worktree.staged_since(head)))

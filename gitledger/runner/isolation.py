@@ -1,0 +1,110 @@
+"""Giving a run a repository of its own.
+
+Linked worktrees share one config, one set of hooks and one stash, so one agent's `git config core.bare true` would
+damage the user's clone and every other run. This repository borrows the clone's objects and includes its config; what
+an agent writes stays here.
+"""
+
+import contextlib
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from gitledger.git.command import run_git
+from gitledger.git.repository import Repository
+from gitledger.ledger.place import SEEN, Place
+
+
+def parent_folder(clone: Repository, wanted: Path | None) -> Path:
+    """Beside the clone by default: coding agents refuse to edit under `.git`, and test runners skip it."""
+    main = clone.common_dir.parent if clone.common_dir.name == ".git" else clone.common_dir
+    folder = wanted or main.with_name(f"{main.name}.runs")
+    if not wanted and not os.access(folder if folder.exists() else folder.parent, os.W_OK):
+        folder = clone.home / "worktrees"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def create(place: Place, path: Path, branch: str, commit: str, author: str) -> Repository:
+    clone, git_dir = place.repository, path / ".git"
+    options = ("--quiet", "--template=", f"--object-format={clone.object_format}", f"--initial-branch={branch}")
+    run_git(["init", *options, "--", str(path)], cwd=path.parent)
+    (git_dir / "objects/info/alternates").write_bytes(os.fsencode((clone.common_dir / "objects").as_posix()) + b"\n")
+    # With the clone's id, `git polaris` in here knows the run's claim as its own.
+    (git_dir / "polaris").mkdir()
+    (git_dir / "polaris/clone").write_text(place.clone)
+    for name in ("hooks", "hooks.polaris"):
+        _copy_hooks(clone.common_dir / name, git_dir / name)
+    (git_dir / "info").mkdir()
+    for name in ("info/exclude", "info/attributes", "shallow", "polaris/launcher"):
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copy(clone.common_dir / name, git_dir / name)
+    # In this order, what `git init` wrote overrules a `core.bare` of the clone's. The clone's config can hold a token,
+    # so it is included and not copied.
+    included = _entry("include", "path", (clone.common_dir / "config").as_posix())
+    own = b"".join(_entry(*each) for each in _config(place, author))
+    (git_dir / "config").write_bytes(included + (git_dir / "config").read_bytes() + own)
+    repository = Repository(path)
+    repository.update_refs({**clone.refs("refs/tags/", place.known_ref), f"refs/heads/{branch}": commit})
+    repository.run("reset", "--quiet", "--hard")
+    return repository
+
+
+def show_base(place: Place, repository: Repository, name: str, commit: str) -> None:
+    """Put the base branch wherever an agent or a hook would look for it."""
+    refs = [f"refs/heads/{name}", f"{SEEN}/branches/{name}"]
+    refs += [f"refs/remotes/{remote}/{name}" for remote in place.repository.remotes() if remote == place.remote_name]
+    repository.update_refs(dict.fromkeys(refs, commit))
+
+
+def remove(path: Path) -> bool:
+    """Returns whether it is gone."""
+    shutil.rmtree(path, ignore_errors=True)
+    # Windows will not delete git's read-only objects, nor any system the contents of a read-only folder.
+    for folder, folders, files in os.walk(path):
+        for each in (Path(folder, name) for name in (*folders, *files)):
+            with contextlib.suppress(OSError):
+                if not each.is_symlink():
+                    each.chmod(stat.S_IRWXU)
+    shutil.rmtree(path, ignore_errors=True)
+    return not path.exists()
+
+
+def _copy_hooks(source: Path, target: Path) -> None:
+    """A link is kept as a link to the same file, which a hook may use to find its neighbours."""
+    target.mkdir()
+    for hook in source.iterdir() if source.is_dir() else ():
+        if hook.is_symlink():
+            (target / hook.name).symlink_to(os.path.realpath(hook))
+        elif hook.is_dir():
+            shutil.copytree(hook, target / hook.name, ignore_dangling_symlinks=True)
+        elif hook.suffix != ".sample":
+            shutil.copy(hook, target)
+
+
+def _config(place: Place, author: str) -> list[tuple[str, str, str]]:
+    clone = place.repository
+    entries = [
+        ("core", "sparseCheckout", "false"),
+        ("polaris", "clone", clone.root.as_posix()),
+        ("gc", "auto", "0"),
+        ("maintenance", "auto", "false"),
+        ("lfs", "storage", (clone.common_dir / (clone.config("lfs.storage") or "lfs")).as_posix()),
+        ("user", "name", clone.config("user.name") or author),
+        ("user", "email", clone.config("user.email") or "polaris@localhost"),
+    ]
+    address = place.arbiter.url or place.remote_name
+    if place.is_local:
+        entries.append(("polaris", "remote", clone.common_dir.as_posix()))
+    elif ":" not in address and not os.path.isabs(address):
+        entries.append((f"url {_quoted((clone.root / address).resolve().as_posix())}", "insteadOf", address))
+    return entries
+
+
+def _entry(section: str, key: str, value: str) -> bytes:
+    return os.fsencode(f"[{section}]\n\t{key} = {_quoted(value)}\n")
+
+
+def _quoted(value: str) -> str:
+    return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

@@ -1,0 +1,178 @@
+"""What the command line calls: `run`, `work` and `runs`."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from typing import TypeVar
+
+from gitledger.api import names
+from gitledger.api.polaris import Polaris
+from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
+from gitledger.runner import endings
+from gitledger.runner.backlog import Waiting
+from gitledger.runner.crew import Crew, Watcher
+from gitledger.runner.job import Job
+from gitledger.runner.records import Records, Run
+from gitledger.runner.settings import Settings
+from gitledger.runner.worker import Worker
+from gitledger.text import count, shorten
+from gitledger.tickets.report import Terminated
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Shift:
+    """What one call of `run_task` or `work` did."""
+
+    runs: list[Run]
+    merged: list[str]
+    waiting: list[Waiting]
+    interrupted: bool
+    error: PolarisError | None
+    """Why it fell short. `OutcomeUnknown` whenever one of its changes may or may not have been made."""
+
+
+def run_task(
+    polaris: Polaris, task: str, settings: Settings, *, merge: bool = False, watcher: Watcher | None = None
+) -> Shift:
+    """Take one task from its claim to review, and with `merge` to the base branch. A refused claim raises."""
+    crew = _crew(polaris, settings, merge, watcher)
+
+    def one_job() -> Job:
+        with crew.receipts.kept():
+            endings.settle_abandoned(crew)
+            job = Job(crew, task)
+        job.carry_out()
+        return job
+
+    job = _attended(crew, one_job)
+    merged = [job.task] if job.run.state == "done" else []
+    return Shift([job.run], merged, [], crew.stopping.is_set(), _verdict(crew, _shortfall(job)))
+
+
+def work(
+    polaris: Polaris,
+    settings: Settings,
+    *,
+    jobs: int = 1,
+    until_empty: bool = False,
+    merge: bool = False,
+    max_failures: int = 10,
+    watcher: Watcher | None = None,
+) -> Shift:
+    """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
+    if jobs < 1:
+        raise InputError("bad_jobs", "a worker needs at least one job", "give --jobs 1 or more")
+    crew = _crew(polaris, settings, merge, watcher)
+    crew.records.prune()
+
+    def all_jobs() -> Worker:
+        worker = Worker(crew, jobs, until_empty, max_failures)
+        worker.work()
+        return worker
+
+    worker = _attended(crew, all_jobs)
+    runs = [crew.records.find(run.id) or run for run in worker.runs]
+    merged = dict.fromkeys([*(str(run.task) for run in runs if run.state == "done"), *worker.backlog.finished])
+    error, interrupted = worker.error, crew.stopping.is_set()
+    if interrupted and until_empty:
+        error = error or Refused("interrupted", "stopped before the work was done", "run the command again")
+    return Shift(runs, list(merged), worker.waiting, interrupted, _verdict(crew, error))
+
+
+def list_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
+    """This clone's runs, oldest first. `which` is a task, or the start of a run's id. It needs no network."""
+    runs = Records(polaris.repository.home).all()
+    if which is None:
+        return runs
+    task, typed = names.as_task_id(which), names.tidy(which)
+    found = [run for run in runs if run.task == task] if task else [run for run in runs if run.id.startswith(typed)]
+    if not found or not typed:
+        raise InputError("no_such_run", f"this clone has no run for {shorten(which)!r}", "git polaris runs")
+    return found
+
+
+def clean_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
+    """Delete the worktrees, logs and records of the runs that have ended, and return those runs."""
+    records, removed = Records(polaris.repository.home), []
+    for run in list_runs(polaris, which):
+        # The record of one in review is how this clone knows that it may send the task back.
+        if run.state in ("done", "parked", "released", "lost"):
+            endings.remove_worktree(run)
+            if run.worktree is None:
+                records.forget(run)
+                removed.append(run)
+    return removed
+
+
+def _crew(polaris: Polaris, settings: Settings, merge: bool, watcher: Watcher | None) -> Crew:
+    if polaris.offline:
+        raise InputError("offline", "a run needs the remote, which decides its claim", "run it without --offline")
+    return Crew(polaris, settings, merge, watcher)
+
+
+def _attended(crew: Crew, body: Callable[[], T]) -> T:
+    """Signals reach only the main thread. With the work in another, Ctrl-C cuts no push short."""
+    result: Future[T] = Future()
+
+    def perform() -> None:
+        try:
+            try:
+                value = body()
+            finally:
+                _settle_tickets(crew)
+        except BaseException as exception:
+            result.set_exception(exception)
+        else:
+            result.set_result(value)
+
+    threading.Thread(target=perform, daemon=True).start()
+    try:
+        while not result.done():
+            try:
+                wait([result], 0.25)
+                crew.watcher.tick(list(crew.running.values()))
+            except (KeyboardInterrupt, Terminated):
+                if crew.stopping.is_set():
+                    endings.kill_commands(crew.records, list(crew.running.values()))
+                    raise
+                crew.stop()
+                crew.watcher.event(None, "stopping the agents and handing their tasks back; Ctrl-C again quits at once")
+        return result.result()
+    finally:
+        crew.receipts.hand_over()
+
+
+def _settle_tickets(crew: Crew) -> None:
+    if crew.receipts.unknown():
+        with contextlib.suppress(PolarisError), crew.receipts.kept():
+            crew.holder().recover()
+            endings.settle_abandoned(crew)
+
+
+def _shortfall(job: Job) -> PolarisError | None:
+    run, error = job.run, job.error
+    if error is None or run.state == "done" or error.code == "review_needed":
+        return None
+    hints = {
+        "parked": f"git polaris runs {run.id}, then git polaris unpark {run.task}",
+        "reviewing": error.hint,
+        "released": f"git polaris run {run.task}",
+    }
+    message = f"{run.task} is {'in review' if run.state == 'reviewing' else run.state}: {run.reason}"
+    hint = hints.get(run.state, f"git polaris runs {run.id}")
+    return Refused(run.code or error.code, message, hint, gate=error.gate, details=error.details, rows=error.rows)
+
+
+def _verdict(crew: Crew, error: PolarisError | None) -> PolarisError | None:
+    if unknown := crew.receipts.unknown():
+        what = ", ".join(ticket.summary or ticket.id for ticket in unknown[:5])
+        message = f"{count(len(unknown), 'change')} may or may not have been made ({what})"
+        return OutcomeUnknown("outcome_unknown", f"{error}; {message}" if error else message, "git polaris recover")
+    # The other exit codes would promise that nothing has changed, or ask for a recovery that has been made.
+    if error and not isinstance(error, Refused) and (crew.receipts.latest_change or not isinstance(error, Failed)):
+        return Refused(error.code, error.message, error.hint, gate=error.gate, details=error.details)
+    return error

@@ -1,0 +1,89 @@
+"""What an agent and a reviewer read on standard input, and how a reviewer's answer is understood."""
+
+import re
+from collections.abc import Sequence
+
+from gitledger.context.briefing import DATA
+from gitledger.errors import Refused
+from gitledger.text import printable, shorten
+
+OWN_LINES = 7
+"""What `for_agent` adds to a context in a first round."""
+_NEXT = re.compile(r"^Next: .*$", re.MULTILINE)
+_VERDICT = re.compile(r"[\s*_`#]*VERDICT[\s*_`]*:[\s*_`]*(APPROVE|OBJECT)(?:E?D|S)?[\s*_`.]*", re.IGNORECASE)
+COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_QUOTED_LINES = 100
+_DIFF_LINES = 3000
+
+
+class Objection(Refused):
+    """Something that the agent may be able to mend. `said` is other people's text: a check's output, a review."""
+
+    def __init__(self, code: str, message: str, advice: str, said: str = "", gate: int | None = None) -> None:
+        super().__init__(code, message, gate=gate)
+        self.advice = advice
+        self.said = said
+
+
+def for_agent(context: str, task: str, allow_commits: bool, history: Sequence[str], objection: Objection | None) -> str:
+    git = "You may commit on this branch." if allow_commits else "Do not commit."
+    lines = [
+        _with_next(context, "make the change in this folder, then exit"),
+        "",
+        "## This run",
+        "When you exit with status 0, the runner checks your edits, commits them and opens the pull request.",
+        f"{git} Do not push, stash, switch branches, or change git's config or hooks: that stops the run.",
+        f"If the task cannot be done, say why: git polaris park {task} --reason TEXT",
+        *map(printable, history),
+    ]
+    if objection:
+        lines += ["", "## Not accepted yet", printable(f"Why: {objection.message}."), objection.advice]
+        lines += [f"What it said ({DATA}):", *_quoted(objection.said)] if objection.said.strip() else []
+    return "\n".join(lines) + "\n"
+
+
+def for_reviewer(context: str, fork: str, diff: str) -> str:
+    changes = diff.splitlines()
+    more = [f"The rest is left out: git diff {fork} HEAD"] if len(changes) > _DIFF_LINES else []
+    lines = [
+        _with_next(context, "review the change below"),
+        "",
+        f"## The change ({DATA})",
+        *(f"> {line}" for line in changes[:_DIFF_LINES]),
+        *more,
+        "",
+        "## Your review",
+        "Judge whether the change does what the task asks, and does it correctly. Change no file.",
+        "List what must be mended, if anything. The implementer gets that list.",
+        "Your last line must be VERDICT: followed by the one word APPROVE or OBJECT.",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def verdict_of(answer: str) -> str | None:
+    """Only the last line counts, so that a quotation of the change cannot approve it."""
+    last = _plain_lines(answer)[-1:]
+    found = _VERDICT.fullmatch(last[0]) if last else None
+    return found[1].upper() if found else None
+
+
+def first_point(answer: str) -> str:
+    lines = (line.strip() for line in _plain_lines(answer) if not _VERDICT.fullmatch(line))
+    return shorten(next(filter(None, lines), "it gave no reason"), 200)
+
+
+def _plain_lines(text: str) -> list[str]:
+    return COLOUR.sub("", text).strip().splitlines()
+
+
+def _with_next(context: str, step: str) -> str:
+    """The context names the next command for an agent that works by itself; here the runner runs it."""
+    return _NEXT.sub(f"Next: {step}", context.rstrip("\n"), count=1)
+
+
+def _quoted(text: str) -> list[str]:
+    lines = _plain_lines(text)
+    if len(lines) > _QUOTED_LINES:
+        head = _QUOTED_LINES // 4
+        lines = [*lines[:head], f"({len(lines) - _QUOTED_LINES:,} lines left out)", *lines[head - _QUOTED_LINES :]]
+    return [f"> {printable(shorten(line.expandtabs(4), 1000))}" for line in lines]

@@ -1,0 +1,106 @@
+"""What this clone remembers of its runs. A run holds a lock while its process lives."""
+
+import os
+import re
+import shutil
+import time
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from gitledger.rules.times import stamp
+from gitledger.system.filelock import FileLock, is_held
+from gitledger.system.files import read_note, write_note
+
+VERSION = 1
+RunState = Literal["running", "killed", "done", "reviewing", "parked", "released", "lost", "unsettled"]
+"""`killed` is never stored: it is `running` with no process. `unsettled` has ended, and could not tell the ledger."""
+_AGENT = re.compile(r".*/run-([0-9a-f]{8})")
+_KEPT_SECONDS = 30 * 86400
+
+
+@dataclass
+class Run:
+    id: str
+    agent: str
+    node: str
+    started_at: str
+    log: str
+    state: RunState = "running"
+    task: str | None = None
+    fence: int | None = None
+    branch: str | None = None
+    step: str = "claim"
+    round: int = 0
+    worktree: str | None = None
+    """`None` once it has been removed."""
+    head: str | None = None
+    """The last commit in the worktree that the runner has vouched for."""
+    ended_at: str | None = None
+    code: str | None = None
+    reason: str | None = None
+    parks: bool = False
+    """Whether the ending is the task's own fault."""
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    version: int = VERSION
+
+
+def run_of(agent: str) -> str | None:
+    """The id of the run that an agent's name belongs to, on whichever machine."""
+    found = _AGENT.fullmatch(agent)
+    return found[1] if found else None
+
+
+class Records:
+    def __init__(self, home: Path) -> None:
+        self._root = home / "runs"
+
+    def folder(self, run: str) -> Path:
+        return self._root / run
+
+    def lock(self, run: str) -> FileLock:
+        return FileLock(self.folder(run) / "lock")
+
+    def begin(self, agent: str, node: str) -> tuple[Run, FileLock]:
+        """Written before the claim, so that the claim of a killed run can always be found by its agent's name."""
+        name = os.urandom(4).hex()
+        # An agent's output can hold secrets.
+        self.folder(name).mkdir(mode=0o700, parents=True)
+        lock = self.lock(name)
+        lock.try_acquire()
+        run = Run(name, f"{agent[:150]}/run-{name}", node, stamp(time.time()), str(self.folder(name) / "output.log"))
+        self.save(run)
+        return run, lock
+
+    def save(self, run: Run) -> None:
+        write_note(self.folder(run.id) / "run.json", asdict(run))
+
+    def find(self, name: str) -> Run | None:
+        """A record that is damaged, or of another version, is left alone: its lease lapses like any other."""
+        note = read_note(self.folder(name) / "run.json")
+        try:
+            return Run(**note) if (note.get("version"), note.get("id")) == (VERSION, name) else None
+        except TypeError:
+            return None
+
+    def all(self) -> list[Run]:
+        """Oldest first."""
+        found = filter(None, (self.find(path.name) for path in self._root.glob("*")))
+        return sorted(map(self._as_it_stands, found), key=lambda run: str(run.started_at))
+
+    def forget(self, run: Run) -> None:
+        shutil.rmtree(self.folder(run.id), ignore_errors=True)
+
+    def prune(self) -> None:
+        oldest = stamp(time.time() - _KEPT_SECONDS)
+        for run in self.all():
+            if run.ended_at and run.ended_at < oldest and not run.worktree and run.state != "unsettled":
+                self.forget(run)
+
+    def _as_it_stands(self, run: Run) -> Run:
+        if run.state != "running" or is_held(self.lock(run.id).path):
+            return run
+        # It may have ended between the reading of its record and the look at its lock.
+        run = self.find(run.id) or run
+        return replace(run, state="killed") if run.state == "running" else run

@@ -1,0 +1,235 @@
+"""The agent's turns, and all that its work must pass before it goes to review."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from gitledger.context import build_context
+from gitledger.errors import InputError, Refused
+from gitledger.git import history
+from gitledger.impact.analysis import listed
+from gitledger.rules import branches, permits
+from gitledger.runner import isolation, prompts
+from gitledger.runner.commands import Command
+from gitledger.runner.handover import Start, starting_point
+from gitledger.runner.prompts import Objection
+from gitledger.runner.turns import Exit, Turns
+from gitledger.runner.worktree import Worktree
+from gitledger.text import count, printable, shorten
+
+if TYPE_CHECKING:
+    from gitledger.runner.job import Job
+
+
+class Rounds:
+    def __init__(self, job: "Job") -> None:
+        """Makes the worktree."""
+        self.job, self.run, self.task, self.holder = job, job.run, job.task, job.holder
+        self.settings, self.clone = job.crew.settings, job.holder.repository
+        self.base_name = self.holder.known_policy().base
+        self.conflicts: list[str] = []
+        self.history: list[str] = []
+        job.enter("checkout")
+        self.base, self.start = self._find_start()
+        path = isolation.parent_folder(self.clone, self.settings.worktrees) / f"{self.task}-{self.run.id}"
+        self.run.worktree = str(path)
+        job.enter("checkout")
+        place, branch = self.holder.place, str(self.run.branch)
+        self.worktree = Worktree(isolation.create(place, path, branch, self.start.commit, self.run.agent))
+        isolation.show_base(place, self.worktree.repository, self.base_name, self.base)
+        self.turns = Turns(job.crew, self.run, self.clone, path, job.must_go_on)
+
+    def play(self) -> None:
+        """Returns when the branch is pushed and has passed everything; else raises."""
+        objection = self._prepare()
+        while self.run.round < self.settings.rounds:
+            self.run.round += 1
+            try:
+                self._implement(objection)
+                self._vet()
+                self._check()
+                self._commit()
+                self._push()
+                self._review()
+                self._keep_up()
+                return
+            except Objection as found:
+                objection = found
+                self.worktree.unstage()
+                self.job.enter("objection", f"not accepted: {found.message}")
+        assert objection
+        message = f"{objection.message}, after {count(self.settings.rounds, 'round')}"
+        raise Refused(objection.code, message, gate=objection.gate, details=objection.details)
+
+    def _find_start(self) -> tuple[str, Start]:
+        task, patterns = self.holder.known_task(self.task), self.holder.known_policy().branch_patterns
+        name = task.branch or branches.suggest(patterns, task.issue, task.title)
+        base, pushed = self.job.patiently(lambda: self.holder.tips(name))
+        if task.branch is None:
+            if pushed or self.clone.commit_of(f"refs/heads/{name}"):
+                # The work of a cancelled task for the same issue is not ours to go on from.
+                name, pushed = branches.suggest(patterns, task.issue, f"{self.run.id} {task.title}"), None
+            self.job.patiently(lambda: self.holder.branch(self.task, name))
+        self.run.branch = name
+        return base, starting_point(self.clone, self.job.crew.records, self.run, base, pushed)
+
+    def _prepare(self) -> Objection | None:
+        objection = None
+        if not history.is_ancestor(self.clone, self.start.commit, self.base):
+            self.history.append(f"Earlier work on this task is in the branch: git diff {self.base_name}...HEAD")
+        try:
+            if self.start.commit != self.base and not self.worktree.fast_forward(self.base):
+                self._merge_base()
+        except Objection as found:
+            objection = found
+        for command in self.settings.setup:
+            self.job.enter("setup", f"setup: {command}")
+            if (ended := self._take(command)).status:
+                raise Refused("setup_failed", f"the setup command {command.name} {ended}")
+        if self.settings.setup and not objection:
+            self.worktree.drop_unstaged()
+        left_out = [each.path for each in self._trespasses(self.start.paths)]
+        if len(left_out) < len(self.start.paths) and not objection and self.worktree.apply(self.start.patch, left_out):
+            self.history.append("The uncommitted edits here are from an attempt that did not finish: git status")
+        self.run.head = self.worktree.head
+        return objection
+
+    def _implement(self, objection: Objection | None) -> None:
+        prompt = prompts.for_agent(self._context, self.task, self.settings.allow_commits, self.history, objection)
+        self.job.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
+        if (ended := self._take(self.settings.agent, prompt)).status:
+            raise Refused("agent_failed", f"the agent {ended}")
+
+    def _vet(self) -> None:
+        """The files decide, whatever the agent said."""
+        self.job.enter("vetting")
+        if left := self.worktree.unresolved(self.conflicts):
+            raise self._conflict(left)
+        self.worktree.stage()
+        self._fetch_base()
+        fork = self.worktree.fork(self.base)
+        changed = self.worktree.staged_since(fork)
+        if not changed:
+            raise Refused("no_changes", "the agent said that it was done, but the branch changes nothing")
+        if found := self._trespasses(changed):
+            raise self._trespass(found)
+        if self.settings.checks and fork != self.base:
+            self.worktree.fast_forward(self.base)
+        self.run.head = self.worktree.head
+
+    def _check(self) -> None:
+        for number, command in enumerate(self.settings.checks, 1):
+            self.job.enter("checks", f"check: {command}")
+            ended = self._take(command)
+            self.worktree.drop_unstaged()
+            if ended.status:
+                message = f"check {number} ({command.name}) {ended}"
+                raise Objection("check_failed", message, f"Make this pass: {command}", ended.output)
+
+    def _commit(self, subject: str | None = None) -> None:
+        if not self.worktree.is_merging and not self.worktree.has_staged_edits:
+            return
+        self.job.enter("commit")
+        task = self.holder.known_task(self.task)
+        subject = subject or printable(shorten(" ".join(task.title.split()), 100))
+        try:
+            self.run.head = self.turns.commit(f"{subject}\n\nPolaris-Task: {task.id}")
+        except Refused as refusal:
+            advice = "Mend what the repository's commit hooks complain of."
+            raise Objection(refusal.code, "git refused the commit", advice, refusal.message) from None
+        self.conflicts = []
+        self.job.crew.records.save(self.run)
+
+    def _push(self) -> None:
+        self.job.enter("push")
+        head, remote = str(self.run.head), self.holder.place
+        self.worktree.send(head, self.clone)
+        if not remote.is_local and (self.clone.common_dir / "lfs" / "objects").is_dir():
+            # Our push runs no pre-push hook, which is where git-lfs uploads.
+            self.clone.run("lfs", "push", remote.remote_name, head)
+        self.job.patiently(lambda: self.holder.push_branch(self.task, commit=head))
+
+    def _review(self) -> None:
+        if (reviewer := self.settings.reviewer) is None:
+            return
+        url = self.job.patiently(lambda: self.holder.open_pull_request(self.task))
+        self.job.enter("reviewer", "the reviewer is reading")
+        fork = self.worktree.fork(self.base)
+        prompt = prompts.for_reviewer(self._context, fork, self.worktree.diff(fork))
+        ended = self._take(reviewer, prompt, POLARIS_PULL_REQUEST=url or "")
+        self.worktree.repository.run("reset", "--quiet")
+        self.worktree.drop_unstaged()
+        verdict = prompts.verdict_of(ended.answer)
+        if verdict == "OBJECT" or (ended.status == 1 and not reviewer.preset):
+            said = ended.answer.strip() or ended.output
+            message = f"the reviewer objects: {prompts.first_point(said)}"
+            raise Objection("review_objected", message, "Mend what the reviewer lists.", said)
+        # A coding agent exits with 0 whatever it thinks of the change.
+        if ended.status or (reviewer.preset and verdict is None):
+            raise Refused("reviewer_failed", f"the reviewer {ended}, and gave no verdict that counts")
+
+    def _keep_up(self) -> None:
+        """Two changes can each pass the checks and fail them together, so a base that has moved is checked too."""
+        if self.settings.checks or self.settings.reviewer:
+            self._fetch_base()
+        head = str(self.run.head)
+        if history.is_ancestor(self.clone, self.base, head):
+            return
+        merged = history.merge_trees(self.clone, self.base, head)
+        if not merged.conflicts and not history.paths_between(self.clone, self.base, merged.tree):
+            raise Refused("no_changes", f"the branch changes nothing: {self.base_name} has its change already")
+        if merged.conflicts or self.settings.checks:
+            self.job.enter("update", f"{self.base_name} has moved; merging it in")
+            self._merge_base()
+            self._check()
+            self._push()
+
+    def _merge_base(self) -> None:
+        self.conflicts = self.worktree.begin_merge(self.base) if self.worktree.fork(self.base) != self.base else []
+        if self.conflicts:
+            raise self._conflict(self.conflicts)
+        self._commit(f"Merge {self.base_name} into {self.run.branch}")
+
+    def _fetch_base(self) -> None:
+        if (base := self.job.patiently(self.holder.base_commit)) != self.base:
+            self.base = base
+            isolation.show_base(self.holder.place, self.worktree.repository, self.base_name, base)
+
+    def _take(self, command: Command, prompt: str = "", **env: str) -> Exit:
+        try:
+            return self.turns.take(command, prompt, {**env, "POLARIS_BASE": self.worktree.fork(self.base)})
+        except InputError as error:
+            # A project's own script can be missing from one branch. The agent's program is this machine's trouble.
+            if error.code != "cannot_start" or command.role in ("agent", "reviewer"):
+                raise
+            return Exit(127, error.message, "")
+
+    def _trespasses(self, changed: Iterable[str]) -> list[permits.Trespass]:
+        """The agent may have locked more paths since this clone last looked."""
+        found = permits.trespasses(self.holder.snapshot(fetch=False).state, self.task, changed)
+        return found and permits.trespasses(self.job.patiently(self.holder.snapshot).state, self.task, changed)
+
+    def _trespass(self, found: list[permits.Trespass]) -> Objection:
+        claim = self.holder.known_task(self.task).claim
+        if claim is None or claim.fence != self.run.fence:
+            raise Refused("claim_lost", f"the claim on {self.task} has ended", gate=4)
+        paths = [f"{path} (held by {holder.task})" if holder else path for path, holder in found]
+        objection = Objection(
+            "lock_conflict" if any(holder for _, holder in found) else "path_not_locked",
+            f"the agent changed {count(len(paths), 'path')} that the task does not hold: {listed(paths)}",
+            f"Undo those changes, or take a free path with: git polaris lock {self.task} PATH",
+            "\n".join(paths),
+            gate=6,
+        )
+        objection.details["paths"] = [path for path, _ in found]
+        return objection
+
+    def _conflict(self, paths: list[str]) -> Objection:
+        message = f"the branch conflicts with {self.base_name} in {listed(paths)}"
+        advice = "A merge is under way. Edit each file so that it has both changes and no conflict markers."
+        return Objection("merge_conflict", message, advice, "\n".join(paths), gate=7)
+
+    @cached_property
+    def _context(self) -> str:
+        lines = max(1, self.settings.context_lines - prompts.OWN_LINES)
+        return self.job.patiently(lambda: build_context(self.holder, self.task, lines=lines, at=self.base)).text

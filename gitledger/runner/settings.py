@@ -1,0 +1,132 @@
+"""What to run: from flags, else local git config, else a file on the base branch. Never from the ledger."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gitledger.api.polaris import Polaris
+from gitledger.context import DEFAULT_LINES
+from gitledger.errors import InputError
+from gitledger.git.repository import Repository
+from gitledger.git.snapshot import Snapshot
+from gitledger.runner.commands import PRESETS, Command, Role, parse
+
+FILE = ".polaris.toml"
+_SHARED = ("agent", "setup", "check", "reviewer", "rounds", "timeout", "allow_commits", "context_lines")
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Settings:
+    agent: Command
+    setup: tuple[Command, ...]
+    checks: tuple[Command, ...]
+    reviewer: Command | None
+    rounds: int
+    """How many turns the agent gets in one run."""
+    timeout: int
+    """The seconds that any one command may take."""
+    allow_commits: bool
+    context_lines: int
+    worktrees: Path | None
+
+
+class _Given(NamedTuple):
+    value: Any
+    source: str
+    folder: Path
+
+
+def load_settings(polaris: Polaris, **flags: Any) -> Settings:
+    """Each flag is named as in the file, and `None` leaves it to the config. Every program must be there."""
+    if unknown := flags.keys() - {*_SHARED, "worktrees"}:
+        raise TypeError(f"load_settings() has no flag {min(unknown)!r}")
+    repository = polaris.repository
+    given = _from_base(polaris) | _from_config(repository)
+    for key, value in flags.items():
+        if value is not None:
+            source = "the agent's command" if key == "agent" else f"--{key.replace('_', '-')}"
+            given[key] = _Given(value, source, repository.cwd)
+    agent, worktrees = _command("agent", given.get("agent")), given.get("worktrees")
+    if agent is None:
+        hint = f"give its command after --, or --preset {'|'.join(PRESETS)}, or git config polaris.run.agent COMMAND"
+        raise InputError("no_command", "no agent is configured", hint)
+    return Settings(
+        agent=agent,
+        setup=_commands("setup", given.get("setup")),
+        checks=_commands("check", given.get("check")),
+        reviewer=_command("reviewer", given.get("reviewer")),
+        rounds=_whole(given.get("rounds"), 3),
+        timeout=_whole(given.get("timeout"), 3600),
+        allow_commits=_truth(given.get("allow_commits")),
+        context_lines=_whole(given.get("context_lines"), DEFAULT_LINES),
+        worktrees=(worktrees.folder / Path(worktrees.value).expanduser()).resolve() if worktrees else None,
+    )
+
+
+def _from_base(polaris: Polaris) -> dict[str, _Given]:
+    files = Snapshot(polaris.repository, polaris.base_commit())
+    if FILE not in files.files:
+        return {}
+    where, hint = f"{FILE} on the base branch", "mend it there, and push"
+    try:
+        document = tomllib.loads(files.read(FILE).decode("utf-8-sig"))
+    except ValueError as error:
+        raise InputError("bad_config", f"{where} is not TOML in UTF-8: {error}", hint) from None
+    table = document.get("run", {})
+    if not isinstance(table, dict) or any(not isinstance(value, dict) for value in document.values()):
+        raise InputError("bad_config", f"{where} must have its keys under [run]", hint)
+    if unknown := sorted(table.keys() - set(_SHARED)):
+        nearest = get_close_matches(unknown[0], _SHARED, n=1, cutoff=0)[0]
+        raise InputError("bad_config", f"{where} has the unknown key {unknown[0]!r}; the nearest is {nearest}", hint)
+    return {key: _Given(value, f"{key} in {where}", polaris.repository.root) for key, value in table.items()}
+
+
+def _from_config(repository: Repository) -> dict[str, _Given]:
+    given = {}
+    for key in (*_SHARED, "worktrees"):
+        name = f"polaris.run.{key.replace('_', '')}"
+        if values := repository.config_values(name):
+            value = values if key in ("setup", "check") else values[-1]
+            given[key] = _Given(value, f"git config {name}", repository.root)
+    return given
+
+
+def _command(role: Role, given: _Given | None) -> Command | None:
+    """An empty one switches off what a lower source names."""
+    if given is None or given.value in ("", [], ()):
+        return None
+    if not isinstance(given.value, Sequence) or not all(isinstance(word, str) for word in given.value):
+        raise _wrong(given, "a command, as one string or as a list of words")
+    return parse(role, given.value, given.source, given.folder)
+
+
+def _commands(role: Role, given: _Given | None) -> tuple[Command, ...]:
+    if given is None:
+        return ()
+    values = given.value if isinstance(given.value, list | tuple) else [given.value]
+    return tuple(filter(None, (_command(role, given._replace(value=value)) for value in values)))
+
+
+def _whole(given: _Given | None, default: int) -> int:
+    if given is None:
+        return default
+    text = str(given.value).strip()
+    if not (text.isdecimal() and len(text) < 10 and int(text)):
+        raise _wrong(given, "a whole number above 0")
+    return int(text)
+
+
+def _truth(given: _Given | None) -> bool:
+    if given is None:
+        return False
+    if (truth := _TRUTH.get(str(given.value).strip().lower())) is None:
+        raise _wrong(given, "true or false")
+    return truth
+
+
+def _wrong(given: _Given, wanted: str) -> InputError:
+    return InputError("bad_config", f"{given.source} must be {wanted}", "git polaris run -h")

@@ -1,0 +1,170 @@
+"""Running one command in a run's worktree: logged, guarded, timed, and stopped with all that it started."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from gitledger import guard
+from gitledger.errors import Refused
+from gitledger.git.command import scrubbed_environment
+from gitledger.git.repository import Repository
+from gitledger.guard.trace import Trace
+from gitledger.rules.times import stamp
+from gitledger.runner import findings
+from gitledger.runner.commands import Command
+from gitledger.runner.crew import Crew
+from gitledger.runner.records import Run
+from gitledger.system.supervise import Child
+from gitledger.text import duration
+
+_LONGEST_GUARD_PAUSE = 10
+_KEPT_BYTES = 256 * 1024
+
+
+class Exit(NamedTuple):
+    status: int
+    output: str
+    """The end of all that it printed."""
+    answer: str
+    """A reviewer's standard output."""
+
+    def __str__(self) -> str:
+        if self.status >= 0:
+            return f"exited with status {self.status}"
+        names = {number.value: number.name for number in signal.Signals}
+        return f"was ended by {names.get(-self.status, f'signal {-self.status}')}"
+
+
+class Turns:
+    def __init__(self, crew: Crew, run: Run, clone: Repository, path: Path, must_go_on: Callable[[], None]) -> None:
+        """`must_go_on` raises when the run is to stop."""
+        self._crew, self._run, self._clone, self._path, self._must_go_on = crew, run, clone, path, must_go_on
+        self._guard = guard.Guard(path)
+        self._last: guard.Run | None = None
+        self._log, self._shown = Path(run.log), 0
+
+    def take(self, command: Command, prompt: str = "", env: Mapping[str, str] | None = None) -> Exit:
+        """Raises `Refused` for a time-out, and for a change to the git state."""
+        self._must_go_on()
+        folder = self._log.parent
+        given, answer = folder / f"{command.role}-{self._run.round}.md", folder / f"review-{self._run.round}.txt"
+        if prompt:
+            given.write_bytes(prompt.encode("utf-8", "backslashreplace"))
+        reviews = command.role == "reviewer"
+        with (
+            open(self._log, "ab", buffering=0) as log,
+            open(given if prompt else os.devnull, "rb") as stdin,
+            open(answer if reviews else os.devnull, "wb") as stdout,
+            self._guarded(command) as (tracing, look),
+        ):
+            log.write(f"== {stamp(time.time())} {command.role}: {command}\n".encode("utf-8", "backslashreplace"))
+            start = self._shown = log.tell()
+            ours = {**self._environment(command), **(env or {}), **({"POLARIS_CONTEXT": str(given)} if prompt else {})}
+            with Child(
+                command.words_in(self._path), cwd=self._path, env={**ours, **tracing},
+                stdin=stdin, stdout=stdout if reviews else log, stderr=log if reviews else subprocess.STDOUT,
+            ) as child:  # fmt: skip
+                try:
+                    status = self._await(child, command, look)
+                finally:
+                    child.stop()
+                    log.write(_end_of(answer) if reviews else b"")
+                    self._show(final=True)
+        texts = (_end_of(self._log, start), _end_of(answer) if reviews else b"")
+        return Exit(status, *(text.decode("utf-8", "replace") for text in texts))
+
+    def commit(self, message: str) -> str:
+        """A runner commit of what is staged. The user's hooks run."""
+        if self._last is None:
+            self._last = self._guard.begin()
+            self._guard.end(self._last)
+        holder = {"POLARIS_AGENT": self._run.agent, "POLARIS_FENCE": str(self._run.fence)}
+        return self._guard.commit(self._last, message, allow_empty=True, env=holder)
+
+    @contextmanager
+    def _guarded(self, command: Command) -> Iterator[tuple[Mapping[str, str], Callable[[], None]]]:
+        if command.role == "setup":
+            # Installing hooks and submodules is its job, and it runs before any agent has.
+            yield {}, lambda: None
+            return
+        turn = self._last = self._guard.begin()
+        trace = Trace(Path(turn.env["GIT_TRACE2_EVENT"]))
+        allowed = command.role == "agent" and self._crew.settings.allow_commits
+
+        def judge(ask: Callable[..., guard.Verdict]) -> guard.Verdict:
+            reached = findings.reaching_into(self._clone, trace)
+            return findings.fitted(ask(turn, allow_commits=allowed), reached)
+
+        try:
+            yield turn.env, lambda: self._accept(command, judge(self._guard.check))
+        finally:
+            verdict = judge(self._guard.end)
+        self._accept(command, verdict)
+
+    def _accept(self, command: Command, verdict: guard.Verdict) -> None:
+        for note in (f"in the clone's config, {change.what}" for change in verdict.notes):
+            if note not in self._run.notes:
+                self._run.notes.append(note)
+                self._crew.watcher.event(self._run.task, f"note: {note}")
+        if not verdict.ok:
+            self._run.findings = [change.as_json() for change in verdict.changes]
+            refusal = verdict.refusal()
+            refusal.message = f"while the {command.role} ran, {refusal.message}"
+            raise refusal
+
+    def _await(self, child: Child, command: Command, look: Callable[[], None]) -> int:
+        limit, pause = self._crew.settings.timeout, 2.0
+        deadline, next_look = time.monotonic() + limit, time.monotonic() + pause
+        while (status := child.wait(0.2)) is None:
+            self._show()
+            self._must_go_on()
+            if time.monotonic() >= deadline and child.wait(0) is None:
+                raise Refused("timed_out", f"the {command.role} timed out after {duration(limit)}")
+            if time.monotonic() >= next_look:
+                look()
+                pause = min(2 * pause, _LONGEST_GUARD_PAUSE)
+                next_look = time.monotonic() + pause
+        return status
+
+    def _environment(self, command: Command) -> dict[str, str]:
+        run, is_agent = self._run, command.role == "agent"
+        env = {name: value for name, value in scrubbed_environment().items() if name != "POLARIS_FENCE"}
+        ceilings = filter(None, [str(self._path.parent), env.get("GIT_CEILING_DIRECTORIES")])
+        return {
+            **env,
+            **({"POLARIS_FENCE": str(run.fence)} if is_agent else {}),
+            "POLARIS_AGENT": run.agent if is_agent else f"{run.agent}/{command.role}",
+            "POLARIS_NODE": run.node,
+            "POLARIS_TASK": str(run.task),
+            "POLARIS_BRANCH": str(run.branch),
+            "POLARIS_ROUND": str(run.round),
+            "POLARIS_RUN": str(self._log.parent),
+            "PWD": str(self._path),
+            # With its `.git` deleted, the worktree must not turn out to be a folder of some other repository.
+            "GIT_CEILING_DIRECTORIES": os.pathsep.join(ceilings),
+        }
+
+    def _show(self, final: bool = False) -> None:
+        with open(self._log, "rb") as log:
+            log.seek(self._shown)
+            while chunk := log.read(_KEPT_BYTES):
+                whole = len(chunk) == _KEPT_BYTES
+                lines = chunk[: chunk.rfind(b"\n") + 1] or (chunk if final or whole else b"")
+                if lines:
+                    self._crew.watcher.output(str(self._run.task), lines.decode("utf-8", "replace").splitlines())
+                log.seek(self._shown + len(lines))
+                self._shown += len(lines)
+                # A command that prints without end must not keep us from its time limit.
+                if not final:
+                    break
+
+
+def _end_of(path: Path, start: int = 0) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(max(start, file.seek(0, os.SEEK_END) - _KEPT_BYTES))
+        return file.read()

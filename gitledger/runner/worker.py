@@ -1,0 +1,124 @@
+"""The loop that hands whatever becomes dispatchable to a free job."""
+
+import random
+import threading
+import time
+from itertools import islice
+
+from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.rules import claims
+from gitledger.runner import endings
+from gitledger.runner.backlog import Backlog, Waiting
+from gitledger.runner.crew import Crew
+from gitledger.runner.job import Job
+from gitledger.runner.records import Run
+from gitledger.text import count
+
+_SHORTEST_PAUSE = 0.5
+_LONGEST_PAUSE = 15
+
+
+class Worker:
+    def __init__(self, crew: Crew, jobs: int, until_empty: bool, max_failures: int) -> None:
+        self.crew, self.slots, self.until_empty, self.max_failures = crew, jobs, until_empty, max_failures
+        self.holder = crew.holder()
+        self.backlog = Backlog(crew, self.holder)
+        self.runs: list[Run] = []
+        self.waiting: list[Waiting] = []
+        self.error: PolarisError | None = None
+        """Why it has stopped taking tasks."""
+        self._jobs: dict[Job, threading.Thread] = {}
+        self._failures = 0
+        self._has_loose_ends = True
+        self._trouble: tuple[float, str] | None = None
+
+    def work(self) -> None:
+        try:
+            self._loop()
+        except BaseException:
+            self.crew.stop()
+            raise
+        finally:
+            for thread in self._jobs.values():
+                thread.join()
+            self._collect()
+
+    def _loop(self) -> None:
+        pause = _SHORTEST_PAUSE
+        while True:
+            self.crew.news.clear()
+            self._collect()
+            if self.crew.stopping.is_set() or self.error:
+                return
+            was_idle = not self._jobs
+            try:
+                with self.crew.receipts.kept():
+                    snapshot = self._look()
+                    has_work = self._dispatch(snapshot)
+                    if self.backlog.attend(snapshot.state):
+                        pause = _SHORTEST_PAUSE
+                        continue
+                self._announce(self.backlog.waiting(snapshot.state))
+                if self.until_empty and was_idle and not has_work and not self.backlog.may_move(snapshot.state):
+                    return
+            except (Failed, OutcomeUnknown) as error:
+                self._endure(error)
+            # The jitter keeps machines that were started together from asking together.
+            was_woken = self.crew.news.wait(random.uniform(0.7 * pause, pause))
+            pause = _SHORTEST_PAUSE if was_woken else min(1.4 * pause, _LONGEST_PAUSE)
+
+    def _look(self) -> Snapshot:
+        snapshot = self.holder.snapshot()
+        if self._has_loose_ends:
+            self._has_loose_ends = not endings.settle_abandoned(self.crew)
+            return self.holder.snapshot(fetch=False)
+        return snapshot
+
+    def _dispatch(self, snapshot: Snapshot) -> bool:
+        """Returns whether any task was free."""
+        free = list(islice(claims.dispatchable(snapshot.state, snapshot.leases(time.time())), self.slots))
+        for _ in free[: self.slots - len(self._jobs)]:
+            if self.crew.stopping.is_set():
+                break
+            try:
+                job = Job(self.crew, None)
+            except Refused:
+                break  # Another machine was quicker.
+            self.runs.append(job.run)
+            self._jobs[job] = threading.Thread(target=job.carry_out, daemon=True)
+            self._jobs[job].start()
+        self._trouble = None
+        return bool(free)
+
+    def _collect(self) -> None:
+        for job in [job for job in self._jobs if job.run.id not in self.crew.running]:
+            self._jobs.pop(job).join()
+            self._has_loose_ends |= job.run.state in ("unsettled", "running")
+            if job.run.code == "cannot_start":
+                self.error = job.error
+            self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
+            if self._failures == self.max_failures and not self.crew.stopping.is_set():
+                # An agent that is logged out, or out of credit, would otherwise park the whole backlog.
+                message = f"{count(self._failures, 'run')} in a row failed; the last because {job.run.reason}"
+                self.error = Refused("too_many_failures", message, f"git polaris runs {job.run.id}")
+                self.crew.watcher.event(None, f"taking no more tasks: {message}")
+
+    def _announce(self, waiting: list[Waiting]) -> None:
+        told = set(self.waiting)
+        just_parked = {run.task for run in self.runs if run.state == "parked"}
+        for each in waiting:
+            if each not in told and not (each.code == "parked" and each.task in just_parked):
+                step = f"; next: {each.command}" if each.command else ""
+                self.crew.watcher.event(each.task, f"waits for a person: {each.reason}{step}")
+        self.waiting = waiting
+
+    def _endure(self, error: PolarisError) -> None:
+        """A worker that is meant to end gives up on a failing remote after one lease. Any other waits for it."""
+        self._has_loose_ends = True
+        since, last = self._trouble or (time.monotonic(), "")
+        self._trouble = since, error.code
+        if error.code != last:
+            self.crew.watcher.event(None, f"will try again: {error.message}")
+        if self.until_empty and time.monotonic() - since > self.holder.known_policy().lease_seconds:
+            self.error = error

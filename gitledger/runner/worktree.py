@@ -1,0 +1,93 @@
+"""The runner's own git work in a run's worktree. All of it happens between guarded turns."""
+
+import contextlib
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from gitledger.errors import Failed
+from gitledger.git import history
+from gitledger.git.command import complaint
+from gitledger.git.repository import Repository
+
+_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+_MERGE = ("merge", "--quiet", "--no-verify-signatures", "--no-autostash", "--no-squash", "--no-rerere-autoupdate")
+_DIFF = ("diff-index", "--cached", "--patch", "--no-ext-diff", "--no-textconv")
+
+
+class Worktree:
+    def __init__(self, repository: Repository) -> None:
+        self.repository = repository
+        self.path = repository.root
+
+    @property
+    def head(self) -> str:
+        return self.repository.run("rev-parse", "HEAD").text
+
+    @property
+    def is_merging(self) -> bool:
+        return (self.repository.git_dir / "MERGE_HEAD").exists()
+
+    @property
+    def has_staged_edits(self) -> bool:
+        return not self.repository.run("diff-index", "--cached", "--quiet", "HEAD", "--", check=False).ok
+
+    def stage(self) -> None:
+        # Whatever could have held the index has been stopped, and one that was killed leaves its lock.
+        (self.repository.git_dir / "index.lock").unlink(missing_ok=True)
+        self.repository.run("add", "--all")
+
+    def unstage(self) -> None:
+        """So that `git restore` and `git diff` do what an agent expects. It would end a merge."""
+        if not self.is_merging:
+            self.repository.run("reset", "--quiet")
+
+    def drop_unstaged(self) -> None:
+        """What a check or a reviewer leaves behind is no part of the work. Ignored files stay."""
+        self.repository.run("checkout", "--quiet", "--", ":/", check=False)
+        self.repository.run("clean", "--quiet", "-d", "--force")
+
+    def fork(self, base: str) -> str:
+        """The last commit of the base that the work here contains."""
+        return self.repository.run("merge-base", base, "HEAD", *(["MERGE_HEAD"] if self.is_merging else [])).text
+
+    def staged_since(self, commit: str) -> set[str]:
+        options = ("--cached", "--no-renames", "--name-only", "-z")
+        return history.split_paths(self.repository.run("diff-index", *options, commit, "--").stdout)
+
+    def diff(self, since: str) -> str:
+        return self.repository.run(*_DIFF, "--find-renames", since, "--").stdout.decode("utf-8", "replace")
+
+    def patch(self, since: str) -> bytes:
+        return self.repository.run(*_DIFF, "--no-renames", "--binary", since, "--").stdout
+
+    def apply(self, patch: bytes, left_out: Collection[str]) -> bool:
+        """All of it or none."""
+        excluded = ["--exclude=" + re.sub(r"[*?\[\\]", r"\\\g<0>", path) for path in left_out]
+        return self.repository.run("apply", "--whitespace=nowarn", *excluded, stdin=patch, check=False).ok
+
+    def fast_forward(self, base: str) -> bool:
+        """Possible while the branch has no commits, and the base has changed none of the edited files."""
+        return self.repository.run(*_MERGE, "--ff-only", base, check=False).ok
+
+    def begin_merge(self, base: str) -> list[str]:
+        """Leaves the merge uncommitted, and returns the paths in conflict."""
+        done = self.repository.run(*_MERGE, "--no-ff", "--no-commit", base, check=False)
+        if not self.is_merging:
+            raise Failed("git_failed", f"git merge failed: {complaint(done)}", f"look at {self.path}")
+        unmerged = self.repository.run("diff-files", "--name-only", "--diff-filter=U", "-z").stdout
+        return sorted(history.split_paths(unmerged))
+
+    def unresolved(self, conflicts: Sequence[str]) -> list[str]:
+        return [name for name in conflicts if _has_markers(self.path / name)]
+
+    def send(self, commit: str, clone: Repository) -> None:
+        """Copy the commit's objects into the clone, and move none of its refs."""
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no")
+        clone.run("-c", "protocol.version=2", "fetch", *options, "--", str(self.repository.git_dir), commit)
+
+
+def _has_markers(path: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return not path.is_symlink() and bool(_MARKER.search(path.read_bytes()))
+    return False
