@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gitledger.api.polaris import Polaris
 from gitledger.errors import Failed
 from gitledger.ledger.snapshot import Snapshot
+from gitledger.rules.leases import Leases
 
 
 class Reading(NamedTuple):
@@ -14,6 +15,11 @@ class Reading(NamedTuple):
     """When this state was last known to be current."""
     trouble: str | None = None
     """Why it could not be brought up to date."""
+
+    def leases(self) -> Leases:
+        """As they stood at `as_of`: a renewal made since then is not known here."""
+        current = self.snapshot.leases(time.time())
+        return current._replace(now=self.as_of or current.now)
 
 
 def read(polaris: Polaris) -> Reading:

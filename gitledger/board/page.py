@@ -25,7 +25,7 @@ class Edition(NamedTuple):
 
     @staticmethod
     def of(reading: Reading) -> "Edition":
-        board = picture(reading.snapshot, reading.as_of)
+        board = picture(reading)
         return Edition(board, hashlib.sha256(json.dumps(board).encode()).hexdigest(), reading.as_of, reading.trouble)
 
     def message(self, interval: float | None = None, have: str | None = None) -> str:

@@ -1,12 +1,12 @@
 """What the page shows, as plain data. Times are seconds since the epoch, so that the page can count down."""
 
-import time
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from gitledger.api.queries import history_of
 from gitledger.api.views import EventView
+from gitledger.board.feed import Reading
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.rules import claims, dag, gates, risk
 from gitledger.rules.leases import Leases
@@ -23,11 +23,8 @@ _DESCRIPTION = 4000
 _PATHS = 200
 
 
-def picture(snapshot: Snapshot, as_of: float | None) -> dict[str, Any]:
-    """Leases are judged at `as_of`: a renewal made since then is not known here."""
-    state = snapshot.state
-    leases = snapshot.leases(time.time())
-    leases = leases._replace(now=as_of or leases.now)
+def picture(reading: Reading) -> dict[str, Any]:
+    snapshot, state, leases = reading.snapshot, reading.snapshot.state, reading.leases()
     unfinished, finished = state.open_tasks(), state.finished_tasks()
     tasks = unfinished + _worth_showing(finished, unfinished)
     levels = dag.levels({task.id: task.depends_on for task in tasks})

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gitledger.api.views import TaskView, task_view
 from gitledger.cli.frame import Invocation, Output
 from gitledger.cli.render import BUSIEST_FIRST, census, task_details, task_table
 from gitledger.system.terminal import show, styled, width
@@ -19,7 +20,6 @@ from gitledger.text import count, duration
 from gitledger.tickets.report import Terminated
 
 if TYPE_CHECKING:
-    from gitledger.api.views import TaskView
     from gitledger.board.feed import Reading
 
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
@@ -62,9 +62,8 @@ def _task_id(call: Invocation, typed: str) -> str:
 
 
 def _frame(reading: "Reading", name: str | None, finished: bool, offline: bool) -> Iterator[str]:
-    from gitledger.api.queries import views_of
-
-    snapshot, state = reading.snapshot, reading.snapshot.state
+    state = reading.snapshot.state
+    leases = reading.leases() if reading.trouble or offline else reading.snapshot.leases(time.time())
     age = "at an unknown time" if reading.as_of is None else f"{duration(time.time() - reading.as_of)} ago"
     if reading.trouble:
         yield styled(f"STALE: last read {age}; {reading.trouble}", "red")
@@ -72,15 +71,16 @@ def _frame(reading: "Reading", name: str | None, finished: bool, offline: bool) 
         clock = time.strftime("%H:%M:%S", time.localtime(reading.as_of))
         yield styled(f"{f'offline, as seen {age}' if offline else f'as of {clock}'}; Ctrl-C stops watching", "dim")
     if name:
-        yield from task_details(views_of(snapshot, [state.task(name)])[0])
+        yield from task_details(task_view(state.task(name), state.policy, leases))
         return
-    tasks = views_of(snapshot, state.open_tasks() + (state.finished_tasks() if finished else []))
+    records = state.open_tasks() + (state.finished_tasks() if finished else [])
+    tasks = [task_view(task, state.policy, leases) for task in records]
     yield census(Counter(task.state for task in tasks)) or "no open task"
     if tasks:
         yield from ["", *task_table(sorted(tasks, key=_urgency))]
 
 
-def _urgency(task: "TaskView") -> tuple[bool, int]:
+def _urgency(task: TaskView) -> tuple[bool, int]:
     wants_a_person = task.next is not None and task.next.code == "approval_needed"
     return not wants_a_person, BUSIEST_FIRST.index(task.state)
 

@@ -101,6 +101,14 @@ def test_a_piped_watch_starts_while_the_remote_is_down_and_prints_each_change(ru
     assert watch.stop() == 0 or sys.platform == "win32"
 
 
+def test_a_stale_watch_of_one_task_does_not_guess_that_its_lease_has_ended(running, world, mac, clock):
+    mac.api(agent="codex").assign(mac.ready_task("src/auth.py"))
+    mac.git("remote", "set-url", "origin", world.path / "gone.git")
+    watch = running(mac, "status", "#1", "--watch")
+    watch.wait_for("^STALE: last read 1h")
+    assert watch.wait_for("codex@mac, [^;]*") == "codex@mac, lease ends in 5m 0s"
+
+
 def test_a_watched_terminal_is_filled_to_its_size_and_given_back(mac):
     if sys.platform == "win32":
         leave_out("Windows has no pty")

@@ -79,6 +79,25 @@ def test_choosing_a_task_shows_its_details_and_narrows_the_graph_to_its_line(bro
     assert len(page.texts(".node")) == 12
 
 
+def test_in_a_long_line_only_the_chosen_tasks_neighbours_are_drawn(browser, mac):
+    scenes.register(mac, [("Step", [], "LOW", [n] if n else []) for n in range(50)])
+    page = browser.open(written(mac) + "#task-020")
+    assert sorted(page.texts(".node .id")) == ["task-019", "task-020", "task-021"]
+    assert page.text("#graph-note") == "3 tasks directly around task-020, of 50 in its line"
+
+
+def test_zoom_and_the_views_give_the_graph_more_room(browser, shop):
+    page = browser.open(shop.page, size=(1000, 700))
+    overflow = "const canvas = document.getElementById('canvas'); return canvas.scrollWidth - canvas.clientWidth"
+    page.find("#views [data-view=graph]").click()
+    page.run("localStorage.clear()")
+    assert page.texts(".card") == []
+    page.find("#zoom-in").click()
+    assert page.run(overflow) > 0
+    page.find("#zoom-fit").click()
+    assert page.run(overflow) == 0
+
+
 def test_light_and_dark_follow_the_system_until_the_reader_chooses(browser, shop):
     def is_dark():
         colour = browser.run("return getComputedStyle(document.body).backgroundColor")

@@ -2,6 +2,7 @@
 
 const graph = { size: null, zoom: null, subject: null };
 const SMALLEST_READABLE = 0.8;
+const LONGEST_LINE = 40;
 const ruler = document.createElement("canvas").getContext("2d");
 
 function lineage(tasks) {
@@ -14,8 +15,15 @@ function lineage(tasks) {
   return view.board.tasks.filter((task) => ids.has(task.id));
 }
 
+function around(task) {
+  const line = lineage([task]);
+  if (line.length <= LONGEST_LINE) return [line, `before and after ${task.id}`];
+  const near = new Set([task.id, ...task.depends_on, ...view.dependants.get(task.id)]);
+  return [line.filter((each) => near.has(each.id)), `directly around ${task.id}, of ${number(line.length)} in its line`];
+}
+
 function graphSubject() {
-  if (view.chosen) return [lineage([view.chosen]), `before and after ${view.chosen.id}`];
+  if (view.chosen) return around(view.chosen);
   if (view.words.length) return [lineage(view.matching), "around the filter's matches"];
   const matters = (task) => !isFinished(task) || view.dependants.get(task.id).some((id) => !isFinished(view.tasks.get(id)));
   return [view.board.tasks.filter(matters), ""];
