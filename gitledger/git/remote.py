@@ -49,6 +49,8 @@ class Verdict(Enum):
 class Pushed(NamedTuple):
     verdict: Verdict
     detail: str = ""
+    may_be_echo: bool = False
+    """When an HTTP connection dies, curl silently posts again; the refusal may be of that copy of an applied push."""
 
 
 def seconds_setting(repository: Repository, name: str, default: float) -> float:
@@ -142,7 +144,8 @@ def _judge_push(done: Finished, updates: Sequence[Update]) -> Pushed:
     refusals = [summary for _, summary in ours if summary.startswith(("[rejected]", "[remote rejected]"))]
     if len(refusals) == len(updates):
         raced = all(_LOST_RACE.search(summary) for summary in refusals)
-        return Pushed(Verdict.LOST_RACE if raced else Verdict.DECLINED, f"{refusals[0]}: {complaint(done)}")
+        posted = bool(re.search("^To https?://", done.text, re.MULTILINE)) and refusals[0].startswith("[remote")
+        return Pushed(Verdict.LOST_RACE if raced else Verdict.DECLINED, f"{refusals[0]}: {complaint(done)}", posted)
     # An unreachable remote and a lost reply look alike. Only git's own trace can show that it got nowhere.
     began, ended = (re.search(_LISTING % edge, done.stderr) for edge in (b"enter", b"leave"))
     if began and not ended:

@@ -89,12 +89,16 @@ class Leader:
             self._hand_out(batch)
         elif pushed.verdict is Verdict.UNKNOWN:
             self.patience.lose_reply(pushed)
-        else:
-            came_to_nothing()
-            if pushed.verdict is not Verdict.LOST_RACE:
-                raise arbiter.failure(pushed)
+        elif pushed.verdict is Verdict.LOST_RACE:
+            if not pushed.may_be_echo:
+                came_to_nothing()
             if not place.clear_stale_locks(updates):
                 self.patience.lose_race(updates, pushed, time.monotonic() - began)
+        else:
+            if pushed.may_be_echo:
+                self.queue.look_up(self.replica.refresh())
+            came_to_nothing()
+            raise arbiter.failure(pushed)
 
     def _hand_out(self, batch: Batch) -> None:
         for ticket in self.queue.waiting:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gitledger.errors import Failed, PolarisError
 from gitledger.git.remote import seconds_setting
 from gitledger.ledger import commits
+from gitledger.ledger.conformity import require_conformity
 from gitledger.ledger.leader import Leader
 from gitledger.ledger.queue import KIND, Queue, is_well_formed, presence
 from gitledger.ledger.replica import Replica
@@ -38,6 +39,8 @@ class Writer:
 
     def submit(self, proposals: Sequence[Event[Action]], *, may_repeat: bool = False) -> Answer:
         """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out."""
+        for proposal in proposals:
+            require_conformity(proposal)
         first, operation = proposals[0], new_operation_id()
         target = _target(first)
         # A remote or a time limit that is not set up right must fail here, while there is no ticket yet.

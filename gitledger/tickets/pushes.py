@@ -41,13 +41,17 @@ def push(
         if pushed.verdict is Verdict.APPLIED:
             turn.tickets.advance(ticket, Finding("SUCCEEDED", f"{remote.label} accepted the push"))
             return True
-        if pushed.verdict is not Verdict.UNKNOWN and not in_doubt:
+        is_refusal = pushed.verdict is not Verdict.UNKNOWN and not in_doubt
+        if is_refusal and not pushed.may_be_echo:
             return _refused(turn, ticket, remote, pushed)
         in_doubt = True
         ticket = settle(turn.tickets, ticket, turn.look)
+        is_unmoved = ticket.evidence == unmoved(ref).evidence
+        if is_refusal and (is_unmoved or ticket.state == "REJECTED"):
+            return _refused(turn, ticket, remote, pushed)
         if ticket.is_settled:
             return ticket.state == "SUCCEEDED" and ticket.result in (None, new)
-        if pushed.verdict is not Verdict.UNKNOWN or ticket.evidence != unmoved(ref).evidence:
+        if pushed.verdict is not Verdict.UNKNOWN or not is_unmoved:
             break
     raise unknown_outcome(ticket, f"{pushed.detail}; {ticket.evidence}")
 
