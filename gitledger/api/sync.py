@@ -153,6 +153,10 @@ def _reporting(task: Task, result: Synced) -> Iterator[None]:
     """One task's trouble does not hold up the others. An outage ends the run."""
     try:
         yield
-    except (Refused, OutcomeUnknown) as error:
+    except PolarisError as error:
+        # A change that the forge forbids, such as a comment on a locked issue, is that one task's trouble too.
+        is_declined = error.operation and error.code in ("forge_forbidden", "forge_declined")
+        if not (isinstance(error, Refused | OutcomeUnknown) or is_declined):
+            raise
         code = "outcome_unknown" if isinstance(error, OutcomeUnknown) else error.code
         result.unreconciled.append(Note(task.id, code, error.message, error.hint))

@@ -138,7 +138,8 @@ class Gitea:
 
     def _options(self):
         kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "USERNAME") if name in os.environ}
-        env = {**kept, "HOME": str(self.home), "GITEA_WORK_DIR": str(self.home)}
+        # Each push starts gitea again for each of its hooks, and much of that start is garbage collection.
+        env = {**kept, "HOME": str(self.home), "GITEA_WORK_DIR": str(self.home), "GOGC": "800"}
         return {"cwd": self.home, "env": env, "stdin": subprocess.DEVNULL, **self._as}
 
     def _command(self, *arguments):

@@ -24,7 +24,8 @@ def trusted_api_url(remote: Remote, policy: Policy) -> str:
     address = address_of(remote.url)
     own = address.api_urls if address else ()
     confirmed = [url.strip().rstrip("/") for url in remote.repository.config_values("polaris.apiurl") if url.strip()]
-    url = policy.api_url.rstrip("/") if policy.api_url else next(iter([*reversed(confirmed), *own]), None)
+    defaults = own if address and address.is_github_cloud else [*reversed(confirmed), *own]
+    url = policy.api_url.rstrip("/") if policy.api_url else next(iter(defaults), None)
     if url is None or not _API_URL.fullmatch(url):
         message = f"the API's address is not usable, or not known: the URL of {remote.label} names no host"
         raise Failed("no_api_url", message, "git config polaris.apiUrl URL, such as https://api.github.com")
@@ -68,7 +69,8 @@ def _variables(api_url: str) -> tuple[str, ...]:
 
 @cache
 def _token_of_gh(host: str) -> str:
-    if program := shutil.which("gh"):
+    # Windows also looks in the current folder, which holds whatever was committed.
+    if (program := shutil.which("gh")) and os.path.isabs(program):
         done = run([program, "auth", "token", "--hostname", host], timeout=30)
         if done.ok and re.fullmatch(r"[!-~]+", done.text.strip()):
             return done.text.strip()

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 # Code, quotations, struck-out text and a template's comments state nothing.
 _NOT_STATED = re.compile(
@@ -9,34 +10,31 @@ _NOT_STATED = re.compile(
 )
 _LINK = re.compile(r"\[[^\[\]\n]*\]\((https?://[^\s()]+)\)")
 _PHRASE = re.compile(
-    r"((?:\bnot|\bnever|\bno longer|n['’]t)[ *_]+)?(?<![a-z])(?:depends?[ -]on|blocked[ -]by)(?![a-z])"
+    r"(?P<negation>(?:\bnot|\bnever|\bno longer|n['’]t)[ *_]+)?(?<![a-z])(?:depends?[ -]on|blocked[ -]by)(?![a-z])"
+    r"(?P<list>[ \t:*_]*\n\s*(?:[-*+] .*(?:\n *|\Z))+)?"
 )
 _REFERENCE = re.compile(
-    r"(?:[\s,:&*_+-]|\band\b|\bissues?\b|\[[ x]\])*"
+    r"(?:(?:[,:&]|\band)[ *_]*\n|[ \t,:&*_+-]|\band\b|\bissues?\b|\[[ x]\]|\([^()\n]*\))*+"
     r"(?:(?P<short>[\w.-]+/[\w.-]+)?#|https?://[^/\s]+/(?:[^/\s]+/)*?(?P<long>[^/\s]+/[^/\s]+)/(?:issues|pulls?)/)"
     r"(?P<number>[0-9]{1,9})(?![0-9a-z])"
-    # In a list, the rest of the item is its title.
-    r"(?P<title>[^\n#]*(?=\n *[-*+] ))?"
 )
 
 
 def named_in(text: str, repo: str) -> list[int]:
-    """The numbers, in order. Another repository's issues are left out."""
+    """The numbers after the phrase, or at the start of each item of a list below it. Only this repository's count."""
     text = unicodedata.normalize("NFKC", text).replace("\r\n", "\n").lower()
     text = _LINK.sub(r"\1", _NOT_STATED.sub(".", text))
-    numbers = []
+    references: list[re.Match[str]] = []
     for phrase in _PHRASE.finditer(text):
-        at = phrase.end()
-        while not phrase[1] and (found := _REFERENCE.match(text, at)):
-            if (found["short"] or found["long"] or repo).lower() == repo.lower():
-                numbers.append(int(found["number"]))
-            at = found.end() if "\n" in text[phrase.end() : found.start("number")] else found.end("number")
-            if _starts_other_text(text, phrase.end(), at):
-                break
-    return [number for number in dict.fromkeys(numbers) if number]
+        if phrase["list"] and not phrase["negation"]:
+            references += (found for item in phrase["list"].split("\n") for found in _in_a_row(item, 0))
+        elif not phrase["negation"]:
+            references += _in_a_row(text, phrase.end())
+    ours = (found for found in references if (found["short"] or found["long"] or repo).lower() == repo.lower())
+    return list(dict.fromkeys(int(found["number"]) for found in ours))
 
 
-def _starts_other_text(text: str, start: int, at: int) -> bool:
-    """References that began on the phrase's own line end with that line; a list below it ends at a blank line."""
-    rest = text[at : at + 200].lstrip(" \t")
-    return rest.startswith("\n\n" if "\n" in text[start:at] else "\n")
+def _in_a_row(text: str, start: int) -> Iterator[re.Match[str]]:
+    while found := _REFERENCE.match(text, start):
+        yield found
+        start = found.end()

@@ -79,12 +79,21 @@ class Merger:
     def _try(self, turn: Turn) -> Declined | None:
         call = self.site.merge(self.number, self.head, self.pulls.policy.merge_method, f"Polaris-Task: {self.task.id}")
         try:
-            self.changes.send(turn, MERGE, f"merging #{self.number}", self._intent, call, _merged)
+            ticket = self.changes.send(turn, MERGE, f"merging #{self.number}", self._intent, call, _merged)
         except Declined as error:
             if error.reply.status not in (405, 409, 422):
                 raise
             return error
+        if ticket.state == "SUCCEEDED":
+            self._await_sight_of_merge()
         return None
+
+    def _await_sight_of_merge(self) -> None:
+        """A read can lag behind the merge, and gate 7 goes only by what it reads."""
+        for pause in _PAUSES[:5]:
+            if self.pulls.read(self.number, 7).merged:
+                return
+            time.sleep(pause)
 
     def _enqueue(self, turn: Turn, pull: Pull) -> None:
         if _standing(self.site, pull).isInMergeQueue:

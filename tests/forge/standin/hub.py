@@ -1,0 +1,283 @@
+"""One repository's REST API, over a real bare repository."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import count
+from urllib.parse import unquote
+
+from tests.forge.landing import Conflict, land
+from tests.forge.standin import shapes
+from tests.forge.standin.graph import Graph
+from tests.forge.standin.server import Answer, Server
+from tests.support.world import git
+
+ROOT = "/api/v3"
+MEMBERS = ("owner", "alice", "bob")
+_STATUSES = {"A": "added", "D": "removed", "M": "modified", "R": "renamed"}
+_ROUTES = []
+
+
+def route(verb, pattern):
+    return lambda method: _ROUTES.append((verb, pattern, method)) or method
+
+
+def refuse(status, message):
+    return Answer(status, {"message": message, "documentation_url": shapes.WEB})
+
+
+@dataclass
+class Pull:
+    branch: str
+    base: str
+    fork: str | None = None
+    head: str = ""
+    base_commit: str = ""
+    merge_commit: str | None = None
+    merged_at: str | None = None
+    reviews: list = field(default_factory=list)
+
+
+@dataclass
+class Thread:
+    """An issue or a pull request: they share their numbers."""
+
+    number: int
+    author: str
+    title: str
+    body: str | None = None
+    labels: list = field(default_factory=list)
+    state: str = "open"
+    comments: list = field(default_factory=list)
+    pull: Pull | None = None
+    fate: str | None = None
+    """`deleted` or `transferred`."""
+
+
+class Hub(Server):
+    def __init__(self, remote, repo="owner/shop"):
+        super().__init__(self._route)
+        self.remote = remote
+        self.repo = repo
+        self.old_names = []
+        self.has_issues = True
+        self.page_limit = 100
+        self.private_members = []
+        self.threads = {}
+        self.graph = Graph(self)
+        self._identities = count(1)
+        self._answers = {}
+
+    def add(self, author, title, body=None, labels=(), pull=None):
+        number = len(self.threads) + 1
+        self.threads[number] = Thread(number, author, title, body, list(labels), pull=pull)
+        return self.threads[number]
+
+    def refresh(self, thread):
+        """A pull request follows its branch until it is closed."""
+        pull = thread.pull
+        if thread.state == "open":
+            tips = self._tips()
+            pull.head, pull.base_commit = tips.get(pull.branch, pull.head), tips[pull.base]
+        return pull
+
+    def land(self, thread, method="merge", message="Land"):
+        pull = self.refresh(thread)
+        pull.merge_commit = land(self.remote, pull.base, pull.head, method, message)
+        pull.merged_at, thread.state = shapes.now(), "closed"
+
+    def _route(self, request):
+        if "secret-of-" not in request.headers.get("authorization", ""):
+            return refuse(401, "Bad credentials")
+        if request.path == "/api/graphql":
+            return Answer(200, self.graph.answer(request))
+        found = re.fullmatch(rf"{ROOT}/(?:repos/([^/]+/[^/]+)|repositories/(\d+))(.*)", request.path)
+        if not found or request.login == "outsider":
+            return refuse(404, "Not Found")
+        name, identity, path = found.groups()
+        if identity == "2":
+            return Answer(
+                200, shapes.issue("owner/elsewhere", self.threads[int(path.split("/")[2]) - 100]) | {"number": 101}
+            )
+        if name in self.old_names:
+            return self._moved(request, f"1{path}")
+        if name and name.lower() != self.repo.lower():
+            return refuse(404, "Not Found")
+        return self._within(request, path)
+
+    def _within(self, request, path):
+        if path.startswith("/issues") and not self.has_issues:
+            return refuse(410, "Issues are disabled for this repo")
+        threads = []
+        if numbered := re.match(r"/(issues|pulls)/(\d+)", path):
+            thread = self.threads.get(int(numbered[2]))
+            if thread is None or (numbered[1] == "pulls" and not thread.pull):
+                return refuse(404, "Not Found")
+            if thread.fate == "deleted":
+                return refuse(410, "This issue was deleted")
+            if thread.fate == "transferred":
+                return self._moved(request, f"2/issues/{thread.number + 100}{path[numbered.end() :]}")
+            threads, path = [thread], f"/{numbered[1]}/N{path[numbered.end() :]}"
+        for verb, pattern, method in _ROUTES:
+            if verb == request.verb and (found := re.fullmatch(pattern, path)):
+                return method(self, request, *threads, *map(unquote, found.groups()))
+        return refuse(404, "Not Found")
+
+    def _moved(self, request, tail):
+        location = f"{self.url}{ROOT}/repositories/{tail}"
+        return Answer(301 if request.verb == "GET" else 307, {"message": "Moved"}, (("Location", location),))
+
+    def _page(self, request, items, render=lambda item: item):
+        size, page = min(int(request.query.get("per_page", 30)), self.page_limit), int(request.query.get("page", 1))
+        link = (("Link", f'<{self.url}{request.path}?page={page + 1}>; rel="next"'),)
+        body = [render(item) for item in items[(page - 1) * size : page * size]]
+        return Answer(200, body, link if page * size < len(items) else ())
+
+    def _tips(self):
+        lines = git(self.remote, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return dict(map(str.split, lines.splitlines()))
+
+    def _about_commits(self, *arguments):
+        if arguments not in self._answers:
+            self._answers[arguments] = git(self.remote, *arguments, check=False).stdout
+        return self._answers[arguments]
+
+    def _apart(self, base, head):
+        return [int(n) for n in self._about_commits("rev-list", "--count", "--left-right", f"{base}...{head}").split()]
+
+    def _files(self, pull):
+        listing = self._about_commits("diff", "--name-status", "-M", "-z", f"{pull.base_commit}...{pull.head}")
+        fields, files = iter(listing.split("\0")[:-1]), []
+        for status in fields:
+            names = [next(fields), *([next(fields)] if status[0] == "R" else [])]
+            files.append((_STATUSES[status[0]], *reversed(names)))
+        return files
+
+    @route("GET", "")
+    def _repository(self, request):
+        return Answer(200, shapes.repository(self.repo, self.has_issues))
+
+    @route("GET", "/collaborators/(.+)/permission")
+    def _permission(self, request, login):
+        level = "write" if login in (*MEMBERS, *self.private_members) else "read"
+        return Answer(200, {"permission": level, "role_name": level, "user": None})
+
+    @route("GET", r"/compare/(.+)\.\.\.(.+)")
+    def _compare(self, request, *ends):
+        tips = self._tips()
+        base, head = (tips.get(end, end) for end in ends)
+        apart = self._apart(base, head)
+        return Answer(200, shapes.comparison(base, *apart)) if apart else refuse(404, "Not Found")
+
+    @route("GET", "/issues")
+    def _issues(self, request):
+        wanted = set(filter(None, request.query.get("labels", "").lower().split(",")))
+        found = [
+            each
+            for each in reversed(self.threads.values())
+            if not each.fate and each.state == request.query["state"] and wanted <= set(map(str.lower, each.labels))
+        ]
+        return self._page(request, found, lambda each: shapes.issue(self.repo, each))
+
+    @route("POST", "/issues")
+    def _open_issue(self, request):
+        return Answer(201, shapes.issue(self.repo, self.add(request.login, **request.body)))
+
+    @route("GET", "/issues/N")
+    def _issue(self, request, thread):
+        return Answer(200, shapes.issue(self.repo, thread))
+
+    @route("PATCH", "/issues/N")
+    def _edit_issue(self, request, thread):
+        thread.state = request.body["state"]
+        return self._issue(request, thread)
+
+    @route("GET", "/issues/N/comments")
+    def _comments(self, request, thread):
+        return self._page(request, thread.comments)
+
+    @route("POST", "/issues/N/comments")
+    def _comment(self, request, thread):
+        comment = shapes.comment(self.repo, thread.number, next(self._identities), request.login, request.body["body"])
+        thread.comments.append(comment)
+        return Answer(201, dict(comment))
+
+    @route("PATCH", r"/issues/comments/(\d+)")
+    def _edit_comment(self, request, identity):
+        [comment] = (c for thread in self.threads.values() for c in thread.comments if c["id"] == int(identity))
+        comment.update(body=request.body["body"], updated_at=shapes.now())
+        return Answer(200, comment)
+
+    @route("DELETE", r"/issues/comments/(\d+)")
+    def _delete_comment(self, request, identity):
+        for thread in self.threads.values():
+            thread.comments = [comment for comment in thread.comments if comment["id"] != int(identity)]
+        return Answer(204)
+
+    @route("POST", "/issues/N/labels")
+    def _label(self, request, thread):
+        if any(len(name) > 50 for name in request.body["labels"]):
+            return refuse(422, "Validation Failed")
+        thread.labels = list(dict.fromkeys([*thread.labels, *request.body["labels"]]))
+        return Answer(200, [shapes.label(name) for name in thread.labels])
+
+    @route("DELETE", "/issues/N/labels/(.+)")
+    def _unlabel(self, request, thread, name):
+        thread.labels.remove(name)
+        return Answer(200, [shapes.label(name) for name in thread.labels])
+
+    @route("GET", "/pulls")
+    def _pulls(self, request):
+        found = [
+            each
+            for each in reversed(self.threads.values())
+            if each.pull
+            and each.state == request.query["state"]
+            and request.query["head"] == f"{(each.pull.fork or self.repo).split('/')[0]}:{self.refresh(each).branch}"
+        ]
+        return self._page(request, found, lambda each: shapes.listed_pull(self.repo, each))
+
+    @route("POST", "/pulls")
+    def _open_pull(self, request):
+        body = request.body
+        ends = [(t.pull.branch, t.pull.base) for t in self.threads.values() if t.pull and t.state == "open"]
+        if (body["head"], body["base"]) in ends or body["head"] not in self._tips():
+            return refuse(422, "Validation Failed")
+        thread = self.add(request.login, body["title"], body.get("body"), pull=Pull(body["head"], body["base"]))
+        return self._pull(request, thread)._replace(status=201)
+
+    @route("GET", "/pulls/N")
+    def _pull(self, request, thread):
+        pull = self.refresh(thread)
+        commits = self._apart(pull.base_commit, pull.head)[1]
+        return Answer(200, shapes.whole_pull(self.repo, thread, commits, len(self._files(pull))))
+
+    @route("GET", "/pulls/N/files")
+    def _pull_files(self, request, thread):
+        return self._page(request, self._files(self.refresh(thread))[:3000], lambda each: shapes.file(*each))
+
+    @route("GET", "/pulls/N/reviews")
+    def _reviews(self, request, thread):
+        return self._page(request, thread.pull.reviews)
+
+    @route("POST", "/pulls/N/reviews")
+    def _review(self, request, thread):
+        state = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED"}.get(request.body["event"], "COMMENTED")
+        association = "MEMBER" if request.login in MEMBERS else "NONE"
+        review = shapes.review(next(self._identities), request.login, state, self.refresh(thread).head, association)
+        thread.pull.reviews.append(review)
+        return Answer(200, review)
+
+    @route("PUT", "/pulls/N/merge")
+    def _merge(self, request, thread):
+        if self.graph.queue is not None:
+            return refuse(405, "Repository rule violations found\n\nChanges must be made through the merge queue")
+        head = self.refresh(thread).head
+        if request.body.get("sha", head) != head:
+            return refuse(409, "Head branch was modified. Review and try the merge again.")
+        try:
+            if thread.state != "open":
+                raise Conflict
+            self.land(thread, request.body["merge_method"], request.body.get("commit_message", "Land"))
+        except Conflict:
+            return refuse(405, "Pull Request is not mergeable")
+        return Answer(200, {"merged": True, "sha": thread.pull.merge_commit, "message": "Merged"})

@@ -1,0 +1,139 @@
+"""Where the token comes from, and where it may go. No test here connects to anything but its own servers."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from gitledger.forge.choice import first_policy
+from gitledger.forge.github import access
+from gitledger.rules.policy import Policy
+from gitledger.system.process import Finished
+from tests.forge.hosts import error_of, verdict
+from tests.forge.standin.server import Answer, Server
+
+
+def remote(url, **config):
+    values = lambda key: [config[key[8:]]] if key[8:] in config else []  # noqa: E731
+    return SimpleNamespace(url=url, label="origin", repository=SimpleNamespace(config_values=values))
+
+
+def api_url(url, named=None, repo="acme/shop", **config):
+    return access.trusted_api_url(remote(url, **config), Policy(forge="github", repo=repo, api_url=named))
+
+
+@pytest.mark.parametrize(
+    ("url", "forge", "api"),
+    [
+        ("https://github.com/acme/shop.git", None, "https://api.github.com"),
+        ("https://x-access-token:secret@GitHub.com/acme/shop/", None, "https://api.github.com"),
+        ("git@github.com:acme/shop.git", None, "https://api.github.com"),
+        ("ssh://git@ssh.github.com:443/acme/shop.git", None, "https://api.github.com"),
+        ("acme@acme.ghe.com:acme/shop.git", None, "https://api.acme.ghe.com"),
+        ("https://git.example:8443/acme/shop", "github", "https://git.example:8443/api/v3"),
+        ("ssh://git@git.example:2222/acme/shop.git", "github", "https://git.example/api/v3"),
+    ],
+)
+def test_the_repository_and_the_api_follow_from_the_remote(url, forge, api):
+    policy = first_policy(remote(url), "main", forge, None, None)
+    assert (policy.forge, policy.repo, access.trusted_api_url(remote(url), policy)) == ("github", "acme/shop", api)
+
+
+@pytest.mark.parametrize("url", ["https://github.com.example/acme/shop", "/srv/acme/shop.git", r"C:\acme\shop", None])
+def test_any_other_remote_starts_on_the_git_forge(url):
+    assert first_policy(remote(url), "main", None, None, None).forge == "git"
+
+
+@pytest.mark.parametrize(
+    "named",
+    [
+        "https://other.example/api/v3",
+        "https://git.example.other.example/api/v3",
+        "https://api.git.example",
+        "http://git.example/api/v3",
+        "https://git.example:8443/api/v3",
+        "https://git.example/mallory/files/raw/api/v3",
+    ],
+)
+def test_an_api_that_only_the_ledger_names_must_be_confirmed_in_this_clone(named):
+    url = "https://git.example/acme/shop.git"
+    assert verdict(api_url, url, named) == (4, None, "untrusted_api_url")
+    assert verdict(api_url, url, named, apiurl="https://git.example/api/v3") == (4, None, "untrusted_api_url")
+    assert api_url(url, named, apiurl=named + "/") == named
+
+
+def test_the_remotes_own_host_needs_no_confirmation_and_a_remote_without_one_is_never_guessed_at():
+    assert api_url("http://git.example:3000/tea/acme/shop", "http://git.example:3000/tea/api/v1")
+    assert api_url("git@work:acme/shop", apiurl="https://api.github.com") == "https://api.github.com"
+    assert verdict(api_url, "/srv/shop.git") == (4, None, "no_api_url")
+
+
+def test_a_repository_that_only_the_ledger_names_must_be_confirmed_too():
+    url = "git@github.com:acme/shop.git"
+    assert api_url(url, repo="Acme/Shop")
+    assert verdict(api_url, url, repo="acme/payroll") == (4, None, "untrusted_repo")
+    assert access.trusted_api_url(remote(url, repo="acme/store"), Policy(forge="github", repo="acme/store"))
+
+
+def test_the_token_comes_from_the_environment_and_then_from_gh(monkeypatch):
+    cloud, server, asked = "https://api.github.com", "https://git.example/api/v3", []
+    access._token_of_gh.cache_clear()
+    monkeypatch.setattr(access.shutil, "which", lambda name: None)
+    assert verdict(access.token_for, cloud) == (4, None, "no_token")
+    monkeypatch.setattr(access.shutil, "which", lambda name: sys.executable)
+    monkeypatch.setattr(access, "run", lambda command, timeout: asked.append(command) or Finished(0, b"of-gh\r\n", b""))
+    assert access.token_for(cloud) == access.token_for(server) == "of-gh"
+    assert asked == [[sys.executable, "auth", "token", "--hostname", host] for host in ("github.com", "git.example")]
+    access._token_of_gh.cache_clear()
+
+    for name in ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN"):
+        monkeypatch.setenv(name, f" of-{name}\n")
+        assert access.token_for(server) == f"of-{name}"
+    assert access.token_for(cloud) == "of-GH_TOKEN"
+    monkeypatch.setenv("GH_TOKEN", "top\nsecret")
+    assert "secret" not in error_of(access.token_for, cloud).message
+
+
+def test_neither_the_ledger_nor_a_reply_can_send_the_token_to_another_server(github, hub):
+    with Server(lambda request: Answer(200, {})) as other:
+        issue = hub.add("alice", "Work", labels=["agent"]).number
+        for status in (301, 302, 307):
+            hub.faults[:] = [["", lambda serve, s=status: Answer(s, {}, [("Location", f"{other.url}/api/v3/x")]), 99]]
+            assert verdict(github.person.register, issue=issue) == (4, None, "forge_redirected")
+        hub.faults.clear()
+        hub.intercept("/issues$", lambda serve: serve()._replace(headers=[("Link", f'<{other.url}/>; rel="next"')]))
+        assert len(github.person.register_label("agent")) == 1
+
+        github.person.set_policy("api_url", f"{other.url}/api/v3")
+        assert verdict(github.person.sync) == (4, None, "untrusted_api_url")
+    assert other.requests == []
+
+
+def test_a_bad_token_stops_pr_create_before_it_pushes(github, world, monkeypatch):
+    task = github.start()
+    github.work(task)
+    monkeypatch.setenv("GH_TOKEN", "expired")
+    assert verdict(github.agent.pr, task.id, create=True) == (4, None, "bad_token")
+    assert world.git("branch", "--list", task.branch) == ""
+
+
+def test_commands_that_need_no_forge_never_import_pygithub(github):
+    task = github.register("a.py")
+    commands = [
+        ["status"],
+        ["assign", task.id],
+        ["branch", task.id, "fix/issue-1-x"],
+        ["heartbeat"],
+        ["verify"],
+        ["-h"],
+    ]
+    script = f"""
+import contextlib, io, json, sys
+from gitledger.cli.boundary import run
+def after(command):
+    with contextlib.redirect_stdout(io.StringIO()):
+        return run(command), "github" in sys.modules
+print(json.dumps({{"without": [after(each) for each in {commands!r}], "with": after(["sync"])}}))
+"""
+    reply = github.clone.run(program=[sys.executable, "-c", script])
+    assert (reply["without"], reply["with"]) == ([[0, False]] * len(commands), [0, True])

@@ -1,0 +1,107 @@
+"""What every forge must do alike: the git forge, the GitHub stand-in and a real Gitea."""
+
+import contextlib
+
+import pytest
+
+from gitledger import Refused
+from gitledger.forge.choice import forge_for
+from gitledger.git.remote import Remote
+from gitledger.tickets.store import Tickets
+from tests.forge.hosts import WebHost, error_of, verdict
+
+
+def test_a_task_lands_and_frees_its_dependant(host):
+    task = host.in_review()
+    dependant = host.register("later.py", depends_on=[task.id])
+    assert (task.state, dependant.state) == ("reviewing", "blocked")
+    assert host.agent.pr(task.id, create=True).pull_request == task.pull_request
+    assert verdict(host.person.merge, task.id) == (1, 7, "not_merged")
+
+    done = host.person.merge(task.id, integrate=True)
+
+    assert (done.state, done.merge_commit, host.state(dependant)) == ("done", host.base(), "ready")
+    assert host.person.merge(task.id, integrate=True) == done
+    assert host.person.verify_forge() == []
+    assert all(ticket.is_settled for ticket in host.person.tickets())
+    if isinstance(host, WebHost):
+        [comment] = host.comments(task.issue)
+        assert done.merge_commit in comment["body"]
+        assert host.issue_state(task.issue) == "closed"
+
+
+@pytest.mark.parametrize("method", ["merge", "squash", "rebase"])
+def test_a_merge_by_someone_else_is_recognised_after_the_branch_is_deleted(host, method):
+    task = host.start()
+    host.work(task)
+    head = host.work(task, "b.py")
+    task = host.agent.pr(task.id, create=True)
+    host.merge_by_hand(task, method)
+    host.clone.git("push", "--quiet", "origin", "--delete", task.branch)
+
+    changes = host.person.sync(mirror=False).changes
+
+    done = host.person.status(task.id)
+    assert (task.id, "done") in [(note.task, note.code) for note in changes]
+    assert (done.state, done.merge_commit, done.pull_request.head) == ("done", host.base(), head)
+
+
+def test_gate_6_wants_pushed_commits_that_stay_within_the_locks_on_both_sides_of_a_rename(host):
+    task = host.start()
+    assert verdict(host.agent.pr, task.id)[:2] == (1, 6)
+    assert verdict(host.agent.pr, task.id, create=True) == (1, 6, "no_commits")
+
+    (host.clone.path / task.files[0]).mkdir()
+    host.clone.git("mv", "docs/guide.md", task.files[0])
+    host.clone.commit({"stray.py": "x = 1\n"})
+    host.push()
+
+    refusal = error_of(host.agent.pr, task.id, create=True)
+    assert (refusal.gate, refusal.details["unlocked"]) == (6, ["docs/guide.md", "stray.py"])
+    assert host.state(task) == "implementing"
+
+
+def test_gate_7_judges_the_head_that_lands_and_not_the_one_that_passed_gate_6(host):
+    task, base = host.in_review(), host.base()
+    checked = host.person.snapshot().state.task(task.id)
+    host.clone.commit({"smuggled.py": "x = 1\n"})
+    host.push()
+
+    assert verdict(host.person.merge, task.id, integrate=True) == (1, 7, "path_not_locked")
+    repository = host.person.repository
+    forge = forge_for(host.person.policy(), Remote(repository, "origin"), Tickets(repository.home / "tickets"), "x")
+    with contextlib.suppress(Refused):
+        forge.integrate(checked, checked.pr.head)
+    assert host.base() == base
+
+    host.merge_by_hand(task, "squash")
+    assert verdict(host.person.merge, task.id) == (1, 7, "path_not_locked")
+    host.agent.lock(task.id, ["smuggled.py"])
+    assert host.person.merge(task.id).state == "done"
+
+
+def test_a_required_review_must_be_of_the_very_head(host):
+    host.require_review()
+    task = host.in_review()
+    assert verdict(host.person.merge, task.id, integrate=True) == (1, 7, "review_needed")
+    host.approve_head(task)
+    host.work(task)
+    host.push()
+    assert verdict(host.person.merge, task.id, integrate=True) == (1, 7, "review_needed")
+
+    host.approve_head(task)
+
+    assert host.person.merge(task.id, integrate=True).pull_request.reviewed_by in ("@alice", "Tester")
+
+
+def test_a_conflict_is_refused_with_its_files(host):
+    task = host.in_review()
+    host.clone.git("fetch", "--quiet")
+    host.clone.git("switch", "--quiet", "--detach", "origin/main")
+    base = host.work(task)
+    host.clone.git("push", "--quiet", "origin", "HEAD:main")
+
+    refusal = error_of(host.person.merge, task.id, integrate=True)
+
+    assert (refusal.gate, refusal.code, refusal.details["files"]) == (7, "merge_conflict", [task.files[0] + "a.py"])
+    assert (host.base(), host.state(task)) == (base, "reviewing")
