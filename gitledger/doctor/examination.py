@@ -22,7 +22,7 @@ def examine(*, offline: bool = False) -> list[Finding]:
     examination = _Examination()
     examination.run(offline)
     made = {finding.check for finding in examination.findings}
-    why = "not checked: " + ("--offline was given" if offline and "tickets" in made else "it needs what failed above")
+    why = f"not checked: {examination.why_skipped}"
     findings = [*examination.findings, *(Finding(check, "unknown", why) for check in CHECKS if check not in made)]
     return sorted(findings, key=lambda finding: CHECKS.index(finding.check))
 
@@ -30,6 +30,7 @@ def examine(*, offline: bool = False) -> list[Finding]:
 class _Examination:
     def __init__(self) -> None:
         self.findings: list[Finding] = []
+        self.why_skipped = "it needs what failed above"
 
     def run(self, offline: bool) -> None:
         self._note("git", clone.git_version)
@@ -39,7 +40,11 @@ class _Examination:
         self._note("repository", lambda: clone.configuration(place))
         self._note("tickets", lambda: clone.open_tickets(place))
         self._note("hooks", lambda: clone.hooks(place.repository))
-        if not offline:
+        if place.repository.work_tree is None and not (place.has_remote or place.is_local):
+            self.why_skipped = "this is the repository that is pushed to; run doctor in a clone"
+        elif offline:
+            self.why_skipped = "--offline was given"
+        else:
             self._examine_the_arbiter(place)
 
     def _examine_the_arbiter(self, place: Place) -> None:

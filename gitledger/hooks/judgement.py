@@ -74,7 +74,9 @@ class Judge:
                 return f"git polaris lock {holding.task} {' '.join(argument(each.path) for each in found[:20])}"
             return f"git polaris assign {first.task}, or git polaris release {first.task} --force --reason TEXT"
         if holding is None and set(holders) == {first} and first in self.own_holdings() and not first.in_review:
-            return f"make this change on the branch of {first.task}, {argument(self._branch_for(first))}"
+            branch = self._branch_for(first)
+            create = "" if self.snapshot.place.repository.commit_of(f"refs/heads/{branch}") else "-c "
+            return f"git switch {create}{argument(branch)}, and make this change there"
         return None
 
     def _refuse_stranger(self, task: Task) -> NoReturn:

@@ -16,7 +16,8 @@ from gitledger.git.repository import Repository
 from gitledger.ledger.place import Place
 from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets, new_operation_id
-from tests.hooks.scene import clock_off_by, files_under, hold, installation, script, unplug, without_the_program
+from tests.hooks.machine import clock_off_by, files_under, script, unplug, without_the_program
+from tests.hooks.scene import hold, installation
 from tests.support.world import LEDGER, Clone, git
 
 
@@ -55,6 +56,12 @@ def test_outside_a_repository_it_still_checks_git(tmp_path, monkeypatch):
     found = findings(Clone(tmp_path))
     assert found["git"].status == "ok"
     is_problem(found["repository"], "not in a git repository", "git init")
+
+
+def test_on_the_server_it_checks_the_hook_and_does_not_advise_a_second_ledger(mac, world):
+    found = findings(Clone(world.remote))
+    assert found["hooks"].fix == "git polaris hooks install --server"
+    assert found["ledger"].status == "unknown" and "run doctor in a clone" in found["ledger"].message
 
 
 def test_an_old_git_is_a_problem(mac, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from gitledger.git.repository import Repository
 from gitledger.hooks import workflow
 from gitledger.hooks.check import check_branch
 from gitledger.rules.policy import Policy
-from tests.hooks.scene import script
+from tests.hooks.machine import script
 from tests.support import tools
 from tests.support.world import FILES, LEDGER
 

@@ -7,20 +7,8 @@ import pytest
 
 from gitledger.guard import Guard
 from gitledger.guard.runner_commits import has_runner_trailer
-from tests.hooks.scene import (
-    HOLDER,
-    clock_off_by,
-    hold,
-    installation,
-    is_stale,
-    passes,
-    push,
-    refused,
-    sneak,
-    try_commit,
-    unplug,
-    worktree,
-)
+from tests.hooks.machine import clock_off_by, unplug, worktree
+from tests.hooks.scene import HOLDER, hold, installation, is_stale, passes, push, refused, sneak, try_commit
 from tests.support.world import Clone, git
 
 
@@ -184,7 +172,7 @@ def test_a_linked_worktree_is_judged_by_its_own_branch_and_index(hooked, task):
 
 def test_the_holder_is_sent_to_its_branch_from_the_base(hooked, task):
     hooked.git("switch", "main")
-    refused(try_commit(hooked, {"src/cart.py": "1"}), f"on the branch of {task.id}, {task.branch}")
+    refused(try_commit(hooked, {"src/cart.py": "1"}), f"next: git switch {task.branch}, and")
 
 
 def test_a_first_commit_in_a_repository_that_is_its_own_arbiter(tmp_path):

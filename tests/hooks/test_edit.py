@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from gitledger.errors import InputError
-from tests.hooks.scene import HOLDER, clock_off_by, hold, installation, unplug, without_the_program, worktree
+from tests.hooks.machine import clock_off_by, unplug, without_the_program, worktree
+from tests.hooks.scene import HOLDER, hold, installation
 
 SETTINGS = ".claude/settings.json"
 

@@ -8,19 +8,8 @@ from pathlib import Path
 import pytest
 
 from gitledger.errors import InputError, Refused
-from tests.hooks.scene import (
-    HOLDER,
-    files_under,
-    installation,
-    passes,
-    push,
-    refused,
-    script,
-    sneak,
-    states,
-    try_commit,
-    without_the_program,
-)
+from tests.hooks.machine import files_under, script, without_the_program
+from tests.hooks.scene import HOLDER, installation, passes, push, refused, sneak, states, try_commit
 from tests.support.world import Clone
 
 RECORDER = '#!/bin/sh\n{{ printf "%s|" "$@"; echo; cat; }} >>"{log}"\nexit ${{EARLIER_STATUS:-0}}\n'

@@ -2,19 +2,8 @@
 
 import pytest
 
-from tests.hooks.scene import (
-    HOLDER,
-    clock_off_by,
-    hold,
-    installation,
-    is_stale,
-    passes,
-    push,
-    refused,
-    sneak,
-    try_commit,
-    unplug,
-)
+from tests.hooks.machine import clock_off_by, unplug
+from tests.hooks.scene import HOLDER, hold, installation, is_stale, passes, push, refused, sneak, try_commit
 from tests.support.world import FILES, LEDGER, git
 
 KNOWN = "refs/polaris-seen/default/known"
@@ -215,6 +204,18 @@ def test_a_ledger_that_cannot_be_read_refuses_and_says_how_to_go_on(hooked, worl
     unplug(hooked)
     hooked.git("remote", "set-url", "--push", "origin", world.remote)
     refused(push(hooked), "cannot exchange data", "git push --no-verify")
+
+
+def test_a_guarded_agent_may_commit_and_push_through_the_hooks(hooked):
+    with clock_off_by(-1000):
+        task = hooked.start_task("src/cart.py")
+    hooked.write({"src/cart.py": "1"})
+    env = {"POLARIS_AGENT": "codex", "POLARIS_FENCE": str(task.claim.fence)}
+    turn = "git commit --quiet -am Work && git push --quiet origin HEAD"
+    assert hooked.run("guard", "run", "--allow-commits", "--", "sh", "-c", turn, env=env)["fields"] == []
+    assert hooked.git("rev-parse", f"origin/{task.branch}") == hooked.git("rev-parse", "HEAD") and not is_stale(
+        hooked, task
+    )
 
 
 def test_the_first_push_of_the_base_passes(hooked, world):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.hooks.scene import files_under, installation, passes, push, refused, script, states, without_the_program
+from tests.hooks.machine import files_under, script, without_the_program
+from tests.hooks.scene import installation, passes, push, refused, states
 from tests.support.world import LEDGER, Clone
 
 KNOWN = "refs/polaris-seen/default/known"
