@@ -26,7 +26,9 @@ commit-msg:
 pre-push:
   commands:
     polaris:
-      run: git polaris hook pre-push {1} {2}
+      # Without a file to name, lefthook skips a push that changes none.
+      files: echo lefthook.yml
+      run: "git polaris hook pre-push {1} {2} # {files}"
       use_stdin: true
 """
 
