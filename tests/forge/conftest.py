@@ -58,6 +58,7 @@ def new_gitea_clone(gitea_server, tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_gitea(gitea_server, new_gitea_clone):
     clone, repo = new_gitea_clone("shop")
+    gitea_server.drop_update_hook(repo)
     return GiteaHost(clone, gitea_server.api_url, repo, gitea_server.tokens.get)
 
 

@@ -150,7 +150,8 @@ def test_accepted_by_a_merge_queue_is_not_merged(github, hub):
 
     hub.graph.queue.clear()
     assert [ticket.state for ticket in github.person.recover()] == ["REJECTED"]
-    assert verdict(github.person.merge, task.id, integrate=True) == (1, 7, "not_merged")
+    hub.answer("/merge$", 202)
+    assert "queued" in error_of(github.person.merge, task.id, integrate=True).message
     hub.land(hub.threads[task.pr])
     assert github.person.merge(task.id).state == "done"
     assert all(ticket.is_settled for ticket in github.person.tickets())

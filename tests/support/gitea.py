@@ -118,6 +118,10 @@ class Gitea:
             self.call("PUT", f"/repos/{repo}/collaborators/{login}", {"permission": "write"})
         return repo
 
+    def drop_update_hook(self, repo):
+        """That hook only refuses pushes to `refs/pull/`, and is a third of what each push costs."""
+        (self.home / "data/gitea-repositories" / f"{repo}.git" / "hooks/update").unlink()
+
     def clone_url(self, repo, login=OWNER):
         return f"{self.url.replace('://', f'://{login}:{self.tokens[login]}@')}/{repo}.git"
 

@@ -14,7 +14,7 @@ _PHRASE = re.compile(
     r"(?P<list>[ \t:*_]*\n\s*(?:[-*+] .*(?:\n *|\Z))+)?"
 )
 _REFERENCE = re.compile(
-    r"(?:(?:[,:&]|\band)[ *_]*\n|[ \t,:&*_+-]|\band\b|\bissues?\b|\[[ x]\]|\([^()\n]*\))*+"
+    r"(?:(?:[,:&]|\band)[ *_]*\n|[ \t,:&*_+-]|\band\b|\bissues?\b|\[[ x]\]|\([^()\n]*\)){0,40}"
     r"(?:(?P<short>[\w.-]+/[\w.-]+)?#|https?://[^/\s]+/(?:[^/\s]+/)*?(?P<long>[^/\s]+/[^/\s]+)/(?:issues|pulls?)/)"
     r"(?P<number>[0-9]{1,9})(?![0-9a-z])"
 )
