@@ -20,16 +20,11 @@ from gitledger.text import redact
 from gitledger.tickets import journal
 from gitledger.tickets.report import Report, Terminated, report
 
-_COMPLETE = "_GIT_POLARIS_COMPLETE"
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 def run(arguments: Sequence[str]) -> int:
     terminal.use_utf8()
-    if instruction := os.environ.get(_COMPLETE):
-        from click.shell_completion import shell_complete
-
-        return shell_complete(root, {}, "git-polaris", _COMPLETE, instruction)
     invocation = Invocation()
     with journal.recording() as tickets:
         try:

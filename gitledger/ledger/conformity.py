@@ -4,34 +4,55 @@ One ill-typed value from a caller of the API would make an invalid tip, and stop
 which takes longer to import than a write takes.
 """
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from functools import cache, partial
+from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from gitledger.errors import InputError
 from gitledger.text import printable, shorten
 
+Check = Callable[[Any], bool]
+
 
 def require_conformity(record: Any) -> None:
-    for field in fields(record):
-        value = getattr(record, field.name)
-        if not _conforms(field.type, value):
-            message = f"{field.name} cannot be {printable(shorten(repr(value)))}"
+    kind: Any = type(record)
+    for name, conforms in _field_checks(kind):
+        if not conforms(value := getattr(record, name)):
+            message = f"{name} cannot be {printable(shorten(repr(value)))}"
             raise InputError("bad_value", message, "check the argument's type, and that its text is valid Unicode")
 
 
-def _conforms(kind: Any, value: Any) -> bool:
-    if kind is str:
-        return type(value) is str and (value.isascii() or value.encode("utf-8", "ignore").decode() == value)
+@cache
+def _field_checks(kind: Any) -> list[tuple[str, Check]]:
+    return [(field.name, _check_for(field.type)) for field in fields(kind)]
+
+
+def _check_for(kind: Any) -> Check:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Literal:
-        return value in parts
+        return lambda value: value in parts
+    inner = [_check_for(part) for part in parts if part is not ...]
     if origin is tuple:
-        return isinstance(value, tuple | list) and all(_conforms(parts[0], each) for each in value)
+        return lambda value: isinstance(value, tuple | list) and all(map(inner[0], value))
     if origin is dict:
-        return isinstance(value, dict) and all(_conforms(str, k) and _conforms(parts[1], v) for k, v in value.items())
-    if parts:
-        return any(_conforms(part, value) for part in parts)
-    if is_dataclass(value) and (isinstance(kind, TypeVar) or type(value) is kind):
-        require_conformity(value)
-        return True
-    return type(value) is kind
+        return lambda value: isinstance(value, dict) and all(inner[0](k) and inner[1](v) for k, v in value.items())
+    if inner:
+        return lambda value: NoneType in parts if value is None else any(check(value) for check in inner)
+    if kind is str:
+        return _is_text
+    if is_dataclass(kind) or isinstance(kind, TypeVar):
+        return partial(_is_record, kind)
+    return lambda value: type(value) is kind
+
+
+def _is_text(value: Any) -> bool:
+    return type(value) is str and (value.isascii() or value.encode("utf-8", "ignore").decode() == value)
+
+
+def _is_record(kind: Any, value: Any) -> bool:
+    if type(value) is not kind and not (isinstance(kind, TypeVar) and is_dataclass(value)):
+        return False
+    require_conformity(value)
+    return True

@@ -62,4 +62,6 @@ def _name(what: str, given: str | None) -> str | None:
 
 
 def _host_name() -> str:
-    return (os.uname().nodename if sys.platform != "win32" else os.environ.get("COMPUTERNAME")) or "localhost"
+    if sys.platform == "win32":
+        return os.environ.get("COMPUTERNAME") or "localhost"
+    return os.uname().nodename or "localhost"

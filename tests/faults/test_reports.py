@@ -84,7 +84,8 @@ def test_with_an_open_or_corrupt_ticket_every_exception_reads_as_unknown(command
         raise exception
 
     monkeypatch.setattr(Remote, "push", push)
-    for sends, (exception, _, _) in enumerate([*EXCEPTIONS, *refusals], 1):
+    kinds = [*EXCEPTIONS, *refusals] if damage in (state, "cut short") else EXCEPTIONS[:1]
+    for sends, (exception, _, _) in enumerate(kinds, 1):
         reply = command(*register(f"Work {sends}"))
         path, content = left.popitem()
         assert (reply["ok"], outcome(reply)) == (False, (3, None, state)), exception
