@@ -39,8 +39,7 @@ def verify(call: Invocation, full: bool, forge: bool, expect: str | None, rememb
     notes = [f"voided by a repair: {commit}" for commit in found.voided]
     notes += [f"not carried over by a repair: {commit}" for commit in found.lost]
     if found.problems:
-        where = ", in a clone that has seen the missing commit" if found.problems[0].commit == expect else ""
-        return Output(vars(found), notes, _refusal(found.problems, f"git polaris repair{where}"))
+        return Output(vars(found), notes, _refusal(found.problems, _next_step(found.problems[0], expect)))
     if remember:
         files.write_atomically(remember.absolute(), f"{found.tip}\n".encode())
     return Output(
@@ -77,6 +76,15 @@ def repair(call: Invocation, yes: bool, follow: bool, issue: str | None) -> Outp
     if not found.applied:
         return Output(vars(found), _plan(found), _refusal(found.problems, "git polaris repair --yes"))
     return Output(vars(found), [*_plan(found), "repaired", "next: git polaris verify"])
+
+
+def _next_step(problem: ProblemView, expect: str | None) -> str:
+    if problem.code == "forge_disagrees":
+        # Such an event follows the rules, so there is nothing for a repair to void.
+        return "git polaris log shows who recorded it; check that event on the forge"
+    if problem.commit == expect:
+        return "git polaris repair, in a clone that has seen the missing commit"
+    return "git polaris repair"
 
 
 def _agrees(call: Invocation, question: str, plan: Repaired | None = None) -> bool:
