@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.rules.models import Task
+from gitledger.rules.state import State
 from gitledger.rules.times import stamp
 from gitledger.runner import isolation
 from gitledger.runner.crew import Crew
@@ -97,6 +98,13 @@ def kill_commands(records: Records, runs: Iterable[Run]) -> None:
             with contextlib.suppress(psutil.Error, OSError):
                 process.kill()
         time.sleep(0.05)
+
+
+def after_review(run: Run, state: State) -> Run:
+    """Any machine can finish a task that is in review, so the ledger knows better than the run's record."""
+    if run.state == "reviewing" and run.task and (task := state.find(run.task)):
+        run.state = _as_the_ledger_has_it(run, task)
+    return run
 
 
 def _settle(crew: Crew, run: Run) -> None:

@@ -75,7 +75,8 @@ def work(
         return worker
 
     worker = _attended(crew, all_jobs)
-    runs = [crew.records.find(run.id) or run for run in worker.runs]
+    known = worker.holder.snapshot(fetch=False).state
+    runs = [endings.after_review(crew.records.find(run.id) or run, known) for run in worker.runs]
     merged = dict.fromkeys([*(str(run.task) for run in runs if run.state == "done"), *worker.backlog.finished])
     error, interrupted = worker.error, crew.stopping.is_set()
     if interrupted and until_empty:
@@ -86,6 +87,9 @@ def work(
 def list_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
     """This clone's runs, oldest first. `which` is a task, or the start of a run's id. It needs no network."""
     runs = Records(polaris.repository.home).all()
+    if any(run.state == "reviewing" for run in runs):
+        known = polaris.snapshot(fetch=False).state
+        runs = [endings.after_review(run, known) for run in runs]
     if which is None:
         return runs
     task, typed = names.as_task_id(which), names.tidy(which)

@@ -129,6 +129,10 @@ class Turns:
                 look()
                 pause = min(2 * pause, _LONGEST_GUARD_PAUSE)
                 next_look = time.monotonic() + pause
+        if status:
+            # A machine that shuts down ends the command and us together, which is no fault of the task's.
+            self._crew.stopping.wait(0.2 if status < 0 or status > 128 else 0)
+            self._must_go_on()
         return status
 
     def _environment(self, command: Command) -> dict[str, str]:

@@ -98,7 +98,7 @@ class Worker:
             if job.run.code == "cannot_start":
                 self.error = job.error
             self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
-            if self._failures == self.max_failures and not self.crew.stopping.is_set():
+            if 0 < self.max_failures <= self._failures and not self.error and not self.crew.stopping.is_set():
                 # An agent that is logged out, or out of credit, would otherwise park the whole backlog.
                 message = f"{count(self._failures, 'run')} in a row failed; the last because {job.run.reason}"
                 self.error = Refused("too_many_failures", message, f"git polaris runs {job.run.id}")
@@ -118,7 +118,8 @@ class Worker:
         self._has_loose_ends = True
         since, last = self._trouble or (time.monotonic(), "")
         self._trouble = since, error.code
-        if error.code != last:
-            self.crew.watcher.event(None, f"will try again: {error.message}")
-        if self.until_empty and time.monotonic() - since > self.holder.known_policy().lease_seconds:
+        needs_a_person = error.code.startswith(("ledger_", "no_ledger", "newer_format"))
+        if self.until_empty and (needs_a_person or time.monotonic() - since > self.holder.known_policy().lease_seconds):
             self.error = error
+        elif error.code != last:
+            self.crew.watcher.event(None, f"will try again: {error.message}; next: {error.hint}")

@@ -180,6 +180,13 @@ def test_the_agent_can_lock_another_path_from_its_worktree(world, mac, script, r
     assert "git polaris lock task-001 PATH" in agent.calls[1]["given"].partition("## Not accepted yet")[2]
 
 
+def test_the_agents_memos_go_to_the_clone(mac, script, run):
+    agent = script("edit(); git('polaris', 'memo', 'add', 'The login is slow.')")
+
+    assert run(mac, mac.ready_task("src/auth.py"), agent).state == "done"
+    assert ["The login is slow." in page.read_text() for page in (mac.path / "memory").iterdir()] == [True]
+
+
 def test_an_agent_that_gives_up_keeps_its_own_reason(mac, script, run):
     ended = run(mac, mac.ready_task("src/auth.py"), script("git('polaris', 'park', task, '--reason', 'no such API')"))
 

@@ -57,6 +57,11 @@ def start_worker(clone, agent, timeout):
         return subprocess.Popen(command, cwd=clone.path, stdout=report, stderr=progress)
 
 
+def meanwhile(worker, condition):
+    wait_until(lambda: condition() or worker.poll() is not None, PATIENCE)
+    assert worker.poll() is None, "the worker has ended too early"
+
+
 def report_of(clone, worker):
     assert worker.wait(PATIENCE) == 0, Path(f"{clone.path}.json").read_text() + Path(f"{clone.path}.log").read_text()
     return json.loads(Path(f"{clone.path}.json").read_text())
@@ -88,11 +93,12 @@ def test_the_show(tmp_path, request):
 
     views = {clone: clone.api() for clone in clones}
     victim = start(doomed, [stalling, *AGENT], PATIENCE)
-    wait_until(lambda: any(run.state == "done" for run in list_runs(views[doomed])), PATIENCE)
+    meanwhile(victim, lambda: any(run.state == "done" for run in list_runs(views[doomed])))
     stall.touch()
     workers = {clone: start(clone, AGENT, 20) for clone in (mac, linux)}
-    wait_until(lambda: stalled.exists() and stalled.read_text(), PATIENCE)
-    wait_until(lambda: all(list_runs(views[clone]) for clone in workers), PATIENCE)
+    meanwhile(victim, lambda: stalled.exists() and stalled.read_text())
+    for clone, worker in workers.items():
+        meanwhile(worker, lambda clone=clone: list_runs(views[clone]))
     victim.kill()
     victim.wait()
     reports = [report_of(clone, worker) for clone, worker in workers.items()]

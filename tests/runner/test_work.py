@@ -2,9 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from gitledger.runner import Watcher
+from gitledger.runner import Watcher, list_runs
 from gitledger.tickets import journal
 from tests.support.network import wait_until
+from tests.support.world import LEDGER
 
 OWN_FILE = "edit(task + '.txt')"
 
@@ -59,6 +60,8 @@ def test_another_machines_work_is_landed_once_it_is_reviewed(mac, linux, script,
     mac.api().review(ended.task)
 
     assert work_off(linux, idle).merged == [ended.task]
+    mac.api().snapshot()
+    assert [each.state for each in list_runs(mac.api())] == ["done"]
 
 
 def test_work_is_not_landed_by_others_while_its_reviewer_reads(mac, linux, script, run, signalled, tmp_path):
@@ -106,6 +109,12 @@ def test_an_agent_that_always_fails_does_not_park_the_whole_backlog(mac, script,
 
     assert shift.error.code == "too_many_failures"
     assert [task.state for task in mac.api().tasks()] == ["parked", "parked", "ready"]
+
+
+def test_a_vanished_ledger_ends_a_worker_that_is_meant_to_end(world, mac, script):
+    world.git("update-ref", "-d", LEDGER)
+
+    assert mac.run("work", "--until-empty", "--", *script("pass"), exit=4).error["code"] == "ledger_vanished"
 
 
 def test_the_report_does_not_rest_on_tickets_that_were_pruned(mac, script, work_off):
