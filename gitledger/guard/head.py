@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
 from pathlib import Path
 
 from gitledger.guard import runner_commits
@@ -45,7 +44,10 @@ def head_changes(turn: Turn) -> Iterator[Change]:
         what = (
             f"HEAD was switched from {position(before.head_ref, before.head)} to {position(after.head_ref, after.head)}"
         )
-        change = Change("HEAD", what, _mover(turn), turn.site.advice(*switch_back(before.head_ref, before.head)))
+        back = switch_back(before.head_ref, before.head)
+        if before.head_ref and before.head and before.head_ref not in after.refs:
+            back = ["switch", "--create", back[-1], short(before.head)]
+        change = Change("HEAD", what, _mover(turn), turn.site.advice(*back))
         # A rebase or a bisection that is under way detaches HEAD.
         yield change if turn.final or after.head_ref else change.as_note()
     elif not turn.is_ancestor(before.head, after.head):
@@ -108,7 +110,7 @@ def _made_here(turn: Turn, moves: Sequence[Move], oids: Sequence[str]) -> list[s
 def _lost_commits(turn: Turn, moves: Sequence[Move]) -> Iterator[Change]:
     visited = {move.oid for move in moves if not move.subject.startswith("checkout:")} - {turn.after.head}
     lost = _messages(turn, visited, [turn.after.head, *turn.before.refs.values()]) if visited else {}
-    if turn.allow_commits and not (turn.final and _ends_in_a_reset(moves)):
+    if turn.allow_commits and not (turn.final and _dropped_its_latest_work(turn, moves)):
         # Amending, squashing or rebasing its own new commits is part of making them.
         lost = {oid: message for oid, message in lost.items() if _is_runners(turn, oid, message)}
     # A commit made since the snapshot was taken is in the reflog already, and is not lost.
@@ -119,9 +121,12 @@ def _lost_commits(turn: Turn, moves: Sequence[Move]) -> Iterator[Change]:
         )
 
 
-def _ends_in_a_reset(moves: Sequence[Move]) -> bool:
-    real_moves = (move for move, older in pairwise(moves) if move.oid != older.oid)
-    return next((move.subject.startswith("reset:") for move in real_moves), False)
+def _dropped_its_latest_work(turn: Turn, moves: Sequence[Move]) -> bool:
+    """However the branch was moved: by `reset`, `switch -C`, `branch -f` or `update-ref`."""
+    latest = next((move.oid for move in moves if move.subject.startswith(COMMITTING)), None)
+    # A commit on another branch is reported as a change to that branch.
+    elsewhere = any(oid == latest and ref.startswith(HEADS) for ref, oid in turn.after.refs.items())
+    return latest is not None and not elsewhere and not turn.is_ancestor(latest, turn.after.head)
 
 
 def _commits_without_a_mark(turn: Turn) -> Iterator[Change]:

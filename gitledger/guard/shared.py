@@ -25,11 +25,29 @@ def ref_changes(turn: Turn) -> Iterator[Change]:
             change = _ref_change(turn, ref, old.get(ref), new.get(ref))
             if change.command or not ref.startswith(_MIRRORS):
                 yield change if change.command else change.as_note()
+    yield from _made_symbolic(turn)
     # A sibling's branch can be made and destroyed between the two snapshots.
     for ref in sorted(turn.sibling_branches - old.keys() - new.keys()):
         if culprit := _who_named(turn, ref, created=False):
             undo = f"to look for its commits: {turn.site.advice('fsck', '--lost-found')}"
             yield Change("branches", f"{ref}, another run's branch, was deleted", culprit, undo)
+
+
+def _made_symbolic(turn: Turn) -> Iterator[Change]:
+    """A ref that now follows another can still show the same commit."""
+    old, new = turn.before.refs, turn.after.refs
+    commands = {
+        command.first: command for command in turn.commands if command.verb == "symbolic-ref" and refs_named(command)
+    }
+    for ref, command in commands.items():
+        looks_alike = ref in old and old[ref] == new.get(ref) and not ref.startswith(_MIRRORS)
+        if looks_alike and (target := turn.site.git("symbolic-ref", "--quiet", ref, check=False).text):
+            undo = turn.site.advice("update-ref", "--no-deref", ref, old[ref])
+            yield Change(_field_of(ref), f"{ref} was made to follow {target}", str(command), undo)
+
+
+def _field_of(ref: str) -> str:
+    return next((field for prefix, field in _FIELDS.items() if ref.startswith(prefix)), "refs")
 
 
 def stash_changes(turn: Turn) -> Iterator[Change]:
@@ -94,7 +112,6 @@ def _disturbs(command: Command, git_dir: str) -> bool:
 
 
 def _ref_change(turn: Turn, ref: str, old: str | None, new: str | None) -> Change:
-    field = next((field for prefix, field in _FIELDS.items() if ref.startswith(prefix)), "refs")
     how = (
         f"moved from {short(old)} to {short(new)}"
         if old and new
@@ -102,7 +119,7 @@ def _ref_change(turn: Turn, ref: str, old: str | None, new: str | None) -> Chang
     )
     culprit = _who_named(turn, ref, created=old is None) or _who_wrote_unnamed(turn, ref)
     undo = turn.site.advice("update-ref", *([ref, old] if old else ["-d", ref]))
-    return Change(field, f"{ref} was {how}", culprit, undo)
+    return Change(_field_of(ref), f"{ref} was {how}", culprit, undo)
 
 
 def _who_named(turn: Turn, ref: str, created: bool) -> str | None:

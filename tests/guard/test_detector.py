@@ -318,3 +318,13 @@ def test_a_hook_can_tell_the_runners_message_from_a_copy_and_imports_little(scen
 
     assert scene.here.git("commit", "--allow-empty", "--reuse-message=HEAD", check=False).returncode == 1
     assert not runner_is_committing(scene.git_dir / "polaris", "Start\n\nPolaris-Runner: ../../../config")
+
+
+def test_a_renamed_branch_comes_back_by_the_undo_steps_in_their_order(scene):
+    scene.begin()
+    scene.agent("git branch -m renamed")
+
+    for change in scene.end().changes:
+        scene.person(change.undo)
+
+    assert (scene.here.git("branch", "--show-current"), scene.here.git("branch", "--list", "renamed")) == ("work", "")
