@@ -9,7 +9,7 @@ from typing import Any
 from gitledger.demo.stage import Stage
 
 _WORKERS = ("mac", "windows")
-_HANG_SECONDS = "8"
+_HANGS = 104
 # Each task's issue, its agent's part, the modules that the agent edits, and the issues that it waits for.
 _GOOD = [
     (101, "edit", ["cli/claims.py"], []),
@@ -17,7 +17,7 @@ _GOOD = [
     (103, "edit", ["cli/recovery.py"], [101, 102]),
 ]
 _BAD: list[tuple[int, str, list[str], list[int]]] = [
-    (104, "hang", ["cli/delivery.py"], []),
+    (_HANGS, "hang", ["cli/delivery.py"], []),
     (105, "crash", ["cli/planning.py"], []),
     (106, "lie", ["cli/integrity.py"], []),
     (107, "trespass", ["cli/setup.py", "text.py"], []),
@@ -37,7 +37,9 @@ def fleet(stage: Stage) -> None:
         stage.git(
             clone, "config", "polaris.run.agent", f'"{Path(sys.executable).as_posix()}" -I -S "{agent.as_posix()}"'
         )
-    options = ("--jobs", "3", "--merge", "--until-empty", "--rounds", "1", "--timeout", _HANG_SECONDS)
+    # By itself, so that on a slow machine the short time limit cannot catch a good agent.
+    stage.polaris("mac", "run", f"#{_HANGS}", "--timeout", "2", exit=1)
+    options = ("--jobs", "3", "--merge", "--until-empty", "--rounds", "1")
     for worker in [stage.start(clone, "work", *options) for clone in _WORKERS]:
         stage.show(worker.result())
     states = {task["issue"]: task["state"] for task in stage.ask("linux", "status", "--all")["tasks"]}

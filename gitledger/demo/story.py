@@ -57,6 +57,7 @@ def _race_and_deliver(stage: Stage) -> None:
 
     stage.heading("Hooks hold everyone else to the lock")
     stage.polaris("windows", "hooks", "install")
+    stage.polaris("windows", "locks")
     stage.append("windows", SHARED_FILE, "# A change by someone who does not hold this file.")
     stage.git("windows", "commit", "--all", "--message", "Touch a held file", shown=True, exit=1)
     stage.git("windows", "checkout", "--", ".")

@@ -125,8 +125,8 @@ class Backlog:
         return _Chore(standing, due, due + self.crew.settings.timeout)
 
     def _weigh(self, task: Task) -> None:
-        impact = self.holder.impact_auto(task.id).impact
-        self.crew.watcher.event(task.id, f"its impact is {impact and impact.risk}")
+        if impact := self.holder.supply_impact(task):
+            self.crew.watcher.event(task.id, f"its impact is {impact.risk}")
 
     def _land(self, task: Task) -> None:
         """Without `--merge`, this still records a merge that a person made, which frees the task's dependants."""

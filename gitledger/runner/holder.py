@@ -3,7 +3,8 @@
 from gitledger.api.polaris import Polaris
 from gitledger.forge.branches import Branches
 from gitledger.ledger.place import Place
-from gitledger.rules.models import Task
+from gitledger.rules.events import RecordImpact
+from gitledger.rules.models import Impact, Task
 from gitledger.rules.policy import Policy
 
 
@@ -21,6 +22,15 @@ class Holder(Polaris):
     def tips(self, branch: str | None) -> tuple[str, str | None]:
         """Where the base and the branch are on the arbiter now."""
         return Branches(self._place.arbiter, self.known_policy().base).fetch(branch)
+
+    def supply_impact(self, task: Task) -> Impact | None:
+        """The analysis can take a while. What a person or another worker has recorded meanwhile stands."""
+        impact = self._analyse(self.known_policy(), task.files, ())
+        now = self.snapshot().state.task(task.id)
+        if now.impact or (now.state, now.files) != (task.state, task.files):
+            return None
+        self._writer.submit([self._propose(RecordImpact(impact, task.files), task)])
+        return self.known_task(task.id).impact
 
     def open_pull_request(self, task: str) -> str | None:
         """Open it on the forge, without passing gate 6: what the ledger shows in review, any worker may land."""

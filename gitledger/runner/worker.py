@@ -15,7 +15,7 @@ from gitledger.runner.job import Job
 from gitledger.runner.records import Run
 from gitledger.text import count
 
-_SHORTEST_PAUSE = 0.5
+_SHORTEST_PAUSE = 1.0
 _LONGEST_PAUSE = 15
 
 
@@ -31,6 +31,7 @@ class Worker:
         self._jobs: dict[Job, threading.Thread] = {}
         self._failures = 0
         self._has_loose_ends = True
+        self._tip, self._last_change = "", time.monotonic()
         self._trouble: tuple[float, str] | None = None
 
     def work(self) -> None:
@@ -45,7 +46,6 @@ class Worker:
             self._collect()
 
     def _loop(self) -> None:
-        pause = _SHORTEST_PAUSE
         while True:
             self.crew.news.clear()
             self._collect()
@@ -57,19 +57,24 @@ class Worker:
                     snapshot = self._look()
                     has_work = self._dispatch(snapshot)
                     if self.backlog.attend(snapshot.state):
-                        pause = _SHORTEST_PAUSE
                         continue
                 self._announce(self.backlog.waiting(snapshot.state))
                 if self.until_empty and was_idle and not has_work and not self.backlog.may_move(snapshot.state):
                     return
             except (Failed, OutcomeUnknown) as error:
                 self._endure(error)
-            # The jitter keeps machines that were started together from asking together.
-            was_woken = self.crew.news.wait(random.uniform(0.7 * pause, pause))
-            pause = _SHORTEST_PAUSE if was_woken else min(1.4 * pause, _LONGEST_PAUSE)
+            self._rest()
+
+    def _rest(self) -> None:
+        """The longer the ledger has stood still, the less often we ask."""
+        pause = min(max(_SHORTEST_PAUSE, (time.monotonic() - self._last_change) / 8), _LONGEST_PAUSE)
+        # The jitter keeps machines that were started together from asking together.
+        self.crew.news.wait(random.uniform(0.7 * pause, pause))
 
     def _look(self) -> Snapshot:
         snapshot = self.holder.snapshot()
+        if snapshot.commit != self._tip:
+            self._tip, self._last_change = snapshot.commit, time.monotonic()
         if self._has_loose_ends:
             self._has_loose_ends = not endings.settle_abandoned(self.crew)
             return self.holder.snapshot(fetch=False)

@@ -90,6 +90,23 @@ def test_ctrl_c_stops_the_agents_and_hands_their_tasks_back(mac, script, signall
     assert not any(is_running(call["pid"]) for call in agent.calls)
 
 
+def test_a_second_signal_quits_at_once_and_says_what_is_unknown(world, mac, script, signalled):
+    mac.ready_task("src/auth.py")
+    agent, network = script(STALLS), Network(world, mac)
+    worker = mac.start("work", "--", *agent)
+    signalled("working")
+    network.next_pushes("hold")
+    worker.terminate()
+    network.wait_for_held_push()
+
+    worker.terminate()
+    reply = finish(worker)
+    network.let_go()
+
+    assert (reply.exit, reply["effect_dispatched"], reply["operation"]["state"]) == (3, None, "ADMISSION_UNKNOWN")
+    assert not is_running(agent.calls[0]["pid"])
+
+
 def test_a_killed_run_is_ended_on_the_next_start_and_its_edits_are_taken_up(world, mac, script, signalled, work_off):
     task, agent = mac.ready_task("src/auth.py"), script(STALLS)
     worker = mac.start("work", "--", *agent)
