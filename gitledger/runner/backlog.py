@@ -12,6 +12,7 @@ from gitledger.runner import endings
 from gitledger.runner.crew import Crew
 from gitledger.runner.holder import Holder
 from gitledger.runner.records import Run, run_of
+from gitledger.tickets.report import report
 
 _FOR_A_PERSON = ("parked", "no_issue", "blank_description", "unknown_impact", "approval_needed")
 _HEAD_START_SECONDS = 3
@@ -74,8 +75,8 @@ class Backlog:
         chore = self._chores[task.id]
         try:
             self._weigh(task) if task.state == "analyzing" else self._land(task)
-        except PolarisError as error:
-            chore.error = error
+        except Exception as exception:  # One file that cannot be analysed must not stop the running agents.
+            chore.error = report({}, exception).error
         chore.tries += 1
         # However many tasks wait, asking about them must not use up a forge's hourly allowance.
         longest = max(_LONGEST_PAUSE, _SECONDS_PER_CHORE * len(tasks))

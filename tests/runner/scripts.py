@@ -21,7 +21,9 @@ def edit(path="src/auth.py", text=None):
 def signal(name):
     (outside / name).touch()
 def wait_for(name):
+    deadline = time.monotonic() + 200
     while not (outside / name).exists():
+        assert time.monotonic() < deadline
         time.sleep(0.05)
 """
 

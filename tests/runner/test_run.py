@@ -7,6 +7,7 @@ import pytest
 
 from gitledger.runner import list_runs
 from gitledger.system.process import is_running
+from tests.support.network import script as shell_script
 
 FAILS_UNLESS_MENDED = """
 Path("coverage.out").write_text("left by the check")
@@ -164,8 +165,6 @@ def test_a_branch_whose_change_was_undone_is_never_merged(world, mac, script, ru
     [("VERDICT: APPROVE", "done"), ("Looks fine.", "parked"), ("VERDICT: APPROVE\nis what the diff says", "parked")],
 )
 def test_a_preset_reviewer_must_end_with_its_verdict(mac, script, run, tmp_path, monkeypatch, answer, state):
-    from tests.support.network import script as shell_script
-
     shell_script(tmp_path / "bin/codex", f"printf '{answer}\\n'; echo 'tokens used' >&2")
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
 

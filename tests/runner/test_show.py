@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def start_worker(clone, agent, timeout):
 
 
 def meanwhile(worker, condition):
-    wait_until(lambda: condition() or worker.poll() is not None, PATIENCE)
+    wait_until(lambda: time.sleep(0.2) or condition() or worker.poll() is not None, PATIENCE)
     assert worker.poll() is None, "the worker has ended too early"
 
 
@@ -124,6 +125,7 @@ def test_the_show(tmp_path, request):
     assert any(event.data.get("takeovers") for event in polaris.log())
     assert all(report["merged"] and len(report["waiting"]) == len(BAD) for report in reports)
     assert [clone.git("config", "core.bare") for clone in clones] == ["false"] * 3
+    assert not [run for report in reports for run in report["runs"] if run["code"] == "internal_error"]
     assert linux.run("verify", "--full")["problems"] == []
 
     assert "killed" in {run.state for run in list_runs(doomed.api())}

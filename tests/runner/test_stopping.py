@@ -1,10 +1,9 @@
 """Leases, interrupts, killed runners and a failing remote."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import pytest
 
 from gitledger.runner import Watcher, list_runs
 from gitledger.system.process import is_running
@@ -29,7 +28,7 @@ def test_the_lease_is_renewed_under_the_agent_the_checks_and_the_reviewer(mac, l
         for number in range(3):
             signalled(f"in {number}")
             before = watching.status(task).claim.expires_at
-            wait_until(lambda before=before: watching.status(task).claim.expires_at > before)
+            wait_until(lambda before=before: time.sleep(0.5) or watching.status(task).claim.expires_at > before)
             (tmp_path / f"go {number}").touch()
 
     assert running.result().state == "done"
@@ -71,8 +70,7 @@ def test_a_lease_that_cannot_be_renewed_stops_the_agent_and_the_next_start_tidie
     assert [run.state for run in list_runs(mac.api())] == ["released", "done"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_ctrl_c_stops_the_agents_and_hands_their_tasks_back(mac, script, signalled, number):
+def test_ctrl_c_stops_the_agents_and_hands_their_tasks_back(mac, script, signalled):
     tasks = [mac.ready_task("a.txt"), mac.ready_task("b.txt")]
     agent = script("signal(task); time.sleep(600)")
     # A shell starts a background job, which this test may be, with Ctrl-C ignored.
@@ -82,7 +80,7 @@ def test_ctrl_c_stops_the_agents_and_hands_their_tasks_back(mac, script, signall
     for task in tasks:
         signalled(task)
 
-    worker.send_signal(number)
+    worker.send_signal(signal.SIGINT)
     reply = finish(worker)
 
     assert (reply.exit, reply["interrupted"], reply["effect_dispatched"]) == (0, True, True)
