@@ -35,6 +35,10 @@ class PolarisError(Exception):
     def __str__(self) -> str:
         return self.message
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By state, since a subclass has its own constructor.
+        return type(self).__new__, (type(self), *self.args), self.__dict__
+
     def as_json(self) -> dict[str, Any]:
         return {"code": self.code, "gate": self.gate, "message": self.message, "hint": self.hint, **self.details}
 

@@ -4,19 +4,23 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from gitledger.api.session import Session
 from gitledger.api.views import Heartbeat, TaskView, task_view
 from gitledger.errors import Failed, InputError, OutcomeUnknown, Refused
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
-from gitledger.rules import authority, events, gates, limits
+from gitledger.rules import authority, claims, events, gates, limits, risk
 from gitledger.rules.events import Action, Event
 from gitledger.rules.leases import beat_interval
 from gitledger.rules.models import EndedClaim, Task
 from gitledger.rules.state import State
 from gitledger.system import process
 from gitledger.tickets import journal
+
+if TYPE_CHECKING:
+    from gitledger.ledger.writer import Answer
 
 _LONGEST_POLL_SECONDS = 10
 
@@ -29,15 +33,10 @@ class Claims(Session):
         """
         more = self._locks(files)
 
-        def build(state: State) -> Event[Action]:
-            found = None if task is None else self._find(state, task)
-            impact = self._impact_with(state, found, found.files + more) if found else None
-            return self._propose(events.Assign(more, impact), found)
-
         deadline, pause = time.monotonic() + wait, 0.25
         while True:
             try:
-                answer = self._change(build, may_repeat=self.identity.is_named)
+                answer = self._claim_next_with(more) if task is None and more else self._claim(task, more)
                 break
             except Refused as refusal:
                 if refusal.code in ("finished", "merged") or time.monotonic() >= deadline:
@@ -120,6 +119,30 @@ class Claims(Session):
         policy = self.snapshot(fetch=False).state.policy
         return min(beat_interval(task.claim, policy) for task in held if task.claim)
 
+    def _claim(self, task: str | None, more: tuple[str, ...]) -> "Answer":
+        def build(state: State) -> Event[Action]:
+            found = None if task is None else self._find(state, task)
+            impact = self._impact_with(state, found, found.files + more) if found else None
+            return self._propose(events.Assign(more, impact), found)
+
+        return self._change(build, may_repeat=self.identity.is_named)
+
+    def _claim_next_with(self, more: tuple[str, ...]) -> "Answer":
+        """Added paths need a computed impact anew, which cannot be done for a task that only the push will choose."""
+        snapshot, refusal = self.snapshot(), None
+        for candidate in claims.candidates(snapshot.state, snapshot.leases(time.time())):
+            if not risk.is_computed(candidate):
+                return self._claim(None, more)
+            try:
+                return self._claim(candidate.id, more)
+            except Refused as error:
+                refusal = refusal or error
+                if error.code == "lock_conflict" and any(each["path"] in more for each in error.details["conflicts"]):
+                    break
+        if refusal:
+            raise refusal
+        return self._claim(None, more)
+
     def _own_tasks(self, state: State, task: str | None) -> list[Task]:
         if task is not None:
             found = self._find(state, task)
@@ -137,9 +160,9 @@ class Claims(Session):
     def _beat(self, tasks: Sequence[Task], publish: bool = False) -> Heartbeat:
         from gitledger.ledger import heartbeats
 
-        claims = [task.claim for task in tasks if task.claim and task.pr is None]
+        running = [task.claim for task in tasks if task.claim and task.pr is None]
         try:
-            published = heartbeats.beat(self._writer.replica, self._tickets, claims, publish=publish)
+            published = heartbeats.beat(self._writer.replica, self._tickets, running, publish=publish)
         except Refused:
             state = self.snapshot().state
             for task in tasks:

@@ -107,7 +107,7 @@ class Delivery(Session):
             may_push = force or theirs is None or history.is_ancestor(self.repository, theirs, local)
             if not may_push or not pushes.push(turn, remote, [Update(ref, theirs, local)], f"push {task.branch}"):
                 message = f"{task.branch} on {remote.label} has commits that the local branch lacks"
-                raise Refused(
-                    "branch_diverged", message, f"git pull {remote.label} {argument(task.branch or '')}", gate=6
-                )
+                where = f"{remote.label} {argument(task.branch or '')}"
+                hint = f"git pull {where}; or, if you rewrote the branch, git push --force-with-lease {where}"
+                raise Refused("branch_diverged", message, hint, gate=6)
         return True

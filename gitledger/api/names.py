@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from gitledger.errors import InputError
 from gitledger.rules.models import RISKS, Risk, task_id
+from gitledger.rules.state import State
 from gitledger.text import shorten
 
 _TASK = re.compile(r"task[-_ ]?([0-9]{1,9})")
@@ -41,11 +43,25 @@ def number(typed: str | int, repo: str | None = None, what: str = "an issue") ->
     return found
 
 
-def dependency(typed: str | int, repo: str | None = None) -> str:
-    """A task id, or an issue as `#45`."""
+def refuse_ambiguous(state: State, typed: str | int) -> None:
+    """A bare number stands for an issue, unless it is also the number of a different task."""
+    bare = as_number(typed) if tidy(typed).isdigit() else None
+    task = state.task_of_issue(bare) if bare else None
+    if bare and task and task.id != task_id(bare) and state.find(task_id(bare)):
+        message = f"{bare} could mean {task_id(bare)}, or issue #{bare}, which is {task.id}"
+        raise InputError("ambiguous_task", message, f"write {task_id(bare)} or {task.id}")
+
+
+def dependencies(state: State, typed: Sequence[str | int]) -> tuple[str, ...]:
+    """Task ids, and issues as `#45`."""
+    return tuple(_dependency(state, each) for each in ([typed] if isinstance(typed, str | int) else typed))
+
+
+def _dependency(state: State, typed: str | int) -> str:
+    refuse_ambiguous(state, typed)
     if task := as_task_id(typed):
         return task
-    if issue := as_number(typed, repo):
+    if issue := as_number(typed, state.policy.repo):
         return f"#{issue}"
     message = f"the dependency {shorten(str(typed))!r} is neither a task nor an issue"
     raise InputError("no_such_task", message, "give task-001, or '#45'")

@@ -69,7 +69,7 @@ class Planning(Session):
             seen = self._issue(state.policy, number)
             change = events.Edit(
                 title, description, number, seen.fact if seen else None, locks,
-                None if depends_on is None else tuple(names.dependency(each, repo) for each in depends_on),
+                None if depends_on is None else names.dependencies(state, depends_on),
                 stated or self._impact_with(state, found, locks or ()),
             )  # fmt: skip
             return self._propose(change, found)
@@ -108,6 +108,7 @@ class Planning(Session):
 
     def impact_auto(self, task: str, symbols: Sequence[str] = ()) -> TaskView:
         """Compute the impact of the task's paths, or of the named symbols, on the base branch."""
+        symbols = [symbols] if isinstance(symbols, str) else symbols
 
         def build(state: State, found: Task) -> Event[Action]:
             return self._propose(
@@ -140,7 +141,7 @@ class Planning(Session):
         limits.check_size("tasks at once", drafts, limits.TASKS_PER_EVENT, "split them into several files")
         try:
             return self.register_entries(
-                lambda state: [self._entry(index, draft, speller, state.policy) for index, draft in enumerate(drafts)]
+                lambda state: [self._entry(index, draft, speller, state) for index, draft in enumerate(drafts)]
             )
         except PolarisError as error:
             draft = drafts[error.details.pop("entry")] if "entry" in error.details else None
@@ -149,14 +150,15 @@ class Planning(Session):
                 error.details["line"] = draft.line
             raise
 
-    def _entry(self, index: int, draft: Draft, speller: Speller, policy: Policy) -> NewTask:
+    def _entry(self, index: int, draft: Draft, speller: Speller, state: State) -> NewTask:
+        policy = state.policy
         with blame_entry(index):
             if draft.issue is None and draft.title is None and not (draft.description or draft.files):
                 raise InputError("empty_task", "a task needs at least a title or an issue", "git polaris register -h")
             _check_texts(draft.title, draft.description)
             number = None if draft.issue is None else names.number(draft.issue, policy.repo)
             files = speller.locks(draft.files)
-            depends_on = tuple(names.dependency(each, policy.repo) for each in draft.depends_on)
+            depends_on = names.dependencies(state, draft.depends_on)
             impact = None if draft.risk is None else Impact(names.risk(draft.risk), "stated")
         issue = self._issue(policy, number)
         title = draft.title if draft.title is not None else issue.title if issue else ""

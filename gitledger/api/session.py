@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gitledger.api import names
-from gitledger.api.spelling import Speller
+from gitledger.api.spelling import Paths, Speller
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.repository import Repository
@@ -18,7 +18,7 @@ from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.rules import authority, risk
 from gitledger.rules.events import Action, Event, propose
-from gitledger.rules.models import Actor, Impact, Task, task_id
+from gitledger.rules.models import Actor, Impact, Task
 from gitledger.rules.policy import Policy
 from gitledger.rules.state import State
 from gitledger.text import shorten
@@ -95,21 +95,13 @@ class Session:
         if name := names.as_task_id(typed):
             return state.task(name)
         number = names.as_number(typed, state.policy.repo)
+        names.refuse_ambiguous(state, typed)
         task = state.task_of_issue(number) if number else None
-        if (
-            number
-            and task
-            and names.tidy(typed).isdigit()
-            and task.id != task_id(number)
-            and state.find(task_id(number))
-        ):
-            message = f"{number} could mean {task_id(number)}, or issue #{number}, which is {task.id}"
-            raise InputError("ambiguous_task", message, f"write {task_id(number)} or {task.id}")
         if task is None:
             raise state.no_such_task(shorten(str(typed)))
         return task
 
-    def _locks(self, typed: Sequence[str]) -> tuple[str, ...]:
+    def _locks(self, typed: Paths) -> tuple[str, ...]:
         return Speller(self.repository).locks(typed)
 
     def _change(self, build: Callable[[State], Event[Action]], *, may_repeat: bool = False) -> "Answer":
@@ -199,9 +191,6 @@ class Session:
 
     def _impact_with(self, state: State, task: Task, files: tuple[str, ...]) -> Impact | None:
         """A computed impact is computed anew when the task's paths widen."""
-        added = risk.beyond(files, task.files)
-        if not added or task.impact is None or not risk.is_computed(task):
+        if task.impact is None or not risk.is_computed(task) or risk.all_within(files, task.files):
             return None
-        if not task.impact.targets:
-            return self._analyse(state.policy, files, ())
-        return risk.combined(task.impact, self._analyse(state.policy, added, ()), state.policy)
+        return self._analyse(state.policy, files, task.impact.targets)

@@ -34,6 +34,7 @@ class Setup(Session):
         if forge not in (None, "git", "github"):
             raise InputError("bad_policy", f"there is no forge {forge!r}", "give git or github")
         api_url = api_url.rstrip("/") if api_url else None
+        base = base and self._branch_name(base)
         check_policy(Policy(base=base or "main", repo=repo, api_url=api_url))
 
         def policy() -> Policy:
@@ -61,8 +62,11 @@ class Setup(Session):
         from gitledger.api.settings import changed
 
         before = self.policy()
-        if changed(before, key, value, how) == before:
+        after = changed(before, key, value, how)
+        if after == before:
             return before
+        if after.base != before.base:
+            value = self._branch_name(after.base)
         where = None if issue is None else names.number(issue, before.repo)
         answer = self._change(
             lambda state: self._as_person(
@@ -70,6 +74,16 @@ class Setup(Session):
             )
         )
         return answer.revision.state.policy
+
+    def has_branch(self, name: str) -> bool:
+        """Whether the arbiter has the branch now."""
+        return bool(self._place.arbiter.list_refs(f"refs/heads/{name}"))
+
+    def _branch_name(self, typed: str) -> str:
+        """`origin/main` and `refs/heads/main` both mean the branch that the remote calls `main`."""
+        return (
+            typed.removeprefix("refs/heads/").removeprefix("refs/remotes/").removeprefix(f"{self._place.remote_name}/")
+        )
 
     def _default_base(self) -> str:
         remote = self._place.arbiter

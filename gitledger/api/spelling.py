@@ -3,11 +3,15 @@
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PurePosixPath
 
 from gitledger.errors import InputError
+from gitledger.git.history import split_paths
 from gitledger.git.repository import Repository
 from gitledger.rules import limits, paths
+
+Paths = Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
 
 
 class Speller:
@@ -16,23 +20,28 @@ class Speller:
         self.root = Path(os.path.realpath(repository.root))
         inside = repository.work_tree and not from_root and repository.cwd.is_relative_to(self.root)
         self.folder = "/".join(repository.cwd.relative_to(self.root).parts) if inside else ""
+        self._repository = repository
         self._listings: dict[Path, dict[str, str]] = {}
 
-    def locks(self, typed: Sequence[str]) -> tuple[str, ...]:
-        typed = [typed] if isinstance(typed, str) else typed
-        limits.check_path_count(typed)
-        return paths.distinct(map(self.lock, typed))
+    def locks(self, typed: Paths) -> tuple[str, ...]:
+        several = [typed] if isinstance(typed, str | os.PathLike) else typed
+        limits.check_path_count(several)
+        return paths.distinct(self.lock(os.fspath(each)) for each in several)
 
     def lock(self, typed: str) -> str:
-        text = typed.strip("\r\n\ufeff").replace("\\", "/")
+        text = typed if self._exists(typed) else typed.strip().strip("\ufeff")
+        self._refuse_a_lookalike(text)
+        text = text.replace("\\", "/")
         if text.startswith("~/"):
             text = os.path.expanduser(text).replace("\\", "/")
-        if re.match("/|[A-Za-z]:/", text) and "\0" not in text:
+        if text.startswith(":/"):
+            lock = paths.normalise(text[2:] or ".")
+        elif re.match("/|[A-Za-z]:/", text) and "\0" not in text:
             lock = paths.normalise(self._relative(text, typed))
         else:
             lock = paths.normalise(text, self.folder)
-        self._refuse_a_list(text)
-        return self._as_on_disk(lock, typed)
+        lock = self._as_on_disk(lock, typed) if self._repository.work_tree else lock
+        return lock + "/" if self._is_absent_directory(lock) else lock
 
     def _relative(self, text: str, typed: str) -> str:
         """The part of an absolute path below the root, through whatever links lead to that root."""
@@ -50,6 +59,8 @@ class Speller:
             if real is None:
                 return lock
             place = place / (name if os.path.lexists(place / name) else real)
+            if index + 1 < len(names) and self._is_nested_worktree(place):
+                return self._as_on_disk(paths.normalise("/".join(names[index + 1 :]) or "."), typed)
             if place.is_symlink() and index + 1 < len(names):
                 target = Path(os.path.realpath(place))
                 if not target.is_relative_to(self.root):
@@ -59,6 +70,27 @@ class Speller:
                     return self._as_on_disk(paths.normalise(rest, target.relative_to(self.root).as_posix()), typed)
         return lock + "/" if place.is_dir() and not place.is_symlink() else lock
 
+    def _is_nested_worktree(self, folder: Path) -> bool:
+        """Agents often work in a linked worktree inside the checkout, and name its files by their full paths."""
+        link = folder / ".git"
+        return os.path.isfile(link) and b"/worktrees/" in link.read_bytes()
+
+    def _is_absent_directory(self, lock: str) -> bool:
+        """A sparse, bare or outdated clone lacks directories that the project has."""
+        repository = self._repository
+        if lock.endswith("/") or paths.is_glob(lock) or (repository.work_tree and os.path.lexists(self.root / lock)):
+            return False
+        is_whole = repository.work_tree and repository.config("core.sparsecheckout") != "true"
+        return not (is_whole and PurePosixPath(lock).suffix) and paths.fold(lock) in self._tracked_directories
+
+    @cached_property
+    def _tracked_directories(self) -> set[str]:
+        found: set[str] = set()
+        for revision in ("HEAD", f"refs/remotes/{self._repository.config('polaris.remote') or 'origin'}/HEAD"):
+            listing = self._repository.run("ls-tree", "-r", "-d", "--name-only", "-z", revision, check=False)
+            found.update(map(paths.fold, split_paths(listing.stdout)))
+        return found
+
     def _listing(self, folder: Path) -> dict[str, str]:
         if folder not in self._listings:
             try:
@@ -67,14 +99,25 @@ class Speller:
                 self._listings[folder] = {}
         return self._listings[folder]
 
-    def _refuse_a_list(self, text: str) -> None:
-        """`a.py,b.py` would lock one file that will never exist, and leave both real ones free."""
-        here = self.root / self.folder
-        parts = [part.strip() for part in text.split(",")]
-        are_paths = (re.search(r"\.\w+$|/", part) or (part and os.path.lexists(here / part)) for part in parts)
-        if len(parts) > 1 and not os.path.lexists(here / text) and all(are_paths):
-            message = f"{text!r} could be one path or several"
-            raise InputError("ambiguous_path", message, "give each path by itself; for a comma in a name, write ?")
-        if re.search(r"\{[^{}]*,[^{}]*\}", text) and not os.path.lexists(here / text):
-            message = f"{text!r} looks like a brace pattern, but braces are literal in a lock"
-            raise InputError("ambiguous_path", message, "give each alternative by itself")
+    def _exists(self, text: str) -> bool:
+        return bool(text) and os.path.lexists(self.root / self.folder / text.replace("\\", "/"))
+
+    def _refuse_a_lookalike(self, text: str) -> None:
+        """`a.py,b.py` and its kind would lock a file that will never exist, and leave the real ones free."""
+        if len(text) > paths.MAX_PATH_LENGTH or self._exists(text):
+            return
+        listed, words = [part.strip() for part in text.split(",")], text.split()
+        suffix = re.fullmatch(r"(.+?)(::.+|:\d+([-:]\d+)?|#L\d+.*)", text)
+        if len(listed) > 1 and all(re.search(r"\.\w+$|/", part) or self._exists(part) for part in listed):
+            problem, hint = "could be one path or several", "give each path by itself; for a comma in a name, write ?"
+        elif len(words) > 1 and (all(map(self._exists, words)) or all(re.search(r"/.*\.\w+$", w) for w in words)):
+            problem, hint = "could be one path or several", "give each path by itself; for a space in a name, write ?"
+        elif re.search(r"\{[^{}]*,[^{}]*\}", text):
+            problem, hint = "looks like a brace pattern, but braces are literal in a lock", "give each alternative"
+        elif len(text) > 2 and text[0] == text[-1] and text[0] in "\"'`":
+            problem, hint = "still has its quotes", "give the plain name; git prints it so with -z"
+        elif suffix and self._exists(suffix[1]):
+            problem, hint = "names a part of a file, but a lock is on the whole", f"give {suffix[1]}"
+        else:
+            return
+        raise InputError("ambiguous_path", f"{text!r} {problem}", hint)

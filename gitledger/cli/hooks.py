@@ -64,7 +64,7 @@ def check(call: Invocation, base: str | None, head: str | None, branch: str | No
     from gitledger.hooks.check import check_branch
 
     checked = check_branch(call.polaris, base, head, branch)
-    owner = f" ({checked.task})" if checked.task else ""
+    owner = f" ({checked.task_id})" if checked.task_id else ""
     verdict = f"{checked.branch}{owner} passes gates 4 and 5; it changes {count(len(checked.paths), 'path')}"
     return call.read(vars(checked), [verdict])
 

@@ -1,11 +1,13 @@
 """`init` and `policy`."""
 
+import contextlib
 import json
 from typing import Literal
 
 import click
 
-from gitledger.cli.frame import Command, Group, Invocation, Output, pass_invocation
+from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_invocation
+from gitledger.errors import Failed
 from gitledger.rules.policy import Policy
 from gitledger.system.terminal import table
 
@@ -31,11 +33,15 @@ def init(
     lines = [f"{'created' if started.created else 'found'} the ledger at {where}"]
     lines.append(f"forge {started.policy.forge}, base {started.policy.base}")
     payload = dict(vars(started))
+    if base:
+        _warn_of_a_missing_base(call, started.policy)
     if ci:
-        from gitledger.hooks.workflow import write_workflow
+        from gitledger.hooks.workflow import install_source, write_workflow
 
         payload["workflow"] = path = write_workflow(call.polaris.repository, started.policy, started.ref)
         lines.append(f"the workflow is in {path}; commit it")
+        if install_source() is None:
+            lines.append("set the repository variable POLARIS_SOURCE to where it should install git polaris from")
     return Output(payload, [*lines, "next: git polaris register -h, and git polaris hooks install"])
 
 
@@ -59,7 +65,15 @@ def _add_change_command(how: Literal["set", "add", "remove"], summary: str) -> N
     def change(call: Invocation, name: str, value: tuple[str, ...], issue: str | None) -> Output:
         changed = call.polaris.set_policy(name, value, how=how, issue=issue)
         key = name.strip().lower().replace("-", "_")
+        if key == "base":
+            _warn_of_a_missing_base(call, changed)
         return Output({"policy": changed}, [f"{key} is {_shown(changed, key)}"])
+
+
+def _warn_of_a_missing_base(call: Invocation, current: Policy) -> None:
+    with contextlib.suppress(Failed):
+        if not call.polaris.has_branch(current.base):
+            note(f"warning: there is no branch {current.base} yet; push it, or git polaris policy set base BRANCH")
 
 
 def _shown(current: Policy, key: str) -> str:

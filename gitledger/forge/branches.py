@@ -1,11 +1,13 @@
 """Private copies of the arbiter's branches, with enough history to reason about."""
 
+import contextlib
+
 from gitledger.errors import Failed
 from gitledger.git import history
 from gitledger.git.remote import Remote, despite_stale_locks
 from gitledger.system.filelock import locked
 
-_COPIES = "refs/polaris-seen/branches"
+COPIES = "refs/polaris-seen/branches"
 _ALL_HISTORY = "--depth=2147483646"
 
 
@@ -21,12 +23,12 @@ class Branches:
         """The tips of the base and of the branch, which may not exist."""
         names = [self.base, *filter(None, [branch])]
         # With a `*`, a missing branch is no error.
-        refspecs = [f"+refs/heads/{name}*:{_COPIES}/{name}*" for name in names]
+        refspecs = [f"+refs/heads/{name}*:{COPIES}/{name}*" for name in names]
         with locked(self.repository.home / "branches.lock", max(300, 5 * self.remote.timeout)):
             options = [_ALL_HISTORY] if deepen else []
-            despite_stale_locks(self.repository, _COPIES, lambda: self.remote.fetch(refspecs, *options))
-            tips = self.repository.refs(*(f"{_COPIES}/{name}" for name in names))
-        base, head = tips.get(f"{_COPIES}/{self.base}"), tips.get(f"{_COPIES}/{branch}") if branch else None
+            despite_stale_locks(self.repository, COPIES, lambda: self.remote.fetch(refspecs, *options))
+            tips = self.repository.refs(*(f"{COPIES}/{name}" for name in names))
+        base, head = tips.get(f"{COPIES}/{self.base}"), tips.get(f"{COPIES}/{branch}") if branch else None
         if base is None:
             message = f"{self.remote.label} has no branch {self.base}, which policy names as the base"
             raise Failed("base_missing", message, f"push {self.base}, or git polaris policy set base BRANCH")
@@ -35,7 +37,7 @@ class Branches:
         return base, head
 
     def last_seen_base(self) -> str | None:
-        names = (f"{_COPIES}/{self.base}", f"refs/remotes/{self.remote.name}/{self.base}", f"refs/heads/{self.base}")
+        names = (f"{COPIES}/{self.base}", f"refs/remotes/{self.remote.name}/{self.base}", f"refs/heads/{self.base}")
         return next(filter(None, map(self.repository.commit_of, names)), None)
 
     def is_cut_short(self, one: str, other: str) -> bool:
@@ -46,10 +48,8 @@ class Branches:
         return bool(cut) and not cut.isdisjoint(history.commits(self.repository, f"{one}...{other}"))
 
     def obtain(self, commit: str) -> bool:
-        """Whether we have the commit, after asking for it by id; a remote may still hold what no branch does."""
+        """Whether we have the commit, after asking for it by its id; a remote may hold what no branch does."""
         if not self.repository.commit_of(commit):
-            try:
+            with contextlib.suppress(Failed):
                 self.remote.fetch([commit])
-            except Failed:
-                return False
         return self.repository.commit_of(commit) is not None

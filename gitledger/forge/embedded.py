@@ -10,12 +10,13 @@ import time
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import Issue
-from gitledger.forge.landing import Landing, fingerprint
+from gitledger.forge.landing import Landing, entry_point, fingerprint
 from gitledger.git import history
 from gitledger.git.remote import SELF, Remote, Update
 from gitledger.rules.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.rules.models import Task
 from gitledger.rules.policy import Policy
+from gitledger.rules.times import seconds_of
 from gitledger.text import argument, count, printable, shorten
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import Tickets
@@ -45,8 +46,10 @@ class GitForge:
         base, head = self.branches.fetch(task.branch)
         if head is None:
             message = f"{self.remote.label} has no branch {task.branch}"
-            hint = f"git push {self.remote.label} " if self.remote.name != SELF else "git switch -c "
+            is_here = self.repository.commit_of(f"refs/heads/{task.branch}")
+            hint = f"git push {self.remote.label} " if is_here else "commit your work after git switch -c "
             raise Refused("not_pushed", message, hint + argument(task.branch), gate=6)
+        base = self._base_before(task, base, head)
         fork = history.merge_base(self.repository, base, head)
         if fork is None:
             message = f"{task.branch} shares no history with {self.policy.base}"
@@ -70,13 +73,14 @@ class GitForge:
         if self.branches.is_cut_short(base, task.pr.head):
             base, head = self.branches.fetch(task.branch, deepen=True)
         landing = Landing(self.repository, base, task.pr, task.files)
+        self.branches.obtain(task.pr.head)
         if head:
             return landing.of(head)
-        fact = landing.of(task.pr.head) if self.branches.obtain(task.pr.head) else landing.of_lost_head()
+        fact = landing.of_deleted_branch()
         # The branch may have grown after gate 6 and before it was squashed and deleted; this clone may know how.
         for ref in (f"refs/remotes/{self.remote.name}/{task.branch}", f"refs/heads/{task.branch}"):
             local = self.repository.commit_of(ref)
-            if local and local != task.pr.head and (later := landing.of(local)).commit:
+            if local and local not in (task.pr.head, fact.head) and (later := landing.of(local)).commit:
                 return later
         return fact
 
@@ -109,6 +113,16 @@ class GitForge:
 
     def look(self, ticket: Ticket) -> Finding:
         return pushes.look_at_push(self.repository, ticket)
+
+    def _base_before(self, task: Task, base: str, head: str) -> str:
+        """For a branch that was merged before gate 6 saw it, the base as its merge commit found it."""
+        if not history.is_ancestor(self.repository, head, base):
+            return base
+        entry = entry_point(self.repository, base, head)
+        # A merge from before the task existed is someone else's.
+        registered = seconds_of(task.created_at) - (task.claim.grace_seconds if task.claim else 0)
+        is_its_own = entry != head and history.committed_at(self.repository, entry) >= int(registered)
+        return (is_its_own and self.repository.commit_of(f"{entry}^1")) or base
 
     def _require_base_is_movable(self, task: Task) -> None:
         if self.remote.name == SELF and self.policy.base in self.repository.checked_out_branches():

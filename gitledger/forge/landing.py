@@ -15,10 +15,19 @@ _POSITION = re.compile(rb"^(@@ .*|index [0-9a-f]+\.\.[0-9a-f]+.*(?=\n--- ))$", r
 
 def fingerprint(repository: Repository, old: str, new: str) -> str | None:
     """A digest of the lines that change, wherever they stand. Unlike a patch id, it minds white space."""
-    options = ("-r", "-p", "-U0", "--no-renames", "--full-index", "--no-ext-diff", "--no-textconv")
+    options = ("-p", "-U0", "--full-index", "--no-ext-diff", "--no-textconv")
     settings = ("-c", "core.quotePath=true", "-c", "diff.indentHeuristic=true")
-    patch = repository.run(*settings, "diff-tree", *options, old, new).stdout
+    patch = repository.run(*settings, *history.DIFF_TREE, *options, old, new).stdout
     return hashlib.sha256(_POSITION.sub(b"", patch)).hexdigest() if patch else None
+
+
+def entry_point(repository: Repository, base: str, head: str) -> str:
+    """The merge commit that brought an ancestor into the base; or itself, when it is on the base's own line."""
+    parent = history.first_parents(repository, "--ancestry-path", f"{head}..{base}")
+    entry = base
+    while entry != head and (parent[entry] == head or parent[entry] in parent):
+        entry = parent[entry]
+    return entry
 
 
 class Landing:
@@ -32,71 +41,89 @@ class Landing:
 
     def of(self, head: str) -> MergeFact:
         if history.is_ancestor(self.repository, head, self.base):
-            return self._of_ancestor(head)
-        fact = self._of_rewritten(head)
+            entry = entry_point(self.repository, self.base, head)
+            return self._fast_forwarded(head) if entry == head else self._merged_by(entry, head)
+        fact = self._rewritten(head)
         if head == self.pull.head or not self.repository.commit_of(self.pull.head):
             return fact
+        earlier = self.of(self.pull.head)
         # A newer commit that undoes part of the branch can make it look like a prefix of what was merged.
-        earlier = self.of(self.pull.head).commit
-        if earlier and not (fact.commit and history.is_ancestor(self.repository, earlier, fact.commit)):
-            return MergeFact(
-                head, fact.paths, note=f"it has commits newer than {self.pull.head[:12]}, which was merged"
-            )
-        return fact
+        if not earlier.commit or (fact.commit and history.is_ancestor(self.repository, earlier.commit, fact.commit)):
+            return fact
+        if self._only_merged_the_base(head):
+            return earlier
+        return MergeFact(head, fact.paths, note=f"it has commits newer than {self.pull.head[:12]}, which was merged")
 
-    def of_lost_head(self) -> MergeFact:
+    def of_deleted_branch(self) -> MergeFact:
+        """By the head that gate 6 saw; or by a later one, where a merge commit shows that the branch had grown."""
+        if not self.repository.commit_of(self.pull.head):
+            return self._by_fingerprint()
+        fact = self.of(self.pull.head)
+        if fact.method != "merge":
+            return fact
+        line = history.commits(self.repository, "--first-parent", f"{fact.commit}^2", f"^{fact.commit}^1")
+        newer = line[: line.index(fact.head)] if fact.head in line else []
+        changed = history.paths_of_commits(self.repository, newer).union(fact.paths)
+        return MergeFact([*newer, fact.head][0], _sorted(changed), fact.commit, "merge")
+
+    def _merged_by(self, entry: str, head: str) -> MergeFact:
+        before = f"{entry}^1"
+        changed = history.paths_of_branch(self.repository, before, head)
+        if not history.is_ancestor(self.repository, self.pull.head, head):
+            # A branch that was reset to someone else's commit is in the base too, without any work of its own.
+            ours = [path for path in self.pull.paths if any(paths.covers(lock, path) for lock in self.locks)]
+            is_old = history.is_ancestor(self.repository, head, self.pull.base_commit or self.pull.head)
+            if is_old or changed.isdisjoint(ours or self.pull.paths):
+                return self._not_its_own(head)
+        if not history.paths_between(self.repository, before, entry):
+            due = history.merge_trees(self.repository, before, head)
+            if history.paths_between(self.repository, before, due.tree):
+                return MergeFact(head, _sorted(changed), note=f"the merge {entry[:12]} discarded all of its changes")
+        return MergeFact(head, _sorted(changed), entry, "merge")
+
+    def _fast_forwarded(self, head: str) -> MergeFact:
+        """A fast-forward leaves no mark of where the base stood, so gate 6's commits must show which are its own."""
+        pull = self.pull
+        line = history.commits(self.repository, "--first-parent", "--reverse", head, *self._not(pull.base_commit))
+        if pull.head == head or pull.head in line:
+            newer = line[line.index(pull.head) + 1 :] if pull.head != head else []
+            changed = history.paths_of_commits(self.repository, newer).union(pull.paths)
+            return MergeFact(head, _sorted(changed), head, "fast-forward")
+        if history.is_ancestor(self.repository, pull.head, head):
+            return self.of(pull.head)
+        # A rebase or an amend keeps a commit's author, date and subject.
+        seen = history.authorships(self.repository, pull.head, *self._not(head)) if self._not(pull.head) else {}
+        landed = history.authorships(self.repository, head, *self._not(pull.base_commit))
+        first = next((index for index, commit in enumerate(line) if landed[commit] in seen.values()), None)
+        if first is None:
+            return self._not_its_own(head)
+        return MergeFact(head, _sorted(history.paths_of_commits(self.repository, line[first:])), head, "fast-forward")
+
+    def _rewritten(self, head: str) -> MergeFact:
+        """By a squash or a rebase: some run of commits on the base does exactly what merging the head there would."""
+        fork = history.merge_base(self.repository, self.base, head)
+        net = history.paths_between(self.repository, fork, head) if fork else set()
+        own = history.commits(self.repository, head, f"^{self.base}")
+        changed = _sorted(history.paths_of_commits(self.repository, own) | net)
+        for before, commit, length in self._spans(head, net, len(own)):
+            merged = history.merge_trees(self.repository, before, head)
+            if not merged.conflicts and not history.paths_between(self.repository, merged.tree, commit):
+                return MergeFact(head, changed, commit, "squash" if length == 1 else "rebase")
+        return MergeFact(head, changed)
+
+    def _by_fingerprint(self) -> MergeFact:
         """With the branch's commits gone, the fingerprint that gate 6 recorded still proves a squash."""
         pull = self.pull
-        since = pull.base_commit if pull.base_commit and self.repository.commit_of(pull.base_commit) else None
-        for before, commit, length in self._spans(since, set(pull.paths), pull.commits or 1):
+        for before, commit, length in self._spans(pull.base_commit, set(pull.paths), pull.commits or 1):
             if pull.fingerprint and fingerprint(self.repository, before, commit) == pull.fingerprint:
                 return MergeFact(pull.head, pull.paths, commit, "squash" if length == 1 else "rebase")
         return MergeFact(pull.head, pull.paths, note="the branch is gone, and no commit there makes its change")
-
-    def _of_ancestor(self, head: str) -> MergeFact:
-        """By a merge commit or a fast-forward."""
-        entry = self._entry_point(head)
-        if entry != head:
-            if not self._is_the_tasks(head, history.commits(self.repository, head, f"^{entry}^1")):
-                return self._not_its_own(head)
-            return MergeFact(
-                head, _sorted(history.paths_of_branch(self.repository, f"{entry}^1", head)), entry, "merge"
-            )
-        if head == self.pull.head:
-            return MergeFact(head, self.pull.paths, head, "fast-forward")
-        # The branch moved after gate 6, and a fast-forward leaves no mark of where the base stood.
-        line = history.commits(self.repository, "--first-parent", "--reverse", head, *self._not(self.pull.base_commit))
-        if self.pull.head in line:
-            own, recorded = line[line.index(self.pull.head) + 1 :], set(self.pull.paths)
-        elif history.is_ancestor(self.repository, self.pull.head, head):
-            return self._of_ancestor(self.pull.head)
-        else:
-            first = next((index for index, commit in enumerate(line) if self._touches_its_paths([commit])), None)
-            if first is None:
-                return self._not_its_own(head)
-            own, recorded = line[first:], set()
-        return MergeFact(head, _sorted(recorded | history.paths_of_commits(self.repository, own)), head, "fast-forward")
-
-    def _of_rewritten(self, head: str) -> MergeFact:
-        """By a squash or a rebase: some run of commits on the base does exactly what merging the head there would."""
-        changed = _sorted(history.paths_of_branch(self.repository, self.base, head))
-        fork = history.merge_base(self.repository, self.base, head)
-        net = history.paths_between(self.repository, fork, head) if fork else set()
-        length = len(history.commits(self.repository, head, f"^{self.base}"))
-        for before, commit, span in self._spans(head, net, length):
-            merged = history.merge_trees(self.repository, before, head)
-            if not merged.conflicts and not history.paths_between(self.repository, merged.tree, commit):
-                return MergeFact(head, changed, commit, "squash" if span == 1 else "rebase")
-        return MergeFact(head, changed)
 
     def _spans(self, since: str | None, wanted: set[str], longest: int) -> Iterator[tuple[str, str, int]]:
         """Runs of base commits that change something, and only wanted paths: each as start, end and length."""
         if not wanted:
             return
-        listing = self.repository.run(
-            "rev-list", "--parents", "--reverse", "--topo-order", self.base, *self._not(since)
-        )
-        parent = {words[0]: words[1] for words in map(str.split, listing.text.splitlines()) if len(words) > 1}
+        parent = history.first_parents(self.repository, "--reverse", "--topo-order", self.base, *self._not(since))
         touched = history.paths_by_commit(self.repository, parent)
         for commit in (each for each in parent if touched.get(each, set()) & wanted):
             starts = [parent[commit]]
@@ -108,32 +135,22 @@ class Landing:
                 if changed and changed <= wanted:
                     yield before, commit, length
 
-    def _entry_point(self, head: str) -> str:
-        """The merge commit that brought the head in; or the head itself, when it is on the base's own line."""
-        descendants = self.repository.run("rev-list", "--parents", "--ancestry-path", f"{head}..{self.base}").text
-        parent = {words[0]: words[1] for words in map(str.split, descendants.splitlines())}
-        entry = self.base
-        while entry != head and (parent[entry] == head or parent[entry] in parent):
-            entry = parent[entry]
-        return entry
-
-    def _is_the_tasks(self, head: str, own: list[str]) -> bool:
-        """A branch that was reset to someone else's commit is in the base too, without any work of its own."""
-        return history.is_ancestor(self.repository, self.pull.head, head) or self._touches_its_paths(own)
-
-    def _touches_its_paths(self, commits: list[str]) -> bool:
-        ours = [path for path in self.pull.paths if any(paths.covers(lock, path) for lock in self.locks)]
-        return not history.paths_of_commits(self.repository, commits).isdisjoint(ours or self.pull.paths)
+    def _only_merged_the_base(self, head: str) -> bool:
+        newer = (head, f"^{self.base}", f"^{self.pull.head}")
+        if history.commits(self.repository, "--no-merges", *newer):
+            return False
+        return not history.paths_between(
+            self.repository, self.base, history.merge_trees(self.repository, self.base, head).tree
+        )
 
     def _not_its_own(self, head: str) -> MergeFact:
         """The branch points at other people's work, so only what gate 6 saw can count."""
-        recorded = self._of_rewritten(self.pull.head) if self.repository.commit_of(self.pull.head) else None
-        return (
-            recorded if recorded and recorded.commit else MergeFact(head, note="it has no commits of its own any more")
-        )
+        recorded = self.of_deleted_branch()
+        return recorded if recorded.commit else MergeFact(head, note="it has no commits of its own any more")
 
-    def _not(self, commit: str | None) -> list[str]:
-        return [f"^{commit}"] if commit and self.repository.commit_of(commit) else []
+    def _not(self, *commits: str | None) -> list[str]:
+        """Exclusions for `rev-list`, of those commits that this clone has."""
+        return [f"^{commit}" for commit in commits if commit and self.repository.commit_of(commit)]
 
 
 def _sorted(changed: set[str]) -> tuple[str, ...]:

@@ -6,6 +6,10 @@ from typing import NamedTuple
 from gitledger.errors import Failed
 from gitledger.git.command import complaint
 from gitledger.git.repository import Repository
+from gitledger.system.process import Finished
+
+# A project's .gitmodules can tell git to hide a submodule's changes.
+DIFF_TREE = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
 
 
 class Merged(NamedTuple):
@@ -18,28 +22,52 @@ def commits(repository: Repository, *arguments: str) -> list[str]:
     return repository.run("rev-list", *arguments, "--").text.split()
 
 
+def first_parents(repository: Repository, *arguments: str) -> dict[str, str]:
+    """The commits that `git rev-list` names, in its order, each with its first parent. A root is left out."""
+    lines = repository.run("rev-list", "--parents", *arguments, "--").text.splitlines()
+    return {words[0]: words[1] for words in map(str.split, lines) if len(words) > 1}
+
+
+def authorships(repository: Repository, *arguments: str) -> dict[str, str]:
+    """The commits that `git rev-list` names, each with its author, date and subject."""
+    lines = repository.run("rev-list", "--no-commit-header", "--format=%H %ae %at %s", *arguments, "--").text.split(
+        "\n"
+    )
+    return {commit: rest for commit, _, rest in (line.partition(" ") for line in lines if line)}
+
+
+def committed_at(repository: Repository, commit: str) -> int:
+    return int(repository.run("rev-list", "--timestamp", "--max-count=1", commit, "--").text.split()[0])
+
+
 def is_ancestor(repository: Repository, older: str, newer: str) -> bool:
     """A commit that this clone lacks is nobody's ancestor."""
-    return repository.run("merge-base", "--is-ancestor", older, newer, check=False).ok
+    return _merge_base(repository, "--is-ancestor", older, newer).ok
 
 
 def merge_base(repository: Repository, one: str, other: str) -> str | None:
-    return repository.run("merge-base", one, other, check=False).text or None
+    return _merge_base(repository, one, other).text or None
+
+
+def _merge_base(repository: Repository, *arguments: str) -> Finished:
+    done = repository.run("merge-base", *arguments, check=False)
+    # 1 is "no" and 128 an unknown commit. A git that was killed has not answered.
+    if done.status not in (0, 1, 128):
+        raise Failed("git_failed", f"git merge-base failed: {complaint(done)}", "try again")
+    return done
 
 
 def paths_of_commits(repository: Repository, oids: Sequence[str]) -> set[str]:
     """Every path that one of the commits changes: both sides of a rename, and what a merge adds of its own."""
-    options = ("--stdin", "-r", "--cc", "--no-renames", "--root", "--no-commit-id", "--name-only", "-z")
-    listing = repository.run("diff-tree", *options, stdin="".join(f"{oid}\n" for oid in oids).encode())
+    options = ("--stdin", "--cc", "--root", "--no-commit-id", "--name-only", "-z")
+    listing = repository.run(*DIFF_TREE, *options, stdin="".join(f"{oid}\n" for oid in oids).encode())
     return split_paths(listing.stdout)
 
 
 def paths_by_commit(repository: Repository, parents: Mapping[str, str]) -> dict[str, set[str]]:
     """What each commit changes against the given parent. One that changes nothing is left out."""
     pairs = "".join(f"{commit} {parent}\n" for commit, parent in parents.items())
-    fields = iter(
-        repository.run("diff-tree", "--stdin", "-r", "--no-renames", "-z", stdin=pairs.encode()).stdout.split(b"\0")
-    )
+    fields = iter(repository.run(*DIFF_TREE, "--stdin", "-z", stdin=pairs.encode()).stdout.split(b"\0"))
     changed: dict[str, set[str]] = {}
     current: set[str] = set()
     for field in fields:
@@ -51,7 +79,7 @@ def paths_by_commit(repository: Repository, parents: Mapping[str, str]) -> dict[
 
 
 def paths_between(repository: Repository, old: str, new: str) -> set[str]:
-    return split_paths(repository.run("diff-tree", "-r", "--no-renames", "--name-only", "-z", old, new).stdout)
+    return split_paths(repository.run(*DIFF_TREE, "--name-only", "-z", old, new).stdout)
 
 
 def paths_of_branch(repository: Repository, base: str, head: str) -> set[str]:

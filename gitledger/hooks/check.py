@@ -14,7 +14,7 @@ from gitledger.text import shorten
 @dataclass(frozen=True)
 class Checked:
     branch: str
-    task: str | None
+    task_id: str | None
     base: str
     head: str
     paths: list[str]

@@ -1,5 +1,6 @@
 """Telling a reviewed task's landing from a change to its paths by someone else."""
 
+from gitledger.forge.branches import COPIES
 from gitledger.git import history
 from gitledger.ledger.place import Place
 from gitledger.ledger.snapshot import Snapshot
@@ -24,7 +25,7 @@ def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, aft
 
 def published_tips(place: Place, branch: str) -> list[str]:
     """Where this clone has seen the branch on the arbiter, by its own fetches and by the user's."""
-    names = [f"refs/polaris-seen/branches/{branch}", f"refs/remotes/{place.remote_name}/{branch}"]
+    names = [f"{COPIES}/{branch}", f"refs/remotes/{place.remote_name}/{branch}"]
     names = [f"refs/heads/{branch}"] if place.is_local else names
     return [oid for name, oid in place.repository.refs(*names).items() if name in names]
 

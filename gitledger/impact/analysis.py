@@ -14,7 +14,7 @@ from gitledger.impact.scope import not_understood, scope_of
 from gitledger.impact.symbols import Callers
 from gitledger.impact.syntax import Language, Target, folder_of, folders_above
 from gitledger.rules.models import Impact
-from gitledger.rules.paths import fold
+from gitledger.rules.paths import covers, fold
 from gitledger.rules.policy import Policy
 from gitledger.text import count, printable, shorten
 
@@ -27,7 +27,7 @@ _NAMED_FOR_FOLDER = ("__init__", "index", "mod", "lib")
 def analyse(
     repository: Repository, commit: str, locks: Sequence[str], symbols: Sequence[str], policy: Policy
 ) -> Impact:
-    """Count the dependants at depths 1 to 3: of the symbols if any are named, else of the locked files."""
+    """Count the dependants at depths 1 to 3: of the symbols, and of each lock that holds none of them."""
     analysis = _Analysis(repository, commit, locks)
     with _collector_paused():
         if symbols:
@@ -75,6 +75,7 @@ class _Analysis:
     def __init__(self, repository: Repository, commit: str, locks: Sequence[str]) -> None:
         self._home = repository.home
         self._snapshot = Snapshot(repository, commit)
+        self._locks = locks
         self._scope = scope_of(self._snapshot, locks)
         self._graphs: dict[str, Graph] = {}
         self.levels: list[set[str]] = [set() for _ in range(DEPTH)]
@@ -115,6 +116,11 @@ class _Analysis:
                 self._doubt(graph, starts, {user.path for user in levels[0]})
                 for known, users in zip(self.levels, levels, strict=True):
                     known |= set(map(_spelled, users))
+        # Naming a harmless symbol must not hide the task's other paths.
+        others = [lock for lock in self._locks if not any(covers(lock, target.path) for target in found)]
+        if found and others:
+            self._scope = scope_of(self._snapshot, others)
+            self.from_files()
 
     def _find(self, symbol: str) -> list[Target]:
         """The one definition that the symbol means. The task's own files are searched first."""

@@ -48,7 +48,7 @@ class Patience:
             self._expected, self._expected_since = expected, time.monotonic()
         elif time.monotonic() - self._expected_since > _STUCK_SECONDS + 4 * round_trip:
             message = f"the remote keeps refusing, though nobody else writes: {pushed.detail}"
-            hint = "if a git process died on the remote, remove the .lock file that it left there"
+            hint = "see that pushurl names the repository that you fetch from; else remove a leftover .lock file there"
             raise Failed("push_declined", message, hint)
         else:
             time.sleep(0.5)

@@ -24,7 +24,8 @@ def holder(task: Task, agent: str, fence: int | None, policy: Policy) -> Claim:
     claim, last = task.claim, task.last_claim
     if claim and (claim.agent, claim.fence) == (agent, fence):
         return claim
-    was_holder = last and (last.claim.fence == fence or (fence is None and last.claim.agent == agent))
+    by_name = fence is None and not (claim and claim.agent == agent)
+    was_holder = last and (last.claim.fence == fence or (by_name and last.claim.agent == agent))
     details = {"holder": claim and {"task": task.id, "agent": claim.agent, "node": claim.node}}
     if last and was_holder and (claim or last.how in ("taken_over", "forced", "repaired")):
         message = f"the claim of {last.claim} on {task.id} {_ENDINGS[last.how]} {last.by}"

@@ -57,6 +57,7 @@ def merge(state: NextState, event: Event[Merge]) -> None:
         raise Refused("claim_changed", f"{task.id} was claimed anew meanwhile", f"git polaris merge {task.id}", gate=7)
     gates.is_merged(state, task, fact, _leases(event))
     pull = replace(pull, head=fact.head, paths=(), reviewed_by=fact.reviewed_by or pull.reviewed_by)
+    state.index_merged(fact.head, task.id)
     task = without_claim(task, "merged", str(event.actor))
     save(state, replace(task, state="merged", pr=pull, merge_commit=fact.commit), event.time)
 

@@ -49,6 +49,8 @@ def closed_gate(task: Task, policy: Policy) -> Closed | None:
     if task.pr is None:
         create = " --create" if policy.forge == "github" else ""
         return Closed(6, "no_pull_request", "has no pull request", f"git polaris pr {name}{create}")
+    if policy.require_review and policy.forge == "git" and task.pr.reviewed_head is None:
+        return Closed(7, "review_needed", "needs a person's review", f"git polaris review {name}")
     return Closed(7, "not_merged", "is not merged", f"git polaris merge {name} --integrate")
 
 
@@ -60,6 +62,10 @@ def closed_before_claim(task: Task) -> Closed | None:
     for part, text in (("title", task.title), ("description", task.description)):
         if not text.strip():
             return Closed(1, "blank_description", f"has no {part}", f"git polaris edit {name} --{part} TEXT")
+    if task.stranded_by:
+        live = " ".join(other for other in task.depends_on if other not in task.stranded_by)
+        command = f"git polaris edit {name} " + (f"--depends-on {live}" if live else "--no-depends-on")
+        return Closed(2, "dependency_not_done", f"waits for {task.stranded_by[0]}, which was cancelled", command)
     if task.waiting_on:
         reason = f"waits for {', '.join(task.waiting_on[:10])}"
         return Closed(2, "dependency_not_done", reason, f"git polaris status {task.waiting_on[0]}")
@@ -178,16 +184,31 @@ def pull_request_fits(state: State, task: Task, pull: PullFact, leases: Leases) 
     }
     for code, fault in faults.items():
         if fault:
-            hint = f"commit to {task.branch} and push it, then git polaris pr {task.id}"
+            hint = f"commit to {task.branch} (an empty commit, if its work is merged already) and push it"
+            hint = f"{hint if code == 'no_commits' else 'open the right pull request'}, then git polaris pr {task.id}"
             raise Refused(code, f"{subject} {fault}", hint, gate=6)
+    head_is_its_own(state, task, pull.head, gate=6)
     if found := permits.trespasses(state, task.id, pull.paths):
         raise permits.trespass_refusal(subject, task.id, found, leases, gate=6)
 
 
+def head_is_its_own(state: State, task: Task, head: str, gate: int) -> None:
+    """One merge finishes one task, though its branch may outlive it."""
+    if earlier := state.task_that_merged(head):
+        message = f"{task.branch} has no commits of its own: {head[:12]} was merged for {earlier.id}"
+        raise Refused("no_commits", message, f"git polaris branch {task.id} NAME, with a new branch", gate=gate)
+
+
 def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) -> None:
     """Gate 7's conditions on the head, which `merge --integrate` also checks before it merges."""
+    head_is_its_own(state, task, merge.head, gate=7)
     if found := permits.trespasses(state, task.id, merge.paths):
-        raise permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=7)
+        refusal = permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=7)
+        if merge.commit and refusal.code == "lock_conflict":
+            refusal.hint = (
+                f"it is merged already, so tell the holders; when they are done, git polaris lock {task.id} PATH"
+            )
+        raise refusal
     reviewed = merge.reviewed_by or (task.pr and task.pr.reviewed_head == merge.head)
     if state.policy.require_review and not reviewed:
         message = f"policy asks for someone else's approving review of {merge.head[:12]}, and there is none"

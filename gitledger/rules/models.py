@@ -34,7 +34,7 @@ class Counters(Record):
 
 @record
 class Pointer(Record):
-    """An index entry: the latest task for an issue number, or for an imported id."""
+    """An index entry: the latest task for an issue number, an imported id or a merged head."""
 
     task: str
 
@@ -154,11 +154,15 @@ class Task(Record):
     depends_on: tuple[str, ...] = ()
     waiting_on: tuple[str, ...] = ()
     """The dependencies that are not done."""
+    stranded_by: tuple[str, ...] = ()
+    """Those of them that were cancelled, and so never will be."""
     dependants: tuple[str, ...] = ()
     """The tasks that wait on this one, so that finishing it reads no others."""
     impact: Impact | None = None
     flagged: bool = False
     """The risk has been HIGH or worse, and no person has agreed to a lower one."""
+    lowerings: int | None = None
+    """How often it was lowered from there. It is part of the digest, so that a consent to one serves for no other."""
     approval: Approval | None = None
     claim: Claim | None = None
     last_claim: EndedClaim | None = None

@@ -22,8 +22,14 @@ def register(state: NextState, event: Event[Register]) -> None:
     first = state.counters.next_task
     ids = [task_id(first + index) for index in range(len(entries))]
     _reserve_issues(state, max(entry.issue or 0 for entry in entries))
+    issues: set[int | None] = set()
     for index, entry in enumerate(entries):
         with blame_entry(index):
+            if entry.issue and not entry.history and entry.issue in issues:
+                raise InputError(
+                    "duplicate_issue", f"issue #{entry.issue} is given twice", "give each issue once", gate=0
+                )
+            issues.add(None if entry.history else entry.issue)
             _add(state, ids[index], entry, event.time)
     graph = {}
     for index, entry in enumerate(entries):
@@ -66,6 +72,9 @@ def edit(state: NextState, event: Event[Edit]) -> None:
 def cancel(state: NextState, event: Event[Cancel]) -> None:
     task = _set_aside(state, event)
     save(state, replace(task, state="cancelled", dependants=()), event.time)
+    for other in map(state.task, task.dependants):
+        if other.state not in FINISHED:
+            save(state, replace(other, stranded_by=(*other.stranded_by, task.id)), event.time)
 
 
 def park(state: NextState, event: Event[Park]) -> None:
@@ -202,7 +211,8 @@ def _depend(state: NextState, task: Task, dependencies: tuple[str, ...]) -> Task
             rest = tuple(name for name in other.dependants if name != task.id) if task.waiting_on else other.dependants
             state.put(replace(other, dependants=(*rest, task.id) if other.id in dependencies else rest))
     waiting = tuple(name for name in dependencies if state.task(name).state != "done")
-    return replace(task, depends_on=dependencies, waiting_on=waiting)
+    cancelled = tuple(name for name in waiting if state.task(name).state == "cancelled")
+    return replace(task, depends_on=dependencies, waiting_on=waiting, stranded_by=cancelled)
 
 
 def _label(entry: NewTask, task: str) -> str:

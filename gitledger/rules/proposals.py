@@ -11,6 +11,7 @@ from gitledger.rules import claims, delivery, gates, risk
 from gitledger.rules.apply import evidence_for
 from gitledger.rules.events import Action, Assign, Branch, Done, Edit, Event, Lock, Merge, OpenPull, Repair
 from gitledger.rules.leases import Leases
+from gitledger.rules.models import Actor
 from gitledger.rules.state import State
 from gitledger.rules.times import seconds_of, stamp
 from gitledger.text import count
@@ -48,7 +49,8 @@ def _complete(state: State, event: Event[Any], leases: Leases, may_repeat: bool)
 
 def _assign(state: State, event: Event[Assign], leases: Leases, may_repeat: bool) -> Event[Action] | None:
     claim = state.task(event.task).claim
-    if claim and may_repeat and (claim.agent, claim.clone) == (event.actor.agent, event.actor.clone):
+    # The node counts too, because a copy of a clone, as in a machine image, has the same clone id.
+    if claim and may_repeat and Actor(claim.agent, claim.node, claim.clone) == event.actor:
         more = Lock(event.data.files, claim.fence, event.data.impact)
         return _take(state, Event(**{**vars(event), "type": more.name, "data": more}), leases)
     return _take(state, event, leases)

@@ -23,8 +23,9 @@ def with_impact(task: Task, impact: Impact | None, policy: Policy) -> Task:
     was_high = task.impact is not None and task.impact.risk in _NEEDS_A_PERSON
     is_high = impact.risk in _NEEDS_A_PERSON
     # Talking a risk down past the threshold is a person's decision too, so the old consent does not carry over.
-    approval = None if was_high and not is_high else task.approval
-    return replace(task, impact=impact, flagged=task.flagged or is_high, approval=approval)
+    if was_high and not is_high:
+        task = replace(task, approval=None, lowerings=(task.lowerings or 0) + 1)
+    return replace(task, impact=impact, flagged=task.flagged or is_high)
 
 
 def with_files(task: Task, files: tuple[str, ...], recomputed: Impact | None, policy: Policy) -> Task:
@@ -34,19 +35,8 @@ def with_files(task: Task, files: tuple[str, ...], recomputed: Impact | None, po
         limits.check_locks(files)
     if recomputed is None and is_computed(task) and not all_within(files, task.files):
         message = f"the impact of {task.id} was computed for other paths"
-        raise Refused("impact_outdated", message, "run the same command again, naming the task", gate=3)
+        raise Refused("impact_outdated", message, f"git polaris impact {task.id} --auto, then try again", gate=3)
     return with_impact(replace(task, files=files), recomputed or task.impact, policy)
-
-
-def combined(of_symbols: Impact, of_paths: Impact, policy: Policy) -> Impact:
-    """An analysis of named symbols, widened by one of added paths. A dependant of both counts twice."""
-    if "UNKNOWN" in (of_symbols.risk, of_paths.risk):
-        return replace(of_symbols, risk="UNKNOWN", note=of_symbols.note or of_paths.note)
-    direct = (of_symbols.direct or 0) + (of_paths.direct or 0)
-    total = (of_symbols.symbols or 0) + (of_paths.symbols or 0)
-    worst = max(policy.risk_of(direct, total), of_symbols.risk, key=RISKS.index)
-    nearest = tuple(dict.fromkeys(of_symbols.dependants + of_paths.dependants))[:50]
-    return replace(of_symbols, risk=worst, direct=direct, symbols=total, dependants=nearest)
 
 
 def is_computed(task: Task) -> bool:
@@ -73,7 +63,8 @@ def digest(task: Task) -> str | None:
     """A short name for exactly what a person is asked to approve."""
     if task.impact is None:
         return None
-    subject = [task.id, task.issue, task.impact.risk, task.impact.symbols, sorted(map(paths.fold, task.files))]
+    locks = sorted(map(paths.fold, task.files))
+    subject = [task.id, task.issue, task.impact.risk, task.impact.symbols, locks, task.lowerings]
     return hashlib.sha256(json.dumps(subject).encode()).hexdigest()[:16]
 
 

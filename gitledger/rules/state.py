@@ -12,7 +12,8 @@ from gitledger.rules.policy import Policy
 
 T = TypeVar("T")
 FORMAT, COUNTERS, POLICY, EVENT = "format.json", "counters.json", "policy.json", "event.json"
-OPEN, FINISHED_TASKS, LOCKS, ISSUES, IMPORTS, REPAIRS = "open", "finished", "locks", "issues", "imports", "repairs"
+OPEN, FINISHED_TASKS, LOCKS, REPAIRS = "open", "finished", "locks", "repairs"
+ISSUES, IMPORTS, MERGED = "issues", "imports", "merged"
 
 Changes = dict[str, object]
 """Paths in the ledger's tree, each with its new record, or `None` to remove it."""
@@ -35,9 +36,13 @@ def task_path(folder: str, task: str) -> str:
     return sharded(folder, task_number(task), task)
 
 
+def _hashed(folder: str, name: str) -> str:
+    key = hashlib.sha256(name.encode()).hexdigest()
+    return f"{folder}/{key[:2]}/{key[2:32]}.json"
+
+
 def _import_path(origin: Origin) -> str:
-    key = hashlib.sha256(f"{origin.format}\0{origin.id}".encode()).hexdigest()
-    return f"{IMPORTS}/{key[:2]}/{key[2:32]}.json"
+    return _hashed(IMPORTS, f"{origin.format}\0{origin.id}")
 
 
 class State:
@@ -83,6 +88,9 @@ class State:
 
     def imported(self, origin: Origin) -> Task | None:
         return self._follow(_import_path(origin))
+
+    def task_that_merged(self, head: str) -> Task | None:
+        return self._follow(_hashed(MERGED, head))
 
     def open_tasks(self) -> list[Task]:
         return self._tasks(OPEN)
@@ -152,6 +160,9 @@ class NextState(State):
 
     def index_issue(self, issue: int, task: str | None) -> None:
         self.changes[sharded(ISSUES, issue, str(issue))] = Pointer(task) if task else None
+
+    def index_merged(self, head: str, task: str) -> None:
+        self.changes[_hashed(MERGED, head)] = Pointer(task)
 
     def index_origin(self, origin: Origin, task: str) -> None:
         self.changes[_import_path(origin)] = Pointer(task)

@@ -1,11 +1,14 @@
 """Bad input names its cause and changes nothing; odd input is ordinary."""
 
 import json
+import pickle
+from pathlib import Path
 
 import pytest
 
-from gitledger import InputError
+from gitledger import Failed, InputError
 from gitledger.api.drafts import Draft
+from gitledger.git.objects import MissingObject
 from gitledger.rules import limits
 from tests.support.world import LEDGER, Clone
 
@@ -49,6 +52,11 @@ def test_each_kind_of_bad_field_is_an_input_error(world, mac):
         ({"files": ["C:\\Windows\\a.py"]}, "outside"),
         ({"files": ["out/a.py"]}, "outside"),
         ({"files": ["src/auth.py,src/cart.py"]}, "one path or several"),
+        ({"files": ["src/auth.py src/cart.py"]}, "one path or several"),
+        ({"files": ["README.md\nsrc/cart.py"]}, "one path or several"),
+        ({"files": ['"src/auth.py"']}, "quotes"),
+        ({"files": ["src/auth.py:10-20"]}, "part of a file"),
+        ({"files": ["src/auth.py::login"]}, "part of a file"),
         ({"files": ["src/*.{ts,tsx}"]}, "brace"),
         ({"files": [f"f{n}" for n in range(limits.PATHS_PER_TASK + 1)]}, "limit of 5,000"),
         ({"description": "x" * (limits.DESCRIPTION + 1)}, "limit of 200,000"),
@@ -60,6 +68,8 @@ def test_each_kind_of_bad_field_is_an_input_error(world, mac):
     ]:
         with pytest.raises(InputError, match=cause):
             polaris.register(title="T", **fields)
+    with pytest.raises(InputError, match="#7 is given twice"):
+        polaris.register_many([Draft(title="T", issue=7)] * 2)
     with pytest.raises(InputError, match="limit of 20,000"):
         polaris.register_many([Draft(title="T")] * (limits.TASKS_PER_EVENT + 1))
     assert world.tip() == tip
@@ -78,6 +88,20 @@ def test_bad_policy_is_refused_and_good_policy_is_read_as_people_type_it(mac):
     assert floors == {"migrations/**": "HIGH"}
 
 
+def test_the_base_may_be_typed_as_git_shows_it_and_a_missing_one_is_pointed_out(world):
+    clone = world.clone("new")
+    assert clone.run("init", "--base", "origin/main")["policy"]["base"] == "main"
+    assert "no branch mian" in clone.run("policy", "set", "base", "mian").stderr
+
+
+def test_an_error_survives_the_trip_to_another_process(world):
+    with pytest.raises(Failed) as caught:
+        world.clone("new").api().tasks()
+    for error in (caught.value, MissingObject("0" * 40)):
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), copy.as_json()) == (type(error), error.as_json())
+
+
 def test_tasks_and_issues_are_found_as_people_type_them(mac):
     polaris = mac.api()
     polaris.register(title="First", issue="https://github.com/acme/shop/issues/2#issuecomment-1")
@@ -85,6 +109,10 @@ def test_tasks_and_issues_are_found_as_people_type_them(mac):
     assert {polaris.status(typed).title for typed in ("TASK-002", " task-2 ", "#45", "45")} == {"Second"}
     with pytest.raises(InputError, match="could mean task-002, or issue #2"):
         polaris.status("2")
+    with pytest.raises(InputError, match="could mean"):
+        polaris.register(title="T", depends_on=[2])
+    assert polaris.edit("#2", depends_on="task-002", files=Path("a.py")).depends_on == ("task-002",)
+    polaris.edit("#2", depends_on=[])
     assert polaris.register(title="Third", depends_on=[45, "Task-001"]).depends_on == ("task-002", "task-001")
 
 
@@ -103,6 +131,12 @@ def test_odd_text_is_kept_whole_and_forges_no_trailer_or_option(world, mac):
     trailers = world.git("log", "--reverse", "--format=%(trailers:only)", LEDGER).split("\n\n")
     assert trailers == [f"Polaris-Operation: {event.operation}" for event in polaris.log()]
     assert json.loads(world.git("show", f"{LEDGER}:finished/00/00/task-001.json"))["title"] == ODD
+
+
+def test_a_path_is_the_same_lock_however_it_was_pasted(mac):
+    mac.git("worktree", "add", "--detach", ".agents/one")
+    spellings = [" src/auth.py", "src/auth.py \r\n", ":/src/auth.py", mac.path / ".agents/one/src/auth.py"]
+    assert mac.api().register(title="T", files=[*spellings, "my notes.md"]).files == ("src/auth.py", "my notes.md")
 
 
 def test_files_takes_several_paths_before_or_after_the_task(mac):

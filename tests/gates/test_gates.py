@@ -88,6 +88,7 @@ def test_a_repeated_assign_succeeds_only_for_the_same_named_agent_in_the_same_cl
     tip = world.tip()
     assert mac.api(agent="codex").assign(named).claim.fence == fence
     assert world.tip() == tip
+    assert refusal(mac.api(agent="codex", node="a copy").assign, named).code == "already_claimed"
     for polaris, task in ((linux.api(agent="codex"), named), (mac.api(agent="claude"), named), (mac.api(), unnamed)):
         assert refusal(polaris.assign, task).code == "already_claimed"
     assert mac.api(agent="codex").assign(named, files=["c"]).files == ("a", "c")
@@ -162,11 +163,24 @@ def test_gate_6_passes_a_merge_of_the_base_and_a_shared_path_but_not_a_merge_tha
     assert mac.api().pr(task.id, create=True).pull_request.paths == ("CHANGELOG.md", "src/auth.py")
 
 
+def test_gate_6_sees_a_submodule_that_the_project_tells_git_to_ignore(mac):
+    def point_at(commit):
+        mac.git("update-index", "--add", "--cacheinfo", f"160000,{commit},lib")
+        mac.git("commit", "--allow-empty", "--message", "Move the submodule")
+
+    first = mac.commit({".gitmodules": '[submodule "lib"]\npath = lib\nurl = ./lib\nignore = all\n'})
+    point_at(first)
+    mac.git("push")
+    task = mac.start_task("src/auth.py")
+    point_at(mac.git("rev-parse", "HEAD"))
+    assert refusal(mac.api().pr, task.id, create=True).details["unlocked"] == ["lib"]
+
+
 def test_a_required_review_is_of_one_head_and_by_someone_else(mac, linux):
     mac.api().set_policy("require_review", True)
     task = mac.start_task("src/auth.py").id
     mac.commit({"src/auth.py": "one\n"})
-    mac.api().pr(task, create=True)
+    assert mac.api().pr(task, create=True).next.command == f"git polaris review {task}"
     assert refusal(linux.api().merge, task, integrate=True).code == "review_needed"
     assert refusal(linux.api(agent="claude").review, task).code == "agent_not_allowed"
     linux.api().review(task)
@@ -192,7 +206,8 @@ def test_a_cancelled_task_satisfies_no_dependant_and_frees_its_issue(mac):
     first = mac.ready_task("a")
     second = mac.ready_task("b", depends_on=[first])
     polaris.cancel(first, "not needed")
-    assert refusal(polaris.assign, second).gate == 2
+    found = refusal(polaris.assign, second)
+    assert (found.gate, found.hint) == (2, f"git polaris edit {second} --no-depends-on")
     again = mac.ready_task("a", issue=1)
     assert [task.id for task in polaris.tasks()] == [second, again]
     assert polaris.edit(second, depends_on=[]).state == "ready"
@@ -206,6 +221,19 @@ def test_an_edit_that_would_close_a_cycle_is_refused_and_shows_it(world, mac):
     assert said.returncode == 1 and "task-001 -> task-003 -> task-002 -> task-001" in said.stderr
     assert world.tip() == tip
     assert mac.run("dag")["levels"] == [["task-001"], ["task-002"], ["task-003"]]
+
+
+def test_naming_a_harmless_symbol_does_not_hide_the_tasks_other_paths(mac):
+    polaris = mac.api()
+    polaris.set_policy("direct_thresholds", "1,1,30")
+    assert polaris.impact_auto(mac.ready_task("src/cart.py", risk=None), "total").impact.risk == "LOW"
+    assert polaris.impact_auto(mac.ready_task("src/auth.py", risk=None), "total").impact.risk == "HIGH"
+
+
+def test_assign_next_computes_the_impact_of_added_paths(mac):
+    polaris = mac.api()
+    polaris.impact_auto(mac.ready_task("README.md", risk=None))
+    assert polaris.assign(files=["src/auth.py"]).impact.dependants == ("src/cart.py",)
 
 
 def test_a_computed_impact_is_computed_anew_when_paths_are_added(mac):

@@ -83,10 +83,10 @@ def test_half_of_a_branch_is_not_a_merge(linux, task):
     assert refusal(linux, task).code == "not_merged"
 
 
-@pytest.mark.parametrize("base_has_moved", [False, True])
-def test_a_branch_that_was_reset_to_the_base_is_not_merged(world, linux, task, base_has_moved):
-    if base_has_moved:
-        move_base(linux, {"docs/guide.md": "moved on\n"})
+@pytest.mark.parametrize("changed_meanwhile", [None, "docs/guide.md", "src/long.py"])
+def test_a_branch_that_was_reset_to_the_base_is_not_merged(world, linux, task, changed_meanwhile):
+    if changed_meanwhile:
+        move_base(linux, {changed_meanwhile: "moved on\n"})
     world.git("update-ref", f"refs/heads/{task.branch}", "main")
     assert "no commits of its own" in refusal(linux, task).message
     assert "no commits of its own" in refusal(linux, task, integrate=True).message
@@ -110,6 +110,41 @@ def test_paths_are_checked_again_for_the_head_that_was_merged(mac, linux, task, 
     mac.git("push", "origin", "HEAD")
     land(linux, task, method)
     assert refusal(linux, task).details["unlocked"] == ["README.md"]
+
+
+def test_a_merge_commit_shows_what_a_deleted_branch_gained_after_gate_6(world, mac, linux, task):
+    mac.commit({"README.md": "slipped in after gate 6\n"})
+    mac.git("push", "origin", "HEAD")
+    land(linux, task, "merge")
+    linux.git("push", "origin", "--delete", task.branch)
+    assert refusal(world.clone("newcomer"), task).details["unlocked"] == ["README.md"]
+
+
+def test_a_merge_that_discards_the_branchs_changes_is_none(linux, task):
+    linux.git("pull")
+    linux.git("merge", "--no-edit", "--strategy=ours", f"origin/{task.branch}")
+    linux.git("push")
+    assert "discarded" in refusal(linux, task).message
+
+
+def test_merging_the_base_into_a_squashed_branch_adds_nothing_to_it(mac, linux, task):
+    commit = land(linux, task, "squash")
+    mac.git("pull", "--no-rebase", "--no-edit", "origin", "main")
+    mac.git("push", "origin", "HEAD")
+    assert linux.api().merge(task.id).merge_commit == commit
+
+
+@pytest.mark.parametrize("method", ["merge", "squash"])
+def test_work_that_was_merged_while_nobody_held_the_task_finishes_it_and_no_later_one(mac, linux, task, method):
+    polaris = mac.api()
+    polaris.release(task.id)
+    commit = land(linux, task, method)
+    polaris.pr(polaris.assign(task.id).id)
+    assert polaris.merge(task.id).merge_commit == commit
+    reopened = polaris.assign(mac.ready_task(*task.files, issue=task.issue)).id
+    polaris.branch(reopened, task.branch)
+    with pytest.raises(Refused, match=f"merged for {task.id}"):
+        polaris.pr(reopened)
 
 
 def test_a_branch_that_was_rebased_after_gate_6_and_fast_forwarded_is_merged(mac, linux, task):

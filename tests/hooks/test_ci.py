@@ -35,7 +35,7 @@ def run_step(clone, text, **env):
 def test_check_passes_a_task_branch_in_any_clone_and_finds_an_undone_trespass(held, linux):
     task = held.start_task("src/cart.py")
     good = held.commit({"src/cart.py": "1"})
-    assert held.run("check")["task"] == task.id
+    assert held.run("check")["task_id"] == task.id
     held.commit({"src/auth.py": "1", "README.md": "1"})
     bad = held.commit({"src/auth.py": FILES["src/auth.py"]})
     held.git("push", "origin", "HEAD")
@@ -53,7 +53,7 @@ def test_check_judges_the_base_by_locks_and_lets_a_landing_pass(held):
     with pytest.raises(Refused, match=r"src/cart\.py"):
         check_branch(held.api(), "origin/main", "HEAD", "main")
     held.api().pr(task.id, create=True)
-    assert check_branch(held.api(), "origin/main", "HEAD", "refs/heads/main").task is None
+    assert check_branch(held.api(), "origin/main", "HEAD", "refs/heads/main").task_id is None
     held.api().release(task.id)
     with pytest.raises(Refused, match="is not claimed"):
         check_branch(held.api(), None, task.branch, None)

@@ -15,7 +15,8 @@ def test_a_computed_impact_opens_gate_three(mac):
     assert found["state"] == "ready"
     assert [found["impact"][key] for key in ("risk", "symbols", "dependants")] == ["LOW", 1, ["src/cart.py"]]
     named = mac.run("impact", task, "--auto", "--symbol", "total")["task"]["impact"]
-    assert (named["symbols"], named["targets"]) == (0, ["total"])
+    # Nothing uses `total`, but the task's own file does not define it, and is still analysed.
+    assert (named["symbols"], named["targets"]) == (1, ["total"])
 
 
 def test_an_unknown_impact_keeps_gate_three_closed_until_a_risk_is_stated(mac):

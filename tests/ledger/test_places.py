@@ -78,6 +78,12 @@ def test_paths_start_at_the_callers_directory(mac):
     assert task["files"] == ["src/auth.py", "docs/", "src/new/", "README.md", "src/*.md"]
 
 
+@pytest.mark.parametrize("option", ["--sparse", "--bare"])
+def test_a_directory_that_is_not_on_disk_is_still_a_directory(world, mac, option):
+    task = world.clone("thin", option).api().register(title="T", files=["docs", "hooks", "src/auth.py"])
+    assert task.files == ("docs/", "hooks", "src/auth.py")
+
+
 def test_a_linked_directory_is_locked_under_its_real_name(mac):
     (mac.path / "alias").symlink_to("src", target_is_directory=True)
     assert mac.api().register(title="T", files=["alias/auth.py", "alias"]).files == ("src/auth.py", "alias")

@@ -42,6 +42,16 @@ def test_talking_a_risk_down_needs_a_person(ledger, detour, approved_first):
     assert ledger.task(task).state == "ready"
 
 
+def test_consent_to_one_lowering_serves_for_no_later_one(ledger):
+    task = ledger.register("src/a.py", risk="HIGH")
+    state_after(ledger, task, "LOW")
+    first = risk.digest(ledger.task(task))
+    approve(ledger, task)
+    assert [state_after(ledger, task, level) for level in ("HIGH", "LOW")] == ["analyzing"] * 2
+    with pytest.raises(Refused, match="not those of digest"):
+        ledger.submit(events.Approve(first), task, "person")
+
+
 def test_an_approval_does_not_reach_to_paths_added_later(ledger):
     task = ledger.register("src/", risk="HIGH")
     approve(ledger, task)

@@ -36,7 +36,7 @@ def any_command(chance, ledger):
     fence = mostly(task.claim and task.claim.fence, None, 3)
     own = tuple(path for path in CHANGED if any(paths.covers(lock, path) for lock in task.files))
     changed = mostly(own, some(chance, CHANGED))
-    pull = PullFact(mostly(task.branch or "x", "other"), mostly("main", "dev"), "h", mostly(1, 0), paths=changed)
+    pull = PullFact(mostly(task.branch or "x", "other"), mostly("main", "dev"), task.id, mostly(1, 0), paths=changed)
     common = [
         events.Edit(description=mostly("D", "")),
         events.RecordImpact(Impact(chance.choice([*ORDER, "LOW", "LOW", "UNKNOWN"]), "stated")),
@@ -44,7 +44,7 @@ def any_command(chance, ledger):
         events.Assign(mostly((), some(chance, LOCKS))),
         events.Branch(mostly(f"fix/issue-{task.issue}-x", "fix/issue-999-x", "main"), fence),
         events.OpenPull(pull, fence),
-        events.Merge(MergeFact("h", changed, mostly("m", None)), fence),
+        events.Merge(MergeFact(task.id, changed, mostly("m", None)), fence),
         events.Done(ClosingFact(mostly(True, False))),
         events.Unpark(),
     ]
