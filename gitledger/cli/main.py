@@ -1,7 +1,6 @@
 """The table of commands. A command's module is imported only when it runs."""
 
 from importlib import import_module
-from importlib.util import find_spec
 
 import click
 
@@ -48,7 +47,7 @@ class _Root(Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES or not find_spec(f"gitledger.cli.{_MODULES[cmd_name]}"):
+        if cmd_name not in _MODULES:
             return None
         members = vars(import_module(f"gitledger.cli.{_MODULES[cmd_name]}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
@@ -67,9 +66,7 @@ class _Root(Group):
         for title, section in SECTIONS.items():
             commands = [(name, self.get_command(ctx, name)) for name in section]
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{name:12}", each.get_short_help_str(90)) for name, each in commands if each] or [("", "")]
-                )
+                formatter.write_dl([(f"{name:12}", each.get_short_help_str(90)) for name, each in commands if each])
 
 
 def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:

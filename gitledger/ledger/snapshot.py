@@ -12,7 +12,8 @@ from gitledger.ledger.place import Place
 from gitledger.ledger.tree import Tree
 from gitledger.rules import codec
 from gitledger.rules.leases import Leases, Renewal
-from gitledger.rules.models import FORMAT_VERSION, Record
+from gitledger.rules.models import FORMAT_VERSION
+from gitledger.rules.record import Record
 from gitledger.rules.state import FORMAT, State
 from gitledger.rules.times import seconds_of, stamp
 from gitledger.system import files

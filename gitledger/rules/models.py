@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from gitledger.rules.record import Record as Record
+from gitledger.rules.record import Record
 from gitledger.rules.record import record
 
 FORMAT_VERSION = 1

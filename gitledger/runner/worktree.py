@@ -12,7 +12,8 @@ from gitledger.git.repository import Repository
 
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _MERGE = ("merge", "--quiet", "--no-verify-signatures", "--no-autostash", "--no-squash", "--no-rerere-autoupdate")
-_DIFF = ("diff-index", "--cached", "--patch", "--no-ext-diff", "--no-textconv")
+_STAGED = ("diff-index", "--cached", "--ignore-submodules=none")
+_DIFF = (*_STAGED, "--patch", "--no-ext-diff", "--no-textconv")
 
 
 class Worktree:
@@ -30,7 +31,7 @@ class Worktree:
 
     @property
     def has_staged_edits(self) -> bool:
-        return not self.repository.run("diff-index", "--cached", "--quiet", "HEAD", "--", check=False).ok
+        return not self.repository.run(*_STAGED, "--quiet", "HEAD", "--", check=False).ok
 
     def stage(self) -> None:
         # Whatever could have held the index has been stopped, and one that was killed leaves its lock.
@@ -52,8 +53,8 @@ class Worktree:
         return self.repository.run("merge-base", base, "HEAD", *(["MERGE_HEAD"] if self.is_merging else [])).text
 
     def staged_since(self, commit: str) -> set[str]:
-        options = ("--cached", "--no-renames", "--name-only", "-z")
-        return history.split_paths(self.repository.run("diff-index", *options, commit, "--").stdout)
+        options = ("--no-renames", "--name-only", "-z")
+        return history.split_paths(self.repository.run(*_STAGED, *options, commit, "--").stdout)
 
     def diff(self, since: str) -> str:
         return self.repository.run(*_DIFF, "--find-renames", since, "--").stdout.decode("utf-8", "replace")
