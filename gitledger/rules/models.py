@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from gitledger.rules.record import Record
-from gitledger.rules.record import record
+from gitledger.rules.record import Record, record
 
 FORMAT_VERSION = 1
 

@@ -4,7 +4,6 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +13,13 @@ from tests.support.world import World
 POLARIS = str(Path(sys.executable).with_name("git-polaris"))
 FLOOR = [sys.executable, "-c", "import click, pygit2, pydantic.main"]
 ROUNDS = 15
+# A child's peak memory starts at its parent's size, so a small process stands between the benchmark and the command.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Row(NamedTuple):
@@ -43,14 +49,9 @@ def shown(seconds):
 
 def cost(command, cwd, env=None):
     """Wall time, and the peak memory of the largest process that the command runs."""
-    began = time.perf_counter()
-    child = subprocess.Popen(
-        list(map(str, command)), cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    assert child.returncode == 0, command
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    seconds, peak = subprocess.check_output(launch, cwd=cwd, env={**os.environ, **(env or {})}).split()
+    return Cost(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
 def side_by_side(rounds=ROUNDS, **runs):
