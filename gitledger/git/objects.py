@@ -14,6 +14,7 @@ from gitledger.git.repository import Repository
 
 Kind = Literal["commit", "tree", "blob"]
 FILE, FOLDER = b"100644", b"40000"
+_MEBIBYTE = 1 << 20
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
@@ -77,6 +78,9 @@ class ObjectStore:
     def __init__(self, repository: Repository) -> None:
         require_sha1(repository)
         pygit2 = _import_pygit2()
+        # Left alone, libgit2 keeps every pack that it touches in memory, and a replay touches all of the history.
+        pygit2.settings.mwindow_size, pygit2.settings.mwindow_mapped_limit = 8 * _MEBIBYTE, 64 * _MEBIBYTE
+        pygit2.settings.cache_max_size(16 * _MEBIBYTE)
         self._repository = repository
         self._kinds = {kind: pygit2.enums.ObjectType[kind.upper()] for kind in ("commit", "tree", "blob")}
         self._errors = (pygit2.GitError, OSError)
