@@ -17,6 +17,7 @@ PARTS = {
     "hook": latency.hook,
     "pushes": latency.pushes_per_task,
     "claims": contention.claims,
+    "paced": contention.paced,
     "lfs": contention.lfs,
     "crowd": contention.crowd,
     "leases": contention.leases,

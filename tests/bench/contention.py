@@ -51,8 +51,10 @@ def claim(clones, number):
     return clones[number % len(clones)].path, [POLARIS, "assign", "--next", "--agent", f"agent-{number}"]
 
 
-def rush(folder, claims, clone_count, round_trip):
+def rush(folder, claims, clone_count, round_trip, interval=0):
     world, first = with_tasks(folder, claims)
+    if interval:
+        first.api().set_policy("push_interval_seconds", interval)
     with network.remote(world, round_trip) as (url, counts):
         clones = fleet(world, clone_count, url)
         seconds, failed = all_at_once(claim(clones, number) for number in range(claims))
@@ -67,6 +69,14 @@ def claims(folder):
     alone = rush(folder / "alone", AGENTS, AGENTS, 0.1)
     yield alone.row("the same, each retrying alone (39 clones)", None)
     yield ratio("group commit through that proxy", grouped.seconds, alone.seconds, "each retrying alone", 0.4)
+
+
+def paced(folder, interval=15):
+    took = rush(folder, AGENTS, CLONES, 0.1, interval)
+    rate = took.pushes / took.seconds * 60
+    measured = f"{shown(took.seconds)}, {took.failed} failed, {took.pushes} push attempts ({rate:.1f} a minute)"
+    work = f"39 claims through that proxy, with `push_interval_seconds` at {interval}"
+    yield Row(work, measured, "at most 6 a minute", not took.failed and rate <= 6)
 
 
 def lfs(folder):
