@@ -29,7 +29,7 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default, all")
-    names = parser.parse_args().parts or list(PARTS)
+    names = dict.fromkeys(parser.parse_args().parts or PARTS)
     if unknown := set(names) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory(prefix="polaris-bench-", ignore_cleanup_errors=True) as folder:
