@@ -57,7 +57,7 @@ class Leader:
                     self.queue.answer(ticket, batch.answers[ticket.id])
             return
         self.patience.require_more()
-        if not self.patience.pace(snapshot):
+        if not self.patience.pace(snapshot, self.actor.clone):
             self._push(batch)
 
     def _fetch(self) -> Snapshot:

@@ -1,5 +1,6 @@
 """How long a leader waits between pushes, and when it gives up."""
 
+import hashlib
 import random
 import time
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from gitledger.errors import Failed
 from gitledger.git.remote import Pushed, Update
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
+from gitledger.rules import codec
 from gitledger.rules.times import seconds_of
 
 _LOST_REPLIES = 2
@@ -24,6 +26,7 @@ class Patience:
         self._losses = 0
         self._lost_replies: list[Pushed] = []
         self._paced_for = ""
+        self._collided = False
         self._expected: list[str | None] = []
         self._expected_since = 0.0
 
@@ -42,7 +45,7 @@ class Patience:
 
     def lose_race(self, updates: Sequence[Update], pushed: Pushed, round_trip: float) -> None:
         """Back off. A race that is lost again and again while nobody wins is a lock file on the remote."""
-        self._losses += 1
+        self._losses, self._collided = self._losses + 1, True
         expected = [update.old for update in updates]
         if expected != self._expected:
             self._expected, self._expected_since = expected, time.monotonic()
@@ -54,17 +57,31 @@ class Patience:
             time.sleep(0.5)
         time.sleep(random.uniform(0, min(3, round_trip * min(1 + self._losses, 4))))
 
-    def pace(self, tip: Revision) -> bool:
-        """Wait until the fleet's last push is old enough; requests pile up meanwhile, and go out together."""
+    def pace(self, tip: Revision, clone: str) -> bool:
+        """Wait for this clone's turn after the fleet's last push; requests pile up meanwhile, and go out together."""
         interval = tip.state.policy.push_interval_seconds
         if not interval or self._paced_for == tip.commit:
             return False
-        wait = seconds_of(commits.event_of(tip).time) + interval - time.time()
-        if wait <= 0:
+        last = commits.event_of(tip)
+        gap = interval * (1 + turn(clone, last.actor.clone, collided=self._collided) / 2)
+        pause = min(gap, seconds_of(last.time) + gap - time.time())
+        if pause <= 0:
             return False
-        # The spread keeps clones from pushing together, and shrinks for one that has waited long.
-        self._paced_for, self._losses = tip.commit, self._losses + 1
-        pause = min(wait, interval) + random.uniform(0, interval / 3) / self._losses**2
+        self._paced_for, self._collided = tip.commit, False
         self._deadline += pause
         time.sleep(pause)
         return True
+
+
+def turn(clone: str, last: str, *, collided: bool = False) -> float:
+    """How far `clone` stands behind the one that pushed `last`, from 0 to 1, on a ring that every clone can work out.
+
+    So waiting clones wake one after another, and each is served once before any is served twice. One that was beaten
+    by its close neighbour goes next, on whichever side it stands.
+    """
+    distance = (_place(clone) - _place(last)) % 1 or 1
+    return min(distance, 1 - distance) if collided else distance
+
+
+def _place(clone: str) -> float:
+    return int.from_bytes(hashlib.sha256(codec.canonical(clone)).digest()[:4]) / 2**32

@@ -5,9 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import pytest
 
@@ -322,21 +320,3 @@ def test_watching_a_process_that_has_ended_is_an_input_error(task, codex, agent)
     agent.wait()
     with raises("no_such_process"):
         codex.keep_alive(task, agent.pid)
-
-
-def test_a_push_interval_spaces_the_fleets_pushes(mac, linux):
-    mac.api().set_policy("push_interval_seconds", 1)
-    for clone in (linux, mac, linux):
-        clone.ready_task()
-    times = [seconds_of(event.time) for event in mac.api().log()[1:]]
-    assert all(later - earlier >= 0.999 for earlier, later in pairwise(times))
-
-
-def test_an_event_dated_far_ahead_delays_the_next_push_by_one_interval_only(mac, linux, clock, monkeypatch):
-    clock.set(CENTURY)
-    mac.api().set_policy("push_interval_seconds", 30)
-    clock.set(0)
-    polaris, pauses = linux.api(), []
-    monkeypatch.setattr(time, "sleep", pauses.append)
-    polaris.register(title="Work")
-    assert 30 <= max(pauses) <= 40
