@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from gitledger.git.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser, Query
+    import tree_sitter
+    from tree_sitter import Node, Query
 
 EVERYTHING = "*"
 MEMBER = "."
@@ -66,9 +67,12 @@ class Grammar(NamedTuple):
 
 class Parsed:
     def __init__(self, grammar: Grammar, source: bytes) -> None:
-        self._parser, self._query = _load(grammar)
+        from tree_sitter import Parser
+
+        language, self._query = _load(grammar)
         self.source = source
-        self.root = self._parser.parse(source).root_node
+        # A parser serves one thread at a time, so it is not shared as its language and query are.
+        self.root = Parser(language).parse(source).root_node
 
     @cached_property
     def _captures(self) -> dict[str, list["Node"]]:
@@ -108,11 +112,11 @@ class Language(NamedTuple):
 
 
 @cache
-def _load(grammar: Grammar) -> tuple["Parser", "Query"]:
+def _load(grammar: Grammar) -> tuple["tree_sitter.Language", "Query"]:
     import tree_sitter
 
     language = tree_sitter.Language(getattr(importlib.import_module(grammar.module), grammar.function)())
-    return tree_sitter.Parser(language), tree_sitter.Query(language, grammar.query)
+    return language, tree_sitter.Query(language, grammar.query)
 
 
 def decode(content: bytes) -> str:

@@ -1,17 +1,11 @@
 """`Polaris`, with the few things that only a runner asks of it."""
 
-import threading
-
 from gitledger.api.polaris import Polaris
-from gitledger.context import build_context
 from gitledger.forge.branches import Branches
 from gitledger.ledger.place import Place
 from gitledger.rules.events import RecordImpact
 from gitledger.rules.models import Impact, Task
 from gitledger.rules.policy import Policy
-
-# Contexts and impacts both read source, and a tree-sitter parser serves one thread at a time.
-_PARSING = threading.Lock()
 
 
 class Holder(Polaris):
@@ -29,14 +23,9 @@ class Holder(Polaris):
         """Where the base and the branch are on the arbiter now."""
         return Branches(self._place.arbiter, self.known_policy().base).fetch(branch)
 
-    def context(self, task: str, lines: int, at: str) -> str:
-        with _PARSING:
-            return build_context(self, task, lines=lines, at=at).text
-
     def supply_impact(self, task: Task) -> Impact | None:
         """The analysis can take a while. What a person or another worker has recorded meanwhile stands."""
-        with _PARSING:
-            impact = self._analyse(self.known_policy(), task.files, ())
+        impact = self._analyse(self.known_policy(), task.files, ())
         now = self.snapshot().state.task(task.id)
         if now.impact or (now.state, now.files) != (task.state, task.files):
             return None

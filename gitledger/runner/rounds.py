@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
 from gitledger.git import history
 from gitledger.impact.analysis import listed
@@ -231,4 +232,4 @@ class Rounds:
     @cached_property
     def _context(self) -> str:
         lines = max(1, self.settings.context_lines - prompts.OWN_LINES)
-        return self.job.patiently(lambda: self.holder.context(self.task, lines, self.base))
+        return self.job.patiently(lambda: build_context(self.holder, self.task, lines=lines, at=self.base)).text
