@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from gitledger.errors import InputError
 from gitledger.git.history import split_paths
 from gitledger.git.repository import Repository
+from gitledger.ledger.place import remote_name
 from gitledger.rules import limits, paths
 
 Paths = Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -86,7 +87,7 @@ class Speller:
     @cached_property
     def _tracked_directories(self) -> set[str]:
         found: set[str] = set()
-        for revision in ("HEAD", f"refs/remotes/{self._repository.config('polaris.remote') or 'origin'}/HEAD"):
+        for revision in ("HEAD", f"refs/remotes/{remote_name(self._repository)}/HEAD"):
             listing = self._repository.run("ls-tree", "-r", "-d", "--name-only", "-z", revision, check=False)
             found.update(map(paths.fold, split_paths(listing.stdout)))
         return found

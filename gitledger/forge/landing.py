@@ -84,7 +84,8 @@ class Landing:
     def _fast_forwarded(self, head: str) -> MergeFact:
         """A fast-forward leaves no mark of where the base stood, so gate 6's commits must show which are its own."""
         pull = self.pull
-        line = history.commits(self.repository, "--first-parent", "--reverse", head, *self._not(pull.base_commit))
+        since = self._not(pull.base_commit)
+        line = history.commits(self.repository, "--first-parent", "--reverse", head, *since)
         if pull.head == head or pull.head in line:
             newer = line[line.index(pull.head) + 1 :] if pull.head != head else []
             changed = history.paths_of_commits(self.repository, newer).union(pull.paths)
@@ -92,8 +93,9 @@ class Landing:
         if history.is_ancestor(self.repository, pull.head, head):
             return self.of(pull.head)
         # A rebase or an amend keeps a commit's author, date and subject.
-        seen = history.authorships(self.repository, pull.head, *self._not(head)) if self._not(pull.head) else {}
-        landed = history.authorships(self.repository, head, *self._not(pull.base_commit))
+        is_here = self.repository.commit_of(pull.head)
+        seen = history.authorships(self.repository, pull.head, f"^{head}") if is_here else {}
+        landed = history.authorships(self.repository, head, *since)
         first = next((index for index, commit in enumerate(line) if landed[commit] in seen.values()), None)
         if first is None:
             return self._not_its_own(head)
@@ -148,9 +150,9 @@ class Landing:
         recorded = self.of_deleted_branch()
         return recorded if recorded.commit else MergeFact(head, note="it has no commits of its own any more")
 
-    def _not(self, *commits: str | None) -> list[str]:
-        """Exclusions for `rev-list`, of those commits that this clone has."""
-        return [f"^{commit}" for commit in commits if commit and self.repository.commit_of(commit)]
+    def _not(self, commit: str | None) -> list[str]:
+        """The commit's exclusion for `rev-list`, if this clone has it."""
+        return [f"^{commit}"] if commit and self.repository.commit_of(commit) else []
 
 
 def _sorted(changed: set[str]) -> tuple[str, ...]:

@@ -37,7 +37,7 @@ class Place:
     def __init__(self, repository: Repository) -> None:
         require_sha1(repository)
         self.repository = repository
-        self.remote_name = repository.config("polaris.remote") or "origin"
+        self.remote_name = remote_name(repository)
         self.ref = full_ref(repository.config("polaris.ref") or DEFAULT_REF)
         self.heartbeats = heartbeat_prefix(self.ref)
         key = "default" if self.ref == DEFAULT_REF else hashlib.sha256(self.ref.encode()).hexdigest()[:12]
@@ -100,6 +100,10 @@ class Place:
         if not re.fullmatch("[0-9a-f]{16}", name):
             raise Failed("clone_damaged", f"{path} does not hold a clone id", "delete that file; a new id will be made")
         return name
+
+
+def remote_name(repository: Repository) -> str:
+    return repository.config("polaris.remote") or "origin"
 
 
 def no_ledger(message: str) -> Failed:

@@ -69,11 +69,7 @@ def digest(task: Task) -> str | None:
 
 
 def all_within(locks: tuple[str, ...], wider: tuple[str, ...]) -> bool:
-    return not beyond(locks, wider)
-
-
-def beyond(locks: tuple[str, ...], wider: tuple[str, ...]) -> tuple[str, ...]:
-    """The locks that reach further than those in `wider`."""
+    """Whether none of the locks reaches further than those in `wider`."""
     new = [lock for lock in locks if lock not in wider]
     index = paths.LockIndex((lock, None) for lock in (wider if new else ()))
-    return tuple(lock for lock in new if not any(paths.within(lock, other) for other, _ in index.conflicting(lock)))
+    return all(any(paths.within(lock, other) for other, _ in index.conflicting(lock)) for lock in new)
