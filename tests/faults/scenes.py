@@ -21,6 +21,7 @@ from gitledger.tickets.store import new_operation_id
 from tests.support.network import wait_until
 from tests.support.world import LEDGER
 
+CENTURY = 100 * 365 * 86400
 MALLORY = Actor("mallory", "elsewhere", "0123456789abcdef")
 
 

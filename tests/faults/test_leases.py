@@ -12,11 +12,9 @@ import pytest
 from gitledger.errors import Refused
 from gitledger.git.remote import Remote
 from gitledger.rules.times import seconds_of
-from tests.faults.scenes import event_at, outcome, raises
+from tests.faults.scenes import CENTURY, event_at, outcome, raises
 from tests.support.network import wait_until
 from tests.support.world import LEDGER, finish
-
-CENTURY = 100 * 365 * 86400
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ import pytest
 
 from gitledger.ledger.patience import turn
 from gitledger.rules.times import seconds_of
-
-CENTURY = 100 * 365 * 86400
+from tests.faults.scenes import CENTURY
 
 
 def test_a_push_interval_spaces_the_fleets_pushes(mac, linux):

@@ -5,7 +5,6 @@ import json
 import random
 import subprocess
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -59,7 +58,7 @@ def start_worker(clone, agent, timeout):
 
 
 def meanwhile(worker, condition):
-    wait_until(lambda: time.sleep(0.2) or condition() or worker.poll() is not None, PATIENCE)
+    wait_until(lambda: condition() or worker.poll() is not None, PATIENCE, pause=0.2)
     assert worker.poll() is None, "the worker has ended too early"
 
 

@@ -1,7 +1,6 @@
 """Leases, interrupts, killed runners and a failing remote."""
 
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,7 +27,7 @@ def test_the_lease_is_renewed_under_the_agent_the_checks_and_the_reviewer(mac, l
         for number in range(3):
             signalled(f"in {number}")
             before = watching.status(task).claim.expires_at
-            wait_until(lambda before=before: time.sleep(0.5) or watching.status(task).claim.expires_at > before)
+            wait_until(lambda before=before: watching.status(task).claim.expires_at > before, pause=0.5)
             (tmp_path / f"go {number}").touch()
 
     assert running.result().state == "done"

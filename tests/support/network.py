@@ -45,11 +45,11 @@ def script(path, text):
     return path
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.03):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.03)
+        time.sleep(pause)
     return result
 
 
