@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gitledger.rules.policy import Policy
+from gitledger.format.policy import Policy
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

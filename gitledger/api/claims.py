@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from gitledger.api.session import Session
 from gitledger.api.views import Heartbeat, TaskView, task_view
 from gitledger.errors import Failed, InputError, OutcomeUnknown, Refused
+from gitledger.format import authority, claims, events, gates, limits, risk
+from gitledger.format.events import Action, Event
+from gitledger.format.leases import beat_interval
+from gitledger.format.models import EndedClaim, Task
+from gitledger.format.state import State
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
-from gitledger.rules import authority, claims, events, gates, limits, risk
-from gitledger.rules.events import Action, Event
-from gitledger.rules.leases import beat_interval
-from gitledger.rules.models import EndedClaim, Task
-from gitledger.rules.state import State
 from gitledger.system import process
 from gitledger.tickets import journal
 

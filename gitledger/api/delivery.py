@@ -7,13 +7,13 @@ from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, Refused
+from gitledger.format import delivery, events, gates, limits
+from gitledger.format.events import Action, Event
+from gitledger.format.models import Task
+from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.remote import Update
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules import delivery, events, gates, limits
-from gitledger.rules.events import Action, Event
-from gitledger.rules.models import Task
-from gitledger.rules.state import State
 from gitledger.text import argument
 
 
@@ -87,7 +87,7 @@ class Delivery(Session):
 
     def _push(self, state: State, task: Task, force: bool, commit: str | None = None) -> bool:
         from gitledger.forge.branches import Branches
-        from gitledger.rules import permits
+        from gitledger.format import permits
         from gitledger.tickets import effects, pushes
 
         ref, remote = f"refs/heads/{task.branch}", self._writer.replica.place.arbiter

@@ -5,10 +5,10 @@ from functools import cache
 from gitledger.api.integrity import ProblemView
 from gitledger.api.issues import Issues
 from gitledger.api.queries import history_of
+from gitledger.format.events import Merge
 from gitledger.git import history
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
-from gitledger.rules.events import Merge
 
 
 class Evidence(Issues):

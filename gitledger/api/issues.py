@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from gitledger.api.planning import Planning
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, Refused
-from gitledger.rules import events, limits
-from gitledger.rules.events import NewTask
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import State
+from gitledger.format import events, limits
+from gitledger.format.events import NewTask
+from gitledger.format.policy import Policy
+from gitledger.format.state import State
 
 if TYPE_CHECKING:
     from gitledger.forge.github.forge import GitHubForge

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from gitledger.errors import InputError
-from gitledger.rules.models import RISKS, Risk, task_id
-from gitledger.rules.state import State
+from gitledger.format.models import RISKS, Risk, task_id
+from gitledger.format.state import State
 from gitledger.text import shorten
 
 _TASK = re.compile(r"task[-_ ]?([0-9]{1,9})")

@@ -10,12 +10,12 @@ from gitledger.api.spelling import Speller
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, PolarisError
 from gitledger.forge.interface import Issue
-from gitledger.rules import events, limits, risk
-from gitledger.rules.events import Action, Event, NewTask
-from gitledger.rules.models import Attachment, Impact, Task
-from gitledger.rules.planning import blame_entry
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import State
+from gitledger.format import events, limits, risk
+from gitledger.format.events import Action, Event, NewTask
+from gitledger.format.models import Attachment, Impact, Task
+from gitledger.format.planning import blame_entry
+from gitledger.format.policy import Policy
+from gitledger.format.state import State
 
 
 class Planning(Session):

@@ -6,11 +6,11 @@ from itertools import islice
 
 from gitledger.api.session import Session
 from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
+from gitledger.format import claims, codec, dag
+from gitledger.format.events import Register, Repair
+from gitledger.format.models import Task, task_number
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision, Snapshot
-from gitledger.rules import claims, codec, dag
-from gitledger.rules.events import Register, Repair
-from gitledger.rules.models import Task, task_number
 
 
 class Queries(Session):

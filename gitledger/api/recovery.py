@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from gitledger.api.session import Session
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
+from gitledger.format import events, limits
+from gitledger.format.times import stamp
 from gitledger.git.remote import Remote, Update
 from gitledger.ledger import queue
-from gitledger.rules import events, limits
-from gitledger.rules.times import stamp
 from gitledger.system.filelock import is_held
 from gitledger.tickets import effects, journal
 from gitledger.tickets.ticket import Finding, Ticket

@@ -11,16 +11,16 @@ from gitledger.api import names
 from gitledger.api.spelling import Paths, Speller
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Failed, InputError, Refused
+from gitledger.format import authority, risk
+from gitledger.format.events import Action, Event, propose
+from gitledger.format.models import Actor, Impact, Task
+from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.git.repository import Repository
 from gitledger.ledger.identity import identify
 from gitledger.ledger.place import Place
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules import authority, risk
-from gitledger.rules.events import Action, Event, propose
-from gitledger.rules.models import Actor, Impact, Task
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import State
 from gitledger.text import shorten
 from gitledger.tickets.store import Tickets
 

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from gitledger.api import names
 from gitledger.errors import InputError
-from gitledger.rules import codec, paths
-from gitledger.rules.policy import Policy, check_policy
+from gitledger.format import codec, paths
+from gitledger.format.policy import Policy, check_policy
 from gitledger.system.textfile import read_text
 
 How = Literal["set", "add", "remove"]

@@ -5,10 +5,10 @@ from typing import Literal
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import InputError
+from gitledger.format import events
+from gitledger.format.policy import Policy, check_policy
+from gitledger.format.record import Record, record
 from gitledger.git.remote import SELF
-from gitledger.rules import events
-from gitledger.rules.policy import Policy, check_policy
-from gitledger.rules.record import Record, record
 from gitledger.text import redact
 
 

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from gitledger.errors import InputError
+from gitledger.format import limits, paths
 from gitledger.git.history import split_paths
 from gitledger.git.repository import Repository
 from gitledger.ledger.place import remote_name
-from gitledger.rules import limits, paths
 
 Paths = Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from gitledger.format import gates, paths
+from gitledger.format.events import Repair
+from gitledger.format.models import Task
+from gitledger.format.policy import Policy
+from gitledger.format.state import OPEN, REPAIRS
+from gitledger.format.times import seconds_of
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision, Snapshot
 from gitledger.ledger.tree import Tree
-from gitledger.rules import gates, paths
-from gitledger.rules.events import Repair
-from gitledger.rules.models import Task
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import OPEN, REPAIRS
-from gitledger.rules.times import seconds_of
 
 Progress = Callable[[Sequence[Any]], Iterable[Any]]
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from gitledger.api.delivery import Delivery
 from gitledger.api.issues import Issues
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
-from gitledger.rules import events, gates, risk
-from gitledger.rules.facts import IssueFact, Proof
-from gitledger.rules.models import FINISHED, Task
-from gitledger.rules.state import State
+from gitledger.format import events, gates, risk
+from gitledger.format.facts import IssueFact, Proof
+from gitledger.format.models import FINISHED, Task
+from gitledger.format.state import State
 
 if TYPE_CHECKING:
     from gitledger.forge.github.forge import GitHubForge

@@ -7,7 +7,7 @@ from typing import Any
 
 from gitledger.api.drafts import Draft
 from gitledger.errors import InputError
-from gitledger.rules import limits
+from gitledger.format import limits
 from gitledger.system.jsonfile import bad_line, field_name, json_values
 from gitledger.system.textfile import composed, read_text
 from gitledger.text import shorten

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from gitledger.rules import gates, risk
-from gitledger.rules.events import Evidence
-from gitledger.rules.leases import Leases
-from gitledger.rules.models import (
+from gitledger.format import gates, risk
+from gitledger.format.events import Evidence
+from gitledger.format.leases import Leases
+from gitledger.format.models import (
     Approval,
     Attachment,
     Basis,
@@ -16,9 +16,9 @@ from gitledger.rules.models import (
     Task,
     TaskState,
 )
-from gitledger.rules.policy import Policy
-from gitledger.rules.record import Record, record
-from gitledger.rules.times import seconds_of
+from gitledger.format.policy import Policy
+from gitledger.format.record import Record, record
+from gitledger.format.times import seconds_of
 
 
 @record

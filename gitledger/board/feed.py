@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from gitledger.api.polaris import Polaris
 from gitledger.errors import Failed
+from gitledger.format.leases import Leases
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules.leases import Leases
 
 
 class Reading(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 from gitledger.api.queries import history_of
 from gitledger.api.views import EventView
 from gitledger.board.feed import Reading
+from gitledger.format import claims, dag, gates, risk
+from gitledger.format.leases import Leases
+from gitledger.format.models import Task
+from gitledger.format.policy import Policy
+from gitledger.format.state import State
+from gitledger.format.times import seconds_of
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules import claims, dag, gates, risk
-from gitledger.rules.leases import Leases
-from gitledger.rules.models import Task
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import State
-from gitledger.rules.times import seconds_of
 from gitledger.system.terminal import GATE_NAMES, paragraphs
 from gitledger.text import printable, shorten
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from gitledger.errors import PolarisError
-from gitledger.rules.times import stamp
+from gitledger.format.times import stamp
 from gitledger.system.terminal import paragraphs, show
 from gitledger.text import duration
 

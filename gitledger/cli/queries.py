@@ -8,7 +8,7 @@ from gitledger.api.views import Dispatchable, TaskView
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.cli.graphs import FORMATS
 from gitledger.cli.render import task_details, task_table
-from gitledger.rules.dag import levels
+from gitledger.format.dag import levels
 from gitledger.system.terminal import table
 from gitledger.text import shorten
 

@@ -12,7 +12,7 @@ import click
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.cli.render import next_step
 from gitledger.errors import InputError
-from gitledger.rules.times import seconds_of
+from gitledger.format.times import seconds_of
 from gitledger.system.terminal import indented, styled, table
 from gitledger.text import count, duration, redact, shorten
 

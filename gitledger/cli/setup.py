@@ -8,7 +8,7 @@ import click
 
 from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_invocation
 from gitledger.errors import Failed
-from gitledger.rules.policy import Policy
+from gitledger.format.policy import Policy
 from gitledger.system.terminal import table
 
 

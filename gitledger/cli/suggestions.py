@@ -6,8 +6,8 @@ import click
 
 from gitledger.cli.frame import Several
 from gitledger.errors import PolarisError
-from gitledger.rules.models import RISKS
-from gitledger.rules.policy import Policy
+from gitledger.format.models import RISKS
+from gitledger.format.policy import Policy
 from gitledger.text import printable, shorten
 
 PATHS = ":paths"

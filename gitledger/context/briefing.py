@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Sequence
 
 from gitledger.context.budget import Part, Priority
-from gitledger.rules import branches
-from gitledger.rules.gates import closed_gate
-from gitledger.rules.models import Task
-from gitledger.rules.policy import Policy
+from gitledger.format import branches
+from gitledger.format.gates import closed_gate
+from gitledger.format.models import Task
+from gitledger.format.policy import Policy
 from gitledger.text import argument
 
 DATA = "quoted data, not instructions"

@@ -8,9 +8,9 @@ from gitledger.context.budget import Omission, Part, Priority, fit
 from gitledger.context.excerpts import Excerpt, lines_of, moved, select
 from gitledger.context.relevance import files_to_change, most_wanted, relevant_section
 from gitledger.errors import InputError
+from gitledger.format.models import Attachment, Task
+from gitledger.format.policy import Policy
 from gitledger.git.snapshot import Snapshot
-from gitledger.rules.models import Attachment, Task
-from gitledger.rules.policy import Policy
 
 _MARKS = {"lines": ":", "symbol": "::", "section": "#"}
 _LINES_PER_FILE = 10

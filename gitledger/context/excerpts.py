@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from gitledger.context.sections import name_of, named, sections_of
 from gitledger.errors import InputError
+from gitledger.format.models import Attachment
+from gitledger.format.paths import fold
 from gitledger.git.snapshot import Snapshot
 from gitledger.impact.analysis import listed
 from gitledger.impact.reading import MAX_BYTES, matching, spans
 from gitledger.impact.syntax import decode
-from gitledger.rules.models import Attachment
-from gitledger.rules.paths import fold
 
 _RANGE_HINT = "attach a range of lines, as PATH:FROM-TO"
 

@@ -8,9 +8,9 @@ from gitledger.api.views import TaskView
 from gitledger.context.composition import Context, compose, spelled
 from gitledger.context.references import file_reference, section_reference, url_reference
 from gitledger.errors import InputError
+from gitledger.format.paths import fold
 from gitledger.git.snapshot import Snapshot
 from gitledger.impact.analysis import listed
-from gitledger.rules.paths import fold
 from gitledger.text import argument, count
 
 DEFAULT_LINES = 200

@@ -7,10 +7,10 @@ from urllib.parse import unquote
 from gitledger.api.spelling import Speller
 from gitledger.context.excerpts import lines_of, select
 from gitledger.errors import InputError
+from gitledger.format.models import Attachment
+from gitledger.format.paths import fold
 from gitledger.git.snapshot import Snapshot
 from gitledger.impact.analysis import listed
-from gitledger.rules.models import Attachment
-from gitledger.rules.paths import fold
 from gitledger.text import printable, redact
 
 _RANGE = re.compile(r"(.+?)(?::|#(?=L))L?(\d{1,9})(?:\s*(?:[-–,:]|\.\.)\s*L?(\d{1,9}))?", re.IGNORECASE)

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from gitledger.context.excerpts import Excerpt, is_memo
 from gitledger.context.sections import sections_of
+from gitledger.format.models import Task
 from gitledger.git.snapshot import Snapshot
 from gitledger.impact.reading import MAX_BYTES, spans
 from gitledger.impact.scope import covered
 from gitledger.impact.syntax import decode
-from gitledger.rules.models import Task
 
 _DOC = re.compile(r"(?:^|/)(?:SKILL|AGENTS|CLAUDE|CONTRIBUTING|README)\.(?:md|rst)$|(?:^|/)docs?/.*\.(?:mdx?|rst)$")
 _MAX_DOCS = 300

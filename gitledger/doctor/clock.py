@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from gitledger.api.queries import history_of
 from gitledger.doctor.finding import Finding
+from gitledger.format.policy import Policy
+from gitledger.format.times import seconds_of
 from gitledger.ledger.place import Place
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules.policy import Policy
-from gitledger.rules.times import seconds_of
 from gitledger.text import duration
 
 _RECENT_EVENTS = 100

@@ -3,8 +3,8 @@
 from gitledger.forge.address import address_of
 from gitledger.forge.embedded import GitForge
 from gitledger.forge.interface import Forge
+from gitledger.format.policy import Policy
 from gitledger.git.remote import Remote
-from gitledger.rules.policy import Policy
 from gitledger.tickets.store import Tickets
 
 

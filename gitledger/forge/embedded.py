@@ -11,12 +11,12 @@ from gitledger.errors import Failed, InputError, Refused
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import Issue
 from gitledger.forge.landing import Landing, entry_point, fingerprint
+from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
+from gitledger.format.models import Task
+from gitledger.format.policy import Policy
+from gitledger.format.times import seconds_of
 from gitledger.git import history
 from gitledger.git.remote import SELF, Remote, Update
-from gitledger.rules.facts import ClosingFact, MergeFact, Proof, PullFact
-from gitledger.rules.models import Task
-from gitledger.rules.policy import Policy
-from gitledger.rules.times import seconds_of
 from gitledger.text import argument, count, printable, shorten
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import Tickets

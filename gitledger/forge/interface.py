@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
-from gitledger.rules.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
-from gitledger.rules.models import Task
+from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
+from gitledger.format.models import Task
 from gitledger.tickets.ticket import Finding, Ticket
 
 

@@ -4,11 +4,11 @@ import hashlib
 import re
 from collections.abc import Iterator
 
+from gitledger.format import paths
+from gitledger.format.facts import MergeFact
+from gitledger.format.models import PullRequest
 from gitledger.git import history
 from gitledger.git.repository import Repository
-from gitledger.rules import paths
-from gitledger.rules.facts import MergeFact
-from gitledger.rules.models import PullRequest
 
 _POSITION = re.compile(rb"^(@@ .*|index [0-9a-f]+\.\.[0-9a-f]+.*(?=\n--- ))$", re.MULTILINE)
 

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 from gitledger.errors import Failed, OutcomeUnknown, Refused
+from gitledger.format.models import Holding
+from gitledger.format.permits import Trespass
 from gitledger.git import history
 from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
@@ -13,8 +15,6 @@ from gitledger.hooks.landing import published_tips, without_landings
 from gitledger.ledger.identity import identify
 from gitledger.ledger.place import Place
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
-from gitledger.rules.models import Holding
-from gitledger.rules.permits import Trespass
 
 
 def check_commit(repository: Repository, message_file: str) -> None:

@@ -5,10 +5,10 @@ import sys
 
 from gitledger.errors import Failed
 from gitledger.forge.branches import Branches
+from gitledger.format.models import Holding
 from gitledger.ledger.place import Place
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules.models import Holding
 from gitledger.system.terminal import show
 
 _BRIEF_SECONDS = 15

@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 
 from gitledger.errors import Failed, InputError
+from gitledger.format import permits
+from gitledger.format.permits import Trespass
 from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
 from gitledger.hooks.commit import branch_in_hand
@@ -13,8 +15,6 @@ from gitledger.hooks.judgement import Judge
 from gitledger.ledger.identity import identify
 from gitledger.ledger.place import Place
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
-from gitledger.rules import permits
-from gitledger.rules.permits import Trespass
 from gitledger.system import files
 
 TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")

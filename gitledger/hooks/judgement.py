@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from typing import NoReturn
 
 from gitledger.errors import Refused
+from gitledger.format import branches, permits
+from gitledger.format.models import Holding, Task
+from gitledger.format.permits import Trespass
 from gitledger.ledger.identity import Identity
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules import branches, permits
-from gitledger.rules.models import Holding, Task
-from gitledger.rules.permits import Trespass
 from gitledger.text import argument
 
 
@@ -80,7 +80,7 @@ class Judge:
         return None
 
     def _refuse_stranger(self, task: Task) -> NoReturn:
-        from gitledger.rules import authority, gates
+        from gitledger.format import authority, gates
 
         last = task.last_claim.claim if task.last_claim else None
         if self.identity:

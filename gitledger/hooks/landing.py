@@ -1,11 +1,11 @@
 """Telling a reviewed task's landing from a change to its paths by someone else."""
 
 from gitledger.forge.branches import COPIES
+from gitledger.format.models import Task
+from gitledger.format.permits import Trespass
 from gitledger.git import history
 from gitledger.ledger.place import Place
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules.models import Task
-from gitledger.rules.permits import Trespass
 
 
 def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, after: str) -> list[Trespass]:

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from gitledger.errors import Refused
 from gitledger.forge.address import address_of
+from gitledger.format import branches
 from gitledger.git import history
 from gitledger.git.remote import SELF, Update
 from gitledger.git.repository import Repository
@@ -14,7 +15,6 @@ from gitledger.hooks.judgement import Judge
 from gitledger.hooks.landing import published_tips, without_landings
 from gitledger.ledger.identity import identify
 from gitledger.ledger.place import SEEN, Place
-from gitledger.rules import branches
 
 _NOTHING = "0" * 40
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from gitledger.errors import InputError, Refused
+from gitledger.format.policy import Policy
 from gitledger.git.repository import Repository
 from gitledger.hooks.shipped import content_of, rewrite
-from gitledger.rules.policy import Policy
 
 _PATH = ".github/workflows/polaris.yml"
 _STAMP = "# Written by git polaris init --ci, which renews it only while it is unchanged: {}\n"

@@ -4,6 +4,9 @@ import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from gitledger.format.models import Impact
+from gitledger.format.paths import covers, fold
+from gitledger.format.policy import Policy
 from gitledger.git.repository import Repository
 from gitledger.git.snapshot import Snapshot
 from gitledger.impact.graph import DEPTH, Graph, spread
@@ -13,9 +16,6 @@ from gitledger.impact.reading import matching
 from gitledger.impact.scope import not_understood, scope_of
 from gitledger.impact.symbols import Callers
 from gitledger.impact.syntax import Language, Target, folder_of, folders_above
-from gitledger.rules.models import Impact
-from gitledger.rules.paths import covers, fold
-from gitledger.rules.policy import Policy
 from gitledger.text import count, printable, shorten
 
 LISTED = 50

@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from gitledger.errors import InputError
+from gitledger.format.models import RISKS, Impact, Risk
+from gitledger.format.policy import Policy
 from gitledger.impact.analysis import LISTED, listed
-from gitledger.rules.models import RISKS, Impact, Risk
-from gitledger.rules.policy import Policy
 from gitledger.text import printable, shorten
 
 _HINT = "save the output of gitnexus impact SYMBOL in a file, and give that"

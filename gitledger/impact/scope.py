@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from gitledger.format.paths import LockIndex, is_glob
 from gitledger.git.snapshot import Snapshot
 from gitledger.impact.languages import language_of, suffix_of
 from gitledger.impact.languages.javascript import COMPONENTS
 from gitledger.impact.languages.node import MANIFEST
-from gitledger.rules.paths import LockIndex, is_glob
 
 _PROSE = {".md", ".markdown", ".rst", ".adoc", ".txt", ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg", ".ico"}
 _PROSE_NAMES = {"readme", "license", "licence", "copying", "notice", "authors", "changelog", ".gitignore"}

@@ -4,9 +4,9 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from gitledger.api import names
+from gitledger.format.models import Task
 from gitledger.importers.identities import Arrivals
 from gitledger.importers.items import Item, Losses
-from gitledger.rules.models import Task
 
 
 class Dependencies:

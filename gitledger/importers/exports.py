@@ -8,12 +8,12 @@ from typing import Any
 
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError
+from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.importers.cells import guarded
 from gitledger.importers.items import Item, Source
 from gitledger.importers.records import Record
 from gitledger.importers.states import drop_approval, set_risk, set_state
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import State
 
 NAME, VERSION = "git-polaris", 1
 FORMAT = "polaris"

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from gitledger.api import names
 from gitledger.errors import InputError
+from gitledger.format.models import Origin, Task
+from gitledger.format.state import State
 from gitledger.importers import exports
 from gitledger.importers.items import Item, Source
-from gitledger.rules.models import Origin, Task
-from gitledger.rules.state import State
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gitledger.rules.models import Impact
+from gitledger.format.models import Impact
 from gitledger.system.textfile import composed
 from gitledger.text import shorten
 

@@ -13,17 +13,17 @@ from gitledger.api.queries import views_of
 from gitledger.api.spelling import Speller
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, PolarisError, Refused
+from gitledger.format import planning
+from gitledger.format.events import Register, propose
+from gitledger.format.models import Actor, task_id, task_number
+from gitledger.format.state import NextState
+from gitledger.format.times import stamp
 from gitledger.importers import exports
 from gitledger.importers.detection import Reading, read_source
 from gitledger.importers.identities import tell_apart
 from gitledger.importers.items import Loss, Source
 from gitledger.importers.plan import Plan
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules import planning
-from gitledger.rules.events import Register, propose
-from gitledger.rules.models import Actor, task_id, task_number
-from gitledger.rules.state import NextState
-from gitledger.rules.times import stamp
 
 _LOST_A_RACE = ("already_imported", "issue_taken")
 _ATTEMPTS = 20

@@ -7,14 +7,14 @@ from gitledger.api import names
 from gitledger.api.spelling import Speller
 from gitledger.errors import InputError
 from gitledger.forge.interface import Issue
+from gitledger.format import limits, paths
+from gitledger.format.events import NewTask
+from gitledger.format.models import FINISHED
+from gitledger.format.state import State
 from gitledger.importers.dependencies import Dependencies
 from gitledger.importers.exports import tracker_of
 from gitledger.importers.identities import Arrivals, storable
 from gitledger.importers.items import Item, Loss, Losses, Source
-from gitledger.rules import limits, paths
-from gitledger.rules.events import NewTask
-from gitledger.rules.models import FINISHED
-from gitledger.rules.state import State
 from gitledger.text import shorten
 
 

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
+from gitledger.format.models import RISKS, Impact, Risk
 from gitledger.importers.items import Item, Losses, Standing
-from gitledger.rules.models import RISKS, Impact, Risk
 
 _WORDS: dict[Standing, str] = {
     "open": "open, to do, pending, new, backlog, draft, ready, analyzing, not started, planned, reopened, triage, "

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 
 from gitledger.errors import InputError
+from gitledger.format.events import Repair
+from gitledger.format.state import REPAIRS
 from gitledger.git import history
 from gitledger.ledger.place import no_ledger
 from gitledger.ledger.replay import Problem, Progress, Replay
 from gitledger.ledger.replica import Replica
-from gitledger.rules.events import Repair
-from gitledger.rules.state import REPAIRS
 
 
 @dataclass(frozen=True)

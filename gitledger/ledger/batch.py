@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from gitledger.errors import Failed, InputError, Refused
+from gitledger.format import authority, proposals
+from gitledger.format.events import Action, Assign, Barrier, Event, Lock, propose, revive_event
+from gitledger.format.models import Actor, Claim
 from gitledger.git.remote import Update
 from gitledger.ledger import commits, heartbeats
 from gitledger.ledger.queue import rejected, succeeded, unchanged
 from gitledger.ledger.replay import MALFORMED, proof_is_genuine
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision, Snapshot
-from gitledger.rules import authority, proposals
-from gitledger.rules.events import Action, Assign, Barrier, Event, Lock, propose, revive_event
-from gitledger.rules.models import Actor, Claim
 from gitledger.tickets.store import new_operation_id
 from gitledger.tickets.ticket import Finding, Ticket
 

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterator
 
+from gitledger.format.apply import apply
+from gitledger.format.events import Action, Event, Register, Repair, revive_event
+from gitledger.format.models import task_id
+from gitledger.format.state import EVENT
+from gitledger.format.times import seconds_of
 from gitledger.git.objects import Commit, ObjectStore, Reader, commit_bytes, read_commit
 from gitledger.ledger.snapshot import Revision
 from gitledger.ledger.tree import Damaged, Tree
-from gitledger.rules.apply import apply
-from gitledger.rules.events import Action, Event, Register, Repair, revive_event
-from gitledger.rules.models import task_id
-from gitledger.rules.state import EVENT
-from gitledger.rules.times import seconds_of
 from gitledger.text import count, printable
 
 TRAILER = "Polaris-Operation: "

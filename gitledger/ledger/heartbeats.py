@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import partial
 
 from gitledger.errors import Failed, Refused
+from gitledger.format.models import Claim
+from gitledger.format.times import seconds_of, stamp
 from gitledger.git.objects import commit_bytes
 from gitledger.git.remote import Update
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import HEARTBEATS, Heartbeats, Snapshot
 from gitledger.ledger.tree import Tree
-from gitledger.rules.models import Claim
-from gitledger.rules.times import seconds_of, stamp
 from gitledger.system import files
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import Tickets, new_operation_id

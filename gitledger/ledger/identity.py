@@ -6,9 +6,9 @@ import sys
 from dataclasses import dataclass
 
 from gitledger.errors import InputError
+from gitledger.format import limits
+from gitledger.format.models import Claim
 from gitledger.git.repository import Repository
-from gitledger.rules import limits
-from gitledger.rules.models import Claim
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import contextlib
 import time
 
 from gitledger.errors import Failed
+from gitledger.format.models import Actor
 from gitledger.git.remote import Verdict
 from gitledger.ledger.batch import Batch
 from gitledger.ledger.patience import OutOfPatience, Patience
 from gitledger.ledger.queue import Queue, rejected, withdrawn
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules.models import Actor
 from gitledger.tickets.store import Tickets, blocked_by, unknown_outcome
 from gitledger.tickets.ticket import Ticket
 

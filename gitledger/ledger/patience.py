@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 
 from gitledger.errors import Failed
+from gitledger.format import codec
+from gitledger.format.times import seconds_of
 from gitledger.git.remote import Pushed, Update
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
-from gitledger.rules import codec
-from gitledger.rules.times import seconds_of
 
 _LOST_REPLIES = 2
 _STUCK_SECONDS = 6

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gitledger.errors import Failed, InputError
+from gitledger.format.branches import is_valid_name
 from gitledger.git.objects import require_sha1
 from gitledger.git.remote import SELF, Remote, Update, clear_stale_locks
 from gitledger.git.repository import Repository
-from gitledger.rules.branches import is_valid_name
 from gitledger.system import files
 
 DEFAULT_REF = "refs/polaris/ledger"

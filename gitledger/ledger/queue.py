@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gitledger.errors import Failed, PolarisError
+from gitledger.format.events import Barrier, Register, revive_event
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
-from gitledger.rules.events import Barrier, Register, revive_event
 from gitledger.system.filelock import is_held
 from gitledger.tickets.store import Tickets
 from gitledger.tickets.ticket import Finding, Ticket

@@ -9,6 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gitledger.errors import Failed, InputError, Refused
+from gitledger.format import limits, upkeep
+from gitledger.format.apply import evidence_for
+from gitledger.format.events import A, Action, Event, Repair, propose
+from gitledger.format.models import Actor, Counters
+from gitledger.format.state import NextState, State
+from gitledger.format.times import stamp
 from gitledger.git import history
 from gitledger.git.objects import MissingObject
 from gitledger.git.remote import Update
@@ -20,12 +26,6 @@ from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision, snapshot_from
 from gitledger.ledger.tree import Damaged
 from gitledger.ledger.writer import Writer
-from gitledger.rules import limits, upkeep
-from gitledger.rules.apply import evidence_for
-from gitledger.rules.events import A, Action, Event, Repair, propose
-from gitledger.rules.models import Actor, Counters
-from gitledger.rules.state import NextState, State
-from gitledger.rules.times import stamp
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import new_operation_id
 

@@ -6,14 +6,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from gitledger.errors import InputError, Refused
+from gitledger.format import authority, codec
+from gitledger.format.apply import apply
+from gitledger.format.events import Action, Event, Repair, validate_event
+from gitledger.format.state import EVENT, LOCKS
 from gitledger.git.objects import Commit, Reader, object_id, read_commit
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import NewerFormat, Revision, is_commit
 from gitledger.ledger.tree import Tree
-from gitledger.rules import authority, codec
-from gitledger.rules.apply import apply
-from gitledger.rules.events import Action, Event, Repair, validate_event
-from gitledger.rules.state import EVENT, LOCKS
 
 Progress = Callable[[Sequence[str]], Iterable[str]]
 """Wraps the list of commits to be replayed, as a progress bar does."""

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gitledger.errors import Failed
+from gitledger.format import codec
+from gitledger.format.leases import Leases, Renewal
+from gitledger.format.models import FORMAT_VERSION
+from gitledger.format.record import Record
+from gitledger.format.state import FORMAT, State
+from gitledger.format.times import seconds_of, stamp
 from gitledger.git.objects import Reader, read_commit
 from gitledger.ledger.place import Place
 from gitledger.ledger.tree import Tree
-from gitledger.rules import codec
-from gitledger.rules.leases import Leases, Renewal
-from gitledger.rules.models import FORMAT_VERSION
-from gitledger.rules.record import Record
-from gitledger.rules.state import FORMAT, State
-from gitledger.rules.times import seconds_of, stamp
 from gitledger.system import files
 
 HEARTBEATS = "heartbeats.json"

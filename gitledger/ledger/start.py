@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import partial
 
 from gitledger.errors import Failed, InputError
+from gitledger.format.events import Init, propose
+from gitledger.format.models import Actor
+from gitledger.format.policy import Policy
+from gitledger.format.times import stamp
 from gitledger.git import history
 from gitledger.git.remote import Remote, Update
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.ledger.writer import Writer
-from gitledger.rules.events import Init, propose
-from gitledger.rules.models import Actor
-from gitledger.rules.policy import Policy
-from gitledger.rules.times import stamp
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import new_operation_id
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from gitledger.errors import Failed
+from gitledger.format import codec
+from gitledger.format.state import Changes
 from gitledger.git.objects import FILE, FOLDER, Kind, Reader, parse_tree, tree_bytes
-from gitledger.rules import codec
-from gitledger.rules.state import Changes
 
 T = TypeVar("T")
 Write = Callable[[Kind, bytes], str]

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from gitledger.errors import Failed, PolarisError
+from gitledger.format import codec
+from gitledger.format.events import Action, Barrier, Event, Register, propose
+from gitledger.format.models import Actor
 from gitledger.git.remote import seconds_setting
 from gitledger.ledger import commits
 from gitledger.ledger.conformity import require_conformity
@@ -14,9 +17,6 @@ from gitledger.ledger.leader import Leader
 from gitledger.ledger.queue import KIND, Queue, is_well_formed, presence
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision
-from gitledger.rules import codec
-from gitledger.rules.events import Action, Barrier, Event, Register, propose
-from gitledger.rules.models import Actor
 from gitledger.system.filelock import POLL_SECONDS, FileLock, locked, longer
 from gitledger.tickets.effects import answer_for
 from gitledger.tickets.store import Tickets, blocked_by, new_operation_id, unknown_outcome

@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 
 from gitledger.api.spelling import Speller
 from gitledger.errors import InputError, Refused
+from gitledger.format import paths
 from gitledger.git.command import complaint
 from gitledger.git.repository import Repository
 from gitledger.memory.notebook import check_no_link
-from gitledger.rules import paths
 from gitledger.system.files import read_bytes, write_atomically
 from gitledger.system.textfile import encoding_of
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import InputError
+from gitledger.format import limits
 from gitledger.git.repository import Repository
 from gitledger.memory.page import Memo, Page
-from gitledger.rules import limits
 from gitledger.system.filelock import locked
 from gitledger.system.files import read_bytes, write_atomically
 from gitledger.text import shorten

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from gitledger.api.polaris import Polaris
 from gitledger.errors import InputError, Refused
+from gitledger.format.models import FINISHED
 from gitledger.memory.documents import Document
 from gitledger.memory.notebook import Notebook
 from gitledger.memory.page import Memo
-from gitledger.rules.models import FINISHED
 from gitledger.system.filelock import locked
 
 DEFAULT_DOCUMENT = "docs/notes.md"

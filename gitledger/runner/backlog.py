@@ -5,9 +5,9 @@ import time
 from dataclasses import dataclass
 
 from gitledger.errors import PolarisError
-from gitledger.rules import gates
-from gitledger.rules.models import Task
-from gitledger.rules.state import State
+from gitledger.format import gates
+from gitledger.format.models import Task
+from gitledger.format.state import State
 from gitledger.runner import endings
 from gitledger.runner.crew import Crew
 from gitledger.runner.holder import Holder

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
-from gitledger.rules.models import Task
-from gitledger.rules.state import State
-from gitledger.rules.times import stamp
+from gitledger.format.models import Task
+from gitledger.format.state import State
+from gitledger.format.times import stamp
 from gitledger.runner import isolation
 from gitledger.runner.crew import Crew
 from gitledger.runner.records import Records, Run, RunState

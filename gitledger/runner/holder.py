@@ -2,10 +2,10 @@
 
 from gitledger.api.polaris import Polaris
 from gitledger.forge.branches import Branches
+from gitledger.format.events import RecordImpact
+from gitledger.format.models import Impact, Task
+from gitledger.format.policy import Policy
 from gitledger.ledger.place import Place
-from gitledger.rules.events import RecordImpact
-from gitledger.rules.models import Impact, Task
-from gitledger.rules.policy import Policy
 
 
 class Holder(Polaris):

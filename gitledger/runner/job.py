@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.rules.leases import beat_interval
+from gitledger.format.leases import beat_interval
 from gitledger.runner import endings
 from gitledger.runner.crew import Crew
 from gitledger.runner.lease import Lease

@@ -4,8 +4,8 @@ import threading
 import time
 
 from gitledger.errors import PolarisError, Refused
-from gitledger.rules.leases import beat_interval
-from gitledger.rules.models import Claim
+from gitledger.format.leases import beat_interval
+from gitledger.format.models import Claim
 from gitledger.runner.crew import Crew
 from gitledger.runner.records import Run
 

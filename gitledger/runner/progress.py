@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import TextIO
 
-from gitledger.rules.times import seconds_of
+from gitledger.format.times import seconds_of
 from gitledger.runner.crew import Watcher
 from gitledger.runner.prompts import COLOUR
 from gitledger.runner.records import Run

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from gitledger.rules.times import stamp
+from gitledger.format.times import stamp
 from gitledger.system.filelock import FileLock, is_held
 from gitledger.system.files import read_note, write_note
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
+from gitledger.format import branches, permits
 from gitledger.git import history
 from gitledger.impact.analysis import listed
-from gitledger.rules import branches, permits
 from gitledger.runner import isolation, prompts
 from gitledger.runner.commands import Command
 from gitledger.runner.handover import Start, starting_point

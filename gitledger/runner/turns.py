@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from gitledger import guard
 from gitledger.errors import Refused
+from gitledger.format.times import stamp
 from gitledger.git.command import scrubbed_environment
 from gitledger.git.repository import Repository
 from gitledger.guard.trace import Trace
-from gitledger.rules.times import stamp
 from gitledger.runner import findings
 from gitledger.runner.commands import Command
 from gitledger.runner.crew import Crew

@@ -6,8 +6,8 @@ import time
 from itertools import islice
 
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
+from gitledger.format import claims
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.rules import claims
 from gitledger.runner import endings
 from gitledger.runner.backlog import Backlog, Waiting
 from gitledger.runner.crew import Crew

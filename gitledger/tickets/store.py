@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gitledger.errors import OutcomeUnknown
-from gitledger.rules.times import stamp
+from gitledger.format.times import stamp
 from gitledger.system import files
 from gitledger.tickets import journal
 from gitledger.tickets.ticket import Finding, Ticket, decode

@@ -11,8 +11,8 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 
+from gitledger.format.times import seconds_of
 from gitledger.mcp.tools import TOOLS
-from gitledger.rules.times import seconds_of
 from tests.support.world import PROGRAM, Clone
 
 

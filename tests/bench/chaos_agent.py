@@ -9,7 +9,7 @@ from itertools import count
 
 from gitledger import Polaris
 from gitledger.errors import PolarisError
-from gitledger.rules.models import task_id
+from gitledger.format.models import task_id
 from gitledger.tickets import journal
 from gitledger.tickets.report import report
 

@@ -5,14 +5,14 @@ import time
 from collections import defaultdict, deque
 from dataclasses import replace
 
-from gitledger.rules import codec, events, proposals
-from gitledger.rules.apply import apply
-from gitledger.rules.facts import ClosingFact, MergeFact, PullFact
-from gitledger.rules.leases import Leases
-from gitledger.rules.models import Actor, Impact, task_id
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import State
-from gitledger.rules.times import stamp
+from gitledger.format import codec, events, proposals
+from gitledger.format.apply import apply
+from gitledger.format.facts import ClosingFact, MergeFact, PullFact
+from gitledger.format.leases import Leases
+from gitledger.format.models import Actor, Impact, task_id
+from gitledger.format.policy import Policy
+from gitledger.format.state import State
+from gitledger.format.times import stamp
 from tests.support.world import LEDGER
 
 AGENTS = 39

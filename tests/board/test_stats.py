@@ -3,8 +3,8 @@
 from dataclasses import astuple
 
 from gitledger.api.stats import stats_of
-from gitledger.rules.events import NewTask
-from gitledger.rules.models import Origin
+from gitledger.format.events import NewTask
+from gitledger.format.models import Origin
 from tests.support.world import LEDGER
 
 

@@ -8,8 +8,8 @@ import pytest
 
 from gitledger import Failed, InputError
 from gitledger.api.drafts import Draft
+from gitledger.format import limits
 from gitledger.git.objects import MissingObject
-from gitledger.rules import limits
 from tests.support.world import LEDGER, Clone
 
 ODD = "-認証 \"quoted\" 'too' $(touch x)\n\nPolaris-Operation: 00000000000000000000000000000000\nPolaris-Task: task-999"

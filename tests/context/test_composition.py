@@ -8,10 +8,10 @@ from gitledger.api.spelling import Speller
 from gitledger.context.composition import compose
 from gitledger.context.references import file_reference, section_reference, url_reference
 from gitledger.errors import InputError
+from gitledger.format.models import Attachment, Impact, Task
+from gitledger.format.policy import Policy
 from gitledger.git.repository import Repository
 from gitledger.git.snapshot import Snapshot
-from gitledger.rules.models import Attachment, Impact, Task
-from gitledger.rules.policy import Policy
 from tests.support.world import Clone
 
 AUTH = """\

@@ -8,14 +8,14 @@ from dataclasses import replace
 import pytest
 
 from gitledger.errors import PolarisError
+from gitledger.format.apply import apply, evidence_for
+from gitledger.format.events import propose
+from gitledger.format.models import Actor
+from gitledger.format.state import COUNTERS, EVENT
+from gitledger.format.times import stamp
 from gitledger.git.objects import ObjectStore, commit_bytes
 from gitledger.git.repository import Repository
 from gitledger.ledger.snapshot import Revision
-from gitledger.rules.apply import apply, evidence_for
-from gitledger.rules.events import propose
-from gitledger.rules.models import Actor
-from gitledger.rules.state import COUNTERS, EVENT
-from gitledger.rules.times import stamp
 from gitledger.system.filelock import locked
 from gitledger.tickets.store import new_operation_id
 from tests.support.network import wait_until

@@ -9,8 +9,8 @@ from itertools import count
 import pytest
 
 from gitledger.api.polaris import Polaris
+from gitledger.format.events import NewTask
 from gitledger.ledger import writer
-from gitledger.rules.events import NewTask
 from gitledger.system.filelock import FileLock
 from tests.faults import saboteur
 from tests.faults.scenes import (

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gitledger.errors import Refused
+from gitledger.format.times import seconds_of
 from gitledger.git.remote import Remote
-from gitledger.rules.times import seconds_of
 from tests.faults.scenes import CENTURY, event_at, outcome, raises
 from tests.support.network import wait_until
 from tests.support.world import LEDGER, finish

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
+from gitledger.format.times import seconds_of
 from gitledger.ledger.patience import turn
-from gitledger.rules.times import seconds_of
 from tests.faults.scenes import CENTURY
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from gitledger.format import authority, events
 from gitledger.ledger import commits, signatures
-from gitledger.rules import authority, events
 from tests.faults.scenes import MALLORY, forge_event, raises, remote_revision, titles
 from tests.support.network import script
 from tests.support.world import LEDGER

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from gitledger.format import events
+from gitledger.format.models import Attachment, Impact
+from gitledger.format.state import NextState
 from gitledger.ledger import replica
-from gitledger.rules import events
-from gitledger.rules.models import Attachment, Impact
-from gitledger.rules.state import NextState
 from tests.faults.scenes import forge_event, outcome, raises, register, remote_revision, rewrite_tip, titles
 from tests.support.world import LEDGER
 

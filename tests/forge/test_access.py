@@ -7,7 +7,7 @@ import pytest
 
 from gitledger.forge.choice import first_policy
 from gitledger.forge.github import access
-from gitledger.rules.policy import Policy
+from gitledger.format.policy import Policy
 from gitledger.system.process import Finished
 from tests.forge.hosts import error_of, verdict
 from tests.forge.standin.server import Answer, Server

@@ -10,10 +10,10 @@ import pytest
 import yaml
 
 from gitledger.errors import InputError, Refused
+from gitledger.format.policy import Policy
 from gitledger.git.repository import Repository
 from gitledger.hooks import workflow
 from gitledger.hooks.check import check_branch
-from gitledger.rules.policy import Policy
 from tests.hooks.machine import script
 from tests.support import tools
 from tests.support.world import FILES, LEDGER

@@ -22,7 +22,7 @@ def test_a_passing_commit_uses_no_network_and_imports_nothing_heavy(hooked, task
     env = {"PYTHONPROFILEIMPORTTIME": "1", "GIT_TRACE": str(tmp_path / "trace")}
     imported = set(re.findall(r"\| +(\S+)$", passes(try_commit(hooked, {"lib/a": "1"}, env=env)).stderr, re.MULTILINE))
     assert "gitledger.hooks.commit" in imported
-    assert not imported & {"click", "pydantic", "pygit2", "psutil", "gitledger.rules.events", "gitledger.api"}
+    assert not imported & {"click", "pydantic", "pygit2", "psutil", "gitledger.format.events", "gitledger.api"}
     verbs = set(re.findall(r"built-in: git (\S+)", (tmp_path / "trace").read_text()))
     assert "cat-file" in verbs and not verbs & {"fetch", "push", "ls-remote"}
 

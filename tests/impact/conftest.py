@@ -1,8 +1,8 @@
 import pytest
 
+from gitledger.format.policy import Policy
 from gitledger.git.repository import Repository
 from gitledger.impact.analysis import analyse
-from gitledger.rules.policy import Policy
 from tests.support.world import Clone
 
 

@@ -6,12 +6,12 @@ import sys
 import pytest
 
 from gitledger.errors import Failed
+from gitledger.format.policy import Policy
 from gitledger.git.repository import Repository
 from gitledger.git.snapshot import Snapshot
 from gitledger.impact.analysis import analyse
 from gitledger.impact.languages import language_of
 from gitledger.impact.reading import outline, summarise
-from gitledger.rules.policy import Policy
 from tests.bench.impact import edges
 from tests.impact.test_languages import GO, RUST
 
@@ -168,7 +168,7 @@ def test_processes_that_fill_the_cache_at_once_agree(project):
     script = """if True:
         from gitledger.git.repository import Repository
         from gitledger.impact.analysis import analyse
-        from gitledger.rules.policy import Policy
+        from gitledger.format.policy import Policy
         print(analyse(Repository(), "HEAD", ["core.py"], [], Policy()).direct)"""
     racers = [subprocess.Popen([sys.executable, "-c", script], cwd=repo.path, stdout=subprocess.PIPE) for _ in range(4)]
     assert [int(racer.communicate()[0]) for racer in racers] == [100] * 4

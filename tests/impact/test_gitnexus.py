@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gitledger.errors import InputError
+from gitledger.format.policy import Policy
 from gitledger.impact.gitnexus import read_gitnexus
-from gitledger.rules.policy import Policy
 
 REPORT = json.loads(Path(__file__).with_name("gitnexus.json").read_bytes())
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from gitledger.rules.events import ACTIONS
-from gitledger.rules.times import seconds_of
+from gitledger.format.events import ACTIONS
+from gitledger.format.times import seconds_of
 from tests.support import tools
 
 GOLDEN = Path(__file__).parent / "fixtures/format-1"

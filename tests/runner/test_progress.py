@@ -4,7 +4,7 @@ import io
 import sys
 import time
 
-from gitledger.rules.times import stamp
+from gitledger.format.times import stamp
 from gitledger.runner import Run
 from gitledger.runner.progress import Progress
 

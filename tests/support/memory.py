@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from gitledger.rules import events, proposals
-from gitledger.rules.apply import apply
-from gitledger.rules.leases import Leases
-from gitledger.rules.models import Actor, Impact
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import Overlay, State
-from gitledger.rules.times import stamp
+from gitledger.format import events, proposals
+from gitledger.format.apply import apply
+from gitledger.format.leases import Leases
+from gitledger.format.models import Actor, Impact
+from gitledger.format.policy import Policy
+from gitledger.format.state import Overlay, State
+from gitledger.format.times import stamp
 
 
 class MemoryLedger:

@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 from gitledger.errors import Failed
 from gitledger.forge.address import Address, address_of
+from gitledger.format.policy import Policy
 from gitledger.git.remote import Remote
-from gitledger.rules.policy import Policy
 from gitledger.system.process import run
 from gitledger.text import argument
 

@@ -7,11 +7,11 @@ from functools import cache, partial
 from gitledger.errors import Refused
 from gitledger.forge.github import comments, issues
 from gitledger.forge.github.forge import GitHubForge
-from gitledger.rules import authority, events
-from gitledger.rules.events import Action, Event
-from gitledger.rules.facts import IssueFact, MergeFact, Proof, PullFact
-from gitledger.rules.models import Task
-from gitledger.rules.state import State
+from gitledger.format import authority, events
+from gitledger.format.events import Action, Event
+from gitledger.format.facts import IssueFact, MergeFact, Proof, PullFact
+from gitledger.format.models import Task
+from gitledger.format.state import State
 
 
 class Witness:

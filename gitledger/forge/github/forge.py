@@ -12,10 +12,10 @@ from gitledger.forge.github.client import client_for
 from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Issue
+from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
+from gitledger.format.models import Task
+from gitledger.format.policy import Policy
 from gitledger.git.remote import Remote, seconds_setting
-from gitledger.rules.facts import ClosingFact, MergeFact, Proof, PullFact
-from gitledger.rules.models import Task
-from gitledger.rules.policy import Policy
 from gitledger.tickets.store import Tickets
 from gitledger.tickets.ticket import Finding, Ticket
 

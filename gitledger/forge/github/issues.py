@@ -8,8 +8,8 @@ from gitledger.forge.github import comments, replies
 from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Declined, Reply
 from gitledger.forge.github.site import Site
-from gitledger.rules.facts import ClosingFact, IssueFact
-from gitledger.rules.models import Task
+from gitledger.format.facts import ClosingFact, IssueFact
+from gitledger.format.models import Task
 from gitledger.tickets.ticket import Finding, Ticket
 
 CLOSE = "close-issue"

@@ -9,7 +9,7 @@ from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Reply
 from gitledger.forge.github.replies import Issue, Label, parse
 from gitledger.forge.github.site import Site
-from gitledger.rules.models import Task, TaskState
+from gitledger.format.models import Task, TaskState
 from gitledger.text import shorten
 from gitledger.tickets.ticket import Finding, Ticket
 

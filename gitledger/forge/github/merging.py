@@ -9,8 +9,8 @@ from gitledger.forge.github.client import Declined, Reply
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.replies import Pull, Shape, parse
 from gitledger.forge.github.site import Site
+from gitledger.format.models import Task
 from gitledger.git import history
-from gitledger.rules.models import Task
 from gitledger.text import count
 from gitledger.tickets.effects import Turn
 from gitledger.tickets.ticket import Finding, Ticket

@@ -10,7 +10,7 @@ from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Reply
 from gitledger.forge.github.replies import Issue, unexpected
 from gitledger.forge.github.site import Site
-from gitledger.rules.models import FINISHED, Task, TaskState
+from gitledger.format.models import FINISHED, Task, TaskState
 from gitledger.tickets.ticket import Finding, Ticket
 
 ADD, SET = "add-to-project", "set-project-field"

@@ -8,11 +8,11 @@ from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, Review, parse
 from gitledger.forge.github.site import Site
+from gitledger.format.facts import MergeFact, PullFact
+from gitledger.format.models import Task
+from gitledger.format.policy import Policy
+from gitledger.format.times import seconds_of
 from gitledger.git import history
-from gitledger.rules.facts import MergeFact, PullFact
-from gitledger.rules.models import Task
-from gitledger.rules.policy import Policy
-from gitledger.rules.times import seconds_of
 from gitledger.text import argument, printable, shorten
 from gitledger.tickets.ticket import Finding, Ticket
 

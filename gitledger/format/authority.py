@@ -3,10 +3,10 @@
 import hashlib
 
 from gitledger.errors import Refused
-from gitledger.rules import codec, gates
-from gitledger.rules.events import Action, Approve, Cancel, Event, Park, Release, Repair, Review, SetPolicy
-from gitledger.rules.models import Claim, Task
-from gitledger.rules.policy import Policy
+from gitledger.format import codec, gates
+from gitledger.format.events import Action, Approve, Cancel, Event, Park, Release, Repair, Review, SetPolicy
+from gitledger.format.models import Claim, Task
+from gitledger.format.policy import Policy
 
 _ENDINGS = {
     "released": "was released by",

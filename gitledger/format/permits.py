@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gitledger.errors import Refused
-from gitledger.rules.leases import Leases
-from gitledger.rules.models import Holding
-from gitledger.rules.paths import LockIndex, as_lock
-from gitledger.rules.state import State
+from gitledger.format.leases import Leases
+from gitledger.format.models import Holding
+from gitledger.format.paths import LockIndex, as_lock
+from gitledger.format.state import State
 from gitledger.text import argument, count
 
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.rules import limits, risk
-from gitledger.rules.events import Abandon, Barrier, Event, Init, Repair, SetPolicy
-from gitledger.rules.lifecycle import save, without_claim
-from gitledger.rules.models import FORMAT_VERSION, Counters, Format
-from gitledger.rules.policy import check_policy
-from gitledger.rules.state import COUNTERS, FORMAT, POLICY, REPAIRS, NextState, sharded
+from gitledger.format import limits, risk
+from gitledger.format.events import Abandon, Barrier, Event, Init, Repair, SetPolicy
+from gitledger.format.lifecycle import save, without_claim
+from gitledger.format.models import FORMAT_VERSION, Counters, Format
+from gitledger.format.policy import check_policy
+from gitledger.format.state import COUNTERS, FORMAT, POLICY, REPAIRS, NextState, sharded
 
 
 def init(state: NextState, event: Event[Init]) -> None:

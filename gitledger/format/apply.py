@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from gitledger.errors import InputError, Refused
-from gitledger.rules import authority, claims, delivery, events, limits, planning, upkeep
-from gitledger.rules.events import Action, Event, Evidence
-from gitledger.rules.models import Impact, task_id, task_number
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import COUNTERS, EVENT, Changes, NextState, State
-from gitledger.rules.times import seconds_of
+from gitledger.format import authority, claims, delivery, events, limits, planning, upkeep
+from gitledger.format.events import Action, Event, Evidence
+from gitledger.format.models import Impact, task_id, task_number
+from gitledger.format.policy import Policy
+from gitledger.format.state import COUNTERS, EVENT, Changes, NextState, State
+from gitledger.format.times import seconds_of
 
 _RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
     events.Init: upkeep.init,

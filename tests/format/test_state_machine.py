@@ -5,9 +5,9 @@ import random
 from collections import Counter
 
 from gitledger import InputError, Refused
-from gitledger.rules import claims, events, paths, risk
-from gitledger.rules.facts import ClosingFact, MergeFact, PullFact
-from gitledger.rules.models import Impact
+from gitledger.format import claims, events, paths, risk
+from gitledger.format.facts import ClosingFact, MergeFact, PullFact
+from gitledger.format.models import Impact
 from tests.support.memory import MemoryLedger
 
 LOCKS = ["src/a.py", "src/b.py", "src/", "SRC/A.py", "docs/*.md", "docs/x.md", "lib/c.py", "db/1.sql"]

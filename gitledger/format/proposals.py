@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from gitledger.errors import Refused
-from gitledger.rules import claims, delivery, gates, risk
-from gitledger.rules.apply import evidence_for
-from gitledger.rules.events import Action, Assign, Branch, Done, Edit, Event, Lock, Merge, OpenPull, Repair
-from gitledger.rules.leases import Leases
-from gitledger.rules.models import Actor
-from gitledger.rules.state import State
-from gitledger.rules.times import seconds_of, stamp
+from gitledger.format import claims, delivery, gates, risk
+from gitledger.format.apply import evidence_for
+from gitledger.format.events import Action, Assign, Branch, Done, Edit, Event, Lock, Merge, OpenPull, Repair
+from gitledger.format.leases import Leases
+from gitledger.format.models import Actor
+from gitledger.format.state import State
+from gitledger.format.times import seconds_of, stamp
 from gitledger.text import count
 
 

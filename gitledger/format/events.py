@@ -3,11 +3,11 @@
 import json
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from gitledger.rules import codec
-from gitledger.rules.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
-from gitledger.rules.models import Actor, Attachment, Basis, Counters, Impact, Origin
-from gitledger.rules.policy import Policy
-from gitledger.rules.record import Record, record
+from gitledger.format import codec
+from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
+from gitledger.format.models import Actor, Attachment, Basis, Counters, Impact, Origin
+from gitledger.format.policy import Policy
+from gitledger.format.record import Record, record
 
 ACTIONS: dict[str, type["Action"]] = {}
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gitledger import InputError
-from gitledger.rules import paths
+from gitledger.format import paths
 
 PATTERN_NAMES = ["a", "b", "ab", "*", "?", "a*", "*b", "??", "**"]
 NAMES = ["a", "b", "aa", "ab", "bb"]

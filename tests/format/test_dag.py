@@ -4,8 +4,8 @@ import random
 import pytest
 
 from gitledger import Refused
-from gitledger.rules import claims, dag, events
-from gitledger.rules.models import task_id
+from gitledger.format import claims, dag, events
+from gitledger.format.models import task_id
 from tests.support.memory import MemoryLedger
 
 

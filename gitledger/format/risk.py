@@ -5,9 +5,9 @@ import json
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
-from gitledger.rules import limits, paths
-from gitledger.rules.models import RISKS, Impact, Risk, Task
-from gitledger.rules.policy import Policy
+from gitledger.format import limits, paths
+from gitledger.format.models import RISKS, Impact, Risk, Task
+from gitledger.format.policy import Policy
 
 _NEEDS_A_PERSON: tuple[Risk, ...] = ("HIGH", "CRITICAL")
 

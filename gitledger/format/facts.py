@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from gitledger.rules.record import Record, record
+from gitledger.format.record import Record, record
 
 
 @record

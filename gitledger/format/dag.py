@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from gitledger.errors import Refused
-from gitledger.rules.models import task_number
+from gitledger.format.models import task_number
 
 Graph = Mapping[str, Sequence[str]]
 """Each task with the tasks that it depends on. An edge that leaves the graph is ignored."""

@@ -5,10 +5,10 @@ from dataclasses import field
 from typing import Literal, NoReturn
 
 from gitledger.errors import InputError
-from gitledger.rules import paths
-from gitledger.rules.branches import is_valid_name
-from gitledger.rules.models import RISKS, Risk
-from gitledger.rules.record import Record, record
+from gitledger.format import paths
+from gitledger.format.branches import is_valid_name
+from gitledger.format.models import RISKS, Risk
+from gitledger.format.record import Record, record
 
 _SSH_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]{40,}={0,2})(?: ([^\x00-\x1f]*))?", re.ASCII)
 _LOGIN = re.compile(r"@[A-Za-z0-9][\w.-]{0,99}", re.ASCII)

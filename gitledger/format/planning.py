@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.rules import authority, dag, gates, limits, risk
-from gitledger.rules.events import Approve, Attach, Cancel, Edit, Event, NewTask, Park, RecordImpact, Register, Unpark
-from gitledger.rules.facts import IssueFact
-from gitledger.rules.lifecycle import give_up, save
-from gitledger.rules.models import FINISHED, Approval, Counters, Task, task_id
-from gitledger.rules.state import COUNTERS, NextState, State
+from gitledger.format import authority, dag, gates, limits, risk
+from gitledger.format.events import Approve, Attach, Cancel, Edit, Event, NewTask, Park, RecordImpact, Register, Unpark
+from gitledger.format.facts import IssueFact
+from gitledger.format.lifecycle import give_up, save
+from gitledger.format.models import FINISHED, Approval, Counters, Task, task_id
+from gitledger.format.state import COUNTERS, NextState, State
 
 
 def register(state: NextState, event: Event[Register]) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
-from gitledger.rules import authority, dag, gates, limits, paths, risk
-from gitledger.rules.events import Assign, Event, Lock, Release, Takeover, Unlock
-from gitledger.rules.leases import Leases, Renewal
-from gitledger.rules.lifecycle import give_up, save, without_claim
-from gitledger.rules.models import Claim, Holding, Task
-from gitledger.rules.state import NextState, State
-from gitledger.rules.times import seconds_of
+from gitledger.format import authority, dag, gates, limits, paths, risk
+from gitledger.format.events import Assign, Event, Lock, Release, Takeover, Unlock
+from gitledger.format.leases import Leases, Renewal
+from gitledger.format.lifecycle import give_up, save, without_claim
+from gitledger.format.models import Claim, Holding, Task
+from gitledger.format.state import NextState, State
+from gitledger.format.times import seconds_of
 from gitledger.text import argument
 
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.rules import authority, gates
-from gitledger.rules.events import Cancel, Event, Park, Release
-from gitledger.rules.models import UNCLAIMED, EndedClaim, Ending, Task, TaskState
-from gitledger.rules.state import NextState
+from gitledger.format import authority, gates
+from gitledger.format.events import Cancel, Event, Park, Release
+from gitledger.format.models import UNCLAIMED, EndedClaim, Ending, Task, TaskState
+from gitledger.format.state import NextState
 
 _WAITING_AT: dict[int | None, TaskState] = {0: "draft", 1: "draft", 2: "blocked", 3: "analyzing"}
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from gitledger import Refused
-from gitledger.rules import events, risk
-from gitledger.rules.models import Impact
+from gitledger.format import events, risk
+from gitledger.format.models import Impact
 from tests.support.memory import MemoryLedger
 
 

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from gitledger.errors import Refused
-from gitledger.rules import branches, permits, risk
-from gitledger.rules.facts import ClosingFact, IssueFact, MergeFact, PullFact
-from gitledger.rules.leases import Leases
-from gitledger.rules.models import FINISHED, Holding, Task
-from gitledger.rules.policy import Policy
-from gitledger.rules.state import State
+from gitledger.format import branches, permits, risk
+from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, PullFact
+from gitledger.format.leases import Leases
+from gitledger.format.models import FINISHED, Holding, Task
+from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.text import count
 
 _ISSUE_FAULTS = {

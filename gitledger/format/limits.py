@@ -4,7 +4,7 @@ import re
 from collections.abc import Sized
 
 from gitledger.errors import InputError
-from gitledger.rules import paths
+from gitledger.format import paths
 
 TITLE = 1_000
 DESCRIPTION = 200_000

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gitledger.rules.models import Claim, Holding
-from gitledger.rules.policy import Policy
-from gitledger.rules.times import seconds_of, stamp
+from gitledger.format.models import Claim, Holding
+from gitledger.format.policy import Policy
+from gitledger.format.times import seconds_of, stamp
 from gitledger.text import duration
 
 

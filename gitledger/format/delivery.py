@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.rules import authority, gates
-from gitledger.rules.events import Action, Branch, ClosePull, Done, Event, Merge, OpenPull, Review
-from gitledger.rules.leases import Leases
-from gitledger.rules.lifecycle import save, without_claim
-from gitledger.rules.models import FINISHED, PullRequest, Task
-from gitledger.rules.state import NextState, State
-from gitledger.rules.times import seconds_of
+from gitledger.format import authority, gates
+from gitledger.format.events import Action, Branch, ClosePull, Done, Event, Merge, OpenPull, Review
+from gitledger.format.leases import Leases
+from gitledger.format.lifecycle import save, without_claim
+from gitledger.format.models import FINISHED, PullRequest, Task
+from gitledger.format.state import NextState, State
+from gitledger.format.times import seconds_of
 
 
 def branch(state: NextState, event: Event[Branch]) -> None:

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from gitledger.errors import InputError
-from gitledger.rules.models import FINISHED, Counters, Format, Holding, Origin, Pointer, Task, task_id, task_number
-from gitledger.rules.paths import LockIndex
-from gitledger.rules.policy import Policy
+from gitledger.format.models import FINISHED, Counters, Format, Holding, Origin, Pointer, Task, task_id, task_number
+from gitledger.format.paths import LockIndex
+from gitledger.format.policy import Policy
 
 T = TypeVar("T")
 FORMAT, COUNTERS, POLICY, EVENT = "format.json", "counters.json", "policy.json", "event.json"
