@@ -148,12 +148,14 @@ class Claims(Session):
             found = self._find(state, task)
             self._require_holder(state, found)
             return [found]
-        own = [state.task(each.task) for each in state.holdings() if self.identity.holds(each.claim, self._place.clone)]
+        own = [
+            state.task(each.task) for each in state.holdings() if self.identity.holds(each.claim, self._location.clone)
+        ]
         if own:
             return own
         for found in state.open_tasks():
             last = found.last_claim
-            if last and last.how != "released" and self.identity.holds(last.claim, self._place.clone):
+            if last and last.how != "released" and self.identity.holds(last.claim, self._location.clone):
                 self._require_holder(state, found)
         raise Refused("not_holder", f"{self.identity.agent} holds no task here", "git polaris assign --next", gate=4)
 

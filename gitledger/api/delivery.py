@@ -90,7 +90,7 @@ class Delivery(Session):
         from gitledger.format import permits
         from gitledger.tickets import effects, pushes
 
-        ref, remote = f"refs/heads/{task.branch}", self._writer.replica.place.arbiter
+        ref, remote = f"refs/heads/{task.branch}", self._writer.replica.location.arbiter
         local = self.repository.commit_of(commit or ref)
         if local is None and commit:
             raise InputError("bad_commit", f"this clone has no commit {commit}", "fetch it first")

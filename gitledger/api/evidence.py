@@ -14,17 +14,17 @@ from gitledger.ledger.snapshot import Revision
 class Evidence(Issues):
     def verify_forge(self) -> list[ProblemView]:
         """Each event, oldest first, that the forge does not bear out. Raises `Failed` if the forge cannot be asked."""
-        snapshot, witness = self.snapshot(), None
+        snapshot, checker = self.snapshot(), None
         if snapshot.state.policy.forge != "git":
-            from gitledger.forge.github.evidence import Witness
+            from gitledger.forge.github.evidence import EvidenceChecker
 
-            witness = Witness(self._github(snapshot.state.policy, "verify --forge"))
+            checker = EvidenceChecker(self._github(snapshot.state.policy, "verify --forge"))
         problems, base = [], cache(self._whole_base)
         for view in reversed(list(history_of(snapshot))):
             revision = Revision.at(snapshot.tree.reader, view.commit)
             event, state = commits.event_of(revision), revision.state
-            objections = list(witness.objections(event, state)) if witness else []
-            if isinstance(event.data, Merge) and (witness is None or state.policy.forge == "git"):
+            objections = list(checker.objections(event, state)) if checker else []
+            if isinstance(event.data, Merge) and (checker is None or state.policy.forge == "git"):
                 commit = event.data.fact.commit or ""
                 if not history.is_ancestor(self.repository, commit, base()):
                     objections.append(f"its merge commit {commit[:12]} is not on {snapshot.state.policy.base}")
@@ -37,4 +37,4 @@ class Evidence(Issues):
 
         if self.offline or not self.repository.shallow_commits():
             return self.base_commit()
-        return Branches(self._place.arbiter, self.snapshot(fetch=False).state.policy.base).fetch(deepen=True)[0]
+        return Branches(self._location.arbiter, self.snapshot(fetch=False).state.policy.base).fetch(deepen=True)[0]

@@ -9,7 +9,7 @@ from gitledger.errors import Refused
 from gitledger.ledger.replay import Progress
 
 if TYPE_CHECKING:
-    from gitledger.ledger.carry import Stray
+    from gitledger.ledger.carry import SideCommit
 
 
 @dataclass(frozen=True)
@@ -99,9 +99,9 @@ class Integrity(Session):
             [ProblemView(*problem) for problem in plan.problems],
             plan.base.commit if plan.base else None,
             plan.repair.kept if plan.repair else None,
-            [_stray_view(stray) for stray in plan.voided],
-            [_stray_view(stray) for stray in plan.carried],
-            [_stray_view(stray) for stray in plan.lost],
+            [_stray_view(side_commit) for side_commit in plan.voided],
+            [_stray_view(side_commit) for side_commit in plan.carried],
+            [_stray_view(side_commit) for side_commit in plan.lost],
             plan.ended_claims,
             plan.remote_tip,
         )
@@ -113,7 +113,9 @@ class Integrity(Session):
         return follow(self._writer.replica)
 
 
-def _stray_view(stray: "Stray") -> StrayView:
-    event = stray.event
+def _stray_view(side_commit: "SideCommit") -> StrayView:
+    event = side_commit.event
     seq, kind, operation = (event.seq, event.type, event.operation) if event else (None, None, None)
-    return StrayView(stray.commit, seq, kind, operation, stray.tasks, stray.renamed, stray.why_not)
+    return StrayView(
+        side_commit.commit, seq, kind, operation, side_commit.tasks, side_commit.renamed, side_commit.why_not
+    )

@@ -52,7 +52,7 @@ class Issues(Planning):
             raise InputError("offline", f"{what} needs the forge", "run it without --offline")
         from gitledger.forge.github.forge import GitHubForge
 
-        return GitHubForge(self._place.arbiter, self._tickets, policy)
+        return GitHubForge(self._location.arbiter, self._tickets, policy)
 
     def _register_label(self, label: str) -> list[TaskView]:
         state = self.snapshot().state

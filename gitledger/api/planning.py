@@ -6,7 +6,7 @@ from pathlib import Path
 from gitledger.api import names
 from gitledger.api.drafts import Draft
 from gitledger.api.session import Session
-from gitledger.api.spelling import Speller
+from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, PolarisError
 from gitledger.forge.interface import Issue
@@ -30,11 +30,11 @@ class Planning(Session):
         risk: str | None = None,
     ) -> TaskView:
         draft = Draft(issue=issue, title=title, description=description, files=files, depends_on=depends_on, risk=risk)
-        return self._register([draft], Speller(self.repository))[0]
+        return self._register([draft], PathResolver(self.repository))[0]
 
     def register_many(self, drafts: Sequence[Draft]) -> list[TaskView]:
         """One push: all are registered, or none. The drafts' paths start at the repository's root."""
-        return self._register(drafts, Speller(self.repository, from_root=True))
+        return self._register(drafts, PathResolver(self.repository, from_root=True))
 
     def register_file(self, path: str | Path) -> list[TaskView]:
         from gitledger.api.taskfile import read_drafts
@@ -137,11 +137,11 @@ class Planning(Session):
         action = events.Approve(digest or risk.digest(subject) or "", more, impact)
         return self._views(self._writer.submit([self._as_person(self._propose(action, found), state)]))[0]
 
-    def _register(self, drafts: Sequence[Draft], speller: Speller) -> list[TaskView]:
+    def _register(self, drafts: Sequence[Draft], resolver: PathResolver) -> list[TaskView]:
         limits.check_size("tasks at once", drafts, limits.TASKS_PER_EVENT, "split them into several files")
         try:
             return self.register_entries(
-                lambda state: [self._entry(index, draft, speller, state) for index, draft in enumerate(drafts)]
+                lambda state: [self._entry(index, draft, resolver, state) for index, draft in enumerate(drafts)]
             )
         except PolarisError as error:
             draft = drafts[error.details.pop("entry")] if "entry" in error.details else None
@@ -150,14 +150,14 @@ class Planning(Session):
                 error.details["line"] = draft.line
             raise
 
-    def _entry(self, index: int, draft: Draft, speller: Speller, state: State) -> NewTask:
+    def _entry(self, index: int, draft: Draft, resolver: PathResolver, state: State) -> NewTask:
         policy = state.policy
         with blame_entry(index):
             if draft.issue is None and draft.title is None and not (draft.description or draft.files):
                 raise InputError("empty_task", "a task needs at least a title or an issue", "git polaris register -h")
             _check_texts(draft.title, draft.description)
             number = None if draft.issue is None else names.number(draft.issue, policy.repo)
-            files = speller.locks(draft.files)
+            files = resolver.locks(draft.files)
             depends_on = names.dependencies(state, draft.depends_on)
             impact = None if draft.risk is None else Impact(names.risk(draft.risk), "stated")
         issue = self._issue(policy, number)
@@ -176,7 +176,9 @@ class Planning(Session):
         was_replaced = last is not None and last.claim.fence == self.identity.fence and last.how != "released"
         if found.claim is None and not was_replaced:
             proposal = self._propose(kind(reason), found)
-        elif found.claim is None or self.identity.runs_as_agent or self.identity.holds(found.claim, self._place.clone):
+        elif (
+            found.claim is None or self.identity.runs_as_agent or self.identity.holds(found.claim, self._location.clone)
+        ):
             proposal = self._as_holder(found, lambda fence: kind(reason, fence))
         else:
             # Ending someone else's claim is a forced release, whatever else it is.

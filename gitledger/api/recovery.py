@@ -56,7 +56,7 @@ class Recovery(Session):
                 message = f"the command of ticket {found.id} is still running"
                 raise Refused("ticket_in_use", message, "wait for it, or end it")
             entry = {"ticket": found.id, "by": str(self._actor), "reason": reason, "time": stamp(time.time())}
-            with open(self._place.home / "abandoned.log", "a", encoding="utf-8") as log:
+            with open(self._location.home / "abandoned.log", "a", encoding="utf-8") as log:
                 log.write(json.dumps(entry) + "\n")
             closed = self._tickets.abandon(found, f"abandoned by {self._actor}: {reason}")
         # A remote that is gone for good is the usual reason to abandon, so the ledger's entry cannot be a condition.
@@ -105,7 +105,7 @@ class Recovery(Session):
         with contextlib.suppress(PolarisError, LookupError, TypeError):
             intent = ticket.intent
             update = Update(intent["ref"], intent["old"], intent["commits"][-1])
-            self._place.clear_stale_locks([update])
+            self._location.clear_stale_locks([update])
             self._tickets.adopt(ticket)
             Remote(self.repository, intent["remote"]).push([update])
         return effects.settle(self._tickets, ticket, self._look)

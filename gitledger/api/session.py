@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gitledger.api import names
-from gitledger.api.spelling import Paths, Speller
+from gitledger.api.spelling import PathResolver, Paths
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.format import authority, risk
@@ -18,7 +18,7 @@ from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.git.repository import Repository
 from gitledger.ledger.identity import identify
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import shorten
@@ -51,9 +51,9 @@ class Session:
         self.identity = identify(self.repository, agent, node, fence)
         self.offline = offline
         self._key = key
-        self._place = Place(self.repository)
-        self._replica = Replica(self._place)
-        self._tickets = Tickets(self._place.home / "tickets")
+        self._location = LedgerLocation(self.repository)
+        self._replica = Replica(self._location)
+        self._tickets = Tickets(self._location.home / "tickets")
 
     def snapshot(self, *, fetch: bool = True) -> Snapshot:
         """The whole ledger, for several reads of one state. Without `fetch`, the last known one will do."""
@@ -67,7 +67,7 @@ class Session:
         """The tip of the base branch on the arbiter; offline, as last seen."""
         from gitledger.forge.branches import Branches
 
-        branches = Branches(self._place.arbiter, self.snapshot(fetch=False).state.policy.base)
+        branches = Branches(self._location.arbiter, self.snapshot(fetch=False).state.policy.base)
         commit = branches.last_seen_base() if self.offline else branches.fetch()[0]
         if commit is None:
             raise Failed("base_missing", f"this clone has not seen {branches.base}", "run it once without --offline")
@@ -83,12 +83,12 @@ class Session:
 
     @property
     def _actor(self) -> Actor:
-        return Actor(self.identity.agent, self.identity.node, self._place.clone)
+        return Actor(self.identity.agent, self.identity.node, self._location.clone)
 
     def _forge(self, policy: Policy) -> "Forge":
         from gitledger.forge.choice import forge_for
 
-        return forge_for(policy, self._place.arbiter, self._tickets, self.identity.agent)
+        return forge_for(policy, self._location.arbiter, self._tickets, self.identity.agent)
 
     def _find(self, state: State, typed: str | int) -> Task:
         """A task by its id, or by its issue."""
@@ -102,7 +102,7 @@ class Session:
         return task
 
     def _locks(self, typed: Paths) -> tuple[str, ...]:
-        return Speller(self.repository).locks(typed)
+        return PathResolver(self.repository).locks(typed)
 
     def _change(self, build: Callable[[State], Event[Action]], *, may_repeat: bool = False) -> "Answer":
         """Submit a proposal built on the last known state; if that state proves too old, on a fresh one."""
@@ -140,10 +140,10 @@ class Session:
 
     def _credentials(self, task: Task) -> tuple[Actor, int | None]:
         ours = [claim for claim in (task.claim, task.last_claim and task.last_claim.claim) if claim]
-        claim = next((claim for claim in ours if claim.clone == self._place.clone), None)
-        agent, fence = self.identity.speaking_for(claim, self._place.clone)
+        claim = next((claim for claim in ours if claim.clone == self._location.clone), None)
+        agent, fence = self.identity.speaking_for(claim, self._location.clone)
         node = claim.node if claim and (claim.agent, claim.fence) == (agent, fence) else self.identity.node
-        return Actor(agent, node, self._place.clone), fence
+        return Actor(agent, node, self._location.clone), fence
 
     def _require_holder(self, state: State, task: Task) -> None:
         actor, fence = self._credentials(task)

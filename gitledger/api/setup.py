@@ -38,7 +38,7 @@ class Setup(Session):
         check_policy(Policy(base=base or "main", repo=repo, api_url=api_url))
 
         def policy() -> Policy:
-            return first_policy(self._place.arbiter, base or self._default_base(), forge, repo, api_url)
+            return first_policy(self._location.arbiter, base or self._default_base(), forge, repo, api_url)
 
         snapshot, created = start(self._writer, self._actor, policy)
         found = snapshot.state.policy
@@ -49,8 +49,8 @@ class Setup(Session):
         for key, trusted in (("polaris.apiUrl", api_url), ("polaris.repo", repo)):
             if trusted:
                 self.repository.set_config(key, trusted)
-        remote = None if self._place.is_local else redact(self._place.remote_name)
-        return Started(created, snapshot.state.format.ledger, self._place.ref, remote, found)
+        remote = None if self._location.is_local else redact(self._location.remote_name)
+        return Started(created, snapshot.state.format.ledger, self._location.ref, remote, found)
 
     def policy(self) -> Policy:
         return self.snapshot().state.policy
@@ -77,16 +77,18 @@ class Setup(Session):
 
     def has_branch(self, name: str) -> bool:
         """Whether the arbiter has the branch now."""
-        return bool(self._place.arbiter.list_refs(f"refs/heads/{name}"))
+        return bool(self._location.arbiter.list_refs(f"refs/heads/{name}"))
 
     def _branch_name(self, typed: str) -> str:
         """`origin/main` and `refs/heads/main` both mean the branch that the remote calls `main`."""
         return (
-            typed.removeprefix("refs/heads/").removeprefix("refs/remotes/").removeprefix(f"{self._place.remote_name}/")
+            typed.removeprefix("refs/heads/")
+            .removeprefix("refs/remotes/")
+            .removeprefix(f"{self._location.remote_name}/")
         )
 
     def _default_base(self) -> str:
-        remote = self._place.arbiter
+        remote = self._location.arbiter
         if remote.name != SELF and (default := remote.default_branch()):
             return default
         usual = remote.list_refs("refs/heads/main", "refs/heads/master")

@@ -10,12 +10,12 @@ from gitledger.errors import InputError
 from gitledger.format import limits, paths
 from gitledger.git.history import split_paths
 from gitledger.git.repository import Repository
-from gitledger.ledger.place import remote_name
+from gitledger.ledger.location import remote_name
 
 Paths = Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
 
 
-class Speller:
+class PathResolver:
     def __init__(self, repository: Repository, *, from_root: bool = False) -> None:
         """Relative paths start at the caller's directory; with `from_root`, as in a file of tasks, at the root."""
         self.root = Path(os.path.realpath(repository.root))

@@ -52,7 +52,7 @@ def _worth_showing(finished: list[Task], unfinished: list[Task]) -> list[Task]:
 
 
 def _folder_name(snapshot: Snapshot) -> str:
-    folder = snapshot.place.repository.common_dir
+    folder = snapshot.location.repository.common_dir
     return folder.parent.name if folder.name == ".git" else folder.name.removesuffix(".git")
 
 

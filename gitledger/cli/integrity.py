@@ -103,9 +103,9 @@ def _plan(found: Repaired) -> Iterator[str]:
     yield f"continue the ledger from {found.restores}"
     if found.kept:
         yield f"keep the other tip, {found.kept}, reachable"
-    for what, strays in (("void", found.voided), ("carry over", found.carried), ("leave behind", found.lost)):
-        if strays:
-            yield f"{what} {count(len(strays), 'commit')}:"
+    for what, side_commits in (("void", found.voided), ("carry over", found.carried), ("leave behind", found.lost)):
+        if side_commits:
+            yield f"{what} {count(len(side_commits), 'commit')}:"
             rows = [
                 [
                     each.commit[:12],
@@ -113,7 +113,7 @@ def _plan(found: Repaired) -> Iterator[str]:
                     " ".join(each.tasks),
                     f"now {' '.join(each.now)}" if each.now else each.reason or "",
                 ]
-                for each in strays
+                for each in side_commits
             ]
             yield from indented(table(rows))
     if found.ended_claims:

@@ -18,7 +18,7 @@ from gitledger.text import count, duration, redact, shorten
 
 if TYPE_CHECKING:
     from gitledger.api.views import TaskView
-    from gitledger.runner import Run, Settings, Shift
+    from gitledger.runner import Run, Settings, WorkResult
 
 _COLOURS = {"running": "cyan", "done": "green", "parked": "red", "killed": "red", "unsettled": "yellow"}
 _LISTED_RUNS = 30
@@ -59,11 +59,11 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
 
     settings = _settings(call, **flags)
     with Progress(sys.stderr if call.json else sys.stdout) as progress:
-        shift = run_task(call.polaris, task, settings, merge=merge, watcher=progress)
-    ended = shift.runs[0]
+        worked = run_task(call.polaris, task, settings, merge=merge, watcher=progress)
+    ended = worked.runs[0]
     view = _last_known(call, str(ended.task))
-    text = [*_findings(ended)] if shift.error else [f"{view.id} is {view.state}", *next_step(view)]
-    return Output({"task": view, "run": ended}, text, shift.error)
+    text = [*_findings(ended)] if worked.error else [f"{view.id} is {view.state}", *next_step(view)]
+    return Output({"task": view, "run": ended}, text, worked.error)
 
 
 @click.command(cls=Command)
@@ -93,13 +93,13 @@ def work(
     settings = _settings(call, **flags)
     with Progress(sys.stderr if verbose else None, labelled=True) as progress:
         progress.event(None, f"working with {count(jobs, 'job')} of {settings.agent.name}; Ctrl-C stops")
-        shift = runner.work(
+        worked = runner.work(
             call.polaris, settings, jobs=jobs, until_empty=until_empty, merge=merge, max_failures=max_failures,
             watcher=progress,
         )  # fmt: skip
-    parked = [each.task for each in shift.runs if each.state == "parked"]
-    payload = {"runs": shift.runs, "merged": shift.merged, "parked": parked, "waiting": shift.waiting}
-    return Output({**payload, "interrupted": shift.interrupted}, _summary(shift), shift.error)
+    parked = [each.task for each in worked.runs if each.state == "parked"]
+    payload = {"runs": worked.runs, "merged": worked.merged, "parked": parked, "waiting": worked.waiting}
+    return Output({**payload, "interrupted": worked.interrupted}, _summary(worked), worked.error)
 
 
 @click.command(cls=Command)
@@ -141,13 +141,13 @@ def _last_known(call: Invocation, task: str) -> "TaskView":
     return views_of(known, [known.state.task(task)])[0]
 
 
-def _summary(shift: "Shift") -> Iterator[str]:
-    ends = Counter(each.state for each in shift.runs if each.state != "done")
+def _summary(worked: "WorkResult") -> Iterator[str]:
+    ends = Counter(each.state for each in worked.runs if each.state != "done")
     others = [f"{number} {'in review' if state == 'reviewing' else state}" for state, number in ends.items()]
-    yield f"{count(len(shift.runs), 'run')}: " + ", ".join([f"{len(shift.merged)} merged", *others])
-    if shift.waiting:
-        yield f"waiting for a person ({len(shift.waiting)}):"
-    for each in shift.waiting:
+    yield f"{count(len(worked.runs), 'run')}: " + ", ".join([f"{len(worked.merged)} merged", *others])
+    if worked.waiting:
+        yield f"waiting for a person ({len(worked.waiting)}):"
+    for each in worked.waiting:
         yield f"  {each.task}  {each.reason}"
         if each.command:
             yield f"  {' ' * len(each.task)}  next: {each.command}"

@@ -10,7 +10,7 @@ from gitledger.context.relevance import files_to_change, most_wanted, relevant_s
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment, Task
 from gitledger.format.policy import Policy
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 
 _MARKS = {"lines": ":", "symbol": "::", "section": "#"}
 _LINES_PER_FILE = 10
@@ -44,7 +44,7 @@ def spelled(attachment: Attachment) -> str:
     return attachment.source + _MARKS.get(attachment.kind, "") + (attachment.selector or "")
 
 
-def compose(task: Task, policy: Policy, snapshot: Snapshot, budget: int) -> Context:
+def compose(task: Task, policy: Policy, snapshot: CommitFiles, budget: int) -> Context:
     """Nothing here knows the clock, the machine or the work tree: equal arguments give equal bytes."""
     resolved = [_resolve(snapshot, attachment) for attachment in task.attachments]
     links = [f"> {each.source}" for each, _ in resolved if each.kind == "url"]
@@ -63,7 +63,7 @@ def compose(task: Task, policy: Policy, snapshot: Snapshot, budget: int) -> Cont
     return Context(task.id, snapshot.commit, text, tuple(each for each, _ in resolved), tuple(omitted))
 
 
-def _resolve(snapshot: Snapshot, attachment: Attachment) -> tuple[Resolved, Excerpt | None]:
+def _resolve(snapshot: CommitFiles, attachment: Attachment) -> tuple[Resolved, Excerpt | None]:
     kind, source, selector = attachment.kind, attachment.source, attachment.selector
     resolved = Resolved(spelled(attachment), kind, source, selector, attachment.commit, "unchecked")
     if kind == "url":
@@ -82,7 +82,9 @@ def _resolve(snapshot: Snapshot, attachment: Attachment) -> tuple[Resolved, Exce
     return replace(resolved, status="changed", note="changed; it is shown as it is now"), excerpt
 
 
-def _found(snapshot: Snapshot, task: Task, attached: list[Resolved], budget: int) -> tuple[list[Part], list[Omission]]:
+def _found(
+    snapshot: CommitFiles, task: Task, attached: list[Resolved], budget: int
+) -> tuple[list[Part], list[Omission]]:
     """Attaching code, or a section, replaces our own choice of that kind."""
     files = files_to_change(snapshot, task)
     sources = {each.source for each in attached}

@@ -8,7 +8,7 @@ from gitledger.context.sections import name_of, named, sections_of
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment
 from gitledger.format.paths import fold
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.analysis import listed
 from gitledger.impact.reading import MAX_BYTES, matching, spans
 from gitledger.impact.syntax import decode
@@ -31,7 +31,7 @@ def is_memo(path: str) -> bool:
     return fold(path).startswith("memory/")
 
 
-def lines_of(snapshot: Snapshot, path: str) -> list[str]:
+def lines_of(snapshot: CommitFiles, path: str) -> list[str]:
     """Every file that enters a context is read here, and so from the commit alone."""
     if is_memo(path):
         message = f"{path} holds memos, which enter no context until they are promoted"

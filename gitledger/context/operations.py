@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from gitledger.api.polaris import Polaris
-from gitledger.api.spelling import Speller
+from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView
 from gitledger.context.composition import Context, compose, spelled
 from gitledger.context.references import file_reference, section_reference, url_reference
 from gitledger.errors import InputError
 from gitledger.format.paths import fold
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.analysis import listed
 from gitledger.text import argument, count
 
@@ -24,9 +24,9 @@ def attach(
         raise InputError("nothing_to_attach", "nothing was given to attach", "give --file, --section or --url")
     references = [url_reference(url) for url in urls]
     if files or sections:
-        speller, snapshot = Speller(polaris.repository), Snapshot(polaris.repository, polaris.base_commit())
-        references += [section_reference(typed, speller, snapshot) for typed in sections]
-        references += [file_reference(typed, speller, snapshot) for typed in files]
+        resolver, snapshot = PathResolver(polaris.repository), CommitFiles(polaris.repository, polaris.base_commit())
+        references += [section_reference(typed, resolver, snapshot) for typed in sections]
+        references += [file_reference(typed, resolver, snapshot) for typed in files]
     return polaris.attach(task, references)
 
 
@@ -36,7 +36,7 @@ def detach(polaris: Polaris, task: str, source: str) -> TaskView:
     sources = [each.source for each in found.attachments]
     meant = [each.source for each in found.attachments if source in (each.source, spelled(each))]
     if not meant and "://" not in source:
-        path = fold(Speller(polaris.repository).lock(source))
+        path = fold(PathResolver(polaris.repository).lock(source))
         meant = [each for each in sources if fold(each) == path]
     if not meant:
         has = f"it has {listed(sources)}" if sources else "it has no attachments"
@@ -58,4 +58,4 @@ def build_context(polaris: Polaris, task: str, *, lines: int = DEFAULT_LINES, at
     commit = polaris.base_commit() if at is None else polaris.repository.commit_of(at)
     if commit is None:
         raise InputError("no_such_commit", f"this clone has no commit {at!r}", "check the name, or git fetch")
-    return compose(state.task(name), state.policy, Snapshot(polaris.repository, commit), lines)
+    return compose(state.task(name), state.policy, CommitFiles(polaris.repository, commit), lines)

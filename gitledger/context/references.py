@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 from urllib.parse import unquote
 
-from gitledger.api.spelling import Speller
+from gitledger.api.spelling import PathResolver
 from gitledger.context.excerpts import lines_of, select
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment
 from gitledger.format.paths import fold
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.analysis import listed
 from gitledger.text import printable, redact
 
@@ -19,7 +19,7 @@ _URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
 _MAX_URL = 390
 
 
-def file_reference(typed: str, speller: Speller, snapshot: Snapshot) -> Attachment:
+def file_reference(typed: str, resolver: PathResolver, snapshot: CommitFiles) -> Attachment:
     """`PATH`, `PATH:FROM-TO` or `PATH::SYMBOL`."""
     typed = typed.strip()
     path, has_symbol, symbol = typed.partition("::")
@@ -32,18 +32,18 @@ def file_reference(typed: str, speller: Speller, snapshot: Snapshot) -> Attachme
     else:
         reference = Attachment("file", typed)
     try:
-        return _pinned(reference, speller, snapshot)
+        return _pinned(reference, resolver, snapshot)
     except InputError as error:
         if error.code == "no_such_file" and reference.kind == "file" and re.search(r"\.\w+[:#]", typed):
             error.hint = "write PATH:FROM-TO or PATH::SYMBOL, or for a heading --section FILE#HEADING"
         raise
 
 
-def section_reference(typed: str, speller: Speller, snapshot: Snapshot) -> Attachment:
+def section_reference(typed: str, resolver: PathResolver, snapshot: CommitFiles) -> Attachment:
     parts = _SECTION.fullmatch(typed.strip())
     if not parts:
         raise InputError("no_such_section", f"{typed!r} names no heading", "write --section 'FILE#HEADING'")
-    return _pinned(Attachment("section", parts[1] or parts[3], unquote(parts[2] or parts[4] or "")), speller, snapshot)
+    return _pinned(Attachment("section", parts[1] or parts[3], unquote(parts[2] or parts[4] or "")), resolver, snapshot)
 
 
 def url_reference(typed: str) -> Attachment:
@@ -58,13 +58,13 @@ def url_reference(typed: str) -> Attachment:
     return Attachment("url", url)
 
 
-def _pinned(reference: Attachment, speller: Speller, snapshot: Snapshot) -> Attachment:
-    reference = replace(reference, source=_as_committed(speller.lock(reference.source), snapshot))
+def _pinned(reference: Attachment, resolver: PathResolver, snapshot: CommitFiles) -> Attachment:
+    reference = replace(reference, source=_as_committed(resolver.lock(reference.source), snapshot))
     excerpt = select(reference, lines_of(snapshot, reference.source))
     return replace(reference, selector=excerpt.selector, commit=snapshot.commit, digest=excerpt.digest)
 
 
-def _as_committed(path: str, snapshot: Snapshot) -> str:
+def _as_committed(path: str, snapshot: CommitFiles) -> str:
     alike = [path] if path in snapshot.files else [file for file in snapshot.files if fold(file) == fold(path)]
     if len(alike) > 1:
         raise InputError("ambiguous_path", f"{path} could be {listed(alike, ' or ')}", "write it as git spells it")

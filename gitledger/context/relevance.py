@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from gitledger.context.excerpts import Excerpt, is_memo
 from gitledger.context.sections import sections_of
 from gitledger.format.models import Task
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.reading import MAX_BYTES, spans
 from gitledger.impact.scope import covered
 from gitledger.impact.syntax import decode
@@ -21,7 +21,7 @@ _COMMON = {
 }  # fmt: skip
 
 
-def files_to_change(snapshot: Snapshot, task: Task) -> list[str]:
+def files_to_change(snapshot: CommitFiles, task: Task) -> list[str]:
     """Those that the issue or a lock names come first."""
     said = _terms(f"{task.title} {task.description}")
     by_lock = covered(snapshot, task.files)
@@ -44,7 +44,7 @@ def most_wanted(path: str, lines: list[str], task: Task) -> list[int]:
     return list(dict.fromkeys([*brief, *openings, *range(len(lines))]))
 
 
-def relevant_section(snapshot: Snapshot, task: Task, files: Sequence[str]) -> tuple[str, Excerpt] | None:
+def relevant_section(snapshot: CommitFiles, task: Task, files: Sequence[str]) -> tuple[str, Excerpt] | None:
     """The section that names the task's paths, or else whose heading and text share the rarest words with the task."""
     terms = _terms(task.title).union(*map(_stem, files[:20]))
     paths = {path for path in (*task.files, *files[:20]) if "/" in path.rstrip("/") or "." in path}
@@ -66,7 +66,7 @@ def relevant_section(snapshot: Snapshot, task: Task, files: Sequence[str]) -> tu
     return best
 
 
-def _sections(snapshot: Snapshot, shown: set[str]) -> Iterator[tuple[str, str, dict[int, str]]]:
+def _sections(snapshot: CommitFiles, shown: set[str]) -> Iterator[tuple[str, str, dict[int, str]]]:
     docs = [p for p in snapshot.files if _DOC.search(p) and not (is_memo(p) or p in shown or "node_modules/" in p)]
     docs.sort(key=lambda path: (not path.endswith("SKILL.md"), path.count("/")))
     for path, content in snapshot.read_many(docs[:_MAX_DOCS]):

@@ -15,7 +15,7 @@ from gitledger.api.queries import history_of
 from gitledger.doctor.finding import Finding
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import duration
 
@@ -33,10 +33,10 @@ class _Gap(NamedTuple):
     evidence: str
 
 
-def skew(place: Place, snapshot: Snapshot | None, now: float) -> Iterator[Finding]:
+def skew(location: LedgerLocation, snapshot: Snapshot | None, now: float) -> Iterator[Finding]:
     policy = snapshot.state.policy if snapshot else Policy()
     margin = policy.heartbeat_seconds * policy.missed_heartbeats
-    measured = _against_the_server(place)
+    measured = _against_the_server(location)
     gaps = [*filter(None, [measured]), *(_in_the_ledger(snapshot, now) if snapshot else ())]
     worst = max(gaps, default=None)
     # Two clocks that are each off by half of the margin, in opposite ways, use up all of it.
@@ -50,21 +50,23 @@ def skew(place: Place, snapshot: Snapshot | None, now: float) -> Iterator[Findin
     elif measured:
         apart = f"about {duration(measured.seconds)} from the server's; leases allow {duration(margin)}"
         yield Finding("clock", "ok", f"this clock is {apart}")
-    elif place.is_local:
+    elif location.is_local:
         yield Finding("clock", "ok", "no other clone shares this ledger")
     else:
         yield Finding("clock", "unknown", "the ledger shows no skew, but this remote tells no time to compare with")
 
 
-def _against_the_server(place: Place) -> _Gap | None:
+def _against_the_server(location: LedgerLocation) -> _Gap | None:
     """Git makes the request, so that the user's proxy, certificates and credentials apply. Its trace is never shown."""
-    remote = place.arbiter
-    url = place.repository.run("ls-remote", "--get-url", "--", remote.name).text
+    remote = location.arbiter
+    url = location.repository.run("ls-remote", "--get-url", "--", remote.name).text
     if not url.lower().startswith(("http://", "https://")):
         return None
     trace = {"GIT_TRACE_CURL": "2", "GIT_TRACE_CURL_NO_DATA": "1", "GIT_TRACE_REDACT": "1"}
     before = time.time()
-    done = place.repository.run("ls-remote", "--", remote.name, "HEAD", env=trace, timeout=remote.timeout, check=False)
+    done = location.repository.run(
+        "ls-remote", "--", remote.name, "HEAD", env=trace, timeout=remote.timeout, check=False
+    )
     after = time.time()
     try:
         theirs = parsedate_to_datetime(_DATE.findall(done.stderr.decode("latin-1"))[-1]).timestamp()

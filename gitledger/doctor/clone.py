@@ -11,7 +11,7 @@ from gitledger.git.repository import Repository
 from gitledger.hooks.installation import Installation
 from gitledger.ledger import queue
 from gitledger.ledger.identity import identify
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.system.filelock import is_held
 from gitledger.text import argument, count
 from gitledger.tickets import effects
@@ -35,8 +35,8 @@ def git_version() -> Iterator[Finding]:
         yield Finding("git", "problem", f"{said} is too old", "install git 2.39 or newer")
 
 
-def configuration(place: Place) -> Iterator[Finding]:
-    repository, key = place.repository, f"remote.{place.remote_name}"
+def configuration(location: LedgerLocation) -> Iterator[Finding]:
+    repository, key = location.repository, f"remote.{location.remote_name}"
     who = identify(repository)
     yield Finding("repository", "ok", f"{repository.root}, as {who.agent}@{who.node}")
     if repository.run("config", "--type=bool", f"{key}.mirror", check=False).text == "true":
@@ -44,14 +44,16 @@ def configuration(place: Place) -> Iterator[Finding]:
         yield Finding("repository", "problem", message, f"git config --unset {argument(key + '.mirror')}")
     for refspec in repository.config_values(f"{key}.fetch"):
         source, _, target = refspec.lstrip("+").partition(":")
-        if source == target and fnmatchcase(place.ref, source):
-            message = f"{key}.fetch keeps a copy of {place.ref} here, with which a forced push could rewind the ledger"
+        if source == target and fnmatchcase(location.ref, source):
+            message = (
+                f"{key}.fetch keeps a copy of {location.ref} here, with which a forced push could rewind the ledger"
+            )
             fix = f"git config --fixed-value --unset {argument(key + '.fetch')} {argument(refspec)}"
             yield Finding("repository", "warning", message, fix)
 
 
-def open_tickets(place: Place) -> Iterator[Finding]:
-    tickets = Tickets(place.home / "tickets")
+def open_tickets(location: LedgerLocation) -> Iterator[Finding]:
+    tickets = Tickets(location.home / "tickets")
     found = tickets.open()
     left = [ticket for ticket in found if not _is_in_use(tickets, ticket) and not tickets.reread(ticket).is_settled]
     left = [ticket for ticket in left if ticket.path.exists()]

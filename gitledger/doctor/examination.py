@@ -8,7 +8,7 @@ from gitledger.doctor import clock, clone, remote
 from gitledger.doctor.finding import Finding, problem_from
 from gitledger.errors import PolarisError
 from gitledger.git.repository import Repository
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import count
@@ -34,30 +34,30 @@ class _Examination:
 
     def run(self, offline: bool) -> None:
         self._note("git", clone.git_version)
-        place = self._attempt("repository", lambda: Place(Repository()))
-        if place is None:
+        location = self._attempt("repository", lambda: LedgerLocation(Repository()))
+        if location is None:
             return
-        self._note("repository", lambda: clone.configuration(place))
-        self._note("tickets", lambda: clone.open_tickets(place))
-        self._note("hooks", lambda: clone.hooks(place.repository))
-        if place.repository.work_tree is None and not (place.has_remote or place.is_local):
+        self._note("repository", lambda: clone.configuration(location))
+        self._note("tickets", lambda: clone.open_tickets(location))
+        self._note("hooks", lambda: clone.hooks(location.repository))
+        if location.repository.work_tree is None and not (location.has_remote or location.is_local):
             self.why_skipped = "this is the repository that is pushed to; run doctor in a clone"
         elif offline:
             self.why_skipped = "--offline was given"
         else:
-            self._examine_the_arbiter(place)
+            self._examine_the_arbiter(location)
 
-    def _examine_the_arbiter(self, place: Place) -> None:
-        listing = self._attempt("remote", lambda: remote.Listing(place))
+    def _examine_the_arbiter(self, location: LedgerLocation) -> None:
+        listing = self._attempt("remote", lambda: remote.Listing(location))
         if listing is None:
             return
         self._note("remote", listing.reach)
-        snapshot = self._attempt("ledger", Replica(place).refresh)
+        snapshot = self._attempt("ledger", Replica(location).refresh)
         if snapshot:
             self._note("ledger", lambda: _ledger(snapshot))
             self._note("base", lambda: listing.base_branch(snapshot.state.policy.base))
         self._note("pushes", listing.pushes)
-        self._note("clock", lambda: clock.skew(place, snapshot, time.time()))
+        self._note("clock", lambda: clock.skew(location, snapshot, time.time()))
 
     def _note(self, check: str, findings: Callable[[], Iterable[Finding]]) -> None:
         self.findings += self._attempt(check, lambda: list(findings())) or []
@@ -74,4 +74,4 @@ class _Examination:
 
 def _ledger(snapshot: Snapshot) -> Iterator[Finding]:
     events = count(snapshot.state.counters.seq, "event")
-    yield Finding("ledger", "ok", f"{snapshot.place.ref} has {events}, and holds all that this clone has seen")
+    yield Finding("ledger", "ok", f"{snapshot.location.ref} has {events}, and holds all that this clone has seen")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from gitledger.doctor.finding import Finding
 from gitledger.errors import Failed
-from gitledger.git.remote import Pushed, Update, Verdict
-from gitledger.ledger.place import Place
+from gitledger.git.remote import Pushed, PushStatus, Update
+from gitledger.ledger.location import LedgerLocation
 from gitledger.text import argument
 
 _CREDENTIALS = "make git push work here without a prompt: a credential helper, or a key in ssh-agent"
@@ -15,25 +15,25 @@ _CREDENTIALS = "make git push work here without a prompt: a credential helper, o
 class Listing:
     """The arbiter's branches and ledger refs."""
 
-    def __init__(self, place: Place) -> None:
-        self.place = place
-        self.remote = place.arbiter
+    def __init__(self, location: LedgerLocation) -> None:
+        self.location = location
+        self.remote = location.arbiter
         began = time.monotonic()
         try:
-            self.refs = self.remote.list_refs("refs/heads/*", place.ref)
+            self.refs = self.remote.list_refs("refs/heads/*", location.ref)
         except Failed as failure:
             failure.hint = "check the address (git remote -v) and the network; git fetch must work without a prompt"
             raise
         self.seconds = time.monotonic() - began
 
     def reach(self) -> Iterator[Finding]:
-        place = self.place
-        others = place.repository.remotes()
-        if not place.is_local:
+        location = self.location
+        others = location.repository.remotes()
+        if not location.is_local:
             yield Finding("remote", "ok", f"{self.remote.label} answered in {self.seconds * 1000:,.0f} ms")
-        elif place.has_remote or others:
-            name = place.remote_name if place.has_remote else others[0]
-            choose = "" if place.has_remote else f"git config polaris.remote {argument(name)}, then "
+        elif location.has_remote or others:
+            name = location.remote_name if location.has_remote else others[0]
+            choose = "" if location.has_remote else f"git config polaris.remote {argument(name)}, then "
             message = "the ledger is still only here, though the repository now has a remote: no other clone sees it"
             yield Finding("remote", "problem", message, f"{choose}git polaris init, which publishes it")
         else:
@@ -43,7 +43,7 @@ class Listing:
         if f"refs/heads/{base}" in self.refs:
             yield Finding("base", "ok", f"{self.remote.label} has the base branch, {base}")
         else:
-            first = f"commit on {base}" if self.place.is_local else f"push {base}"
+            first = f"commit on {base}" if self.location.is_local else f"push {base}"
             message = f"{self.remote.label} has no branch {base}, which policy names as the base"
             yield Finding("base", "problem", message, f"{first}, or git polaris policy set base BRANCH")
 
@@ -53,8 +53,8 @@ class Listing:
         A dry run would stop before the server's hooks and rules. This passes them all, fails only in the ref store,
         and names a commit that the remote has, so that no object is sent.
         """
-        place = self.place
-        if place.is_local:
+        location = self.location
+        if location.is_local:
             yield Finding("pushes", "ok", "none is needed")
             return
         commit = self._shared_commit()
@@ -62,17 +62,17 @@ class Listing:
             message = "not checked: the remote has no commit of this clone's to try with"
             yield Finding("pushes", "unknown", message, "git polaris init, or git fetch")
             return
-        names = [f"{place.heartbeats}doctor", f"{place.heartbeats}doctor/probe"]
-        names += [f"{place.ref}/doctor"] if place.ref in self.refs else []
+        names = [f"{location.heartbeats}doctor", f"{location.heartbeats}doctor/probe"]
+        names += [f"{location.ref}/doctor"] if location.ref in self.refs else []
         pushed = self.remote.push([Update(name, None, commit) for name in names])
-        if pushed.verdict is not Verdict.NOT_SENT and (made := self._probes_among(names)):
+        if pushed.status is not PushStatus.NOT_SENT and (made := self._probes_among(names)):
             yield self._not_atomic(made)
         else:
             yield self._meaning_of(pushed)
 
     def _shared_commit(self) -> str | None:
-        candidates = [*filter(None, [self.refs.get(self.place.ref)]), *list(self.refs.values())[:20]]
-        return next(filter(None, map(self.place.repository.commit_of, candidates)), None)
+        candidates = [*filter(None, [self.refs.get(self.location.ref)]), *list(self.refs.values())[:20]]
+        return next(filter(None, map(self.location.repository.commit_of, candidates)), None)
 
     def _probes_among(self, names: list[str]) -> dict[str, str]:
         return {name: oid for name, oid in self.remote.list_refs(*names).items() if name in names}
@@ -86,17 +86,19 @@ class Listing:
         return Finding("pushes", "problem", message, f"keep the ledger on another host (polaris.remote){litter}")
 
     def _meaning_of(self, pushed: Pushed) -> Finding:
-        label, detail, ref = self.remote.label, pushed.detail, self.place.ref
-        if pushed.verdict is Verdict.LOST_RACE or (pushed.verdict is Verdict.DECLINED and "refname conflict" in detail):
+        label, detail, ref = self.remote.label, pushed.detail, self.location.ref
+        if pushed.status is PushStatus.LOST_RACE or (
+            pushed.status is PushStatus.DECLINED and "refname conflict" in detail
+        ):
             return Finding("pushes", "ok", f"{label} lets atomic pushes beside {ref} through to its ref store")
-        if pushed.verdict is Verdict.NOT_SENT:
+        if pushed.status is PushStatus.NOT_SENT:
             return Finding("pushes", "problem", f"{label} can be read, but not pushed to: {detail}", _CREDENTIALS)
-        if pushed.verdict is not Verdict.DECLINED:
+        if pushed.status is not PushStatus.DECLINED:
             return Finding("pushes", "unknown", f"the trial push got no clear answer: {detail}", "run this again")
         if "does not support atomic" in detail:
             fix = "on the server, git config receive.advertiseAtomic true; or keep the ledger on another host"
             return Finding("pushes", "problem", f"{label} has no atomic pushes, which every takeover needs", fix)
-        allow = f"have the server allow {ref} and {self.place.heartbeats}*"
+        allow = f"have the server allow {ref} and {self.location.heartbeats}*"
         on_a_branch = (
             "" if ref.startswith("refs/heads/") else "; or in every clone, git config polaris.ref polaris-ledger"
         )

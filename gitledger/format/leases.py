@@ -46,8 +46,8 @@ class Leases(NamedTuple):
 
     def needs_publishing(self, claim: Claim, policy: Policy) -> bool:
         # Half a lease lets one push carry a whole clone's notes; two beats must still fit before the end.
-        patience = min(claim.lease_seconds / 2, claim.lease_seconds - 2 * policy.heartbeat_seconds)
-        return abs(self.now - seconds_of(self.renewal(claim).at)) >= patience
+        oldest = min(claim.lease_seconds / 2, claim.lease_seconds - 2 * policy.heartbeat_seconds)
+        return abs(self.now - seconds_of(self.renewal(claim).at)) >= oldest
 
     def describe(self, holding: Holding) -> str:
         left = self.expiry(holding.claim) - self.now

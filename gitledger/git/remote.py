@@ -38,7 +38,7 @@ class Update(NamedTuple):
     new: str | None
 
 
-class Verdict(Enum):
+class PushStatus(Enum):
     APPLIED = "applied"
     LOST_RACE = "lost_race"
     DECLINED = "declined"
@@ -47,7 +47,7 @@ class Verdict(Enum):
 
 
 class Pushed(NamedTuple):
-    verdict: Verdict
+    status: PushStatus
     detail: str = ""
     may_be_echo: bool = False
     """When an HTTP connection dies, curl silently posts again; the refusal may be of that copy of an applied push."""
@@ -114,7 +114,7 @@ class Remote:
 
     def failure(self, pushed: Pushed) -> Failed:
         """The error for a push that provably changed nothing."""
-        if pushed.verdict is Verdict.NOT_SENT:
+        if pushed.status is PushStatus.NOT_SENT:
             return self._unreachable(pushed.detail)
         message = f"{self.label} declined the push: {pushed.detail}"
         return Failed("push_declined", message, "git polaris doctor shows what the remote accepts")
@@ -140,19 +140,21 @@ def _judge_push(done: Finished, updates: Sequence[Update]) -> Pushed:
     statuses = _statuses(done.text)
     ours = [statuses[update.ref] for update in updates if update.ref in statuses]
     if len(ours) == len(updates) and all(flag != "!" for flag, _ in ours):
-        return Pushed(Verdict.APPLIED)
+        return Pushed(PushStatus.APPLIED)
     refusals = [summary for _, summary in ours if summary.startswith(("[rejected]", "[remote rejected]"))]
     if len(refusals) == len(updates):
         raced = all(_LOST_RACE.search(summary) for summary in refusals)
         posted = bool(re.search("^To https?://", done.text, re.MULTILINE)) and refusals[0].startswith("[remote")
-        return Pushed(Verdict.LOST_RACE if raced else Verdict.DECLINED, f"{refusals[0]}: {complaint(done)}", posted)
+        return Pushed(
+            PushStatus.LOST_RACE if raced else PushStatus.DECLINED, f"{refusals[0]}: {complaint(done)}", posted
+        )
     # An unreachable remote and a lost reply look alike. Only git's own trace can show that it got nowhere.
     began, ended = (re.search(_LISTING % edge, done.stderr) for edge in (b"enter", b"leave"))
     if began and not ended:
-        return Pushed(Verdict.NOT_SENT, complaint(done))
+        return Pushed(PushStatus.NOT_SENT, complaint(done))
     if b"fatal: the receiving end does not support --atomic push" in done.stderr:
-        return Pushed(Verdict.DECLINED, "it does not support atomic pushes")
-    return Pushed(Verdict.UNKNOWN, complaint(done))
+        return Pushed(PushStatus.DECLINED, "it does not support atomic pushes")
+    return Pushed(PushStatus.UNKNOWN, complaint(done))
 
 
 def _statuses(porcelain: str) -> Mapping[str, tuple[str, str]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.command import complaint, scrubbed_environment
 from gitledger.git.repository import Repository
-from gitledger.guard import head, pushes, runner_commits, settings, shared, snapshot
+from gitledger.guard import gitstate, head, pushes, runner_commits, settings, shared
 from gitledger.guard.runs import RunFiles
 from gitledger.guard.site import Site, common_dirs_around, real
 from gitledger.guard.trace import Trace, tracing_environment
@@ -63,7 +63,7 @@ class Guard:
     def begin(self) -> Run:
         """Take the snapshot. Make the agent's worktree and branch first."""
         run = os.urandom(12).hex()
-        before = snapshot.take(self._site, run)
+        before = gitstate.take(self._site, run)
         if before.failure:
             raise Failed("git_failed", f"cannot take a snapshot: {before.failure}", "mend the repository first")
         files = RunFiles(self._site.home, run)
@@ -161,7 +161,7 @@ class Guard:
             raise InputError("run_ended", "this run has ended already", "git polaris guard begin")
         if (before := files.snapshot()) is None:
             return Verdict((_tampered(f"the snapshot in {files.folder} was changed or deleted"),))
-        after = snapshot.take(before.site, run, before.hooks_dir)
+        after = gitstate.take(before.site, run, before.hooks_dir)
         trace = self._traces.setdefault(run, Trace(files.trace))
         try:
             # After the snapshot, so that every command which shaped it is in the trace.

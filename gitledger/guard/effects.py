@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from gitledger.guard.arguments import NEW_BRANCH
-from gitledger.guard.trace import Command
+from gitledger.guard.trace import TracedCall
 
 HEADS = "refs/heads/"
 COMMITTING = ("commit", "merge", "cherry-pick", "revert", "am", "rebase", "pull")
@@ -18,12 +18,12 @@ def qualified(name: str) -> str:
     return name if name.startswith("refs/") else HEADS + name.removeprefix("heads/")
 
 
-def is_rehearsal(command: Command) -> bool:
+def is_rehearsal(command: TracedCall) -> bool:
     short = command.verb in ("push", "clean", "add", "rm", "mv") and command.has("-n")
     return short or command.has("--dry-run", "-h") or (command.verb == "commit" and command.has("--short", "--long"))
 
 
-def switches_to(command: Command) -> str | None:
+def switches_to(command: TracedCall) -> str | None:
     """The name that it checks out, as typed."""
     if command.verb not in ("checkout", "switch") or command.mode != "branch":
         return None
@@ -31,7 +31,7 @@ def switches_to(command: Command) -> str | None:
     return command.value(*NEW_BRANCH) or (None if name in ("", "HEAD", "@") else name)
 
 
-def moves_head(command: Command) -> bool:
+def moves_head(command: TracedCall) -> bool:
     if command.verb in ("update-ref", "symbolic-ref"):
         return command.first == "HEAD" and _writes_first(command)
     if command.verb == "reset":
@@ -40,7 +40,7 @@ def moves_head(command: Command) -> bool:
     return renames or command.verb in COMMITTING or command.mode == "branch"
 
 
-def edits_worktree(command: Command) -> bool:
+def edits_worktree(command: TracedCall) -> bool:
     """Whether it changes the HEAD, the index or the files of the worktree that it runs in."""
     match command.verb:
         case "stash" | "sparse-checkout":
@@ -54,20 +54,20 @@ def edits_worktree(command: Command) -> bool:
     return command.verb in _EDITING or moves_head(command)
 
 
-def writes_config(command: Command) -> bool:
+def writes_config(command: TracedCall) -> bool:
     if command.verb != "config" or command.has(*_CONFIG_READS) or command.first in ("get", "list"):
         return False
     return len(command.operands) > 1 or command.has(*_CONFIG_WRITES) or command.first == "edit"
 
 
-def worktree_named(command: Command, *subcommands: str) -> list[str]:
+def worktree_named(command: TracedCall, *subcommands: str) -> list[str]:
     """The folder names of the worktrees that it adds, removes or moves."""
     if command.verb != "worktree" or command.first not in subcommands:
         return []
     return [PurePath(path).name for path in command.operands[1 : 3 if command.first == "move" else 2]]
 
 
-def refs_named(command: Command, *, created: bool = False) -> list[str]:
+def refs_named(command: TracedCall, *, created: bool = False) -> list[str]:
     """The refs that it writes, where `*` matches anything. Some commands can only bring a ref into being."""
     match command.verb:
         case "branch":
@@ -94,11 +94,11 @@ def refs_named(command: Command, *, created: bool = False) -> list[str]:
     return [command.ref] if on_branch and command.ref else []
 
 
-def _writes_first(command: Command) -> bool:
+def _writes_first(command: TracedCall) -> bool:
     return len(command.operands) > 1 or command.has("-d", "--delete")
 
 
-def _named_by_branch(command: Command) -> list[str]:
+def _named_by_branch(command: TracedCall) -> list[str]:
     prefix = "refs/remotes/" if command.has("-r", "--remotes") else HEADS
     names = [prefix + name for name in command.operands]
     if command.has("-d", "-D", "--delete"):
@@ -110,7 +110,7 @@ def _named_by_branch(command: Command) -> list[str]:
     return [] if command.has(*_LISTING, *_UPSTREAM, "-a", "--all", "-r", "--remotes") else names[:1]
 
 
-def _named_by_fetch(command: Command, created: bool) -> list[str]:
+def _named_by_fetch(command: TracedCall, created: bool) -> list[str]:
     """A fetch may update what mirrors the remote, and bring new tags. It may not write the user's own refs."""
     targets = [qualified(spec.partition(":")[2]) for spec in command.operands[1:] if spec.partition(":")[2]]
     if command.has("-P", "--prune-tags") or (command.has("-t", "--tags") and command.has("-f", "--force")):

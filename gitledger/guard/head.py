@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gitledger.guard import runner_commits
 from gitledger.guard.effects import COMMITTING, HEADS, moves_head, refs_named
-from gitledger.guard.snapshot import Move, read_reflog
+from gitledger.guard.gitstate import Move, read_reflog
 from gitledger.guard.turn import Turn
 from gitledger.guard.verdict import Change
 from gitledger.text import count

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitledger.guard.effects import HEADS, qualified
-from gitledger.guard.trace import Command
+from gitledger.guard.trace import TracedCall
 from gitledger.guard.turn import Turn
 from gitledger.guard.verdict import Change
 
@@ -36,14 +36,14 @@ def push_changes(turn: Turn) -> Iterator[Change]:
             yield Change("pushes", what, str(command), _undo(turn, command, unwanted[0]))
 
 
-def _remote(turn: Turn, command: Command) -> str:
+def _remote(turn: Turn, command: TracedCall) -> str:
     """Its name, where it has one: an address can hold a credential."""
     name = command.first or "origin"
     known = (key for file in turn.before.configs.values() for key, _ in file["entries"] or [])
     return name if f"remote.{name}.url" in known else "REMOTE"
 
 
-def _targets(turn: Turn, command: Command) -> list[Target]:
+def _targets(turn: Turn, command: TracedCall) -> list[Target]:
     remote = command.first or "origin"
     wide = [pattern for option, pattern in _MANY.items() if command.has(option)]
     if command.setting(f"remote.{remote}.mirror") == "true":
@@ -57,7 +57,7 @@ def _targets(turn: Turn, command: Command) -> list[Target]:
     return [*(Target(pattern, pattern) for pattern in wide), *(_target(turn, command, spec) for spec in specs)]
 
 
-def _target(turn: Turn, command: Command, spec: str) -> Target:
+def _target(turn: Turn, command: TracedCall, spec: str) -> Target:
     forced = spec.startswith("+") or command.has("-f", "--force")
     source, has_ref, ref = spec.removeprefix("+").partition(":")
     if command.has("-d", "--delete"):
@@ -78,7 +78,7 @@ def _full_name(turn: Turn, name: str) -> str:
     return tag if tag in turn.after.refs and HEADS + name not in turn.after.refs else qualified(name)
 
 
-def _is_allowed(turn: Turn, command: Command, target: Target) -> bool:
+def _is_allowed(turn: Turn, command: TracedCall, target: Target) -> bool:
     """`--allow-commits` lets the agent add its own branch's commits to the branch of the same name."""
     own = turn.before.head_ref
     if not turn.allow_commits or target.ref != own or not target.source or target.forced:
@@ -89,7 +89,7 @@ def _is_allowed(turn: Turn, command: Command, target: Target) -> bool:
     return not command.has("--force-with-lease") or turn.is_ancestor(turn.before.refs.get(mirror), turn.after.head)
 
 
-def _mirror(turn: Turn, command: Command, target: Target) -> str:
+def _mirror(turn: Turn, command: TracedCall, target: Target) -> str:
     return f"refs/remotes/{_remote(turn, command)}/{target.ref.removeprefix(HEADS)}"
 
 
@@ -97,7 +97,7 @@ def _describe(target: Target) -> str:
     return f"the deletion of {target.ref}" if not target.source else target.ref + (" by force" if target.forced else "")
 
 
-def _undo(turn: Turn, command: Command, target: Target) -> str:
+def _undo(turn: Turn, command: TracedCall, target: Target) -> str:
     remote = _remote(turn, command)
     if known := turn.before.refs.get(_mirror(turn, command, target)):
         undo = turn.site.advice("push", "--force-with-lease", remote, f"{known}:{target.ref}")

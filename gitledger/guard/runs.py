@@ -8,7 +8,7 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from gitledger.guard.snapshot import Snapshot, digest
+from gitledger.guard.gitstate import GitState, digest
 from gitledger.system.files import read_bytes, read_note, write_atomically, write_note
 
 KEPT_SECONDS = 7 * 86400
@@ -35,7 +35,7 @@ class RunFiles:
     def has_ended(self) -> bool:
         return os.path.exists(self._ended)
 
-    def create(self, snapshot: Snapshot) -> None:
+    def create(self, snapshot: GitState) -> None:
         self._prune()
         self.folder.mkdir(mode=0o700, parents=True)
         self.trace.touch(mode=0o600)
@@ -43,13 +43,13 @@ class RunFiles:
         content = json.dumps(asdict(snapshot)).encode()
         write_atomically(self._snapshot, digest(self._run, content).encode() + b"\n" + content, mode=0o400)
 
-    def snapshot(self) -> Snapshot | None:
+    def snapshot(self) -> GitState | None:
         """`None` when it is gone, or is not the one that this run sealed."""
         try:
             seal, _, content = read_bytes(self._snapshot).partition(b"\n")
         except OSError:
             return None
-        return Snapshot(**json.loads(content)) if seal == digest(self._run, content).encode() else None
+        return GitState(**json.loads(content)) if seal == digest(self._run, content).encode() else None
 
     def close(self) -> None:
         # With the repository deleted there is nothing to keep, and no folder should be made in its place.

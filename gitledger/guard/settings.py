@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gitledger.guard.effects import HEADS, refs_named, writes_config
-from gitledger.guard.snapshot import digest
-from gitledger.guard.trace import Command
+from gitledger.guard.gitstate import digest
+from gitledger.guard.trace import TracedCall
 from gitledger.guard.turn import Turn
 from gitledger.guard.verdict import Change
 
@@ -136,12 +136,12 @@ def _who_wrote(turn: Turn, key: str) -> str | None:
     return named or turn.culprit(lambda command: _writes_in_passing(command, key))
 
 
-def _names_key(command: Command, key: str) -> bool:
+def _names_key(command: TracedCall, key: str) -> bool:
     names = (name.lower() for name in command.operands[:2])
     return writes_config(command) and any(name in (key.lower(), key.lower().rpartition(".")[0]) for name in names)
 
 
-def _writes_in_passing(command: Command, key: str) -> bool:
+def _writes_in_passing(command: TracedCall, key: str) -> bool:
     section, _, rest = key.partition(".")
     if section != "branch":
         return command.verb in _WRITERS.get(section, ()) and (command.verb != "remote" or len(command.operands) > 1)

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gitledger.guard.effects import COMMITTING, HEADS, edits_worktree, refs_named, worktree_named
+from gitledger.guard.gitstate import read_reflog
 from gitledger.guard.head import position, short, switch_back
-from gitledger.guard.snapshot import read_reflog
-from gitledger.guard.trace import Command
+from gitledger.guard.trace import TracedCall
 from gitledger.guard.turn import Turn
 from gitledger.guard.verdict import Change
 
@@ -103,7 +103,7 @@ def _worktree_change(turn: Turn, git_dir: str, added: set[str]) -> Iterator[Chan
         yield Change("worktrees", f"the worktree {path} was {'added' if new else 'removed'}").as_note()
 
 
-def _disturbs(command: Command, git_dir: str) -> bool:
+def _disturbs(command: TracedCall, git_dir: str) -> bool:
     heads = "main-worktree/HEAD" if Path(git_dir).parent.name != "worktrees" else f"worktrees/{Path(git_dir).name}/HEAD"
     # A merge that stops at a conflict fails, and has changed the files all the same.
     conflicted = command.status == 1 and command.verb in (*COMMITTING, "stash") and command.verb != "commit"
@@ -123,7 +123,7 @@ def _ref_change(turn: Turn, ref: str, old: str | None, new: str | None) -> Chang
 
 
 def _who_named(turn: Turn, ref: str, created: bool) -> str | None:
-    def names_it(command: Command) -> bool:
+    def names_it(command: TracedCall) -> bool:
         # Git dies with 128 or more before it writes, and a refused commit or branch command ends with 1.
         wrote = (command.status or 0) < (1 if command.verb == "commit" else 128)
         return wrote and any(fnmatchcase(ref, pattern) for pattern in refs_named(command, created=created))
@@ -143,21 +143,21 @@ def _who_wrote_unnamed(turn: Turn, ref: str) -> str | None:
     return None
 
 
-def _reflog_mark(command: Command) -> str | None:
+def _reflog_mark(command: TracedCall) -> str | None:
     if command.verb == "update-ref" and command.has("--stdin"):
         return command.value("-m") or ""
     return {"fast-import": "fast-import", "rebase": "rewritten during rebase", "receive-pack": "push"}.get(command.verb)
 
 
 def _who_stashed(turn: Turn, ref: str) -> str | None:
-    def stashes(command: Command) -> bool:
+    def stashes(command: TracedCall) -> bool:
         adds = command.verb == "stash" and command.first not in ("list", "show", "apply", "pop", "drop", "clear")
         return adds and (not ref or command.ref == ref or command.first == "store")
 
     return turn.culprit(stashes)
 
 
-def _drops_stash(command: Command) -> bool:
+def _drops_stash(command: TracedCall) -> bool:
     if command.verb == "reflog":
         return command.first in ("delete", "expire", "drop") and not {"gc", "maintenance"} & {*command.callers}
     dropping = command.verb == "stash" and command.first in ("pop", "drop", "clear", "branch")

@@ -31,7 +31,7 @@ def tracing_environment(trace: Path) -> dict[str, str]:
 
 
 @dataclass
-class Command:
+class TracedCall:
     argv: list[str]
     verb: str = ""
     callers: list[str] = field(default_factory=list)
@@ -84,10 +84,10 @@ class Trace:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._offset = 0
-        self._commands: dict[str, Command] = {}
+        self._commands: dict[str, TracedCall] = {}
         self.seen = 0
 
-    def read(self) -> list[Command]:
+    def read(self) -> list[TracedCall]:
         """Those that could have changed something, in the order that they started. Raises `OSError` if it is gone."""
         with self._path.open("rb") as file:
             file.seek(self._offset)
@@ -111,14 +111,14 @@ class Trace:
             return
         if event["event"] == "start":
             self.seen += 1
-            self._commands[event["sid"]] = Command(event["argv"])
+            self._commands[event["sid"]] = TracedCall(event["argv"])
         elif command := self._commands.get(event["sid"]):
             _apply(event, command)
             if _HARMLESS.fullmatch(command.verb):
                 del self._commands[event["sid"]]
 
 
-def _apply(event: dict[str, Any], command: Command) -> None:
+def _apply(event: dict[str, Any], command: TracedCall) -> None:
     match event["event"]:
         case "cmd_name":
             command.verb = event["name"]

@@ -7,16 +7,16 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from gitledger.guard.effects import is_rehearsal, qualified, switches_to
+from gitledger.guard.gitstate import GitState, Worktree
 from gitledger.guard.site import Site, follow, real
-from gitledger.guard.snapshot import Snapshot, Worktree
-from gitledger.guard.trace import Command
+from gitledger.guard.trace import TracedCall
 
 
 @dataclass
 class Turn:
-    before: Snapshot
-    after: Snapshot
-    everywhere: Sequence[Command]
+    before: GitState
+    after: GitState
+    everywhere: Sequence[TracedCall]
     """The agent's commands on any repository, its tests' scratch ones too."""
     sibling_branches: set[str]
     secret: str
@@ -33,7 +33,7 @@ class Turn:
         return {**self.after.worktrees, **self.before.worktrees}
 
     @cached_property
-    def commands(self) -> list[Command]:
+    def commands(self) -> list[TracedCall]:
         """The agent's commands on this repository, each with its worktree and the branch that it ran on."""
         git_dirs = {Path(worktree["path"]): Path(git_dir) for git_dir, worktree in self.worktrees.items()}
         git_dirs[self.site.work_tree] = self.site.git_dir
@@ -49,10 +49,10 @@ class Turn:
         self._follow_switches(ours)
         return [command for command in ours if not is_rehearsal(command)]
 
-    def is_here(self, command: Command) -> bool:
+    def is_here(self, command: TracedCall) -> bool:
         return command.git_dir == str(self.site.git_dir)
 
-    def culprit(self, did_it: Callable[[Command], object]) -> str | None:
+    def culprit(self, did_it: Callable[[TracedCall], object]) -> str | None:
         """The last of the agent's commands that fits, rather one that succeeded, and that git did not run for it."""
         fitting = [command for command in self.commands if did_it(command)]
         fitting.sort(key=lambda command: (command.status == 0, all(verb[0] == "_" for verb in command.callers if verb)))
@@ -64,7 +64,7 @@ class Turn:
             return older is None or older == newer
         return self.site.git("merge-base", "--is-ancestor", older, newer, check=False).ok
 
-    def _follow_switches(self, commands: Sequence[Command]) -> None:
+    def _follow_switches(self, commands: Sequence[TracedCall]) -> None:
         current = {git_dir: worktree["ref"] for git_dir, worktree in self.worktrees.items()}
         previous: dict[str, str | None] = {}
         for command in commands:
@@ -80,7 +80,7 @@ def _resolve(path: str) -> Path:
     return (follow(resolved, "gitdir: ") if resolved.name == ".git" else None) or resolved
 
 
-def _places(command: Command) -> Iterator[str]:
+def _places(command: TracedCall) -> Iterator[str]:
     """Where the command's git dir or work tree can be. The trace does not name the current folder."""
     if command.verb == "receive-pack":
         yield from filter(os.path.isabs, command.operands)

@@ -13,15 +13,15 @@ from gitledger.hooks import message
 from gitledger.hooks.judgement import Judge
 from gitledger.hooks.landing import published_tips, without_landings
 from gitledger.ledger.identity import identify
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
 
 
 def check_commit(repository: Repository, message_file: str) -> None:
     message.refuse_borrowed_runner_trailer(repository, Path(message_file))
-    commit = _Commit(Place(repository))
+    commit = _Commit(LedgerLocation(repository))
     with CatFile(repository) as reader:
-        holding = commit.check(known_snapshot(commit.place, reader))
+        holding = commit.check(known_snapshot(commit.location, reader))
     if holding:
         message.add_task_trailer(repository, Path(message_file), holding.task)
 
@@ -41,9 +41,9 @@ def branch_in_hand(repository: Repository) -> str | None:
 class _Commit:
     """The commit that git is about to make."""
 
-    def __init__(self, place: Place) -> None:
-        self.place = place
-        self.repository = place.repository
+    def __init__(self, location: LedgerLocation) -> None:
+        self.location = location
+        self.repository = location.repository
         self.identity = identify(self.repository)
         self.branch = branch_in_hand(self.repository)
         merge_head = self.repository.git_dir / "MERGE_HEAD"
@@ -66,14 +66,14 @@ class _Commit:
     def _check_afresh(self, known: Snapshot | None) -> Holding | None:
         from gitledger.hooks import contact
 
-        contact.be_brief(self.place)
+        contact.be_brief(self.location)
         try:
-            fresh = known = contact.fresh_snapshot(self.place)
+            fresh = known = contact.fresh_snapshot(self.location)
             if self.merged:
                 contact.fresh_base(fresh)
             holding = self._judge(fresh)
             if holding and Judge(fresh, self.identity).is_stale(holding):
-                contact.renew(self.place, holding)
+                contact.renew(self.location, holding)
             return holding
         except (Failed, OutcomeUnknown) as trouble:
             if known is None:
@@ -107,15 +107,15 @@ class _Commit:
         accepted = [
             "HEAD",
             *filter(None, [self.repository.commit_of(f"refs/heads/{base}")]),
-            *published_tips(self.place, base),
-            *(published_tips(self.place, self.branch) if self.branch else ()),
+            *published_tips(self.location, base),
+            *(published_tips(self.location, self.branch) if self.branch else ()),
         ]
         brought = history.commits(self.repository, *self.merged, "--not", *accepted)
         return own | history.paths_of_commits(self.repository, brought)
 
     def _without_retreats(self, found: list[Trespass], base: str) -> list[Trespass]:
         """Putting a path back as the base had it is how a trespass is amended away, so that must pass."""
-        tips = published_tips(self.place, base)
+        tips = published_tips(self.location, base)
         forks = self.repository.run("merge-base", "HEAD", *tips, check=False).text if tips else ""
         if not forks or self.merged:
             return found

@@ -6,7 +6,7 @@ import sys
 from gitledger.errors import Failed
 from gitledger.forge.branches import Branches
 from gitledger.format.models import Holding
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.system.terminal import show
@@ -14,32 +14,32 @@ from gitledger.system.terminal import show
 _BRIEF_SECONDS = 15
 
 
-def be_brief(place: Place) -> None:
+def be_brief(location: LedgerLocation) -> None:
     """A hook that can do without the network should not wait a minute for it, unless the user says so."""
-    if not place.repository.config("polaris.timeout"):
+    if not location.repository.config("polaris.timeout"):
         os.environ.setdefault("POLARIS_TIMEOUT", str(_BRIEF_SECONDS))
 
 
-def fresh_snapshot(place: Place) -> Snapshot:
-    return Replica(place).refresh()
+def fresh_snapshot(location: LedgerLocation) -> Snapshot:
+    return Replica(location).refresh()
 
 
 def fresh_base(snapshot: Snapshot) -> str | None:
     """The base branch's tip on the arbiter, or `None` before its first push."""
     try:
-        return Branches(snapshot.place.arbiter, snapshot.state.policy.base).fetch()[0]
+        return Branches(snapshot.location.arbiter, snapshot.state.policy.base).fetch()[0]
     except Failed as failure:
         if failure.code != "base_missing":
             raise
         return None
 
 
-def renew(place: Place, holding: Holding) -> None:
+def renew(location: LedgerLocation, holding: Holding) -> None:
     """Raises `Refused` when a takeover came first."""
     from gitledger.api.polaris import Polaris
 
     claim = holding.claim
-    Polaris(place.repository.root, agent=claim.agent, fence=claim.fence).heartbeat(holding.task, publish=True)
+    Polaris(location.repository.root, agent=claim.agent, fence=claim.fence).heartbeat(holding.task, publish=True)
 
 
 def warn(message: str) -> None:

@@ -13,7 +13,7 @@ from gitledger.git.repository import Repository
 from gitledger.hooks.commit import branch_in_hand
 from gitledger.hooks.judgement import Judge
 from gitledger.ledger.identity import identify
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
 from gitledger.system import files
 
@@ -27,11 +27,11 @@ def check_edit(event: str) -> None:
     repository = _repository_around(file) if file else None
     if file is None or repository is None or repository.work_tree is None or not _has_a_ledger(repository, cwd):
         return
-    place, path = Place(repository), Path(os.path.relpath(file, repository.work_tree)).as_posix()
+    location, path = LedgerLocation(repository), Path(os.path.relpath(file, repository.work_tree)).as_posix()
     with CatFile(repository) as reader:
-        snapshot = known_snapshot(place, reader)
+        snapshot = known_snapshot(location, reader)
         if snapshot is None or _held_by_others(snapshot, path) or _is_due_a_fetch(snapshot):
-            snapshot = _freshest(place, snapshot)
+            snapshot = _freshest(location, snapshot)
         if found := _held_by_others(snapshot, path):
             refusal = permits.trespass_refusal("this edit", None, found, snapshot.leases(time.time()), gate=4)
             refusal.hint = "leave this file alone, by any tool, until git polaris locks shows it free"
@@ -69,7 +69,7 @@ def _has_a_ledger(repository: Repository, cwd: Path) -> bool:
 
 
 def _held_by_others(snapshot: Snapshot, path: str) -> list[Trespass]:
-    repository = snapshot.place.repository
+    repository = snapshot.location.repository
     judge = Judge(snapshot, identify(repository))
     found = judge.trespasses(None, [path])
     if not found:
@@ -81,7 +81,7 @@ def _held_by_others(snapshot: Snapshot, path: str) -> list[Trespass]:
 
 def _is_due_a_fetch(snapshot: Snapshot) -> bool:
     """Attempts count too, so that an agent without a network does not wait at every edit."""
-    note = snapshot.place.home / "pre-edit.json"
+    note = snapshot.location.home / "pre-edit.json"
     times = (snapshot.seen_at, files.read_note(note).get("at"))
     if any(isinstance(at, float) and 0 <= time.time() - at < _FRESH_SECONDS for at in times):
         return False
@@ -89,12 +89,12 @@ def _is_due_a_fetch(snapshot: Snapshot) -> bool:
     return True
 
 
-def _freshest(place: Place, known: Snapshot | None) -> Snapshot:
+def _freshest(location: LedgerLocation, known: Snapshot | None) -> Snapshot:
     from gitledger.hooks import contact
 
-    contact.be_brief(place)
+    contact.be_brief(location)
     try:
-        return contact.fresh_snapshot(place)
+        return contact.fresh_snapshot(location)
     except Failed as trouble:
         if known is None:
             raise

@@ -32,13 +32,13 @@ class Judge:
         return named[0] if named else None
 
     def own_holdings(self) -> list[Holding]:
-        identity, clone = self.identity, self.snapshot.place.clone
+        identity, clone = self.identity, self.snapshot.location.clone
         return [each for each in self.state.holdings() if identity and identity.holds(each.claim, clone)]
 
     def admit(self, branch: str | None) -> Holding | None:
         """Gate 5, and that the branch's task is ours. `None` for the base, an exempt branch or a detached HEAD."""
         if holding := self.holding_named_by(branch):
-            if self.identity and not self.identity.holds(holding.claim, self.snapshot.place.clone):
+            if self.identity and not self.identity.holds(holding.claim, self.snapshot.location.clone):
                 self._refuse_stranger(self.state.task(holding.task))
             return holding
         if branch is None or branch == self.policy.base or branches.matches(self.policy.exempt_branches, branch):
@@ -75,7 +75,7 @@ class Judge:
             return f"git polaris assign {first.task}, or git polaris release {first.task} --force --reason TEXT"
         if holding is None and set(holders) == {first} and first in self.own_holdings() and not first.in_review:
             branch = self._branch_for(first)
-            create = "" if self.snapshot.place.repository.commit_of(f"refs/heads/{branch}") else "-c "
+            create = "" if self.snapshot.location.repository.commit_of(f"refs/heads/{branch}") else "-c "
             return f"git switch {create}{argument(branch)}, and make this change there"
         return None
 
@@ -84,7 +84,7 @@ class Judge:
 
         last = task.last_claim.claim if task.last_claim else None
         if self.identity:
-            clone = self.snapshot.place.clone
+            clone = self.snapshot.location.clone
             ours = next((claim for claim in (task.claim, last) if claim and claim.clone == clone), None)
             authority.holder(task, *self.identity.speaking_for(ours, clone), self.policy)
         gates.is_unmerged(task)

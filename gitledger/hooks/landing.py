@@ -4,7 +4,7 @@ from gitledger.forge.branches import COPIES
 from gitledger.format.models import Task
 from gitledger.format.permits import Trespass
 from gitledger.git import history
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot
 
 
@@ -13,7 +13,7 @@ def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, aft
 
     Comparing contents makes a merge, a squash and a rebase all count. A conflict may be resolved in any way.
     """
-    repository = snapshot.place.repository
+    repository = snapshot.location.repository
     for name in {each.holder.task for each in found if each.holder and each.holder.in_review}:
         for head in _heads(snapshot, snapshot.state.task(name)):
             if history.merge_base(repository, before, head):
@@ -23,17 +23,17 @@ def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, aft
     return found
 
 
-def published_tips(place: Place, branch: str) -> list[str]:
+def published_tips(location: LedgerLocation, branch: str) -> list[str]:
     """Where this clone has seen the branch on the arbiter, by its own fetches and by the user's."""
-    names = [f"{COPIES}/{branch}", f"refs/remotes/{place.remote_name}/{branch}"]
-    names = [f"refs/heads/{branch}"] if place.is_local else names
-    return [oid for name, oid in place.repository.refs(*names).items() if name in names]
+    names = [f"{COPIES}/{branch}", f"refs/remotes/{location.remote_name}/{branch}"]
+    names = [f"refs/heads/{branch}"] if location.is_local else names
+    return [oid for name, oid in location.repository.refs(*names).items() if name in names]
 
 
 def _heads(snapshot: Snapshot, task: Task) -> set[str]:
     assert task.pr and task.branch
-    policy, repository = snapshot.state.policy, snapshot.place.repository
-    names = [task.pr.head, f"refs/heads/{task.branch}", *published_tips(snapshot.place, task.branch)]
+    policy, repository = snapshot.state.policy, snapshot.location.repository
+    names = [task.pr.head, f"refs/heads/{task.branch}", *published_tips(snapshot.location, task.branch)]
     if policy.require_review and policy.forge == "git":
         names = [task.pr.reviewed_head] if task.pr.reviewed_head else []
     return set(filter(None, map(repository.commit_of, names)))

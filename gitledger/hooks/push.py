@@ -14,7 +14,7 @@ from gitledger.hooks import contact
 from gitledger.hooks.judgement import Judge
 from gitledger.hooks.landing import published_tips, without_landings
 from gitledger.ledger.identity import identify
-from gitledger.ledger.place import SEEN, Place
+from gitledger.ledger.location import SEEN, LedgerLocation
 
 _NOTHING = "0" * 40
 
@@ -43,14 +43,14 @@ class Push(NamedTuple):
 
 def check_push(repository: Repository, push: Push) -> list[Refused]:
     """One refusal for each branch that may not be pushed."""
-    place = Place(repository)
-    if not _reaches_the_arbiter(place, push):
+    location = LedgerLocation(repository)
+    if not _reaches_the_arbiter(location, push):
         return []
-    _protect_the_ledger(place, push.updates)
-    updates = [each for each in push.updates if each.new and _is_a_working_branch(place, each.ref)]
+    _protect_the_ledger(location, push.updates)
+    updates = [each for each in push.updates if each.new and _is_a_working_branch(location, each.ref)]
     if not updates:
         return []
-    judge = Judge(contact.fresh_snapshot(place), identify(repository))
+    judge = Judge(contact.fresh_snapshot(location), identify(repository))
     base = contact.fresh_base(judge.snapshot) or repository.commit_of(f"refs/heads/{judge.policy.base}")
     refusals = []
     for update in updates:
@@ -63,19 +63,19 @@ def check_push(repository: Repository, push: Push) -> list[Refused]:
 
 def _check_branch(judge: Judge, update: Update, base: str | None) -> None:
     assert update.new
-    place, branch = judge.snapshot.place, update.ref.removeprefix("refs/heads/")
+    location, branch = judge.snapshot.location, update.ref.removeprefix("refs/heads/")
     holding = judge.admit(branch)
     # A forced push can replace a commit that this clone never had.
-    old = place.repository.commit_of(update.old) if update.old else None
+    old = location.repository.commit_of(update.old) if update.old else None
     accepted = [*filter(None, [old, base])]
     if holding is None and branch != judge.policy.base:
-        accepted += _exempt_tips(place, judge.policy.exempt_branches)
-    found = judge.trespasses(holding, _new_paths(place.repository, update.new, accepted))
+        accepted += _exempt_tips(location, judge.policy.exempt_branches)
+    found = judge.trespasses(holding, _new_paths(location.repository, update.new, accepted))
     if holding is None and (before := old or base):
         found = without_landings(judge.snapshot, found, before, update.new)
     judge.require_none(f"the push to {branch}", holding, found)
     if holding and judge.is_stale(holding):
-        contact.renew(place, holding)
+        contact.renew(location, holding)
 
 
 def _new_paths(repository: Repository, new: str, accepted: list[str]) -> set[str]:
@@ -94,40 +94,40 @@ def _discarded_by_merges(repository: Repository, new: str, accepted: list[str]) 
     return paths
 
 
-def _exempt_tips(place: Place, patterns: tuple[str, ...]) -> list[str]:
+def _exempt_tips(location: LedgerLocation, patterns: tuple[str, ...]) -> list[str]:
     """One exempt branch may start from another that the remote already has."""
-    prefix = f"refs/remotes/{place.remote_name}/"
-    names = [ref.removeprefix(prefix) for ref in place.repository.refs(prefix)]
-    return [tip for name in names if branches.matches(patterns, name) for tip in published_tips(place, name)]
+    prefix = f"refs/remotes/{location.remote_name}/"
+    names = [ref.removeprefix(prefix) for ref in location.repository.refs(prefix)]
+    return [tip for name in names if branches.matches(patterns, name) for tip in published_tips(location, name)]
 
 
-def _protect_the_ledger(place: Place, updates: list[Update]) -> None:
+def _protect_the_ledger(location: LedgerLocation, updates: list[Update]) -> None:
     for ref, old, new in updates:
         # Git does not tell the hook what a mirror push deletes. That it carries our private refs gives it away.
-        if new and ref.startswith(SEEN + "/") and not place.is_local:
+        if new and ref.startswith(SEEN + "/") and not location.is_local:
             message = "this push mirrors every ref, which would delete the ledger on the remote"
             raise Refused("ledger_deleted", message, "push without --mirror: git push --all, and git push --tags")
-        if ref == place.ref:
+        if ref == location.ref:
             from gitledger.ledger.receive import check_received
 
-            check_received(place.repository, f"{old or _NOTHING} {new or _NOTHING} {ref}\n")
+            check_received(location.repository, f"{old or _NOTHING} {new or _NOTHING} {ref}\n")
 
 
-def _is_a_working_branch(place: Place, ref: str) -> bool:
-    return ref.startswith("refs/heads/") and ref != place.ref and not ref.startswith(place.heartbeats)
+def _is_a_working_branch(location: LedgerLocation, ref: str) -> bool:
+    return ref.startswith("refs/heads/") and ref != location.ref and not ref.startswith(location.heartbeats)
 
 
-def _reaches_the_arbiter(place: Place, push: Push) -> bool:
+def _reaches_the_arbiter(location: LedgerLocation, push: Push) -> bool:
     """A fork or a backup is not what the ledger guards; the arbiter under another name or address is."""
-    if push.remote == place.remote_name or (place.is_local and push.remote == SELF):
+    if push.remote == location.remote_name or (location.is_local and push.remote == SELF):
         return True
-    repository = place.repository
-    if not place.is_local and not place.has_remote:
+    repository = location.repository
+    if not location.is_local and not location.has_remote:
         # The arbiter may be this very remote, renamed.
-        raise place.no_remote()
-    urls = [place.remote_name]
+        raise location.no_remote()
+    urls = [location.remote_name]
     for direction in ([], ["--push"]):
-        listed = repository.run("remote", "get-url", "--all", *direction, "--", place.remote_name, check=False)
+        listed = repository.run("remote", "get-url", "--all", *direction, "--", location.remote_name, check=False)
         urls += listed.text.splitlines()
     return _location(repository, push.url) in {_location(repository, url) for url in urls}
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from gitledger.format.models import Impact
 from gitledger.format.paths import covers, fold
 from gitledger.format.policy import Policy
+from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
-from gitledger.git.snapshot import Snapshot
 from gitledger.impact.graph import DEPTH, Graph, spread
 from gitledger.impact.languages import LANGUAGES, language_of
 from gitledger.impact.languages.javascript import JAVASCRIPT
@@ -74,7 +74,7 @@ def listed(items: Iterable[str], separator: str = ", ") -> str:
 class _Analysis:
     def __init__(self, repository: Repository, commit: str, locks: Sequence[str]) -> None:
         self._home = repository.home
-        self._snapshot = Snapshot(repository, commit)
+        self._snapshot = CommitFiles(repository, commit)
         self._locks = locks
         self._scope = scope_of(self._snapshot, locks)
         self._graphs: dict[str, Graph] = {}

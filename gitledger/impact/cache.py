@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.languages import suffix_of
 from gitledger.system.files import read_bytes, write_atomically
 
@@ -19,7 +19,7 @@ _SPARE_ENTRIES = 500
 
 
 class BlobCache:
-    def __init__(self, folder: Path, snapshot: Snapshot, compute: Callable[[str, bytes], Any]) -> None:
+    def __init__(self, folder: Path, snapshot: CommitFiles, compute: Callable[[str, bytes], Any]) -> None:
         self._folder = folder
         self._snapshot = snapshot
         self._compute = compute

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.cache import BlobCache
 from gitledger.impact.languages import language_of
 from gitledger.impact.reading import outline, summarise
@@ -17,7 +17,7 @@ DEPTH = 3
 
 
 class Graph:
-    def __init__(self, home: Path, snapshot: Snapshot, language: Language, planned: Sequence[str] = ()) -> None:
+    def __init__(self, home: Path, snapshot: CommitFiles, language: Language, planned: Sequence[str] = ()) -> None:
         """`planned` files do not exist yet, but imports that wait for them lead to them."""
         self._snapshot = snapshot
         self._language = language

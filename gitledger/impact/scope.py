@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gitledger.format.paths import LockIndex, is_glob
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.languages import language_of, suffix_of
 from gitledger.impact.languages.javascript import COMPONENTS
 from gitledger.impact.languages.node import MANIFEST
@@ -29,7 +29,7 @@ class Scope:
     """For each of the rest, why it cannot be analysed."""
 
 
-def covered(snapshot: Snapshot, locks: Sequence[str]) -> dict[str, list[str]]:
+def covered(snapshot: CommitFiles, locks: Sequence[str]) -> dict[str, list[str]]:
     """The paths that each lock covers. A lock that was typed without its slash still covers a directory."""
     found: dict[str, list[str]] = {lock: [] for lock in locks}
     folders = [(lock + "/", lock) for lock in found if not lock.endswith("/") and not is_glob(lock)]
@@ -40,7 +40,7 @@ def covered(snapshot: Snapshot, locks: Sequence[str]) -> dict[str, list[str]]:
     return found
 
 
-def scope_of(snapshot: Snapshot, locks: Sequence[str]) -> Scope:
+def scope_of(snapshot: CommitFiles, locks: Sequence[str]) -> Scope:
     scope = Scope()
     by_lock = covered(snapshot, locks)
     for path in dict.fromkeys(path for lock, paths in by_lock.items() for path in paths or [lock]):

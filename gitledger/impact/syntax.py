@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 
 if TYPE_CHECKING:
     import tree_sitter
@@ -106,7 +106,7 @@ class Language(NamedTuple):
     parse: Callable[[str, bytes], Parsed]
     imports: Callable[[Parsed], Iterable[Import]]
     definitions: Callable[[Parsed], Iterable[Definition]]
-    resolver: Callable[[Snapshot, Mapping[str, Summary]], Resolver]
+    resolver: Callable[[CommitFiles, Mapping[str, Summary]], Resolver]
     unqualified: Callable[[Parsed], set[str]] | None = None
     """For a language whose files use each other's names without importing them: the names that one uses."""
 

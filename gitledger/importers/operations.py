@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from gitledger.api.polaris import Polaris
 from gitledger.api.queries import views_of
-from gitledger.api.spelling import Speller
+from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.format import planning
@@ -64,12 +64,12 @@ def import_tasks(
     source = read_source(Path(path), Reading(format, encoding, columns or {}, tags))
     _check_not_empty(source, path)
     tell_apart(source)
-    speller = Speller(polaris.repository, from_root=True)
+    resolver = PathResolver(polaris.repository, from_root=True)
     look_up = cache(lambda number: None if polaris.offline else polaris.issue(number))
     attempts = _ATTEMPTS
     while True:
         snapshot = polaris.snapshot()
-        plan = Plan(source, snapshot.state, prefix, speller, look_up)
+        plan = Plan(source, snapshot.state, prefix, resolver, look_up)
         try:
             tasks = _carry_out(plan, polaris, snapshot, dry_run) if plan.entries else []
             return Imported(source.format, dry_run, tasks, plan.existing, plan.losses)

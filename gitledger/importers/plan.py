@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from gitledger.api import names
-from gitledger.api.spelling import Speller
+from gitledger.api.spelling import PathResolver
 from gitledger.errors import InputError
 from gitledger.forge.interface import Issue
 from gitledger.format import limits, paths
@@ -20,11 +20,16 @@ from gitledger.text import shorten
 
 class Plan:
     def __init__(
-        self, source: Source, state: State, prefix: str | None, speller: Speller, look_up: Callable[[int], Issue | None]
+        self,
+        source: Source,
+        state: State,
+        prefix: str | None,
+        resolver: PathResolver,
+        look_up: Callable[[int], Issue | None],
     ) -> None:
         self._source = source
         self._state = state
-        self._speller = speller
+        self._speller = resolver
         self._look_up = look_up
         self._losses = Losses()
         self._taken: set[int] = set()

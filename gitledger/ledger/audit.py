@@ -7,7 +7,7 @@ from gitledger.errors import InputError
 from gitledger.format.events import Repair
 from gitledger.format.state import REPAIRS
 from gitledger.git import history
-from gitledger.ledger.place import no_ledger
+from gitledger.ledger.location import no_ledger
 from gitledger.ledger.replay import Problem, Progress, Replay
 from gitledger.ledger.replica import Replica
 
@@ -35,26 +35,28 @@ def audit(
     replica: Replica, *, full: bool = False, offline: bool = False, expect: str | None = None, progress: Progress = iter
 ) -> Audit:
     """`expect` is a commit that the ledger is known to have had, for a clone that has no memory of its own."""
-    place = replica.place
+    location = replica.location
     expect = expect if expect is None else expect.strip().lower()
     if expect is not None and not re.fullmatch("[0-9a-f]{40}", expect):
         raise InputError(
             "bad_commit", "the last verified tip must be a full commit id", "use the tip that verify printed"
         )
     with replica.sole_access():
-        refs = replica.repository.refs(place.known_ref, place.audited_ref) if offline else replica.fetch()
-    known = refs.get(place.known_ref)
-    tip = known if offline else refs.get(place.fetched_ref)
+        refs = replica.repository.refs(location.known_ref, location.audited_ref) if offline else replica.fetch()
+    known = refs.get(location.known_ref)
+    tip = known if offline else refs.get(location.fetched_ref)
     divergence = replica.divergence(known, tip) or _lacks(replica, tip, expect)
     if tip is None:
         if divergence is None:
-            raise no_ledger(f"{place.arbiter.label} has no ledger at {place.ref} yet")
+            raise no_ledger(f"{location.arbiter.label} has no ledger at {location.ref} yet")
         return Audit(None, known, divergence, None)
-    found = Audit(tip, known, divergence, replica.audit(tip, None if full else refs.get(place.audited_ref), progress))
+    found = Audit(
+        tip, known, divergence, replica.audit(tip, None if full else refs.get(location.audited_ref), progress)
+    )
     if not found.problems:
         with replica.sole_access():
-            unmoved = replica.repository.refs(place.known_ref).get(place.known_ref) == known
-            replica.set_refs({place.audited_ref: tip} | ({place.known_ref: tip} if unmoved else {}))
+            unmoved = replica.repository.refs(location.known_ref).get(location.known_ref) == known
+            replica.set_refs({location.audited_ref: tip} | ({location.known_ref: tip} if unmoved else {}))
     return found
 
 

@@ -66,7 +66,7 @@ class Batch:
         self.head = commits.append(self.replica.objects, self.head, event, self.replica.email)
 
     def updates(self) -> list[Update]:
-        ledger = Update(self.replica.place.ref, self.snapshot.commit, self.head.commit)
+        ledger = Update(self.replica.location.ref, self.snapshot.commit, self.head.commit)
         return [ledger, *heartbeats.revocations(self.replica, self.snapshot, self.displaced, self.head.commit)]
 
     def _resolve(self, head: Revision, proposal: Event[Action], may_repeat: bool) -> Event[Action] | None:

@@ -22,7 +22,7 @@ _PLANNING = (
 
 
 @dataclass(frozen=True)
-class Stray:
+class SideCommit:
     """A commit that the remote once accepted, and that the repaired history does not run through."""
 
     commit: str
@@ -35,30 +35,32 @@ class Stray:
     why_not: str | None = None
 
 
-def strays(replica: Replica, oids: Sequence[str]) -> list[Stray]:
+def side_commits(replica: Replica, oids: Sequence[str]) -> list[SideCommit]:
     found = []
     for oid in oids:
         try:
             revision = Revision.at(replica.objects, oid)
             event = validate_event(revision.tree.content(EVENT) or b"")
-            found.append(Stray(oid, event, tuple(commits.tasks_of(revision, event))))
+            found.append(SideCommit(oid, event, tuple(commits.tasks_of(revision, event))))
         except (Failed, ValueError, TypeError, RecursionError):
-            found.append(Stray(oid, None, why_not="it holds no readable event"))
+            found.append(SideCommit(oid, None, why_not="it holds no readable event"))
     return found
 
 
-def carry(state: State, missing: Sequence[Stray], fork: Revision, now: float) -> list[Stray]:
+def carry(state: State, missing: Sequence[SideCommit], fork: Revision, now: float) -> list[SideCommit]:
     """Judge each event again. After the `fork`, one task id or issue number can mean two different tasks."""
     changes: Changes = {}
     names: dict[str, str] = {}
 
     def rename(reference: str) -> str:
         if reference.startswith("#"):
-            meant = Revision.at(fork.tree.reader, stray.commit).state.task_of_issue(int(reference[1:]))
+            meant = Revision.at(fork.tree.reader, side_commit.commit).state.task_of_issue(int(reference[1:]))
             reference = meant.id if meant else reference
-        inside = stray.event and isinstance(stray.event.data, events.Register) and reference in stray.tasks
+        inside = (
+            side_commit.event and isinstance(side_commit.event.data, events.Register) and reference in side_commit.tasks
+        )
         if inside:
-            return f"entry:{stray.tasks.index(reference)}"
+            return f"entry:{side_commit.tasks.index(reference)}"
         if not reference.startswith("task-") or task_number(reference) < fork.state.counters.next_task:
             return reference
         if reference not in names:
@@ -66,26 +68,30 @@ def carry(state: State, missing: Sequence[Stray], fork: Revision, now: float) ->
         return names[reference]
 
     result = []
-    for stray in missing:
+    for side_commit in missing:
         current = State(Overlay(state.records, changes))
         first = current.counters.next_task
         try:
-            event = proposals.resolve(current, _proposal(stray, rename), Leases(now, {}))
+            event = proposals.resolve(current, _proposal(side_commit, rename), Leases(now, {}))
             assert event
             changes.update(apply(current, event))
         except (Refused, InputError) as refusal:
-            result.append(replace(stray, why_not=refusal.message))
+            result.append(replace(side_commit, why_not=refusal.message))
             continue
         if isinstance(event.data, events.Register):
-            names.update({old: task_id(first + index) for index, old in enumerate(stray.tasks)})
-        result.append(replace(stray, again=event, renamed=tuple(names.get(old, old) for old in stray.tasks)))
+            names.update({old: task_id(first + index) for index, old in enumerate(side_commit.tasks)})
+        result.append(
+            replace(side_commit, again=event, renamed=tuple(names.get(old, old) for old in side_commit.tasks))
+        )
     return result
 
 
-def _proposal(stray: Stray, rename: Callable[[str], str]) -> Event[Action]:
-    event = stray.event
+def _proposal(side_commit: SideCommit, rename: Callable[[str], str]) -> Event[Action]:
+    event = side_commit.event
     if event is None or not isinstance(event.data, _PLANNING):
-        raise Refused("not_carried", stray.why_not or "claims, and what was done under them, are not carried over")
+        raise Refused(
+            "not_carried", side_commit.why_not or "claims, and what was done under them, are not carried over"
+        )
     data, task = event.data, event.task and rename(event.task)
     if event.proof and task != event.task:
         raise Refused("not_carried", "it was signed for the task's old id")

@@ -31,7 +31,7 @@ def beat(replica: Replica, tickets: Tickets, claims: Sequence[Claim], *, publish
     """
     for claim in claims:
         note = {"at": stamp(time.time()), "claim": claim.claimed_at}
-        files.write_note(replica.place.home / "alive" / str(claim.fence), note)
+        files.write_note(replica.location.home / "alive" / str(claim.fence), note)
     by_clone = {claim.clone: [each for each in claims if each.clone == claim.clone] for claim in claims}
     published = [_publish(replica, tickets, clone, own, publish) for clone, own in by_clone.items()]
     return any(published)
@@ -48,11 +48,11 @@ def _publish(replica: Replica, tickets: Tickets, clone: str, own: list[Claim], a
                 return False
             operation = turn.unsettled[0].id if turn.unsettled else new_operation_id()
             update = _update(replica, snapshot, clone, _renewed(replica, snapshot, clone, own, operation), operation)
-            if pushes.push(turn, replica.place.arbiter, [update], "a heartbeat", kind=KIND, operation=operation):
+            if pushes.push(turn, replica.location.arbiter, [update], "a heartbeat", kind=KIND, operation=operation):
                 replica.note_pushed([update])
                 return True
             snapshot = replica.refresh()
-            if snapshot.heartbeat_refs.get(clone) == update.old and not replica.place.clear_stale_locks([update]):
+            if snapshot.heartbeat_refs.get(clone) == update.old and not replica.location.clear_stale_locks([update]):
                 time.sleep(0.5)
     raise Failed("contention", "the heartbeat ref keeps changing, or is locked on the remote", "git polaris doctor")
 
@@ -116,7 +116,7 @@ def _noted_alive(replica: Replica, snapshot: Snapshot) -> dict[Claim, float]:
     """When each holder last beat in this clone. A note that cannot be read only says nothing."""
     claims = {str(holding.claim.fence): holding.claim for holding in snapshot.state.holdings()}
     alive = {}
-    for path in (replica.place.home / "alive").glob("[0-9]*"):
+    for path in (replica.location.home / "alive").glob("[0-9]*"):
         claim, note = claims.get(path.name), files.read_note(path)
         with contextlib.suppress(OSError, ValueError):
             if claim and note.get("claim") == claim.claimed_at:
@@ -141,5 +141,5 @@ def _update(replica: Replica, snapshot: Snapshot, clone: str, beats: Heartbeats,
     tree = Tree(objects, None).updated({HEARTBEATS: beats}, objects.write)
     content = commit_bytes(tree.oid or "", (), "git polaris", replica.email, time.time(), f"heartbeats {nonce}\n")
     return Update(
-        replica.place.heartbeats + clone, snapshot.heartbeat_refs.get(clone), objects.write("commit", content)
+        replica.location.heartbeats + clone, snapshot.heartbeat_refs.get(clone), objects.write("commit", content)
     )

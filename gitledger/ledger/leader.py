@@ -5,9 +5,9 @@ import time
 
 from gitledger.errors import Failed
 from gitledger.format.models import Actor
-from gitledger.git.remote import Verdict
+from gitledger.git.remote import PushStatus
+from gitledger.ledger.backoff import Backoff, OutOfPatience
 from gitledger.ledger.batch import Batch
-from gitledger.ledger.patience import OutOfPatience, Patience
 from gitledger.ledger.queue import Queue, rejected, withdrawn
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
@@ -23,7 +23,7 @@ class Leader:
         self.own = own
         self.actor = actor
         self.queue = Queue(tickets, own.id)
-        self.patience = Patience(deadline)
+        self.backoff = Backoff(deadline)
         self.fresh_for: set[str] = set()
         """The requests that were already waiting when we last began to fetch. Only they may be refused."""
 
@@ -56,8 +56,8 @@ class Leader:
                 if ticket.id in self.fresh_for:
                     self.queue.answer(ticket, batch.answers[ticket.id])
             return
-        self.patience.require_more()
-        if not self.patience.pace(snapshot, self.actor.clone):
+        self.backoff.require_more()
+        if not self.backoff.pace(snapshot, self.actor.clone):
             self._push(batch)
 
     def _fetch(self) -> Snapshot:
@@ -77,23 +77,23 @@ class Leader:
         return batch
 
     def _push(self, batch: Batch) -> None:
-        place, updates = self.replica.place, batch.updates()
-        arbiter = place.arbiter
+        location, updates = self.replica.location, batch.updates()
+        arbiter = location.arbiter
         came_to_nothing = self.queue.put_in_doubt(batch.carried, batch.snapshot.commit)
         began = time.monotonic()
         pushed = arbiter.push(updates)
-        if pushed.verdict is Verdict.APPLIED:
+        if pushed.status is PushStatus.APPLIED:
             # Our own copy is only a cache. Its trouble must not turn a known outcome into an unknown one.
             with contextlib.suppress(Failed, OSError):
                 self.replica.note_pushed(updates, batch.head)
             self._hand_out(batch)
-        elif pushed.verdict is Verdict.UNKNOWN:
-            self.patience.lose_reply(pushed)
-        elif pushed.verdict is Verdict.LOST_RACE:
+        elif pushed.status is PushStatus.UNKNOWN:
+            self.backoff.lose_reply(pushed)
+        elif pushed.status is PushStatus.LOST_RACE:
             if not pushed.may_be_echo:
                 came_to_nothing()
-            if not place.clear_stale_locks(updates):
-                self.patience.lose_race(updates, pushed, time.monotonic() - began)
+            if not location.clear_stale_locks(updates):
+                self.backoff.lose_race(updates, pushed, time.monotonic() - began)
         else:
             if pushed.may_be_echo:
                 self.queue.look_up(self.replica.refresh())

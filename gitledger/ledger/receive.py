@@ -4,7 +4,7 @@ from gitledger.errors import Refused
 from gitledger.git import history
 from gitledger.git.objects import ObjectStore, read_commit
 from gitledger.git.repository import Repository
-from gitledger.ledger.place import DEFAULT_REF, full_ref
+from gitledger.ledger.location import DEFAULT_REF, full_ref
 from gitledger.ledger.replay import replay
 from gitledger.ledger.snapshot import Revision
 from gitledger.ledger.tree import Damaged

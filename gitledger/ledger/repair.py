@@ -20,7 +20,7 @@ from gitledger.git.objects import MissingObject
 from gitledger.git.remote import Update
 from gitledger.ledger import commits, heartbeats, start
 from gitledger.ledger.audit import Audit
-from gitledger.ledger.carry import Stray, carry, strays
+from gitledger.ledger.carry import SideCommit, carry, side_commits
 from gitledger.ledger.replay import Problem
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision, snapshot_from
@@ -44,9 +44,9 @@ class Plan:
     """The valid revision that the repaired ledger continues from; `None` when nothing is wrong."""
     repair: Repair | None = None
     """`None` when pushing `base` is all that it takes."""
-    voided: list[Stray] = field(default_factory=list)
-    carried: list[Stray] = field(default_factory=list)
-    lost: list[Stray] = field(default_factory=list)
+    voided: list[SideCommit] = field(default_factory=list)
+    carried: list[SideCommit] = field(default_factory=list)
+    lost: list[SideCommit] = field(default_factory=list)
     ended_claims: list[str] = field(default_factory=list)
 
 
@@ -68,33 +68,33 @@ def plan(replica: Replica, found: Audit, actor: Actor) -> Plan:
     voids = tuple(problem.commit for problem in done.problems)
     # An invalid merge can have brought in commits that were the ledger's tip in their day.
     merged_in = [oid for oid in _only_in(replica, found.tip, done.good.commit) if oid not in voids]
-    result = Plan(found.problems, found.tip, done.good, voided=strays(replica, voids))
-    result.lost = [replace(each, why_not=_OFF_THE_LINE) for each in strays(replica, merged_in) if each.event]
-    lost = tuple(stray.commit for stray in result.lost)
+    result = Plan(found.problems, found.tip, done.good, voided=side_commits(replica, voids))
+    result.lost = [replace(each, why_not=_OFF_THE_LINE) for each in side_commits(replica, merged_in) if each.event]
+    lost = tuple(side_commit.commit for side_commit in result.lost)
     result.repair = Repair(done.good.commit, _counters(replica, done.good, (*voids, *lost)), voids, lost=lost)
     return _join(replica, result, found.known, actor) if kind else result
 
 
 def perform(writer: Writer, intended: Plan, actor: Actor, prove: Prove) -> None:
-    replica, place = writer.replica, writer.replica.place
+    replica, location = writer.replica, writer.replica.location
     head = intended.base
     assert head
     if intended.repair:
         event = prove(propose(intended.repair, actor), head.state)
         head = commits.append(replica.objects, head, _stamped(event, intended.repair, head.state), replica.email)
-        for stray in intended.carried:
-            assert stray.again
-            head = commits.append(replica.objects, head, stray.again, replica.email)
-    refs = {**place.repository.refs(place.seen_heartbeats), place.known_ref: head.commit}
-    restored = snapshot_from(place, replica.objects, refs, head)
+        for side_commit in intended.carried:
+            assert side_commit.again
+            head = commits.append(replica.objects, head, side_commit.again, replica.email)
+    refs = {**location.repository.refs(location.seen_heartbeats), location.known_ref: head.commit}
+    restored = snapshot_from(location, replica.objects, refs, head)
     assert restored
-    updates = [Update(place.ref, intended.remote_tip, head.commit)]
+    updates = [Update(location.ref, intended.remote_tip, head.commit)]
     updates += heartbeats.extensions(replica, restored, new_operation_id())
-    with effects.turn(writer.tickets, start.TARGET, partial(pushes.look_at_push, place.repository)) as turn:
-        if not pushes.push(turn, place.arbiter, updates, "repair"):
+    with effects.turn(writer.tickets, start.TARGET, partial(pushes.look_at_push, location.repository)) as turn:
+        if not pushes.push(turn, location.arbiter, updates, "repair"):
             raise Refused("ledger_changed", "the remote's ledger changed meanwhile", "git polaris repair")
     with replica.sole_access():
-        replica.set_refs({place.copy_of(update.ref): update.new for update in updates})
+        replica.set_refs({location.copy_of(update.ref): update.new for update in updates})
 
 
 def _is_bypassed(replica: Replica, found: Audit) -> bool:
@@ -111,18 +111,21 @@ def _join(replica: Replica, result: Plan, other: str | None, carrier: Actor | No
     base, voids = result.base, result.repair.voids if result.repair else ()
     ours = voids[-1] if voids else base.commit
     only_there = _only_in(replica, other, ours)
-    dropped = (*voids, *only_there, *(stray.commit for stray in result.lost))
+    dropped = (*voids, *only_there, *(side_commit.commit for side_commit in result.lost))
     repair = Repair(base.commit, _counters(replica, base, dropped), voids, other)
-    missing = [replace(stray, why_not=stray.why_not or _OFF_THE_LINE) for stray in strays(replica, only_there)]
+    missing = [
+        replace(side_commit, why_not=side_commit.why_not or _OFF_THE_LINE)
+        for side_commit in side_commits(replica, only_there)
+    ]
     if carrier and (fork := _fork_point(replica, base.commit, other)):
-        line = strays(replica, _only_in(replica, other, ours, "--first-parent"))
+        line = side_commits(replica, _only_in(replica, other, ours, "--first-parent"))
         trial = _after(base.state, _stamped(propose(repair, carrier), repair, base.state))
         judged = {each.commit: each for each in carry(trial, line, Revision.at(replica.objects, fork), time.time())}
-        missing = [judged.get(stray.commit, stray) for stray in missing]
-    result.carried = [stray for stray in missing if stray.again]
-    result.lost += [stray for stray in missing if not stray.again]
+        missing = [judged.get(side_commit.commit, side_commit) for side_commit in missing]
+    result.carried = [side_commit for side_commit in missing if side_commit.again]
+    result.lost += [side_commit for side_commit in missing if not side_commit.again]
     result.ended_claims = [holding.task for holding in base.state.holdings()]
-    result.repair = replace(repair, lost=tuple(stray.commit for stray in result.lost))
+    result.repair = replace(repair, lost=tuple(side_commit.commit for side_commit in result.lost))
     return result
 
 
@@ -165,12 +168,12 @@ def _counters(replica: Replica, base: Revision, dropped: tuple[str, ...]) -> Cou
 
 def follow(replica: Replica) -> str | None:
     """Forget what this clone has seen, and follow the remote. Returns the forgotten tip, which stays reachable."""
-    place = replica.place
-    if not place.has_remote:
-        raise InputError("remote_missing", "there is no remote to follow", f"git remote add {place.remote_name} URL")
+    location = replica.location
+    if not location.has_remote:
+        raise InputError("remote_missing", "there is no remote to follow", f"git remote add {location.remote_name} URL")
     with replica.sole_access():
-        known = replica.repository.refs(place.known_ref).get(place.known_ref)
-        keep = {f"{place.seen}/forgotten/{known}": known} if known else {}
-        replica.set_refs({place.known_ref: None, place.audited_ref: None, **keep})
-        place.set_local(False)
+        known = replica.repository.refs(location.known_ref).get(location.known_ref)
+        keep = {f"{location.seen}/forgotten/{known}": known} if known else {}
+        replica.set_refs({location.known_ref: None, location.audited_ref: None, **keep})
+        location.set_local(False)
     return known

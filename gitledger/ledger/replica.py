@@ -11,7 +11,7 @@ from gitledger.git import history
 from gitledger.git.objects import MissingObject, ObjectStore
 from gitledger.git.remote import Update, despite_stale_locks
 from gitledger.ledger import commits
-from gitledger.ledger.place import Place, no_ledger
+from gitledger.ledger.location import LedgerLocation, no_ledger
 from gitledger.ledger.replay import MALFORMED, Problem, Progress, Replay, replay
 from gitledger.ledger.snapshot import Revision, Snapshot, is_commit, known_snapshot, snapshot_from
 from gitledger.ledger.tree import Damaged
@@ -24,9 +24,9 @@ _ALL_HISTORY = "--depth=2147483646"
 
 
 class Replica:
-    def __init__(self, place: Place) -> None:
-        self.place = place
-        self.repository = place.repository
+    def __init__(self, location: LedgerLocation) -> None:
+        self.location = location
+        self.repository = location.repository
         self._latest: Revision | None = None
 
     @cached_property
@@ -38,12 +38,12 @@ class Replica:
         return self.repository.config("user.email") or "polaris@localhost"
 
     def known(self) -> Snapshot | None:
-        self._latest = snapshot = known_snapshot(self.place, self.objects, self._latest)
+        self._latest = snapshot = known_snapshot(self.location, self.objects, self._latest)
         return snapshot
 
     def refresh(self) -> Snapshot:
         """State that was current at some moment after this call began."""
-        note = self.place.home / "fetches.json"
+        note = self.location.home / "fetches.json"
         begun_before_us = files.read_note(note).get("begun")
         with self.sole_access():
             # While we waited, a neighbour may have begun and finished a fetch that is new enough.
@@ -52,14 +52,14 @@ class Replica:
                 if last.get("ended") and (snapshot := self.known()):
                     return snapshot
                 # Otherwise each of a queue of readers would wait out the whole time limit in turn.
-                if last.get("timed_out") and last.get("timeout", 0) >= self.place.arbiter.timeout:
+                if last.get("timed_out") and last.get("timeout", 0) >= self.location.arbiter.timeout:
                     raise PolarisError.unpack(last["timed_out"])
             ours, began = {"begun": f"{time.time()}-{time.perf_counter_ns()}"}, time.monotonic()
             files.write_note(note, ours)
             try:
                 refs = self.fetch()
             except Failed as failure:
-                if time.monotonic() - began >= (timeout := self.place.arbiter.timeout):
+                if time.monotonic() - began >= (timeout := self.location.arbiter.timeout):
                     files.write_note(note, {**ours, "timed_out": failure.pack(), "timeout": timeout})
                 raise
             snapshot = self._accept(refs)
@@ -70,20 +70,20 @@ class Replica:
     @contextmanager
     def sole_access(self) -> Iterator[None]:
         """Parallel fetches of one ref fail on its lock file, so the clone's processes take turns."""
-        with locked(self.place.home / "refs.lock", max(300, 5 * self.place.arbiter.timeout)):
+        with locked(self.location.home / "refs.lock", max(300, 5 * self.location.arbiter.timeout)):
             yield
 
     def fetch(self, *options: str) -> dict[str, str]:
         """Download the arbiter's refs, unchecked, and return all of ours. Needs `sole_access`."""
         refs = self._fetch(*options)
-        known, tip = refs.get(self.place.known_ref), refs.get(self.place.fetched_ref)
-        if tip and tip != known and self.place.ref.startswith("refs/heads/"):
+        known, tip = refs.get(self.location.known_ref), refs.get(self.location.fetched_ref)
+        if tip and tip != known and self.location.ref.startswith("refs/heads/"):
             self._complete(tip, first_time=known is None)
         return refs
 
     def divergence(self, known: str | None, tip: str | None) -> Problem | None:
         """How the arbiter's ledger fails to contain all that this clone has seen."""
-        where = self.place.arbiter.label
+        where = self.location.arbiter.label
         if known is None or known == tip:
             return None
         if tip and not is_commit(self.objects, tip):
@@ -105,11 +105,11 @@ class Replica:
 
     def set_refs(self, targets: Mapping[str, str | None]) -> None:
         """Needs `sole_access`."""
-        despite_stale_locks(self.repository, self.place.seen, lambda: self.repository.update_refs(targets))
+        despite_stale_locks(self.repository, self.location.seen, lambda: self.repository.update_refs(targets))
 
     def note_pushed(self, updates: list[Update], revision: Revision | None = None) -> None:
         """Move our copies after a push, unless a fetch has already carried them further."""
-        ours = {self.place.copy_of(ref): (old, new) for ref, old, new in updates}
+        ours = {self.location.copy_of(ref): (old, new) for ref, old, new in updates}
         with self.sole_access():
             current = self.repository.refs(*ours)
             self.set_refs({ref: new for ref, (old, new) in ours.items() if current.get(ref) == old})
@@ -120,12 +120,14 @@ class Replica:
         return replay(self.objects, tip, Revision.at(self.objects, start) if start else None, progress)
 
     def _fetch(self, *options: str) -> dict[str, str]:
-        place, arbiter = self.place, self.place.arbiter
+        location, arbiter = self.location, self.location.arbiter
         # With a `*`, a missing ledger is no error, and shows as our copy being pruned.
-        refspecs = [f"+{place.ref}*:{place.fetched_ref}*", f"+{place.heartbeats}*:{place.seen_heartbeats}*"]
-        options = ("--no-filter", f"--negotiation-tip={place.seen}/*", *options)
-        despite_stale_locks(self.repository, place.seen, lambda: arbiter.fetch(refspecs, *options))
-        return self.repository.refs(place.known_ref, place.audited_ref, place.fetched_ref, place.seen_heartbeats)
+        refspecs = [f"+{location.ref}*:{location.fetched_ref}*", f"+{location.heartbeats}*:{location.seen_heartbeats}*"]
+        options = ("--no-filter", f"--negotiation-tip={location.seen}/*", *options)
+        despite_stale_locks(self.repository, location.seen, lambda: arbiter.fetch(refspecs, *options))
+        return self.repository.refs(
+            location.known_ref, location.audited_ref, location.fetched_ref, location.seen_heartbeats
+        )
 
     def _complete(self, tip: str, first_time: bool) -> None:
         """A ledger on a branch can arrive through the user's own shallow or partial clone, with parts missing."""
@@ -136,21 +138,21 @@ class Replica:
             self._fetch("--refetch")
 
     def _accept(self, refs: dict[str, str]) -> Snapshot:
-        place = self.place
-        known = refs.get(place.known_ref)
-        if self.divergence(known, refs.get(place.fetched_ref)):
+        location = self.location
+        known = refs.get(location.known_ref)
+        if self.divergence(known, refs.get(location.fetched_ref)):
             # A host's read replica can lag behind a push for a moment.
             time.sleep(0.3)
             refs = self.fetch()
-            if problem := self.divergence(known, refs.get(place.fetched_ref)):
+            if problem := self.divergence(known, refs.get(location.fetched_ref)):
                 raise Failed(problem.code, problem.message, "git polaris repair", details={"commit": problem.commit})
-        tip = refs.get(place.fetched_ref)
+        tip = refs.get(location.fetched_ref)
         if tip is None:
-            raise no_ledger(f"{place.arbiter.label} has no ledger at {place.ref} yet")
+            raise no_ledger(f"{location.arbiter.label} has no ledger at {location.ref} yet")
         if tip != known:
             self._latest = self._check(known, tip)
-            self.set_refs({place.known_ref: tip})
-        self._latest = snapshot = snapshot_from(place, self.objects, {**refs, place.known_ref: tip}, self._latest)
+            self.set_refs({location.known_ref: tip})
+        self._latest = snapshot = snapshot_from(location, self.objects, {**refs, location.known_ref: tip}, self._latest)
         assert snapshot
         return snapshot
 
@@ -183,4 +185,4 @@ class Replica:
         return self.audit(tip, None)
 
     def _note_contact(self) -> None:
-        files.write_note(self.place.home / "contact.json", {"at": time.time()})
+        files.write_note(self.location.home / "contact.json", {"at": time.time()})

@@ -14,7 +14,7 @@ from gitledger.format.record import Record
 from gitledger.format.state import FORMAT, State
 from gitledger.format.times import seconds_of, stamp
 from gitledger.git.objects import Reader, read_commit
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.tree import Tree
 from gitledger.system import files
 
@@ -58,16 +58,16 @@ class Heartbeats(Record):
 class Snapshot(Revision):
     """A checked revision, with the heartbeat refs that were seen beside it."""
 
-    def __init__(self, place: Place, revision: Revision, heartbeat_refs: dict[str, str]) -> None:
+    def __init__(self, location: LedgerLocation, revision: Revision, heartbeat_refs: dict[str, str]) -> None:
         super().__init__(revision.commit, revision.tree)
-        self.place = place
+        self.location = location
         self.heartbeat_refs = heartbeat_refs
         self._heartbeats: dict[str, Heartbeats] = {}
 
     @cached_property
     def seen_at(self) -> float | None:
         """When this clone last heard from the arbiter."""
-        at = files.read_note(self.place.home / "contact.json").get("at")
+        at = files.read_note(self.location.home / "contact.json").get("at")
         return at if isinstance(at, float) else None
 
     def heartbeats(self, clone: str) -> Heartbeats:
@@ -86,7 +86,7 @@ class Snapshot(Revision):
 
     def _first_seen(self, times: dict[int, str], now: float) -> dict[str, str]:
         """Remember when we first saw each renewal that is dated in our future, so that it cannot last for ever."""
-        path = self.place.home / "future.json"
+        path = self.location.home / "future.json"
         noted = {key: at for key, at in files.read_note(path).items() if _is_time(at)}
         keys = {f"{fence} {at}": seconds_of(at) > now + 1 for fence, at in times.items()}
         current = {key: noted.get(key) or stamp(now) for key, future in keys.items() if future or key in noted}
@@ -96,19 +96,23 @@ class Snapshot(Revision):
         return current
 
 
-def known_snapshot(place: Place, reader: Reader, reuse: Revision | None = None) -> Snapshot | None:
+def known_snapshot(location: LedgerLocation, reader: Reader, reuse: Revision | None = None) -> Snapshot | None:
     """What this clone last saw, with no network."""
-    refs = place.repository.refs(place.known_ref, place.seen_heartbeats)
-    return snapshot_from(place, reader, refs, reuse)
+    refs = location.repository.refs(location.known_ref, location.seen_heartbeats)
+    return snapshot_from(location, reader, refs, reuse)
 
 
-def snapshot_from(place: Place, reader: Reader, refs: dict[str, str], reuse: Revision | None) -> Snapshot | None:
-    commit = refs.get(place.known_ref)
+def snapshot_from(
+    location: LedgerLocation, reader: Reader, refs: dict[str, str], reuse: Revision | None
+) -> Snapshot | None:
+    commit = refs.get(location.known_ref)
     if commit is None:
         return None
-    prefix = place.seen_heartbeats
+    prefix = location.seen_heartbeats
     heartbeat_refs = {ref.removeprefix(prefix): oid for ref, oid in refs.items() if ref.startswith(prefix)}
-    return Snapshot(place, reuse if reuse and reuse.commit == commit else Revision.at(reader, commit), heartbeat_refs)
+    return Snapshot(
+        location, reuse if reuse and reuse.commit == commit else Revision.at(reader, commit), heartbeat_refs
+    )
 
 
 def refuse_newer(content: bytes | None) -> None:

@@ -24,12 +24,12 @@ TARGET = "ledger"
 
 def start(writer: Writer, actor: Actor, policy: Callable[[], Policy]) -> tuple[Snapshot, bool]:
     """The ledger, and whether this call created or published it. Of several that race, one does."""
-    replica, place = writer.replica, writer.replica.place
-    with effects.turn(writer.tickets, TARGET, partial(pushes.look_at_push, place.repository)) as turn:
-        if place.is_local and place.has_remote:
+    replica, location = writer.replica, writer.replica.location
+    with effects.turn(writer.tickets, TARGET, partial(pushes.look_at_push, location.repository)) as turn:
+        if location.is_local and location.has_remote:
             published = _publish(writer, turn)
             return replica.refresh(), published
-        if not place.is_local and not place.has_remote:
+        if not location.is_local and not location.has_remote:
             _become_arbiter(writer)
         try:
             return replica.refresh(), False
@@ -39,43 +39,43 @@ def start(writer: Writer, actor: Actor, policy: Callable[[], Policy]) -> tuple[S
         operation = turn.unsettled[0].id if turn.unsettled else new_operation_id()
         event = replace(propose(Init(policy()), actor), operation=operation, seq=1, time=stamp(time.time()))
         first = commits.append(replica.objects, None, event, replica.email)
-        update = Update(place.ref, None, first.commit)
-        created = pushes.push(turn, place.arbiter, [update], "init", operation=operation)
+        update = Update(location.ref, None, first.commit)
+        created = pushes.push(turn, location.arbiter, [update], "init", operation=operation)
         return replica.refresh(), created
 
 
 def _become_arbiter(writer: Writer) -> None:
-    place = writer.replica.place
-    missing = place.no_remote()
-    if place.repository.remotes() or place.repository.config("polaris.remote"):
-        raise InputError(missing.code, f"there is no remote named {place.remote_name}", missing.hint)
+    location = writer.replica.location
+    missing = location.no_remote()
+    if location.repository.remotes() or location.repository.config("polaris.remote"):
+        raise InputError(missing.code, f"there is no remote named {location.remote_name}", missing.hint)
     if missing.code != "no_ledger":
         raise missing
-    place.set_local(True)
+    location.set_local(True)
 
 
 def _publish(writer: Writer, turn: effects.Turn) -> bool:
-    place, repository = writer.replica.place, writer.replica.repository
-    remote = Remote(repository, place.remote_name)
+    location, repository = writer.replica.location, writer.replica.repository
+    remote = Remote(repository, location.remote_name)
     with writer.sole_writer():
         snapshot = writer.replica.refresh()
-        theirs = remote.list_refs(place.ref).get(place.ref)
+        theirs = remote.list_refs(location.ref).get(location.ref)
         if theirs:
-            remote.fetch([place.ref], "--no-filter")
+            remote.fetch([location.ref], "--no-filter")
         has_ours = theirs is not None and history.is_ancestor(repository, snapshot.commit, theirs)
         if theirs and not has_ours and not history.is_ancestor(repository, theirs, snapshot.commit):
             message = f"{remote.label} already has a different ledger, and this clone has its own"
             hint = "git polaris export keeps this one's tasks; git polaris repair --follow then joins the remote's"
             raise Failed("ledger_replaced", message, hint)
-        beats = {place.heartbeats + clone: oid for clone, oid in snapshot.heartbeat_refs.items()}
+        beats = {location.heartbeats + clone: oid for clone, oid in snapshot.heartbeat_refs.items()}
         if not has_ours:
-            there = remote.list_refs(place.heartbeats + "*") if beats else {}
+            there = remote.list_refs(location.heartbeats + "*") if beats else {}
             updates = [
-                Update(place.ref, theirs, snapshot.commit),
+                Update(location.ref, theirs, snapshot.commit),
                 *(Update(r, there.get(r), o) for r, o in beats.items()),
             ]
             if not pushes.push(turn, remote, updates, "publishing the ledger"):
                 raise Failed("contention", f"a ledger appeared on {remote.label} meanwhile", "git polaris init")
-        place.set_local(False)
-        repository.update_refs(dict.fromkeys([place.ref, *beats]))
+        location.set_local(False)
+        repository.update_refs(dict.fromkeys([location.ref, *beats]))
     return not has_ours

@@ -34,8 +34,8 @@ class Writer:
     def __init__(self, replica: Replica, tickets: Tickets) -> None:
         self.replica = replica
         self.tickets = tickets
-        self.patience = seconds_setting(replica.repository, "deadline", 300)
-        self._lock_path = replica.place.home / "write.lock"
+        self.wait_seconds = seconds_setting(replica.repository, "deadline", 300)
+        self._lock_path = replica.location.home / "write.lock"
 
     def submit(self, proposals: Sequence[Event[Action]], *, may_repeat: bool = False) -> Answer:
         """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out."""
@@ -44,12 +44,12 @@ class Writer:
         first, operation = proposals[0], new_operation_id()
         target = _target(first)
         # A remote or a time limit that is not set up right must fail here, while there is no ticket yet.
-        _ = self.replica.place.arbiter
+        _ = self.replica.location.arbiter
         for earlier in self.tickets.open(target):
             if not is_well_formed(earlier):
                 raise blocked_by(earlier, earlier.evidence or "the ticket is malformed")
         intent = {"events": codec.plain(proposals), "may_repeat": may_repeat}
-        with locked(presence(self.tickets, operation), self.patience):
+        with locked(presence(self.tickets, operation), self.wait_seconds):
             ticket = self.tickets.issue(operation, KIND, target, f"{first.type} {first.task or ''}".strip(), intent)
             ticket = self._await(ticket, first.actor)
         self.tickets.prune()
@@ -68,12 +68,12 @@ class Writer:
 
     @contextmanager
     def sole_writer(self) -> Iterator[None]:
-        with locked(self._lock_path, min(self.patience, 2 * self.replica.place.arbiter.timeout)):
+        with locked(self._lock_path, min(self.wait_seconds, 2 * self.replica.location.arbiter.timeout)):
             yield
 
     def _await(self, ticket: Ticket, actor: Actor) -> Ticket:
         lock = FileLock(self._lock_path)
-        deadline, pause = time.monotonic() + self.patience, POLL_SECONDS
+        deadline, pause = time.monotonic() + self.wait_seconds, POLL_SECONDS
         while not (ticket := self.tickets.reread(ticket)).is_settled:
             if ticket.state == "UNKNOWN":
                 raise unknown_outcome(ticket, ticket.evidence or "its ticket cannot be read")
@@ -84,7 +84,7 @@ class Writer:
                     lock.release()
                 if not self.tickets.reread(ticket).is_settled:
                     raise unknown_outcome(ticket, "its ticket was damaged meanwhile")
-            elif time.monotonic() > deadline + self.patience:
+            elif time.monotonic() > deadline + self.wait_seconds:
                 raise unknown_outcome(ticket, "the process that leads this clone's pushes does not answer")
             else:
                 time.sleep(pause)

@@ -19,7 +19,7 @@ Payload = dict[str, Any]
 Effect = Literal["reads", "changes", "is final"]
 
 
-class Verdict(Exception):
+class PartialResult(Exception):
     """Ends a tool that ran to its end and has both a payload and an error, as `recover` can."""
 
     def __init__(self, payload: Payload, error: PolarisError) -> None:
@@ -56,7 +56,7 @@ class Tool:
             try:
                 payload = self.function(connect(), **self._checked(given))
                 verdict = report(tickets, foreseen=True)
-            except Verdict as ending:
+            except PartialResult as ending:
                 payload, verdict = ending.payload, report(tickets, ending.error, foreseen=True)
             except Exception as exception:
                 payload, verdict = {}, report(tickets, exception)

@@ -13,7 +13,7 @@ from gitledger import memory
 from gitledger.api.polaris import Polaris
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, OutcomeUnknown
-from gitledger.mcp.tool import Effect, Payload, Tool, Verdict
+from gitledger.mcp.tool import Effect, PartialResult, Payload, Tool
 from gitledger.text import count
 
 TOOLS: dict[str, Tool] = {}
@@ -263,7 +263,7 @@ def recover(polaris: Polaris) -> Payload:
     payload = {"tickets": [each.as_json() for each in found]}
     if still_open := [each for each in found if not each.is_settled]:
         message, hint = f"{count(len(still_open), 'ticket')} could not be settled", "recover later, or tell a person"
-        raise Verdict(
+        raise PartialResult(
             payload, OutcomeUnknown("open_ticket", message, hint, details={"ticket": still_open[0].as_json()})
         )
     return payload

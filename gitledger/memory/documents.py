@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from gitledger.api.spelling import Speller
+from gitledger.api.spelling import PathResolver
 from gitledger.errors import InputError, Refused
 from gitledger.format import paths
 from gitledger.git.command import complaint
@@ -87,7 +87,7 @@ class Document:
 
 def _name(typed: str, repository: Repository) -> str:
     """Paths start at the repository's root. A folder stands for its `notes.md`."""
-    name = Speller(repository, from_root=True).lock(typed)
+    name = PathResolver(repository, from_root=True).lock(typed)
     name = "docs/" if name.lower() == "docs" else name
     if not name.lower().startswith("docs/") or paths.is_glob(name):
         raise InputError("bad_path", f"{typed!r} is not a file under docs/", "give issue, docs, or docs/NAME.md")

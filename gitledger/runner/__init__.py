@@ -1,10 +1,13 @@
 """Running agents on tasks: from the claim to the merge, one task at a time or as a fleet."""
 
 from gitledger.runner.backlog import Waiting
-from gitledger.runner.crew import Watcher
-from gitledger.runner.operations import Shift, clean_runs, list_runs, run_task, work
+from gitledger.runner.operations import WorkResult, clean_runs, list_runs, run_task, work
+from gitledger.runner.pool import Watcher
 from gitledger.runner.records import Run
 from gitledger.runner.settings import Settings, load_settings
+
+Shift = WorkResult
+"""The name under which `WorkResult` was first released."""
 
 __all__ = [
     "Run",
@@ -12,6 +15,7 @@ __all__ = [
     "Shift",
     "Waiting",
     "Watcher",
+    "WorkResult",
     "clean_runs",
     "list_runs",
     "load_settings",

@@ -9,8 +9,8 @@ from gitledger.format import gates
 from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.runner import endings
-from gitledger.runner.crew import Crew
 from gitledger.runner.holder import Holder
+from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run, run_of
 from gitledger.tickets.report import report
 
@@ -58,8 +58,8 @@ def _is_up_to_the_forge(error: PolarisError) -> bool:
 
 
 class Backlog:
-    def __init__(self, crew: Crew, holder: Holder) -> None:
-        self.crew, self.holder = crew, holder
+    def __init__(self, pool: JobPool, holder: Holder) -> None:
+        self.pool, self.holder = pool, holder
         self.finished: list[str] = []
         self._chores: dict[str, _Chore] = {}
 
@@ -113,7 +113,7 @@ class Backlog:
     def _is_a_chore(self, task: Task) -> bool:
         if task.state == "analyzing":
             return task.impact is None
-        is_a_jobs = task.claim is not None and run_of(task.claim.agent) in self.crew.running
+        is_a_jobs = task.claim is not None and run_of(task.claim.agent) in self.pool.running
         return task.state in ("reviewing", "merged") and not is_a_jobs
 
     def _chore(self, task: Task, state: State) -> _Chore:
@@ -123,30 +123,30 @@ class Backlog:
         # Another machine's run that has just reached review is most likely landing its work itself.
         is_anothers = task.claim and run_of(task.claim.agent) and not self._own_run(task)
         due = time.monotonic() + (_HEAD_START_SECONDS if is_anothers and not known else 0)
-        return _Chore(standing, due, due + self.crew.settings.timeout)
+        return _Chore(standing, due, due + self.pool.settings.timeout)
 
     def _weigh(self, task: Task) -> None:
         if impact := self.holder.supply_impact(task):
-            self.crew.watcher.event(task.id, f"its impact is {impact.risk}")
+            self.pool.watcher.event(task.id, f"its impact is {impact.risk}")
 
     def _land(self, task: Task) -> None:
         """Without `--merge`, this still records a merge that a person made, which frees the task's dependants."""
         run = self._own_run(task)
         try:
-            self.holder.merge(task.id, integrate=self.crew.merge)
+            self.holder.merge(task.id, integrate=self.pool.merge)
         except PolarisError as error:
             if error.code != "merge_conflict" or run is None:
                 raise
-            endings.send_back(self.crew, run, error)
+            endings.send_back(self.pool, run, error)
             return
         self.finished.append(task.id)
         if run:
             run.code = run.reason = None
-            endings.conclude(self.crew, run, "done")
+            endings.conclude(self.pool, run, "done")
         else:
-            self.crew.watcher.event(task.id, "merged and done")
+            self.pool.watcher.event(task.id, "merged and done")
 
     def _own_run(self, task: Task) -> Run | None:
         claim = task.claim or (task.last_claim and task.last_claim.claim)
         name = claim and run_of(claim.agent)
-        return self.crew.records.find(name) if name else None
+        return self.pool.records.find(name) if name else None

@@ -33,7 +33,7 @@ PRESETS: dict[str, dict[Role, tuple[str, ...]]] = {
 _SHELL_WORDS = frozenset({"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"})
 
 
-class Command(NamedTuple):
+class Program(NamedTuple):
     role: Role
     words: tuple[str, ...]
     preset: str | None = None
@@ -52,13 +52,13 @@ class Command(NamedTuple):
         return [str(folder / program) if os.path.dirname(program) else program, *arguments]
 
 
-def parse(role: Role, given: str | Sequence[str], source: str, folder: Path) -> Command:
+def parse(role: Role, given: str | Sequence[str], source: str, folder: Path) -> Program:
     """`given` is a preset's name, a line or a list of words. `folder` is where it was given."""
     preset = given.strip().lower() if isinstance(given, str) else ""
     if role in PRESETS.get(preset, ()):
-        command = Command(role, PRESETS[preset][role], preset)
+        command = Program(role, PRESETS[preset][role], preset)
     else:
-        command = Command(role, _split(given, source) if isinstance(given, str) else tuple(given))
+        command = Program(role, _split(given, source) if isinstance(given, str) else tuple(given))
     if not command.words or not command.words[0] or any("\0" in word for word in command.words):
         raise InputError("bad_command", f"{source} is not a command", "give a program and its arguments")
     program = os.path.expanduser(command.words[0])

@@ -10,7 +10,7 @@ from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.format.times import stamp
 from gitledger.runner import isolation
-from gitledger.runner.crew import Crew
+from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Records, Run, RunState
 from gitledger.text import printable, redact, shorten
 
@@ -28,35 +28,35 @@ def blame(run: Run, error: PolarisError) -> None:
     run.parks = not may_pass(error) and error.code not in _NOT_THE_TASKS_FAULT
 
 
-def hand_back(crew: Crew, run: Run) -> None:
+def hand_back(pool: JobPool, run: Run) -> None:
     """Park or release the run's task. When the ledger cannot be told, the run stays `unsettled` for a later try."""
     try:
-        state = _tell_the_ledger(crew, run)
+        state = _tell_the_ledger(pool, run)
     except PolarisError as error:
         state = "unsettled"
-        crew.watcher.event(run.task, f"cannot hand it back yet: {error.message}")
-    conclude(crew, run, state)
+        pool.watcher.event(run.task, f"cannot hand it back yet: {error.message}")
+    conclude(pool, run, state)
 
 
-def send_back(crew: Crew, run: Run, conflict: PolarisError) -> None:
+def send_back(pool: JobPool, run: Run, conflict: PolarisError) -> None:
     """Take a task out of review, so that its next run merges the base in and has the agent resolve the conflict."""
-    crew.holder(run).release(str(run.task), reason=f"{conflict.message} (run {run.id} on {run.node})")
+    pool.holder(run).release(str(run.task), reason=f"{conflict.message} (run {run.id} on {run.node})")
     blame(run, conflict)
     run.parks = False
-    conclude(crew, run, "released")
+    conclude(pool, run, "released")
 
 
-def conclude(crew: Crew, run: Run, state: RunState) -> None:
+def conclude(pool: JobPool, run: Run, state: RunState) -> None:
     if run.task is None and state != "unsettled":
-        crew.records.forget(run)
+        pool.records.forget(run)
         return
     run.state, run.ended_at = state, run.ended_at or stamp(time.time())
     if state in ("done", "reviewing"):
         remove_worktree(run)
-    crew.records.save(run)
+    pool.records.save(run)
     words = {"done": "merged and done", "reviewing": "in review"}.get(state, state)
     kept = f"; its work is in {run.worktree}" if run.worktree else ""
-    crew.watcher.event(run.task, f"{words}: {run.reason}{kept}" if run.reason else words)
+    pool.watcher.event(run.task, f"{words}: {run.reason}{kept}" if run.reason else words)
 
 
 def remove_worktree(run: Run) -> None:
@@ -64,15 +64,15 @@ def remove_worktree(run: Run) -> None:
         run.worktree = None
 
 
-def settle_abandoned(crew: Crew) -> bool:
+def settle_abandoned(pool: JobPool) -> bool:
     """End the runs of this clone that were killed, or could not hand their task back. Returns whether all are ended."""
     states = []
-    for found in crew.records.all():
-        lock = crew.records.lock(found.id)
+    for found in pool.records.all():
+        lock = pool.records.lock(found.id)
         if found.state in ("killed", "unsettled") and lock.try_acquire():
             try:
-                if (run := crew.records.find(found.id)) and run.state in ("running", "unsettled"):
-                    _settle(crew, run)
+                if (run := pool.records.find(found.id)) and run.state in ("running", "unsettled"):
+                    _settle(pool, run)
                     states.append(run.state)
             finally:
                 lock.release()
@@ -107,19 +107,19 @@ def after_review(run: Run, state: State) -> Run:
     return run
 
 
-def _settle(crew: Crew, run: Run) -> None:
+def _settle(pool: JobPool, run: Run) -> None:
     if run.state == "running":
-        kill_commands(crew.records, [run])
+        kill_commands(pool.records, [run])
         if run.code is None:
             run.code, run.reason = "killed", f"its runner was killed at the step '{run.step}'"
     with contextlib.suppress(PolarisError):
         # A push of its own may still be on its way.
-        crew.holder().recover()
-    hand_back(crew, run)
+        pool.holder().recover()
+    hand_back(pool, run)
 
 
-def _tell_the_ledger(crew: Crew, run: Run) -> RunState:
-    holder = crew.holder(run)
+def _tell_the_ledger(pool: JobPool, run: Run) -> RunState:
+    holder = pool.holder(run)
     state = holder.snapshot().state
     if own := next((each for each in state.holdings() if each.claim.agent == run.agent), None):
         run.task, run.fence = own.task, own.claim.fence

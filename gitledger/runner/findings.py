@@ -8,7 +8,7 @@ from gitledger.git.repository import Repository
 from gitledger.guard import Change, Verdict
 from gitledger.guard.effects import edits_worktree, refs_named, writes_config
 from gitledger.guard.site import real
-from gitledger.guard.trace import Command, Trace
+from gitledger.guard.trace import Trace, TracedCall
 
 
 def reaching_into(clone: Repository, trace: Trace) -> list[Change]:
@@ -29,7 +29,7 @@ def fitted(verdict: Verdict, reached: list[Change]) -> Verdict:
     return replace(verdict, changes=(*own, *reached), notes=tuple(others))
 
 
-def _changes(command: Command, clone: Repository) -> bool:
+def _changes(command: TracedCall, clone: Repository) -> bool:
     if file := writes_config(command) and command.value("--file", "-f"):
         return real(Path(command.work_tree or "", file)) == real(clone.common_dir / "config")
     places = {real(place) for place in (command.work_tree, command.setting("GIT_DIR")) if place}

@@ -5,13 +5,13 @@ from gitledger.forge.branches import Branches
 from gitledger.format.events import RecordImpact
 from gitledger.format.models import Impact, Task
 from gitledger.format.policy import Policy
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 
 
 class Holder(Polaris):
     @property
-    def place(self) -> Place:
-        return self._place
+    def location(self) -> LedgerLocation:
+        return self._location
 
     def known_policy(self) -> Policy:
         return self.snapshot(fetch=False).state.policy
@@ -21,7 +21,7 @@ class Holder(Polaris):
 
     def tips(self, branch: str | None) -> tuple[str, str | None]:
         """Where the base and the branch are on the arbiter now."""
-        return Branches(self._place.arbiter, self.known_policy().base).fetch(branch)
+        return Branches(self._location.arbiter, self.known_policy().base).fetch(branch)
 
     def supply_impact(self, task: Task) -> Impact | None:
         """The analysis can take a while. What a person or another worker has recorded meanwhile stands."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
-from gitledger.ledger.place import SEEN, Place
+from gitledger.ledger.location import SEEN, LedgerLocation
 
 
 def parent_folder(clone: Repository, wanted: Path | None) -> Path:
@@ -26,14 +26,14 @@ def parent_folder(clone: Repository, wanted: Path | None) -> Path:
     return folder
 
 
-def create(place: Place, path: Path, branch: str, commit: str, author: str) -> Repository:
-    clone, git_dir = place.repository, path / ".git"
+def create(location: LedgerLocation, path: Path, branch: str, commit: str, author: str) -> Repository:
+    clone, git_dir = location.repository, path / ".git"
     options = ("--quiet", "--template=", f"--object-format={clone.object_format}", f"--initial-branch={branch}")
     run_git(["init", *options, "--", str(path)], cwd=path.parent)
     (git_dir / "objects/info/alternates").write_bytes(os.fsencode((clone.common_dir / "objects").as_posix()) + b"\n")
     # With the clone's id, `git polaris` in here knows the run's claim as its own.
     (git_dir / "polaris").mkdir()
-    (git_dir / "polaris/clone").write_text(place.clone)
+    (git_dir / "polaris/clone").write_text(location.clone)
     for name in ("hooks", "hooks.polaris"):
         _copy_hooks(clone.common_dir / name, git_dir / name)
     (git_dir / "info").mkdir()
@@ -43,18 +43,20 @@ def create(place: Place, path: Path, branch: str, commit: str, author: str) -> R
     # In this order, what `git init` wrote overrules a `core.bare` of the clone's. The clone's config can hold a token,
     # so it is included and not copied.
     included = _entry("include", "path", (clone.common_dir / "config").as_posix())
-    own = b"".join(_entry(*each) for each in _config(place, author))
+    own = b"".join(_entry(*each) for each in _config(location, author))
     (git_dir / "config").write_bytes(included + (git_dir / "config").read_bytes() + own)
     repository = Repository(path)
-    repository.update_refs({**clone.refs("refs/tags/", place.known_ref), f"refs/heads/{branch}": commit})
+    repository.update_refs({**clone.refs("refs/tags/", location.known_ref), f"refs/heads/{branch}": commit})
     repository.run("reset", "--quiet", "--hard")
     return repository
 
 
-def show_base(place: Place, repository: Repository, name: str, commit: str) -> None:
+def show_base(location: LedgerLocation, repository: Repository, name: str, commit: str) -> None:
     """Put the base branch wherever an agent or a hook would look for it."""
     refs = [f"refs/heads/{name}", f"{SEEN}/branches/{name}"]
-    refs += [f"refs/remotes/{remote}/{name}" for remote in place.repository.remotes() if remote == place.remote_name]
+    refs += [
+        f"refs/remotes/{remote}/{name}" for remote in location.repository.remotes() if remote == location.remote_name
+    ]
     repository.update_refs(dict.fromkeys(refs, commit))
 
 
@@ -83,8 +85,8 @@ def _copy_hooks(source: Path, target: Path) -> None:
             shutil.copy(hook, target)
 
 
-def _config(place: Place, author: str) -> list[tuple[str, str, str]]:
-    clone = place.repository
+def _config(location: LedgerLocation, author: str) -> list[tuple[str, str, str]]:
+    clone = location.repository
     entries = [
         ("core", "sparseCheckout", "false"),
         ("polaris", "clone", clone.root.as_posix()),
@@ -94,8 +96,8 @@ def _config(place: Place, author: str) -> list[tuple[str, str, str]]:
         ("user", "name", clone.config("user.name") or author),
         ("user", "email", clone.config("user.email") or "polaris@localhost"),
     ]
-    address = place.arbiter.url or place.remote_name
-    if place.is_local:
+    address = location.arbiter.url or location.remote_name
+    if location.is_local:
         entries.append(("polaris", "remote", clone.common_dir.as_posix()))
     elif ":" not in address and not os.path.isabs(address):
         entries.append((f"url {_quoted((clone.root / address).resolve().as_posix())}", "insteadOf", address))

@@ -7,8 +7,8 @@ from typing import TypeVar
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.format.leases import beat_interval
 from gitledger.runner import endings
-from gitledger.runner.crew import Crew
 from gitledger.runner.lease import Lease
+from gitledger.runner.pool import JobPool
 from gitledger.runner.rounds import Rounds
 from gitledger.tickets.report import report
 
@@ -19,44 +19,44 @@ _LONGEST_PAUSE = 30
 class Job:
     """Making one claims the task, or with `None` the best that is free."""
 
-    def __init__(self, crew: Crew, task: str | None) -> None:
-        self.crew = crew
+    def __init__(self, pool: JobPool, task: str | None) -> None:
+        self.pool = pool
         self.error: PolarisError | None = None
-        self.run, self._lock = crew.records.begin(crew.name, crew.node)
+        self.run, self._lock = pool.records.begin(pool.name, pool.node)
         try:
             self.task = self._claim(task)
         except BaseException:
             self._lock.release()
             raise
-        crew.running[self.run.id] = self.run
+        pool.running[self.run.id] = self.run
 
     def carry_out(self) -> None:
         """Whatever goes wrong is in `error` and in the run's record."""
         try:
-            with self.crew.receipts.kept():
+            with self.pool.receipts.kept():
                 try:
                     self._deliver()
                 except Exception as exception:
                     self.error = report({}, exception).error
                     assert self.error
                     endings.blame(self.run, self.error)
-                    endings.hand_back(self.crew, self.run)
+                    endings.hand_back(self.pool, self.run)
         except OSError as error:
-            self.crew.watcher.event(self.task, f"cannot write the run's record: {error}")
+            self.pool.watcher.event(self.task, f"cannot write the run's record: {error}")
         finally:
             self._lock.release()
-            del self.crew.running[self.run.id]
-            self.crew.news.set()
+            del self.pool.running[self.run.id]
+            self.pool.news.set()
 
     def enter(self, step: str, text: str | None = None) -> None:
         self.must_go_on()
         self.run.step = step
-        self.crew.records.save(self.run)
+        self.pool.records.save(self.run)
         if text:
-            self.crew.watcher.event(self.task, text)
+            self.pool.watcher.event(self.task, text)
 
     def must_go_on(self) -> None:
-        if self.crew.stopping.is_set():
+        if self.pool.stopping.is_set():
             raise Refused("interrupted", "the runner was told to stop")
         if self._lease.lost:
             raise self._lease.lost
@@ -70,14 +70,14 @@ class Job:
             except PolarisError as error:
                 if not endings.may_pass(error) or time.monotonic() + pause > deadline:
                     raise
-                self.crew.watcher.event(self.task, f"will try again: {error.message}")
-            self.crew.stopping.wait(pause)
+                self.pool.watcher.event(self.task, f"will try again: {error.message}")
+            self.pool.stopping.wait(pause)
             self.must_go_on()
             pause = min(2 * pause, _LONGEST_PAUSE)
 
     def _claim(self, task: str | None) -> str:
-        run, records = self.run, self.crew.records
-        claimant = self.crew.holder(run)
+        run, records = self.run, self.pool.records
+        claimant = self.pool.holder(run)
         try:
             view = claimant.assign(task)
         except PolarisError as error:
@@ -92,16 +92,16 @@ class Job:
         assert view.claim
         run.task, run.fence = view.id, view.claim.fence
         records.save(run)
-        self.crew.watcher.event(view.id, f"claimed by {run.agent}: {view.title}")
+        self.pool.watcher.event(view.id, f"claimed by {run.agent}: {view.title}")
         return view.id
 
     def _deliver(self) -> None:
-        self.holder = self.crew.holder(self.run)
+        self.holder = self.pool.holder(self.run)
         claim, policy = self.holder.known_task(self.task).claim, self.holder.known_policy()
         if claim is None or claim.fence != self.run.fence:
             raise Refused("claim_lost", f"the claim on {self.task} has ended", gate=4)
         self._patience = claim.lease_seconds
-        with Lease(self.crew, self.run, claim, beat_interval(claim, policy)) as self._lease:
+        with Lease(self.pool, self.run, claim, beat_interval(claim, policy)) as self._lease:
             Rounds(self).play()
             self.enter("pull request")
             self.patiently(lambda: self.holder.open_pull_request(self.task))
@@ -110,13 +110,13 @@ class Job:
 
     def _land(self) -> None:
         """From here on anyone can finish the task, so nothing that fails is held against it."""
-        if self.crew.merge:
+        if self.pool.merge:
             self.run.step = "merge"
             try:
                 self.holder.merge(self.task, integrate=True)
             except PolarisError as error:
                 self.error = error
                 if error.code == "merge_conflict":
-                    return endings.send_back(self.crew, self.run, error)
+                    return endings.send_back(self.pool, self.run, error)
                 endings.blame(self.run, error)
-        return endings.conclude(self.crew, self.run, "done" if self.crew.merge and not self.error else "reviewing")
+        return endings.conclude(self.pool, self.run, "done" if self.pool.merge and not self.error else "reviewing")

@@ -6,14 +6,14 @@ import time
 from gitledger.errors import PolarisError, Refused
 from gitledger.format.leases import beat_interval
 from gitledger.format.models import Claim
-from gitledger.runner.crew import Crew
+from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
 
 
 class Lease:
-    def __init__(self, crew: Crew, run: Run, claim: Claim, interval: float) -> None:
+    def __init__(self, pool: JobPool, run: Run, claim: Claim, interval: float) -> None:
         self.lost: Refused | None = None
-        self._crew, self._run, self._claim, self._interval = crew, run, claim, interval
+        self._pool, self._run, self._claim, self._interval = pool, run, claim, interval
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._keep, daemon=True)
 
@@ -31,8 +31,8 @@ class Lease:
         while not self.lost and not self._ended.wait(max(0, due - time.monotonic())):
             due = time.monotonic() + self._interval
             try:
-                holder = holder or self._crew.holder(self._run)
-                with self._crew.receipts.kept():
+                holder = holder or self._pool.holder(self._run)
+                with self._pool.receipts.kept():
                     holder.heartbeat(task)
                 known = holder.snapshot(fetch=False)
                 expiry = known.leases(time.time()).expiry(self._claim)
@@ -44,6 +44,6 @@ class Lease:
 
     def _endure(self, task: str, trouble: str, expiry: float) -> None:
         if time.time() < expiry:
-            self._crew.watcher.event(task, f"cannot renew the lease yet: {trouble}")
+            self._pool.watcher.event(task, f"cannot renew the lease yet: {trouble}")
         else:
             self.lost = Refused("lease_ended", f"the lease has ended, and could not be renewed: {trouble}", gate=4)

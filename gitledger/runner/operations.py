@@ -12,8 +12,8 @@ from gitledger.api.polaris import Polaris
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.runner import endings
 from gitledger.runner.backlog import Waiting
-from gitledger.runner.crew import Crew, Watcher
 from gitledger.runner.job import Job
+from gitledger.runner.pool import JobPool, Watcher
 from gitledger.runner.records import Records, Run
 from gitledger.runner.settings import Settings
 from gitledger.runner.worker import Worker
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Shift:
+class WorkResult:
     """What one call of `run_task` or `work` did."""
 
     runs: list[Run]
@@ -37,20 +37,20 @@ class Shift:
 
 def run_task(
     polaris: Polaris, task: str, settings: Settings, *, merge: bool = False, watcher: Watcher | None = None
-) -> Shift:
+) -> WorkResult:
     """Take one task from its claim to review, and with `merge` to the base branch. A refused claim raises."""
-    crew = _crew(polaris, settings, merge, watcher)
+    pool = _pool(polaris, settings, merge, watcher)
 
     def one_job() -> Job:
-        with crew.receipts.kept():
-            endings.settle_abandoned(crew)
-            job = Job(crew, task)
+        with pool.receipts.kept():
+            endings.settle_abandoned(pool)
+            job = Job(pool, task)
         job.carry_out()
         return job
 
-    job = _attended(crew, one_job)
+    job = _attended(pool, one_job)
     merged = [job.task] if job.run.state == "done" else []
-    return Shift([job.run], merged, [], crew.stopping.is_set(), _verdict(crew, _shortfall(job)))
+    return WorkResult([job.run], merged, [], pool.stopping.is_set(), _verdict(pool, _shortfall(job)))
 
 
 def work(
@@ -62,26 +62,26 @@ def work(
     merge: bool = False,
     max_failures: int = 10,
     watcher: Watcher | None = None,
-) -> Shift:
+) -> WorkResult:
     """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
     if jobs < 1:
         raise InputError("bad_jobs", "a worker needs at least one job", "give --jobs 1 or more")
-    crew = _crew(polaris, settings, merge, watcher)
-    crew.records.prune()
+    pool = _pool(polaris, settings, merge, watcher)
+    pool.records.prune()
 
     def all_jobs() -> Worker:
-        worker = Worker(crew, jobs, until_empty, max_failures)
+        worker = Worker(pool, jobs, until_empty, max_failures)
         worker.work()
         return worker
 
-    worker = _attended(crew, all_jobs)
+    worker = _attended(pool, all_jobs)
     known = worker.holder.snapshot(fetch=False).state
-    runs = [endings.after_review(crew.records.find(run.id) or run, known) for run in worker.runs]
+    runs = [endings.after_review(pool.records.find(run.id) or run, known) for run in worker.runs]
     merged = dict.fromkeys([*(str(run.task) for run in runs if run.state == "done"), *worker.backlog.finished])
-    error, interrupted = worker.error, crew.stopping.is_set()
+    error, interrupted = worker.error, pool.stopping.is_set()
     if interrupted and until_empty:
         error = error or Refused("interrupted", "stopped before the work was done", "run the command again")
-    return Shift(runs, list(merged), worker.waiting, interrupted, _verdict(crew, error))
+    return WorkResult(runs, list(merged), worker.waiting, interrupted, _verdict(pool, error))
 
 
 def list_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
@@ -112,13 +112,13 @@ def clean_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
     return removed
 
 
-def _crew(polaris: Polaris, settings: Settings, merge: bool, watcher: Watcher | None) -> Crew:
+def _pool(polaris: Polaris, settings: Settings, merge: bool, watcher: Watcher | None) -> JobPool:
     if polaris.offline:
         raise InputError("offline", "a run needs the remote, which decides its claim", "run it without --offline")
-    return Crew(polaris, settings, merge, watcher)
+    return JobPool(polaris, settings, merge, watcher)
 
 
-def _attended(crew: Crew, body: Callable[[], T]) -> T:
+def _attended(pool: JobPool, body: Callable[[], T]) -> T:
     """Signals reach only the main thread. With the work in another, Ctrl-C cuts no push short."""
     result: Future[T] = Future()
 
@@ -127,7 +127,7 @@ def _attended(crew: Crew, body: Callable[[], T]) -> T:
             try:
                 value = body()
             finally:
-                _settle_tickets(crew)
+                _settle_tickets(pool)
         except BaseException as exception:
             result.set_exception(exception)
         else:
@@ -138,23 +138,23 @@ def _attended(crew: Crew, body: Callable[[], T]) -> T:
         while not result.done():
             try:
                 wait([result], 0.25)
-                crew.watcher.tick(list(crew.running.values()))
+                pool.watcher.tick(list(pool.running.values()))
             except (KeyboardInterrupt, Terminated):
-                if crew.stopping.is_set():
-                    endings.kill_commands(crew.records, list(crew.running.values()))
+                if pool.stopping.is_set():
+                    endings.kill_commands(pool.records, list(pool.running.values()))
                     raise
-                crew.stop()
-                crew.watcher.event(None, "stopping the agents and handing their tasks back; Ctrl-C again quits at once")
+                pool.stop()
+                pool.watcher.event(None, "stopping the agents and handing their tasks back; Ctrl-C again quits at once")
         return result.result()
     finally:
-        crew.receipts.hand_over()
+        pool.receipts.hand_over()
 
 
-def _settle_tickets(crew: Crew) -> None:
-    if crew.receipts.unknown():
-        with contextlib.suppress(PolarisError), crew.receipts.kept():
-            crew.holder().recover()
-            endings.settle_abandoned(crew)
+def _settle_tickets(pool: JobPool) -> None:
+    if pool.receipts.unknown():
+        with contextlib.suppress(PolarisError), pool.receipts.kept():
+            pool.holder().recover()
+            endings.settle_abandoned(pool)
 
 
 def _shortfall(job: Job) -> PolarisError | None:
@@ -171,12 +171,12 @@ def _shortfall(job: Job) -> PolarisError | None:
     return Refused(run.code or error.code, message, hint, gate=error.gate, details=error.details, rows=error.rows)
 
 
-def _verdict(crew: Crew, error: PolarisError | None) -> PolarisError | None:
-    if unknown := crew.receipts.unknown():
+def _verdict(pool: JobPool, error: PolarisError | None) -> PolarisError | None:
+    if unknown := pool.receipts.unknown():
         what = ", ".join(ticket.summary or ticket.id for ticket in unknown[:5])
         message = f"{count(len(unknown), 'change')} may or may not have been made ({what})"
         return OutcomeUnknown("outcome_unknown", f"{error}; {message}" if error else message, "git polaris recover")
     # The other exit codes would promise that nothing has changed, or ask for a recovery that has been made.
-    if error and not isinstance(error, Refused) and (crew.receipts.latest_change or not isinstance(error, Failed)):
+    if error and not isinstance(error, Refused) and (pool.receipts.latest_change or not isinstance(error, Failed)):
         return Refused(error.code, error.message, error.hint, gate=error.gate, details=error.details)
     return error

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from gitledger.format.times import seconds_of
-from gitledger.runner.crew import Watcher
+from gitledger.runner.pool import Watcher
 from gitledger.runner.prompts import COLOUR
 from gitledger.runner.records import Run
 from gitledger.system.terminal import has_colour, show

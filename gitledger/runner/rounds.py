@@ -10,7 +10,7 @@ from gitledger.format import branches, permits
 from gitledger.git import history
 from gitledger.impact.analysis import listed
 from gitledger.runner import isolation, prompts
-from gitledger.runner.commands import Command
+from gitledger.runner.commands import Program
 from gitledger.runner.handover import Start, starting_point
 from gitledger.runner.prompts import Objection
 from gitledger.runner.turns import Exit, Turns
@@ -25,7 +25,7 @@ class Rounds:
     def __init__(self, job: "Job") -> None:
         """Makes the worktree."""
         self.job, self.run, self.task, self.holder = job, job.run, job.task, job.holder
-        self.settings, self.clone = job.crew.settings, job.holder.repository
+        self.settings, self.clone = job.pool.settings, job.holder.repository
         self.base_name = self.holder.known_policy().base
         self.conflicts: list[str] = []
         self.history: list[str] = []
@@ -34,10 +34,10 @@ class Rounds:
         path = isolation.parent_folder(self.clone, self.settings.worktrees) / f"{self.task}-{self.run.id}"
         self.run.worktree = str(path)
         job.enter("checkout")
-        place, branch = self.holder.place, str(self.run.branch)
-        self.worktree = Worktree(isolation.create(place, path, branch, self.start.commit, self.run.agent))
-        isolation.show_base(place, self.worktree.repository, self.base_name, self.base)
-        self.turns = Turns(job.crew, self.run, self.clone, path, job.must_go_on)
+        location, branch = self.holder.location, str(self.run.branch)
+        self.worktree = Worktree(isolation.create(location, path, branch, self.start.commit, self.run.agent))
+        isolation.show_base(location, self.worktree.repository, self.base_name, self.base)
+        self.turns = Turns(job.pool, self.run, self.clone, path, job.must_go_on)
 
     def play(self) -> None:
         """Returns when the branch is pushed and has passed everything; else raises."""
@@ -71,7 +71,7 @@ class Rounds:
                 name, pushed = branches.suggest(patterns, task.issue, f"{self.run.id} {task.title}"), None
             self.job.patiently(lambda: self.holder.branch(self.task, name))
         self.run.branch = name
-        return base, starting_point(self.clone, self.job.crew.records, self.run, base, pushed)
+        return base, starting_point(self.clone, self.job.pool.records, self.run, base, pushed)
 
     def _prepare(self) -> Objection | None:
         objection = None
@@ -138,11 +138,11 @@ class Rounds:
             advice = "Mend what the repository's commit hooks complain of."
             raise Objection(refusal.code, "git refused the commit", advice, refusal.message) from None
         self.conflicts = []
-        self.job.crew.records.save(self.run)
+        self.job.pool.records.save(self.run)
 
     def _push(self) -> None:
         self.job.enter("push")
-        head, remote = str(self.run.head), self.holder.place
+        head, remote = str(self.run.head), self.holder.location
         self.worktree.send(head, self.clone)
         if not remote.is_local and (self.clone.common_dir / "lfs" / "objects").is_dir():
             # Our push runs no pre-push hook, which is where git-lfs uploads.
@@ -193,9 +193,9 @@ class Rounds:
     def _fetch_base(self) -> None:
         if (base := self.job.patiently(self.holder.base_commit)) != self.base:
             self.base = base
-            isolation.show_base(self.holder.place, self.worktree.repository, self.base_name, base)
+            isolation.show_base(self.holder.location, self.worktree.repository, self.base_name, base)
 
-    def _take(self, command: Command, prompt: str = "", **env: str) -> Exit:
+    def _take(self, command: Program, prompt: str = "", **env: str) -> Exit:
         try:
             return self.turns.take(command, prompt, {**env, "POLARIS_BASE": self.worktree.fork(self.base)})
         except InputError as error:

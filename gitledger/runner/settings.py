@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from gitledger.api.polaris import Polaris
 from gitledger.context import DEFAULT_LINES
 from gitledger.errors import InputError
+from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
-from gitledger.git.snapshot import Snapshot
-from gitledger.runner.commands import PRESETS, Command, Role, parse
+from gitledger.runner.commands import PRESETS, Program, Role, parse
 
 FILE = ".polaris.toml"
 _SHARED = ("agent", "setup", "check", "reviewer", "rounds", "timeout", "allow_commits", "context_lines")
@@ -21,10 +21,10 @@ _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no"
 
 @dataclass(frozen=True)
 class Settings:
-    agent: Command
-    setup: tuple[Command, ...]
-    checks: tuple[Command, ...]
-    reviewer: Command | None
+    agent: Program
+    setup: tuple[Program, ...]
+    checks: tuple[Program, ...]
+    reviewer: Program | None
     rounds: int
     """How many turns the agent gets in one run."""
     timeout: int
@@ -68,7 +68,7 @@ def load_settings(polaris: Polaris, **flags: Any) -> Settings:
 
 
 def _from_base(polaris: Polaris) -> dict[str, _Given]:
-    files = Snapshot(polaris.repository, polaris.base_commit())
+    files = CommitFiles(polaris.repository, polaris.base_commit())
     if FILE not in files.files:
         return {}
     where, hint = f"{FILE} on the base branch", "mend it there, and push"
@@ -95,7 +95,7 @@ def _from_config(repository: Repository) -> dict[str, _Given]:
     return given
 
 
-def _command(role: Role, given: _Given | None) -> Command | None:
+def _command(role: Role, given: _Given | None) -> Program | None:
     """An empty one switches off what a lower source names."""
     if given is None or given.value in ("", [], ()):
         return None
@@ -104,7 +104,7 @@ def _command(role: Role, given: _Given | None) -> Command | None:
     return parse(role, given.value, given.source, given.folder)
 
 
-def _commands(role: Role, given: _Given | None) -> tuple[Command, ...]:
+def _commands(role: Role, given: _Given | None) -> tuple[Program, ...]:
     if given is None:
         return ()
     values = given.value if isinstance(given.value, list | tuple) else [given.value]

@@ -16,8 +16,8 @@ from gitledger.git.command import scrubbed_environment
 from gitledger.git.repository import Repository
 from gitledger.guard.trace import Trace
 from gitledger.runner import findings
-from gitledger.runner.commands import Command
-from gitledger.runner.crew import Crew
+from gitledger.runner.commands import Program
+from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
 from gitledger.system.supervise import Child
 from gitledger.text import duration
@@ -41,14 +41,14 @@ class Exit(NamedTuple):
 
 
 class Turns:
-    def __init__(self, crew: Crew, run: Run, clone: Repository, path: Path, must_go_on: Callable[[], None]) -> None:
+    def __init__(self, pool: JobPool, run: Run, clone: Repository, path: Path, must_go_on: Callable[[], None]) -> None:
         """`must_go_on` raises when the run is to stop."""
-        self._crew, self._run, self._clone, self._path, self._must_go_on = crew, run, clone, path, must_go_on
+        self._pool, self._run, self._clone, self._path, self._must_go_on = pool, run, clone, path, must_go_on
         self._guard = guard.Guard(path)
         self._last: guard.Run | None = None
         self._log, self._shown = Path(run.log), 0
 
-    def take(self, command: Command, prompt: str = "", env: Mapping[str, str] | None = None) -> Exit:
+    def take(self, command: Program, prompt: str = "", env: Mapping[str, str] | None = None) -> Exit:
         """Raises `Refused` for a time-out, and for a change to the git state."""
         self._must_go_on()
         folder = self._log.parent
@@ -87,14 +87,14 @@ class Turns:
         return self._guard.commit(self._last, message, allow_empty=True, env=holder)
 
     @contextmanager
-    def _guarded(self, command: Command) -> Iterator[tuple[Mapping[str, str], Callable[[], None]]]:
+    def _guarded(self, command: Program) -> Iterator[tuple[Mapping[str, str], Callable[[], None]]]:
         if command.role == "setup":
             # Installing hooks and submodules is its job, and it runs before any agent has.
             yield {}, lambda: None
             return
         turn = self._last = self._guard.begin()
         trace = Trace(Path(turn.env["GIT_TRACE2_EVENT"]))
-        allowed = command.role == "agent" and self._crew.settings.allow_commits
+        allowed = command.role == "agent" and self._pool.settings.allow_commits
 
         def judge(ask: Callable[..., guard.Verdict]) -> guard.Verdict:
             reached = findings.reaching_into(self._clone, trace)
@@ -106,19 +106,19 @@ class Turns:
             verdict = judge(self._guard.end)
         self._accept(command, verdict)
 
-    def _accept(self, command: Command, verdict: guard.Verdict) -> None:
+    def _accept(self, command: Program, verdict: guard.Verdict) -> None:
         for note in (f"in the clone's config, {change.what}" for change in verdict.notes):
             if note not in self._run.notes:
                 self._run.notes.append(note)
-                self._crew.watcher.event(self._run.task, f"note: {note}")
+                self._pool.watcher.event(self._run.task, f"note: {note}")
         if not verdict.ok:
             self._run.findings = [change.as_json() for change in verdict.changes]
             refusal = verdict.refusal()
             refusal.message = f"while the {command.role} ran, {refusal.message}"
             raise refusal
 
-    def _await(self, child: Child, command: Command, look: Callable[[], None]) -> int:
-        limit, pause = self._crew.settings.timeout, 2.0
+    def _await(self, child: Child, command: Program, look: Callable[[], None]) -> int:
+        limit, pause = self._pool.settings.timeout, 2.0
         deadline, next_look = time.monotonic() + limit, time.monotonic() + pause
         while (status := child.wait(0.2)) is None:
             self._show()
@@ -131,11 +131,11 @@ class Turns:
                 next_look = time.monotonic() + pause
         if status:
             # A machine that shuts down ends the command and us together, which is no fault of the task's.
-            self._crew.stopping.wait(0.2 if status < 0 or status > 128 else 0)
+            self._pool.stopping.wait(0.2 if status < 0 or status > 128 else 0)
             self._must_go_on()
         return status
 
-    def _environment(self, command: Command) -> dict[str, str]:
+    def _environment(self, command: Program) -> dict[str, str]:
         run, is_agent = self._run, command.role == "agent"
         env = {name: value for name, value in scrubbed_environment().items() if name != "POLARIS_FENCE"}
         ceilings = filter(None, [str(self._path.parent), env.get("GIT_CEILING_DIRECTORIES")])
@@ -160,7 +160,7 @@ class Turns:
                 whole = len(chunk) == _KEPT_BYTES
                 lines = chunk[: chunk.rfind(b"\n") + 1] or (chunk if final or whole else b"")
                 if lines:
-                    self._crew.watcher.output(str(self._run.task), lines.decode("utf-8", "replace").splitlines())
+                    self._pool.watcher.output(str(self._run.task), lines.decode("utf-8", "replace").splitlines())
                 log.seek(self._shown + len(lines))
                 self._shown += len(lines)
                 # A command that prints without end must not keep us from its time limit.

@@ -10,8 +10,8 @@ from gitledger.format import claims
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.runner import endings
 from gitledger.runner.backlog import Backlog, Waiting
-from gitledger.runner.crew import Crew
 from gitledger.runner.job import Job
+from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
 from gitledger.text import count
 
@@ -20,10 +20,10 @@ _LONGEST_PAUSE = 15
 
 
 class Worker:
-    def __init__(self, crew: Crew, jobs: int, until_empty: bool, max_failures: int) -> None:
-        self.crew, self.slots, self.until_empty, self.max_failures = crew, jobs, until_empty, max_failures
-        self.holder = crew.holder()
-        self.backlog = Backlog(crew, self.holder)
+    def __init__(self, pool: JobPool, jobs: int, until_empty: bool, max_failures: int) -> None:
+        self.pool, self.slots, self.until_empty, self.max_failures = pool, jobs, until_empty, max_failures
+        self.holder = pool.holder()
+        self.backlog = Backlog(pool, self.holder)
         self.runs: list[Run] = []
         self.waiting: list[Waiting] = []
         self.error: PolarisError | None = None
@@ -38,7 +38,7 @@ class Worker:
         try:
             self._loop()
         except BaseException:
-            self.crew.stop()
+            self.pool.stop()
             raise
         finally:
             for thread in self._jobs.values():
@@ -47,13 +47,13 @@ class Worker:
 
     def _loop(self) -> None:
         while True:
-            self.crew.news.clear()
+            self.pool.news.clear()
             self._collect()
-            if self.crew.stopping.is_set() or self.error:
+            if self.pool.stopping.is_set() or self.error:
                 return
             was_idle = not self._jobs
             try:
-                with self.crew.receipts.kept():
+                with self.pool.receipts.kept():
                     snapshot = self._look()
                     has_work = self._dispatch(snapshot)
                     if self.backlog.attend(snapshot.state):
@@ -69,14 +69,14 @@ class Worker:
         """The longer the ledger has stood still, the less often we ask."""
         pause = min(max(_SHORTEST_PAUSE, (time.monotonic() - self._last_change) / 8), _LONGEST_PAUSE)
         # The jitter keeps machines that were started together from asking together.
-        self.crew.news.wait(random.uniform(0.7 * pause, pause))
+        self.pool.news.wait(random.uniform(0.7 * pause, pause))
 
     def _look(self) -> Snapshot:
         snapshot = self.holder.snapshot()
         if snapshot.commit != self._tip:
             self._tip, self._last_change = snapshot.commit, time.monotonic()
         if self._has_loose_ends:
-            self._has_loose_ends = not endings.settle_abandoned(self.crew)
+            self._has_loose_ends = not endings.settle_abandoned(self.pool)
             return self.holder.snapshot(fetch=False)
         return snapshot
 
@@ -84,10 +84,10 @@ class Worker:
         """Returns whether any task was free."""
         free = list(islice(claims.dispatchable(snapshot.state, snapshot.leases(time.time())), self.slots))
         for _ in free[: self.slots - len(self._jobs)]:
-            if self.crew.stopping.is_set():
+            if self.pool.stopping.is_set():
                 break
             try:
-                job = Job(self.crew, None)
+                job = Job(self.pool, None)
             except Refused:
                 break  # Another machine was quicker.
             self.runs.append(job.run)
@@ -97,17 +97,17 @@ class Worker:
         return bool(free)
 
     def _collect(self) -> None:
-        for job in [job for job in self._jobs if job.run.id not in self.crew.running]:
+        for job in [job for job in self._jobs if job.run.id not in self.pool.running]:
             self._jobs.pop(job).join()
             self._has_loose_ends |= job.run.state in ("unsettled", "running")
             if job.run.code == "cannot_start":
                 self.error = job.error
             self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
-            if 0 < self.max_failures <= self._failures and not self.error and not self.crew.stopping.is_set():
+            if 0 < self.max_failures <= self._failures and not self.error and not self.pool.stopping.is_set():
                 # An agent that is logged out, or out of credit, would otherwise park the whole backlog.
                 message = f"{count(self._failures, 'run')} in a row failed; the last because {job.run.reason}"
                 self.error = Refused("too_many_failures", message, f"git polaris runs {job.run.id}")
-                self.crew.watcher.event(None, f"taking no more tasks: {message}")
+                self.pool.watcher.event(None, f"taking no more tasks: {message}")
 
     def _announce(self, waiting: list[Waiting]) -> None:
         told = set(self.waiting)
@@ -115,7 +115,7 @@ class Worker:
         for each in waiting:
             if each not in told and not (each.code == "parked" and each.task in just_parked):
                 step = f"; next: {each.command}" if each.command else ""
-                self.crew.watcher.event(each.task, f"waits for a person: {each.reason}{step}")
+                self.pool.watcher.event(each.task, f"waits for a person: {each.reason}{step}")
         self.waiting = waiting
 
     def _endure(self, error: PolarisError) -> None:
@@ -127,4 +127,4 @@ class Worker:
         if self.until_empty and (needs_a_person or time.monotonic() - since > self.holder.known_policy().lease_seconds):
             self.error = error
         elif error.code != last:
-            self.crew.watcher.event(None, f"will try again: {error.message}; next: {error.hint}")
+            self.pool.watcher.event(None, f"will try again: {error.message}; next: {error.hint}")

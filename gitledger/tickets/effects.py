@@ -55,8 +55,8 @@ def turn(tickets: Tickets, target: str, look: Look) -> Iterator[Turn]:
 
 
 @contextmanager
-def target_lock(tickets: Tickets, target: str, patience: float = PATIENCE_SECONDS) -> Iterator[None]:
-    with locked(tickets.folder / f"{slug(target)}.lock", patience):
+def target_lock(tickets: Tickets, target: str, wait_seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
+    with locked(tickets.folder / f"{slug(target)}.lock", wait_seconds):
         yield
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gitledger.git import history
-from gitledger.git.remote import Pushed, Remote, Update, Verdict
+from gitledger.git.remote import Pushed, PushStatus, Remote, Update
 from gitledger.git.repository import Repository
 from gitledger.tickets.effects import Turn, answer_for, settle
 from gitledger.tickets.store import unknown_outcome
@@ -38,10 +38,10 @@ def push(
         ticket = turn.issue(kind, summary, {"remote": remote.name, "ref": ref, "old": old, "commits": [new]}, operation)
     for _ in range(_SENDS):
         pushed = remote.push(updates)
-        if pushed.verdict is Verdict.APPLIED:
+        if pushed.status is PushStatus.APPLIED:
             turn.tickets.advance(ticket, Finding("SUCCEEDED", f"{remote.label} accepted the push"))
             return True
-        is_refusal = pushed.verdict is not Verdict.UNKNOWN and not in_doubt
+        is_refusal = pushed.status is not PushStatus.UNKNOWN and not in_doubt
         if is_refusal and not pushed.may_be_echo:
             return _refused(turn, ticket, remote, pushed)
         in_doubt = True
@@ -51,7 +51,7 @@ def push(
             return _refused(turn, ticket, remote, pushed)
         if ticket.is_settled:
             return ticket.state == "SUCCEEDED" and ticket.result in (None, new)
-        if pushed.verdict is not Verdict.UNKNOWN or not is_unmoved:
+        if pushed.status is not PushStatus.UNKNOWN or not is_unmoved:
             break
     raise unknown_outcome(ticket, f"{pushed.detail}; {ticket.evidence}")
 
@@ -85,7 +85,7 @@ def _expects(ticket: Ticket, remote: Remote, ref: str, old: str | None) -> bool:
 
 def _refused(turn: Turn, ticket: Ticket, remote: Remote, pushed: Pushed) -> bool:
     ticket = turn.tickets.advance(ticket, Finding("REJECTED", pushed.detail))
-    if pushed.verdict is not Verdict.LOST_RACE:
+    if pushed.status is not PushStatus.LOST_RACE:
         raise answer_for(ticket, remote.failure(pushed))
     turn.tickets.discard(ticket)
     return False

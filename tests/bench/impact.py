@@ -16,8 +16,8 @@ from pathlib import Path
 
 import grimp
 
+from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
-from gitledger.git.snapshot import Snapshot
 from gitledger.impact.graph import Graph
 from gitledger.impact.languages.python import PYTHON
 from tests.support.world import PROGRAM, git
@@ -44,7 +44,7 @@ def edges(package, folder):
         shutil.copyfile(file, copy)
     commit_all(folder)
     repository = Repository(folder)
-    graph = Graph(repository.home, Snapshot(repository, "HEAD"), PYTHON)
+    graph = Graph(repository.home, CommitFiles(repository, "HEAD"), PYTHON)
     ours = {(module_of(path), module_of(other)) for path in graph.summaries for other in graph.imported_by(path)}
     reference = grimp.build_graph(package, cache_dir=None)
     theirs = {(a, b) for a in reference.modules for b in reference.find_modules_directly_imported_by(a) if a != b}

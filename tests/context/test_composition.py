@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from gitledger.api.spelling import Speller
+from gitledger.api.spelling import PathResolver
 from gitledger.context.composition import compose
 from gitledger.context.references import file_reference, section_reference, url_reference
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment, Impact, Task
 from gitledger.format.policy import Policy
+from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
-from gitledger.git.snapshot import Snapshot
 from tests.support.world import Clone
 
 AUTH = """\
@@ -72,10 +72,10 @@ TASK = Task(
 
 class Project(Clone):
     def snapshot(self):
-        return Snapshot(Repository(self.path), self.git("rev-parse", "HEAD"))
+        return CommitFiles(Repository(self.path), self.git("rev-parse", "HEAD"))
 
     def refer(self, typed, make=file_reference):
-        return make(typed, Speller(Repository(self.path)), self.snapshot())
+        return make(typed, PathResolver(Repository(self.path)), self.snapshot())
 
     def context(self, *attachments, lines=200, **fields):
         return compose(replace(TASK, attachments=attachments, **fields), Policy(), self.snapshot(), lines)

@@ -13,7 +13,7 @@ import pytest
 from gitledger.doctor import clock
 from gitledger.doctor.examination import CHECKS, examine
 from gitledger.git.repository import Repository
-from gitledger.ledger.place import Place
+from gitledger.ledger.location import LedgerLocation
 from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets, new_operation_id
 from tests.hooks.machine import clock_off_by, files_under, script, unplug, without_the_program
@@ -152,7 +152,7 @@ def test_config_that_endangers_the_ledger_comes_with_a_fix_that_works(mac):
 
 
 def test_a_ticket_is_a_problem_once_no_command_answers_for_it(mac):
-    tickets = Tickets(Place(Repository(mac.path)).home / "tickets")
+    tickets = Tickets(LedgerLocation(Repository(mac.path)).home / "tickets")
     with effects.target_lock(tickets, "push-task-001"):
         ticket = tickets.issue(new_operation_id(), "push", "push-task-001", "a push", {})
         assert findings(mac, offline=True)["tickets"].status == "ok"
@@ -200,7 +200,7 @@ def test_over_http_the_servers_date_shows_skew_in_both_directions(world, offset,
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=world.remote)) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         clone.git("remote", "set-url", "origin", f"http://me:secret@127.0.0.1:{server.server_port}/")
-        [finding] = clock.skew(Place(Repository(clone.path)), None, time.time())
+        [finding] = clock.skew(LedgerLocation(Repository(clone.path)), None, time.time())
         server.shutdown()
     assert finding.status == status and "secret" not in finding.message
     assert finding.message.startswith("the clock of this machine") == (offset < 0)

@@ -146,7 +146,7 @@ def test_a_replaced_ledger_is_brought_back_and_its_replacement_kept(world, mac, 
     world.git("update-ref", "-d", LEDGER)
     if by == "a new ledger":
         linux.api().init()
-        linux.ready_task(title="Stray")
+        linux.ready_task(title="SideCommit")
     else:
         world.git("update-ref", LEDGER, "main")
     strays = world.git("rev-list", "--reverse", LEDGER).split()

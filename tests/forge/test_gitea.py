@@ -36,7 +36,7 @@ def test_the_whole_story_through_the_command_line(gitea_server, new_gitea_clone,
 
     clone.git("switch", "--quiet", "--create", "feature/issue-1-passwords")
     clone.write({"src/cart.py": "# not locked\n"})
-    clone.git("commit", "--all", "--no-verify", "--message", "Stray")
+    clone.git("commit", "--all", "--no-verify", "--message", "SideCommit")
     assert "src/cart.py" in clone.git("push", "origin", "HEAD", check=False).stderr
     clone.git("reset", "--quiet", "--hard", "origin/main")
     clone.commit({"src/auth.py": "def login(user, password):\n    return password == user.password\n"})

@@ -7,8 +7,8 @@ import pytest
 
 from gitledger.errors import Failed
 from gitledger.format.policy import Policy
+from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
-from gitledger.git.snapshot import Snapshot
 from gitledger.impact.analysis import analyse
 from gitledger.impact.languages import language_of
 from gitledger.impact.reading import outline, summarise
@@ -20,14 +20,14 @@ CHAIN = {"m0.py": "import m1", **{f"m{n}.py": f"import m{n - 1}" for n in range(
 
 @pytest.fixture
 def blobs_read(monkeypatch):
-    paths, read_many = [], Snapshot.read_many
+    paths, read_many = [], CommitFiles.read_many
 
     def noting(snapshot, wanted):
         for path, content in read_many(snapshot, wanted):
             paths.append(path)
             yield path, content
 
-    monkeypatch.setattr(Snapshot, "read_many", noting)
+    monkeypatch.setattr(CommitFiles, "read_many", noting)
     return paths
 
 

@@ -24,10 +24,10 @@ def test_only_the_agent_that_sets_core_bare_is_parked(mac, script, work_off, whe
         f"if task == {guilty!r}: wait_for('working'); {damage}; signal('damaged'); edit('a.txt')\n"
         "else: signal('working'); wait_for('damaged'); edit()"
     )
-    shift = work_off(mac, agent, jobs=2)
+    worked = work_off(mac, agent, jobs=2)
 
-    assert shift.merged == [innocent, later]
-    assert [(each.task, "core.bare" in each.reason) for each in shift.waiting] == [(guilty, True)]
+    assert worked.merged == [innocent, later]
+    assert [(each.task, "core.bare" in each.reason) for each in worked.waiting] == [(guilty, True)]
     assert mac.git("config", "core.bare") == ("true" if where else "false")
 
 

@@ -132,9 +132,9 @@ def test_a_remote_that_fails_for_a_while_costs_no_work(world, mac, script, work_
                 network.mend()
 
     agent = script("edit()")
-    shift = work_off(mac, agent, watcher=Saboteur())
+    worked = work_off(mac, agent, watcher=Saboteur())
 
-    assert (shift.merged, shift.error, len(agent.calls)) == ([task], None, 1)
+    assert (worked.merged, worked.error, len(agent.calls)) == ([task], None, 1)
     assert network.faults_met() == {"lose-reply-and-link": 1}
 
 
@@ -158,6 +158,6 @@ def test_an_unknown_outcome_is_reported_as_unknown(world, mac, script, signalled
 def test_a_base_that_the_remote_protects_leaves_the_task_in_review(world, mac, script, work_off):
     world.hook("update", '[ "$1" != refs/heads/main ]')
     task = mac.ready_task("src/auth.py")
-    shift = work_off(mac, script("edit()"))
+    worked = work_off(mac, script("edit()"))
 
-    assert (mac.api().status(task).state, [each.code for each in shift.waiting]) == ("reviewing", ["push_declined"])
+    assert (mac.api().status(task).state, [each.code for each in worked.waiting]) == ("reviewing", ["push_declined"])

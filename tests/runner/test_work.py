@@ -22,10 +22,10 @@ def test_a_person_is_asked_only_for_the_approval(mac, script, work_off):
     second = mac.ready_task("src/cart.py", risk=None, depends_on=[first])
     agent = script("edit('src/auth.py' if task == 'task-001' else 'src/cart.py')")
 
-    shift = work_off(mac, agent, watcher=events)
+    worked = work_off(mac, agent, watcher=events)
 
-    assert (shift.merged, shift.error) == ([first], None)
-    assert [(each.task, each.command) for each in shift.waiting] == [(second, f"git polaris approve {second}")]
+    assert (worked.merged, worked.error) == ([first], None)
+    assert [(each.task, each.command) for each in worked.waiting] == [(second, f"git polaris approve {second}")]
     assert sum(f"{second} waits for a person" in each for each in events) == 1
     polaris.approve(second)
     assert work_off(mac, agent).merged == [second]
@@ -78,14 +78,14 @@ def test_work_is_not_landed_by_others_while_its_reviewer_reads(mac, linux, scrip
 def test_without_merge_a_persons_merge_is_still_recorded(mac, linux, script, work_off):
     first = mac.ready_task("task-001.txt")
     second = mac.ready_task("task-002.txt", depends_on=[first])
-    shift = work_off(mac, script(OWN_FILE), merge=False)
-    assert [each.command for each in shift.waiting] == [f"git polaris merge {first} --integrate"]
+    worked = work_off(mac, script(OWN_FILE), merge=False)
+    assert [each.command for each in worked.waiting] == [f"git polaris merge {first} --integrate"]
 
-    linux.git("pull", "origin", shift.runs[0].branch)
+    linux.git("pull", "origin", worked.runs[0].branch)
     linux.git("push")
-    shift = work_off(mac, script(OWN_FILE), merge=False)
+    worked = work_off(mac, script(OWN_FILE), merge=False)
 
-    assert (shift.merged, [(run.task, run.state) for run in shift.runs]) == ([first], [(second, "reviewing")])
+    assert (worked.merged, [(run.task, run.state) for run in worked.runs]) == ([first], [(second, "reviewing")])
 
 
 def test_until_empty_waits_for_a_task_that_another_holder_will_free(mac, linux, script, work_off):
@@ -105,9 +105,9 @@ def test_until_empty_waits_for_a_task_that_another_holder_will_free(mac, linux, 
 def test_an_agent_that_always_fails_does_not_park_the_whole_backlog(mac, script, work_off):
     for number in range(3):
         mac.ready_task(f"{number}.txt")
-    shift = work_off(mac, script("sys.exit('not logged in')"), max_failures=2)
+    worked = work_off(mac, script("sys.exit('not logged in')"), max_failures=2)
 
-    assert shift.error.code == "too_many_failures"
+    assert worked.error.code == "too_many_failures"
     assert [task.state for task in mac.api().tasks()] == ["parked", "parked", "ready"]
 
 
@@ -127,7 +127,7 @@ def test_the_report_does_not_rest_on_tickets_that_were_pruned(mac, script, work_
 
     mac.ready_task("task-001.txt"), mac.ready_task("task-002.txt")
     with journal.recording() as tickets:
-        shift = work_off(mac, script(OWN_FILE), watcher=Pruner())
+        worked = work_off(mac, script(OWN_FILE), watcher=Pruner())
 
-    assert (len(shift.merged), shift.error) == (2, None)
+    assert (len(worked.merged), worked.error) == (2, None)
     assert [ticket.state for ticket in journal.tickets_of(tickets)] == ["SUCCEEDED"]

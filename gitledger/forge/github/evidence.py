@@ -14,7 +14,7 @@ from gitledger.format.models import Task
 from gitledger.format.state import State
 
 
-class Witness:
+class EvidenceChecker:
     """Only what cannot have changed in good faith is held against an event: a head moves, and an issue is closed."""
 
     def __init__(self, forge: GitHubForge) -> None:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.syntax import (
     MEMBER,
     Definition,
@@ -84,7 +84,7 @@ class _Package:
 
 
 class _Modules:
-    def __init__(self, snapshot: Snapshot, summaries: Mapping[str, Summary]) -> None:
+    def __init__(self, snapshot: CommitFiles, summaries: Mapping[str, Summary]) -> None:
         self.unreadable: list[str] = []
         self._summaries = summaries
         self._modules: dict[str, list[str]] = defaultdict(list)

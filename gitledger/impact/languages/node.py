@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.syntax import EVERYTHING, Import, Summary, Target, decode, folder_of, folders_above, joined
 
 SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
@@ -20,7 +20,7 @@ _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
 
 
 class NodeModules:
-    def __init__(self, snapshot: Snapshot, summaries: Mapping[str, Summary]) -> None:
+    def __init__(self, snapshot: CommitFiles, summaries: Mapping[str, Summary]) -> None:
         self.unreadable: list[str] = []
         self._files = {*snapshot.files, *summaries}
         self._manifests: dict[str, dict[str, Any]] = {}

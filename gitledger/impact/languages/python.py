@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.syntax import (
     EVERYTHING,
     MEMBER,
@@ -86,7 +86,7 @@ def _definitions_in(nodes: list["Node"], owner: str, source: bytes) -> Iterator[
 class _ImportPath:
     """Which folders a project puts on `sys.path` is decided when it runs, so any that is no package may be one."""
 
-    def __init__(self, snapshot: Snapshot, summaries: Mapping[str, Summary]) -> None:
+    def __init__(self, snapshot: CommitFiles, summaries: Mapping[str, Summary]) -> None:
         self.unreadable: list[str] = []
         self._modules: dict[str, list[str]] = defaultdict(list)
         packages = set()

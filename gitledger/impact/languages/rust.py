@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from gitledger.git.snapshot import Snapshot
+from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.syntax import (
     EVERYTHING,
     MEMBER,
@@ -130,7 +130,7 @@ def _items(nodes: list["Node"], owner: str, source: bytes) -> Iterator[Definitio
 class _Crates:
     """A file that no `mod` declares is the root of a crate: a library, a program, a test or an example."""
 
-    def __init__(self, snapshot: Snapshot, summaries: Mapping[str, Summary]) -> None:
+    def __init__(self, snapshot: CommitFiles, summaries: Mapping[str, Summary]) -> None:
         self.unreadable: list[str] = []
         self._summaries = summaries
         self._libraries: dict[str, list[Target]] = defaultdict(list)
@@ -148,7 +148,7 @@ class _Crates:
                     self._parents[child.path].append(path)
         self._modules: dict[tuple[str, str], list[Target]] = {}
 
-    def _read_manifests(self, snapshot: Snapshot) -> None:
+    def _read_manifests(self, snapshot: CommitFiles) -> None:
         renamed: list[tuple[str, str]] = []
         self._packages: set[str] = set()
         for path, content in snapshot.read_many(p for p in snapshot.files if p.rpartition("/")[2] == "Cargo.toml"):

@@ -33,7 +33,7 @@ def heartbeat_prefix(ref: str) -> str:
     return f"{folder}/heartbeats/" if name == "ledger" and folder != "refs/heads" else f"{ref}-heartbeats/"
 
 
-class Place:
+class LedgerLocation:
     def __init__(self, repository: Repository) -> None:
         require_sha1(repository)
         self.repository = repository

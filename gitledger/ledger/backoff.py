@@ -20,7 +20,7 @@ class OutOfPatience(Failed):
     """Only the leader gives up; the next one serves the rest of the queue."""
 
 
-class Patience:
+class Backoff:
     def __init__(self, deadline: float) -> None:
         self._deadline = deadline
         self._losses = 0

@@ -45,7 +45,7 @@ class Move(NamedTuple):
 
 
 @dataclass
-class Snapshot:
+class GitState:
     place: list[str]
     time: float
     configs: dict[str, ConfigFile] = field(default_factory=dict)
@@ -75,9 +75,9 @@ def digest(secret: str, *parts: str | bytes) -> str:
     return hmac.new(secret.encode(), b"\0".join(map(os.fsencode, parts)), "sha256").hexdigest()[:32]
 
 
-def take(site: Site, secret: str, hooks_dir: str = "") -> Snapshot:
-    """Never fails on a damaged repository: see `Snapshot.failure`."""
-    snapshot = Snapshot([str(path) for path in site], time.time(), hooks_dir=hooks_dir)
+def take(site: Site, secret: str, hooks_dir: str = "") -> GitState:
+    """Never fails on a damaged repository: see `GitState.failure`."""
+    snapshot = GitState([str(path) for path in site], time.time(), hooks_dir=hooks_dir)
     _read_config(snapshot, site.common_dir / "config", "local-config", secret)
     for git_dir in (site.common_dir, site.git_dir):
         _read_config(snapshot, git_dir / "config.worktree", "worktree-config", secret)
@@ -102,7 +102,7 @@ def read_reflog(site: Site, ref: str, limit: int = -1) -> list[Move]:
     return [Move(oid, int(at), why) for oid, at, why in re.findall(r"^(\w+) \S*@\{(\d+)\} ?(.*)$", lines, re.MULTILINE)]
 
 
-def _read_config(snapshot: Snapshot, path: Path, name: str, secret: str) -> None:
+def _read_config(snapshot: GitState, path: Path, name: str, secret: str) -> None:
     """Read one file, and then whatever it could include, whether or not the condition holds now."""
     if str(path) in snapshot.configs:
         return
@@ -124,7 +124,7 @@ def _conceal(entries: Iterable[str], secret: str) -> list[list[str]]:
     return [[redact(entry.partition("\n")[0]), digest(secret, entry)] for entry in entries]
 
 
-def _ask_git(snapshot: Snapshot, secret: str) -> None:
+def _ask_git(snapshot: GitState, secret: str) -> None:
     site = snapshot.site
     lines = site.git("for-each-ref", "--format=%(refname) %(objectname)").text.split("\n")
     snapshot.refs = {name: oid for name, _, oid in (line.partition(" ") for line in lines if line)}

@@ -23,7 +23,7 @@ class Watcher:
         """Called a few times a second, from the calling thread."""
 
 
-class Crew:
+class JobPool:
     def __init__(self, polaris: Polaris, settings: Settings, merge: bool, watcher: Watcher | None) -> None:
         identity = polaris.identity
         self.settings = settings

@@ -12,7 +12,7 @@ _BATCH = 400
 _NOT_FILES = {b"120000": "a symbolic link", b"160000": "a submodule"}
 
 
-class Snapshot:
+class CommitFiles:
     def __init__(self, repository: Repository, commit: str) -> None:
         self._repository = repository
         self.commit = commit
