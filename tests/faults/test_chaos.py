@@ -9,6 +9,7 @@ from tests.bench.chaos import Run
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_39_agents_on_5_clones_lose_and_double_nothing(tmp_path):
     figures, violations = Run(tmp_path, seed=7, lease=4, fault_every=6).go(operations=200)
     assert violations == {kind: [] for kind in [*chaos_checker.VIOLATIONS, "verify"]}
