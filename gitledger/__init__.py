@@ -5,17 +5,70 @@ from typing import TYPE_CHECKING
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
 
 if TYPE_CHECKING:
-    from gitledger.api.drafts import Draft
-    from gitledger.api.polaris import Polaris
+    from gitledger.api.drafts import Draft as Draft
+    from gitledger.api.integrity import ProblemView as ProblemView
+    from gitledger.api.integrity import Repaired as Repaired
+    from gitledger.api.integrity import StrayView as StrayView
+    from gitledger.api.integrity import Verification as Verification
+    from gitledger.api.polaris import Polaris as Polaris
+    from gitledger.api.setup import Started as Started
+    from gitledger.api.stats import Stats as Stats
+    from gitledger.api.sync import Synced as Synced
+    from gitledger.api.views import ClaimView as ClaimView
+    from gitledger.api.views import Dispatchable as Dispatchable
+    from gitledger.api.views import EventView as EventView
+    from gitledger.api.views import Heartbeat as Heartbeat
+    from gitledger.api.views import ImpactView as ImpactView
+    from gitledger.api.views import LockView as LockView
+    from gitledger.api.views import Next as Next
+    from gitledger.api.views import TaskView as TaskView
+    from gitledger.context import Context as Context
+    from gitledger.doctor.finding import Finding as Finding
+    from gitledger.forge.interface import Issue as Issue
+    from gitledger.format.models import Attachment as Attachment
+    from gitledger.format.policy import Policy as Policy
+    from gitledger.hooks.check import Checked as Checked
+    from gitledger.importers import Exported as Exported
+    from gitledger.importers import Imported as Imported
+    from gitledger.ledger.snapshot import Snapshot as Snapshot
+    from gitledger.memory import Memo as Memo
+    from gitledger.memory import Promotion as Promotion
+    from gitledger.runner import Run as Run
+    from gitledger.runner import Settings as Settings
+    from gitledger.runner import Watcher as Watcher
+    from gitledger.runner import WorkResult as WorkResult
+    from gitledger.tickets.ticket import Ticket as Ticket
 
 __version__ = "0.1.0"
-__all__ = ["Draft", "Failed", "InputError", "OutcomeUnknown", "Polaris", "PolarisError", "Refused", "__version__"]
+_EXPORTS = {
+    "api.drafts": ["Draft"],
+    "api.integrity": ["ProblemView", "Repaired", "StrayView", "Verification"],
+    "api.polaris": ["Polaris"],
+    "api.setup": ["Started"],
+    "api.stats": ["Stats"],
+    "api.sync": ["Synced"],
+    "api.views": ["ClaimView", "Dispatchable", "EventView", "Heartbeat", "ImpactView", "LockView", "Next", "TaskView"],
+    "context": ["Context"],
+    "doctor.finding": ["Finding"],
+    "forge.interface": ["Issue"],
+    "format.models": ["Attachment"],
+    "format.policy": ["Policy"],
+    "hooks.check": ["Checked"],
+    "importers": ["Exported", "Imported"],
+    "ledger.snapshot": ["Snapshot"],
+    "memory": ["Memo", "Promotion"],
+    "runner": ["Run", "Settings", "Watcher", "WorkResult"],
+    "tickets.ticket": ["Ticket"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = ["Failed", "InputError", "OutcomeUnknown", "PolarisError", "Refused", "__version__"]
+__all__ += _MODULES
 
 
 def __getattr__(name: str) -> object:
     # Hooks import this package on every commit, and must not pay for the API.
-    if name in ("Draft", "Polaris"):
-        from importlib import import_module
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
 
-        return getattr(import_module("gitledger.api.drafts" if name == "Draft" else "gitledger.api.polaris"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"gitledger.{_MODULES[name]}"), name)

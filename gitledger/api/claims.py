@@ -25,179 +25,191 @@ if TYPE_CHECKING:
 _LONGEST_POLL_SECONDS = 10
 
 
-class Claims(Session):
-    def assign(self, task: str | None = None, *, files: Sequence[str] = (), wait: float = 0) -> TaskView:
-        """Claim the task, or with `None` the best one that is free, taking over leases that have lapsed.
+def assign(session: Session, task: str | None = None, *, files: Sequence[str] = (), wait: float = 0) -> TaskView:
+    """Claim the task, or with `None` the best one that is free, taking over leases that have lapsed.
 
-        `files` adds to its paths. `wait` is how many seconds to keep trying while a gate is closed.
-        """
-        more = self._locks(files)
+    `files` adds to its paths. `wait` is how many seconds to keep trying while a gate is closed.
+    """
+    more = session.resolve_paths(files)
 
-        deadline, pause = time.monotonic() + wait, 0.25
-        while True:
-            try:
-                answer = self._claim_next_with(more) if task is None and more else self._claim(task, more)
-                break
-            except Refused as refusal:
-                if refusal.code in ("finished", "merged") or time.monotonic() >= deadline:
-                    raise
-            time.sleep(max(0, min(deadline - time.monotonic(), random.uniform(pause / 2, pause))))
-            pause = min(pause * 1.3, _LONGEST_POLL_SECONDS)
-        view = self._views(answer)[0]
-        if not answer.changed or (view.claim and view.claim.fence != answer.revision.state.counters.seq):
-            # A repeat must not hand back a lease that is about to end.
-            return self._beat([answer.revision.state.task(view.id)]).tasks[0]
-        return view
-
-    def lock(self, task: str, files: Sequence[str]) -> TaskView:
-        """Add paths to a held task: all of them, or none. It never waits, so holders cannot deadlock."""
-        more = self._locks(files)
-
-        def build(state: State, found: Task) -> Event[Action]:
-            impact = self._impact_with(state, found, found.files + more)
-            return self._as_holder(found, lambda fence: events.Lock(more, fence, impact))
-
-        return self._change_task(task, build)
-
-    def unlock(self, task: str, files: Sequence[str]) -> TaskView:
-        freed = self._locks(files)
-        return self._change_task(
-            task, lambda _, found: self._as_holder(found, lambda fence: events.Unlock(freed, fence))
-        )
-
-    def release(self, task: str, *, force: bool = False, reason: str | None = None) -> TaskView:
-        """Give the task back. With `force`, a person ends anyone's claim, and must say why."""
-        if not force:
-            return self._change_task(
-                task, lambda _, found: self._as_holder(found, lambda fence: events.Release(reason, fence))
-            )
-        limits.check_reason(reason or "")
-        state = self.snapshot().state
-        found = self._find(state, task)
-        gates.is_unmerged(found)
-        if found.claim is None:
-            raise Refused("not_claimed", f"{found.id} is not claimed", f"git polaris status {found.id}", gate=4)
-        proposal = self._propose(events.Release(reason, found.claim.fence, forced=True), found)
-        return self._views(self._writer.submit([self._as_person(proposal, state)]))[0]
-
-    def heartbeat(self, task: str | None = None, *, publish: bool = False) -> Heartbeat:
-        """Renew the task's lease; with `None`, all that this agent holds in this clone.
-
-        A renewal goes to the remote only when the published one is getting old, or with `publish`.
-        """
-        state = self.snapshot().state
-        return self._beat(self._own_tasks(state, task), publish)
-
-    def keep_alive(self, task: str | None, pid: int, on_trouble: Callable[[str], None] | None = None) -> Heartbeat:
-        """Renew for as long as the process lives and the claims are being worked on.
-
-        An unreachable remote is waited out until the lease ends; a lost claim raises `Refused`.
-        """
-        if pid < 1 or not (lives := process.watch(pid))():
-            raise InputError("no_such_process", f"no process has the id {pid}", "give the agent's process id")
-        last = self.heartbeat(task)
-        fences = {view.id: view.claim.fence for view in last.tasks if view.claim}
-        held = self._still_held(fences)
-        while held and _lives_on(lives, self._beat_interval(held)):
-            journal.condense()
-            try:
-                self.snapshot()
-                if held := self._still_held(fences):
-                    last = self._beat(held)
-            except (Failed, OutcomeUnknown, OSError) as trouble:
-                self._require_trusted(held, str(trouble))
-                if on_trouble:
-                    on_trouble(str(trouble))
-            except Refused:
-                # Its holder may have given a claim up between our fetch and our push.
-                if (held := self._still_held(fences)) and len(held) == len(fences):
-                    raise
-            fences = {each.id: fences[each.id] for each in held}
-        return Heartbeat(self._current_views([view.id for view in last.tasks]), last.published)
-
-    def _beat_interval(self, held: Sequence[Task]) -> float:
-        policy = self.snapshot(fetch=False).state.policy
-        return min(beat_interval(task.claim, policy) for task in held if task.claim)
-
-    def _claim(self, task: str | None, more: tuple[str, ...]) -> "Answer":
-        def build(state: State) -> Event[Action]:
-            found = None if task is None else self._find(state, task)
-            impact = self._impact_with(state, found, found.files + more) if found else None
-            return self._propose(events.Assign(more, impact), found)
-
-        return self._change(build, may_repeat=self.identity.is_named)
-
-    def _claim_next_with(self, more: tuple[str, ...]) -> "Answer":
-        """Added paths need a computed impact anew, which cannot be done for a task that only the push will choose."""
-        snapshot, refusal = self.snapshot(), None
-        for candidate in claims.candidates(snapshot.state, snapshot.leases(time.time())):
-            if not risk.is_computed(candidate):
-                return self._claim(None, more)
-            try:
-                return self._claim(candidate.id, more)
-            except Refused as error:
-                refusal = refusal or error
-                if error.code == "lock_conflict" and any(each["path"] in more for each in error.details["conflicts"]):
-                    break
-        if refusal:
-            raise refusal
-        return self._claim(None, more)
-
-    def _own_tasks(self, state: State, task: str | None) -> list[Task]:
-        if task is not None:
-            found = self._find(state, task)
-            self._require_holder(state, found)
-            return [found]
-        own = [
-            state.task(each.task) for each in state.holdings() if self.identity.holds(each.claim, self._location.clone)
-        ]
-        if own:
-            return own
-        for found in state.open_tasks():
-            last = found.last_claim
-            if last and last.how != "released" and self.identity.holds(last.claim, self._location.clone):
-                self._require_holder(state, found)
-        raise Refused("not_holder", f"{self.identity.agent} holds no task here", "git polaris assign --next", gate=4)
-
-    def _beat(self, tasks: Sequence[Task], publish: bool = False) -> Heartbeat:
-        from gitledger.ledger import heartbeats
-
-        running = [task.claim for task in tasks if task.claim and task.pr is None]
+    deadline, pause = time.monotonic() + wait, 0.25
+    while True:
         try:
-            published = heartbeats.beat(self._writer.replica, self._tickets, running, publish=publish)
+            answer = _claim_next_with(session, more) if task is None and more else _claim(session, task, more)
+            break
+        except Refused as refusal:
+            if refusal.code in ("finished", "merged") or time.monotonic() >= deadline:
+                raise
+        time.sleep(max(0, min(deadline - time.monotonic(), random.uniform(pause / 2, pause))))
+        pause = min(pause * 1.3, _LONGEST_POLL_SECONDS)
+    view = session.views(answer)[0]
+    if not answer.changed or (view.claim and view.claim.fence != answer.revision.state.counters.seq):
+        # A repeat must not hand back a lease that is about to end.
+        return _beat(session, [answer.revision.state.task(view.id)]).tasks[0]
+    return view
+
+
+def lock(session: Session, task: str, files: Sequence[str]) -> TaskView:
+    """Add paths to a held task: all of them, or none. It never waits, so holders cannot deadlock."""
+    more = session.resolve_paths(files)
+
+    def build(state: State, found: Task) -> Event[Action]:
+        impact = session.impact_with(state, found, found.files + more)
+        return session.as_holder(found, lambda fence: events.Lock(more, fence, impact))
+
+    return session.change_task(task, build)
+
+
+def unlock(session: Session, task: str, files: Sequence[str]) -> TaskView:
+    freed = session.resolve_paths(files)
+    return session.change_task(
+        task, lambda _, found: session.as_holder(found, lambda fence: events.Unlock(freed, fence))
+    )
+
+
+def release(session: Session, task: str, *, force: bool = False, reason: str | None = None) -> TaskView:
+    """Give the task back. With `force`, a person ends anyone's claim, and must say why."""
+    if not force:
+        return session.change_task(
+            task, lambda _, found: session.as_holder(found, lambda fence: events.Release(reason, fence))
+        )
+    limits.check_reason(reason or "")
+    state = session.snapshot().state
+    found = session.find(state, task)
+    gates.is_unmerged(found)
+    if found.claim is None:
+        raise Refused("not_claimed", f"{found.id} is not claimed", f"git polaris status {found.id}", gate=4)
+    proposal = session.propose(events.Release(reason, found.claim.fence, forced=True), found)
+    return session.views(session.writer.submit([session.as_person(proposal, state)]))[0]
+
+
+def heartbeat(session: Session, task: str | None = None, *, publish: bool = False) -> Heartbeat:
+    """Renew the task's lease; with `None`, all that this agent holds in this clone.
+
+    A renewal goes to the remote only when the published one is getting old, or with `publish`.
+    """
+    state = session.snapshot().state
+    return _beat(session, _own_tasks(session, state, task), publish)
+
+
+def keep_alive(
+    session: Session, task: str | None, pid: int, on_trouble: Callable[[str], None] | None = None
+) -> Heartbeat:
+    """Renew for as long as the process lives and the claims are being worked on.
+
+    An unreachable remote is waited out until the lease ends; a lost claim raises `Refused`.
+    """
+    if pid < 1 or not (lives := process.watch(pid))():
+        raise InputError("no_such_process", f"no process has the id {pid}", "give the agent's process id")
+    last = heartbeat(session, task)
+    fences = {view.id: view.claim.fence for view in last.tasks if view.claim}
+    held = _still_held(session, fences)
+    while held and _lives_on(lives, _beat_interval(session, held)):
+        journal.condense()
+        try:
+            session.snapshot()
+            if held := _still_held(session, fences):
+                last = _beat(session, held)
+        except (Failed, OutcomeUnknown, OSError) as trouble:
+            _require_trusted(session, held, str(trouble))
+            if on_trouble:
+                on_trouble(str(trouble))
         except Refused:
-            state = self.snapshot().state
-            for task in tasks:
-                _require_same_claim(state, task)
-            raise
-        return Heartbeat(self._current_views([task.id for task in tasks]), published)
+            # Its holder may have given a claim up between our fetch and our push.
+            if (held := _still_held(session, fences)) and len(held) == len(fences):
+                raise
+        fences = {each.id: fences[each.id] for each in held}
+    return Heartbeat(_current_views(session, [view.id for view in last.tasks]), last.published)
 
-    def _current_views(self, names: Sequence[str]) -> list[TaskView]:
-        snapshot = self.snapshot(fetch=False)
-        leases = snapshot.leases(time.time())
-        return [task_view(snapshot.state.task(name), snapshot.state.policy, leases) for name in names]
 
-    def _still_held(self, fences: dict[str, int]) -> list[Task]:
-        """Those that are still ours. One that its holder gave up is dropped; one that was taken from it is an error."""
-        snapshot, held = self.snapshot(fetch=False), []
-        for task in map(snapshot.state.task, fences):
-            if task.claim and task.claim.fence == fences[task.id]:
-                held.append(task)
-            elif (last := _ending(snapshot, task.id, fences[task.id])) is None:
-                message = f"the ledger no longer has the claim on {task.id} with fence {fences[task.id]}"
-                raise Refused("claim_lost", message, "stop work on it; git polaris assign --next", gate=4)
-            elif last.how in ("taken_over", "forced", "repaired"):
-                authority.holder(
-                    replace(task, last_claim=last), last.claim.agent, last.claim.fence, snapshot.state.policy
-                )
-        return held
+def _beat_interval(session: Session, held: Sequence[Task]) -> float:
+    policy = session.snapshot(fetch=False).state.policy
+    return min(beat_interval(task.claim, policy) for task in held if task.claim)
 
-    def _require_trusted(self, held: Sequence[Task], why: str) -> None:
-        leases = self.snapshot(fetch=False).leases(time.time())
-        for task in held:
-            if task.claim and task.pr is None and leases.now >= leases.expiry(task.claim):
-                message = f"the lease on {task.id} has ended, and could not be renewed: {why}"
-                raise Refused("lease_ended", message, f"stop work; then git polaris heartbeat {task.id}", gate=4)
+
+def _claim(session: Session, task: str | None, more: tuple[str, ...]) -> "Answer":
+    def build(state: State) -> Event[Action]:
+        found = None if task is None else session.find(state, task)
+        impact = session.impact_with(state, found, found.files + more) if found else None
+        return session.propose(events.Assign(more, impact), found)
+
+    return session.change(build, may_repeat=session.identity.is_named)
+
+
+def _claim_next_with(session: Session, more: tuple[str, ...]) -> "Answer":
+    """Added paths need a computed impact anew, which cannot be done for a task that only the push will choose."""
+    snapshot, refusal = session.snapshot(), None
+    for candidate in claims.candidates(snapshot.state, snapshot.leases(time.time())):
+        if not risk.is_computed(candidate):
+            return _claim(session, None, more)
+        try:
+            return _claim(session, candidate.id, more)
+        except Refused as error:
+            refusal = refusal or error
+            if error.code == "lock_conflict" and any(each["path"] in more for each in error.details["conflicts"]):
+                break
+    if refusal:
+        raise refusal
+    return _claim(session, None, more)
+
+
+def _own_tasks(session: Session, state: State, task: str | None) -> list[Task]:
+    if task is not None:
+        found = session.find(state, task)
+        session.require_holder(state, found)
+        return [found]
+    own = [
+        state.task(each.task) for each in state.holdings() if session.identity.holds(each.claim, session.location.clone)
+    ]
+    if own:
+        return own
+    for found in state.open_tasks():
+        last = found.last_claim
+        if last and last.how != "released" and session.identity.holds(last.claim, session.location.clone):
+            session.require_holder(state, found)
+    raise Refused("not_holder", f"{session.identity.agent} holds no task here", "git polaris assign --next", gate=4)
+
+
+def _beat(session: Session, tasks: Sequence[Task], publish: bool = False) -> Heartbeat:
+    from gitledger.ledger import heartbeats
+
+    running = [task.claim for task in tasks if task.claim and task.pr is None]
+    try:
+        published = heartbeats.beat(session.writer.replica, session.tickets, running, publish=publish)
+    except Refused:
+        state = session.snapshot().state
+        for task in tasks:
+            _require_same_claim(state, task)
+        raise
+    return Heartbeat(_current_views(session, [task.id for task in tasks]), published)
+
+
+def _current_views(session: Session, names: Sequence[str]) -> list[TaskView]:
+    snapshot = session.snapshot(fetch=False)
+    leases = snapshot.leases(time.time())
+    return [task_view(snapshot.state.task(name), snapshot.state.policy, leases) for name in names]
+
+
+def _still_held(session: Session, fences: dict[str, int]) -> list[Task]:
+    """Those that are still ours. One that its holder gave up is dropped; one that was taken from it is an error."""
+    snapshot, held = session.snapshot(fetch=False), []
+    for task in map(snapshot.state.task, fences):
+        if task.claim and task.claim.fence == fences[task.id]:
+            held.append(task)
+        elif (last := _ending(snapshot, task.id, fences[task.id])) is None:
+            message = f"the ledger no longer has the claim on {task.id} with fence {fences[task.id]}"
+            raise Refused("claim_lost", message, "stop work on it; git polaris assign --next", gate=4)
+        elif last.how in ("taken_over", "forced", "repaired"):
+            authority.holder(replace(task, last_claim=last), last.claim.agent, last.claim.fence, snapshot.state.policy)
+    return held
+
+
+def _require_trusted(session: Session, held: Sequence[Task], why: str) -> None:
+    leases = session.snapshot(fetch=False).leases(time.time())
+    for task in held:
+        if task.claim and task.pr is None and leases.now >= leases.expiry(task.claim):
+            message = f"the lease on {task.id} has ended, and could not be renewed: {why}"
+            raise Refused("lease_ended", message, f"stop work; then git polaris heartbeat {task.id}", gate=4)
 
 
 def _lives_on(lives: Callable[[], bool], seconds: float) -> bool:

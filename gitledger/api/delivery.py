@@ -17,97 +17,103 @@ from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument
 
 
-class Delivery(Session):
-    def branch(self, task: str, name: str) -> TaskView:
-        """Record the task's branch. Creating it is up to the caller."""
-        limits.check_text("branch name", name, limits.TITLE)
-        name = name.removeprefix("refs/heads/")
-        return self._change_task(task, lambda _, found: self._as_holder(found, partial(events.Branch, name)))
+def branch(session: Session, task: str, name: str) -> TaskView:
+    """Record the task's branch. Creating it is up to the caller."""
+    limits.check_text("branch name", name, limits.TITLE)
+    name = name.removeprefix("refs/heads/")
+    return session.change_task(task, lambda _, found: session.as_holder(found, partial(events.Branch, name)))
 
-    def pr(self, task: str, number: int | str | None = None, *, create: bool = False) -> TaskView:
-        """Check the task's pull request and record it. `create` pushes the branch and opens one, if need be."""
-        state = self.snapshot().state
-        found = self._at_gate_6(state, task)
-        wanted = None if number is None else names.number(number, state.policy.repo, "a pull request")
-        writer, forge = self._writer, self._forge(state.policy)
-        if create and found.issue:
-            # An outage or a bad token should end the command before the push has changed anything.
-            forge.issue(found.issue)
-            self._push(state, found, force=False)
-        fact = forge.pull_request(found, wanted, create)
-        return self._views(writer.submit([self._as_holder(found, partial(events.OpenPull, fact))]))[0]
 
-    def push_branch(self, task: str, *, force: bool = False, commit: str | None = None) -> bool:
-        """Push the task's local branch, or `commit` as that branch. Returns whether the remote lacked anything."""
-        state = self.snapshot().state
-        return self._push(state, self._at_gate_6(state, task), force, commit)
+def pr(session: Session, task: str, number: int | str | None = None, *, create: bool = False) -> TaskView:
+    """Check the task's pull request and record it. `create` pushes the branch and opens one, if need be."""
+    state = session.snapshot().state
+    found = _at_gate_6(session, state, task)
+    wanted = None if number is None else names.number(number, state.policy.repo, "a pull request")
+    writer, forge = session.writer, session.forge(state.policy)
+    if create and found.issue:
+        # An outage or a bad token should end the command before the push has changed anything.
+        forge.issue(found.issue)
+        _push(session, state, found, force=False)
+    fact = forge.pull_request(found, wanted, create)
+    return session.views(writer.submit([session.as_holder(found, partial(events.OpenPull, fact))]))[0]
 
-    def review(self, task: str, *, head: str | None = None) -> TaskView:
-        """Record a person's approving review of the branch's current head, or of `head`."""
-        state = self.snapshot().state
-        found = self._find(state, task)
-        delivery.in_review(state, found)
-        current = self._forge(state.policy).merge_status(found).head
-        if head and (len(head) < 7 or not current.startswith(head.lower())):
-            message = f"{found.branch} is at {current[:12]} now, not at {head}"
-            raise Refused("head_changed", message, "review what is new, then run this again", gate=7)
-        proposal = self._as_person(self._propose(events.Review(current), found), state)
-        return self._views(self._writer.submit([proposal]))[0]
 
-    def merge(self, task: str, *, integrate: bool = False) -> TaskView:
-        """Check gates 7 and 8. With `integrate`, perform the merge first. Safe to repeat, and open to anyone."""
-        writer, snapshot = self._writer, self.snapshot()
-        found = self._find(snapshot.state, task)
-        if found.state == "done":
-            return task_view(found, snapshot.state.policy, snapshot.leases(time.time()))
-        forge = self._forge(snapshot.state.policy)
-        steps = [] if found.state == "merged" else [self._merged(snapshot, found, integrate)]
-        if steps and forge.keeps_issues:
-            # The locks are freed first, whatever becomes of the issue.
-            found, steps = writer.submit(steps).revision.state.task(found.id), []
-        return self._views(writer.submit([*steps, self._propose(events.Done(forge.close_issue(found)), found)]))[0]
+def push_branch(session: Session, task: str, *, force: bool = False, commit: str | None = None) -> bool:
+    """Push the task's local branch, or `commit` as that branch. Returns whether the remote lacked anything."""
+    state = session.snapshot().state
+    return _push(session, state, _at_gate_6(session, state, task), force, commit)
 
-    def _merged(self, snapshot: Snapshot, task: Task, integrate: bool) -> Event[Action]:
-        state, leases = snapshot.state, snapshot.leases(time.time())
-        delivery.in_review(state, task)
-        forge = self._forge(state.policy)
+
+def review(session: Session, task: str, *, head: str | None = None) -> TaskView:
+    """Record a person's approving review of the branch's current head, or of `head`."""
+    state = session.snapshot().state
+    found = session.find(state, task)
+    delivery.in_review(state, found)
+    current = session.forge(state.policy).merge_status(found).head
+    if head and (len(head) < 7 or not current.startswith(head.lower())):
+        message = f"{found.branch} is at {current[:12]} now, not at {head}"
+        raise Refused("head_changed", message, "review what is new, then run this again", gate=7)
+    proposal = session.as_person(session.propose(events.Review(current), found), state)
+    return session.views(session.writer.submit([proposal]))[0]
+
+
+def merge(session: Session, task: str, *, integrate: bool = False) -> TaskView:
+    """Check gates 7 and 8. With `integrate`, perform the merge first. Safe to repeat, and open to anyone."""
+    writer, snapshot = session.writer, session.snapshot()
+    found = session.find(snapshot.state, task)
+    if found.state == "done":
+        return task_view(found, snapshot.state.policy, snapshot.leases(time.time()))
+    forge = session.forge(snapshot.state.policy)
+    steps = [] if found.state == "merged" else [_merged(session, snapshot, found, integrate)]
+    if steps and forge.keeps_issues:
+        # The locks are freed first, whatever becomes of the issue.
+        found, steps = writer.submit(steps).revision.state.task(found.id), []
+    return session.views(writer.submit([*steps, session.propose(events.Done(forge.close_issue(found)), found)]))[0]
+
+
+def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -> Event[Action]:
+    state, leases = snapshot.state, snapshot.leases(time.time())
+    delivery.in_review(state, task)
+    forge = session.forge(state.policy)
+    fact = forge.merge_status(task)
+    if integrate and fact.commit is None:
+        gates.head_may_land(state, task, fact, leases)
+        forge.integrate(task, fact.head)
         fact = forge.merge_status(task)
-        if integrate and fact.commit is None:
-            gates.head_may_land(state, task, fact, leases)
-            forge.integrate(task, fact.head)
-            fact = forge.merge_status(task)
-        gates.is_merged(state, task, fact, leases)
-        return self._propose(events.Merge(fact, task.claim.fence if task.claim else None), task)
+    gates.is_merged(state, task, fact, leases)
+    return session.propose(events.Merge(fact, task.claim.fence if task.claim else None), task)
 
-    def _at_gate_6(self, state: State, task: str) -> Task:
-        found = self._find(state, task)
-        self._require_holder(state, found)
-        gates.has_reached(found, 6, state.policy)
-        return found
 
-    def _push(self, state: State, task: Task, force: bool, commit: str | None = None) -> bool:
-        from gitledger.forge.branches import Branches
-        from gitledger.format import permits
-        from gitledger.tickets import effects, pushes
+def _at_gate_6(session: Session, state: State, task: str) -> Task:
+    found = session.find(state, task)
+    session.require_holder(state, found)
+    gates.has_reached(found, 6, state.policy)
+    return found
 
-        ref, remote = f"refs/heads/{task.branch}", self._writer.replica.location.arbiter
-        local = self.repository.commit_of(commit or ref)
-        if local is None and commit:
-            raise InputError("bad_commit", f"this clone has no commit {commit}", "fetch it first")
-        if local is None:
+
+def _push(session: Session, state: State, task: Task, force: bool, commit: str | None = None) -> bool:
+    from gitledger.forge.branches import Branches
+    from gitledger.format import permits
+    from gitledger.tickets import effects, pushes
+
+    ref, remote = f"refs/heads/{task.branch}", session.writer.replica.location.arbiter
+    local = session.repository.commit_of(commit or ref)
+    if local is None and commit:
+        raise InputError("bad_commit", f"this clone has no commit {commit}", "fetch it first")
+    if local is None:
+        return False
+    with effects.turn(session.tickets, f"push-{task.id}", partial(pushes.look_at_push, session.repository)) as turn:
+        base, theirs = Branches(remote, state.policy.base).fetch(task.branch)
+        if theirs == local or (theirs and not force and history.is_ancestor(session.repository, local, theirs)):
             return False
-        with effects.turn(self._tickets, f"push-{task.id}", partial(pushes.look_at_push, self.repository)) as turn:
-            base, theirs = Branches(remote, state.policy.base).fetch(task.branch)
-            if theirs == local or (theirs and not force and history.is_ancestor(self.repository, local, theirs)):
-                return False
-            # This push skips the pre-push hook, so it makes that hook's check itself.
-            if found := permits.trespasses(state, task.id, history.paths_of_branch(self.repository, base, local)):
-                leases = self.snapshot(fetch=False).leases(time.time())
-                raise permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=6)
-            may_push = force or theirs is None or history.is_ancestor(self.repository, theirs, local)
-            if not may_push or not pushes.push(turn, remote, [Update(ref, theirs, local)], f"push {task.branch}"):
-                message = f"{task.branch} on {remote.label} has commits that the local branch lacks"
-                where = f"{remote.label} {argument(task.branch or '')}"
-                hint = f"git pull {where}; or, if you rewrote the branch, git push --force-with-lease {where}"
-                raise Refused("branch_diverged", message, hint, gate=6)
-        return True
+        # This push skips the pre-push hook, so it makes that hook's check itsession.
+        if found := permits.trespasses(state, task.id, history.paths_of_branch(session.repository, base, local)):
+            leases = session.snapshot(fetch=False).leases(time.time())
+            raise permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=6)
+        may_push = force or theirs is None or history.is_ancestor(session.repository, theirs, local)
+        if not may_push or not pushes.push(turn, remote, [Update(ref, theirs, local)], f"push {task.branch}"):
+            message = f"{task.branch} on {remote.label} has commits that the local branch lacks"
+            where = f"{remote.label} {argument(task.branch or '')}"
+            hint = f"git pull {where}; or, if you rewrote the branch, git push --force-with-lease {where}"
+            raise Refused("branch_diverged", message, hint, gate=6)
+    return True

@@ -57,60 +57,59 @@ class Repaired:
     """What the remote had when the plan was made."""
 
 
-class Integrity(Session):
-    def verify(self, *, full: bool = False, expect: str | None = None, progress: Progress = iter) -> Verification:
-        """Replay the ledger. `expect` is a tip that was verified before, which the ledger must still contain."""
-        from gitledger.ledger.audit import audit
+def verify(
+    session: Session, *, full: bool = False, expect: str | None = None, progress: Progress = iter
+) -> Verification:
+    """Replay the ledger. `expect` is a tip that was verified before, which the ledger must still contain."""
+    from gitledger.ledger.audit import audit
 
-        found = audit(self._replica, full=full, offline=self.offline, expect=expect, progress=progress)
-        return Verification(
-            found.tip,
-            found.replay.checked if found.replay else 0,
-            [ProblemView(*problem) for problem in found.problems],
-            [commit for repair in found.repairs for commit in repair.voids],
-            [commit for repair in found.repairs for commit in repair.lost],
-        )
+    found = audit(session.replica, full=full, offline=session.offline, expect=expect, progress=progress)
+    return Verification(
+        found.tip,
+        found.replay.checked if found.replay else 0,
+        [ProblemView(*problem) for problem in found.problems],
+        [commit for repair in found.repairs for commit in repair.voids],
+        [commit for repair in found.repairs for commit in repair.lost],
+    )
 
-    def repair(
-        self,
-        *,
-        apply: bool = False,
-        issue: int | str | None = None,
-        progress: Progress = iter,
-        agreed: Repaired | None = None,
-    ) -> Repaired:
-        """What a repair would do; with `apply`, do it. It is refused unless it still is the `agreed` one."""
-        from gitledger.ledger import repair
-        from gitledger.ledger.audit import audit
 
-        writer, where = self._writer, None if issue is None else names.number(issue)
-        plan = repair.plan(self._replica, audit(self._replica, progress=progress), self._actor)
-        if (
-            agreed
-            and plan.problems
-            and (agreed.tip, agreed.restores) != (plan.remote_tip, plan.base and plan.base.commit)
-        ):
-            raise Refused("ledger_changed", "the ledger has changed since that plan was shown", "git polaris repair")
-        applied = apply and plan.base is not None
-        if applied:
-            repair.perform(writer, plan, self._actor, lambda event, state: self._as_person(event, state, where))
-        return Repaired(
-            applied,
-            [ProblemView(*problem) for problem in plan.problems],
-            plan.base.commit if plan.base else None,
-            plan.repair.kept if plan.repair else None,
-            [_stray_view(side_commit) for side_commit in plan.voided],
-            [_stray_view(side_commit) for side_commit in plan.carried],
-            [_stray_view(side_commit) for side_commit in plan.lost],
-            plan.ended_claims,
-            plan.remote_tip,
-        )
+def repair(
+    session: Session,
+    *,
+    apply: bool = False,
+    issue: int | str | None = None,
+    progress: Progress = iter,
+    agreed: Repaired | None = None,
+) -> Repaired:
+    """What a repair would do; with `apply`, do it. It is refused unless it still is the `agreed` one."""
+    from gitledger.ledger import repair
+    from gitledger.ledger.audit import audit
 
-    def follow_remote(self) -> str | None:
-        """Give up this clone's ledger for the remote's. Returns the tip that it had, which stays reachable."""
-        from gitledger.ledger.repair import follow
+    writer, where = session.writer, None if issue is None else names.number(issue)
+    plan = repair.plan(session.replica, audit(session.replica, progress=progress), session.actor)
+    if agreed and plan.problems and (agreed.tip, agreed.restores) != (plan.remote_tip, plan.base and plan.base.commit):
+        raise Refused("ledger_changed", "the ledger has changed since that plan was shown", "git polaris repair")
+    applied = apply and plan.base is not None
+    if applied:
+        repair.perform(writer, plan, session.actor, lambda event, state: session.as_person(event, state, where))
+    return Repaired(
+        applied,
+        [ProblemView(*problem) for problem in plan.problems],
+        plan.base.commit if plan.base else None,
+        plan.repair.kept if plan.repair else None,
+        [_stray_view(side_commit) for side_commit in plan.voided],
+        [_stray_view(side_commit) for side_commit in plan.carried],
+        [_stray_view(side_commit) for side_commit in plan.lost],
+        plan.ended_claims,
+        plan.remote_tip,
+    )
 
-        return follow(self._writer.replica)
+
+def follow_remote(session: Session) -> str | None:
+    """Give up this clone's ledger for the remote's. Returns the tip that it had, which stays reachable."""
+    from gitledger.ledger.repair import follow
+
+    return follow(session.writer.replica)
 
 
 def _stray_view(side_commit: "SideCommit") -> StrayView:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from gitledger.api.planning import Planning
+from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, Refused
 from gitledger.format import events, limits
@@ -19,54 +19,56 @@ _LONGEST_COMMENT = 65_000
 _RACES = 3
 
 
-class Issues(Planning):
-    def register_label(self, label: str) -> list[TaskView]:
-        """Register, in one push, each open issue with this label that has no live or cancelled task yet."""
-        limits.check_text("label", label, limits.TITLE)
-        if not label.strip():
-            raise InputError("bad_text", "the label is blank", "git polaris register --label LABEL")
-        for _ in range(_RACES):
-            try:
-                return self._register_label(label.strip())
-            except Refused as refusal:
-                if refusal.code != "issue_taken":
-                    raise
-        return self._register_label(label.strip())
-
-    def comment(self, task: str, text: str, *, once: str) -> str:
-        """Post Markdown on the task's issue, never twice for the same `once`. Returns the comment's URL."""
-        limits.check_text("comment", text, _LONGEST_COMMENT)
-        if not text.strip():
-            raise InputError("bad_text", "the comment is blank", "give it some text")
-        state = self.snapshot().state
-        found, forge = self._find(state, task), self._github(state.policy, "a comment")
-        if found.issue is None:
-            raise InputError("no_issue", f"{found.id} has no issue", f"git polaris edit {found.id} --issue NUMBER")
-        return forge.comment(found.issue, text, f"comment {once}")
-
-    def _github(self, policy: Policy, what: str) -> "GitHubForge":
-        if policy.forge == "git":
-            message = f"{what} needs issues on GitHub or Gitea, and this ledger's forge is git"
-            raise InputError("no_issues", message, "git polaris policy shows the forge")
-        if self.offline:
-            raise InputError("offline", f"{what} needs the forge", "run it without --offline")
-        from gitledger.forge.github.forge import GitHubForge
-
-        return GitHubForge(self._location.arbiter, self._tickets, policy)
-
-    def _register_label(self, label: str) -> list[TaskView]:
-        state = self.snapshot().state
-        forge = self._github(state.policy, "register --label")
-        new = {issue.number: issue for issue in forge.labelled(label) if _wants_task(state, issue.number)}
-        entries = tuple(_entry(forge, state, issue, new) for issue in new.values())
-        if not entries:
-            return []
+def register_label(session: Session, label: str) -> list[TaskView]:
+    """Register, in one push, each open issue with this label that has no live or cancelled task yet."""
+    limits.check_text("label", label, limits.TITLE)
+    if not label.strip():
+        raise InputError("bad_text", "the label is blank", "git polaris register --label LABEL")
+    for _ in range(_RACES):
         try:
-            return self._views(self._writer.submit([self._propose(events.Register(entries))]))
-        except InputError as error:
-            if "entry" in error.details:
-                error.message = f"issue #{entries[error.details.pop('entry')].issue}: {error.message}"
-            raise
+            return _register_label(session, label.strip())
+        except Refused as refusal:
+            if refusal.code != "issue_taken":
+                raise
+    return _register_label(session, label.strip())
+
+
+def comment(session: Session, task: str, text: str, *, once: str) -> str:
+    """Post Markdown on the task's issue, never twice for the same `once`. Returns the comment's URL."""
+    limits.check_text("comment", text, _LONGEST_COMMENT)
+    if not text.strip():
+        raise InputError("bad_text", "the comment is blank", "give it some text")
+    state = session.snapshot().state
+    found, forge = session.find(state, task), github_forge(session, state.policy, "a comment")
+    if found.issue is None:
+        raise InputError("no_issue", f"{found.id} has no issue", f"git polaris edit {found.id} --issue NUMBER")
+    return forge.comment(found.issue, text, f"comment {once}")
+
+
+def github_forge(session: Session, policy: Policy, what: str) -> "GitHubForge":
+    if policy.forge == "git":
+        message = f"{what} needs issues on GitHub or Gitea, and this ledger's forge is git"
+        raise InputError("no_issues", message, "git polaris policy shows the forge")
+    if session.offline:
+        raise InputError("offline", f"{what} needs the forge", "run it without --offline")
+    from gitledger.forge.github.forge import GitHubForge
+
+    return GitHubForge(session.location.arbiter, session.tickets, policy)
+
+
+def _register_label(session: Session, label: str) -> list[TaskView]:
+    state = session.snapshot().state
+    forge = github_forge(session, state.policy, "register --label")
+    new = {issue.number: issue for issue in forge.labelled(label) if _wants_task(state, issue.number)}
+    entries = tuple(_entry(forge, state, issue, new) for issue in new.values())
+    if not entries:
+        return []
+    try:
+        return session.views(session.writer.submit([session.propose(events.Register(entries))]))
+    except InputError as error:
+        if "entry" in error.details:
+            error.message = f"issue #{entries[error.details.pop('entry')].issue}: {error.message}"
+        raise
 
 
 def _wants_task(state: State, issue: int) -> bool:

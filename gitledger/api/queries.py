@@ -6,46 +6,51 @@ from itertools import islice
 
 from gitledger.api.session import Session
 from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
-from gitledger.format import claims, codec, dag
+from gitledger.format import claims, codec
+from gitledger.format.dag import levels
 from gitledger.format.events import Register, Repair
 from gitledger.format.models import Task, task_number
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision, Snapshot
 
 
-class Queries(Session):
-    def status(self, task: str) -> TaskView:
-        snapshot = self.snapshot()
-        return views_of(snapshot, [self._find(snapshot.state, task)])[0]
+def status(session: Session, task: str) -> TaskView:
+    snapshot = session.snapshot()
+    return views_of(snapshot, [session.find(snapshot.state, task)])[0]
 
-    def tasks(self, *, finished: bool = False) -> list[TaskView]:
-        """The open tasks; with `finished`, the done and cancelled ones too."""
-        snapshot = self.snapshot()
-        return views_of(snapshot, _tasks(snapshot, finished))
 
-    def dispatchable(self) -> Dispatchable:
-        """The tasks that `assign` would accept now, longest dependent chain first; and those that gate 3 holds up."""
-        snapshot = self.snapshot()
-        free = claims.dispatchable(snapshot.state, snapshot.leases(time.time()))
-        held_up = views_of(snapshot, [task for task in snapshot.state.open_tasks() if task.state == "analyzing"])
-        for_approval = [view for view in held_up if view.next and view.next.code == "approval_needed"]
-        for_impact = [view for view in held_up if view.next and view.next.code != "approval_needed"]
-        return Dispatchable(views_of(snapshot, free), for_impact, for_approval)
+def tasks(session: Session, *, finished: bool = False) -> list[TaskView]:
+    """The open tasks; with `finished`, the done and cancelled ones too."""
+    snapshot = session.snapshot()
+    return views_of(snapshot, _tasks(snapshot, finished))
 
-    def locks(self) -> list[LockView]:
-        snapshot = self.snapshot()
-        leases = snapshot.leases(time.time())
-        return [view for holding in snapshot.state.holdings() for view in lock_views(holding, leases)]
 
-    def dag(self, *, finished: bool = False) -> list[list[str]]:
-        """Kahn's levels: each depends only on those before it."""
-        return dag.levels({task.id: task.depends_on for task in _tasks(self.snapshot(), finished)})
+def dispatchable(session: Session) -> Dispatchable:
+    """The tasks that `assign` would accept now, longest dependent chain first; and those that gate 3 holds up."""
+    snapshot = session.snapshot()
+    free = claims.dispatchable(snapshot.state, snapshot.leases(time.time()))
+    held_up = views_of(snapshot, [task for task in snapshot.state.open_tasks() if task.state == "analyzing"])
+    for_approval = [view for view in held_up if view.next and view.next.code == "approval_needed"]
+    for_impact = [view for view in held_up if view.next and view.next.code != "approval_needed"]
+    return Dispatchable(views_of(snapshot, free), for_impact, for_approval)
 
-    def log(self, task: str | None = None, *, limit: int | None = None) -> list[EventView]:
-        """Events, oldest first; with `limit`, only that many of the latest."""
-        snapshot = self.snapshot()
-        name = None if task is None else self._find(snapshot.state, task).id
-        return list(islice(history_of(snapshot, name), limit))[::-1]
+
+def locks(session: Session) -> list[LockView]:
+    snapshot = session.snapshot()
+    leases = snapshot.leases(time.time())
+    return [view for holding in snapshot.state.holdings() for view in lock_views(holding, leases)]
+
+
+def dag(session: Session, *, finished: bool = False) -> list[list[str]]:
+    """Kahn's levels: each depends only on those before it."""
+    return levels({task.id: task.depends_on for task in _tasks(session.snapshot(), finished)})
+
+
+def log(session: Session, task: str | None = None, *, limit: int | None = None) -> list[EventView]:
+    """Events, oldest first; with `limit`, only that many of the latest."""
+    snapshot = session.snapshot()
+    name = None if task is None else session.find(snapshot.state, task).id
+    return list(islice(history_of(snapshot, name), limit))[::-1]
 
 
 def views_of(snapshot: Snapshot, tasks: list[Task]) -> list[TaskView]:

@@ -1,6 +1,5 @@
 """What every operation stands on: the repository, the ledger, the forge, and who is asking."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -34,63 +33,52 @@ _OUTDATED = ("impact_outdated", "claim_changed", "policy_changed", "proof_needed
 
 class Session:
     def __init__(
-        self,
-        path: str | os.PathLike[str] | None = None,
-        *,
-        agent: str | None = None,
-        node: str | None = None,
-        fence: int | None = None,
-        key: str | None = None,
-        offline: bool = False,
+        self, repository: Repository, *, agent: str | None, node: str | None, fence: int | None, key: str | None
     ) -> None:
-        """`path` is any folder of any worktree. `key` is the SSH key with which a listed approver signs.
-
-        With `offline`, reads use the last known state and changes are refused. One object serves one thread.
-        """
-        self.repository = Repository(path)
+        self.repository = repository
         self.identity = identify(self.repository, agent, node, fence)
-        self.offline = offline
+        self.offline = False
         self._key = key
-        self._location = LedgerLocation(self.repository)
-        self._replica = Replica(self._location)
-        self._tickets = Tickets(self._location.home / "tickets")
+        self.location = LedgerLocation(self.repository)
+        self.replica = Replica(self.location)
+        self.tickets = Tickets(self.location.home / "tickets")
 
     def snapshot(self, *, fetch: bool = True) -> Snapshot:
         """The whole ledger, for several reads of one state. Without `fetch`, the last known one will do."""
-        known = self._replica.known() if self.offline or not fetch else None
+        known = self.replica.known() if self.offline or not fetch else None
         if known is None and self.offline:
             hint = "run it once without --offline, or git polaris init"
             raise Failed("no_ledger", "this clone has not seen a ledger yet", hint)
-        return known or self._replica.refresh()
+        return known or self.replica.refresh()
 
     def base_commit(self) -> str:
         """The tip of the base branch on the arbiter; offline, as last seen."""
         from gitledger.forge.branches import Branches
 
-        branches = Branches(self._location.arbiter, self.snapshot(fetch=False).state.policy.base)
+        branches = Branches(self.location.arbiter, self.snapshot(fetch=False).state.policy.base)
         commit = branches.last_seen_base() if self.offline else branches.fetch()[0]
         if commit is None:
             raise Failed("base_missing", f"this clone has not seen {branches.base}", "run it once without --offline")
         return commit
 
     @cached_property
-    def _writer(self) -> "Writer":
+    def writer(self) -> "Writer":
         from gitledger.ledger.writer import Writer
 
         if self.offline:
             raise InputError("offline", "a change needs the remote, which decides it", "run it without --offline")
-        return Writer(self._replica, self._tickets)
+        return Writer(self.replica, self.tickets)
 
     @property
-    def _actor(self) -> Actor:
-        return Actor(self.identity.agent, self.identity.node, self._location.clone)
+    def actor(self) -> Actor:
+        return Actor(self.identity.agent, self.identity.node, self.location.clone)
 
-    def _forge(self, policy: Policy) -> "Forge":
+    def forge(self, policy: Policy) -> "Forge":
         from gitledger.forge.choice import forge_for
 
-        return forge_for(policy, self._location.arbiter, self._tickets, self.identity.agent)
+        return forge_for(policy, self.location.arbiter, self.tickets, self.identity.agent)
 
-    def _find(self, state: State, typed: str | int) -> Task:
+    def find(self, state: State, typed: str | int) -> Task:
         """A task by its id, or by its issue."""
         if name := names.as_task_id(typed):
             return state.task(name)
@@ -101,12 +89,12 @@ class Session:
             raise state.no_such_task(shorten(str(typed)))
         return task
 
-    def _locks(self, typed: Paths) -> tuple[str, ...]:
+    def resolve_paths(self, typed: Paths) -> tuple[str, ...]:
         return PathResolver(self.repository).locks(typed)
 
-    def _change(self, build: Callable[[State], Event[Action]], *, may_repeat: bool = False) -> "Answer":
+    def change(self, build: Callable[[State], Event[Action]], *, may_repeat: bool = False) -> "Answer":
         """Submit a proposal built on the last known state; if that state proves too old, on a fresh one."""
-        writer, known = self._writer, self._replica.known()
+        writer, known = self.writer, self.replica.known()
         try:
             proposal = build(known.state) if known else None
         except (Refused, InputError):
@@ -118,38 +106,38 @@ class Session:
                 except Refused as refusal:
                     if refusal.code not in _OUTDATED:
                         raise
-            proposal = build(self._replica.refresh().state)
+            proposal = build(self.replica.refresh().state)
         assert proposal
         return writer.submit([proposal], may_repeat=may_repeat)
 
-    def _change_task(self, typed: str | int, build: Callable[[State, Task], Event[Action]]) -> TaskView:
-        return self._views(self._change(lambda state: build(state, self._find(state, typed))))[0]
+    def change_task(self, typed: str | int, build: Callable[[State, Task], Event[Action]]) -> TaskView:
+        return self.views(self.change(lambda state: build(state, self.find(state, typed))))[0]
 
-    def _views(self, answer: "Answer") -> list[TaskView]:
+    def views(self, answer: "Answer") -> list[TaskView]:
         state = answer.revision.state
         leases = self.snapshot(fetch=False).leases(time.time(), state)
         return [task_view(state.task(name), state.policy, leases) for name in answer.tasks]
 
-    def _propose(self, action: Action, task: Task | None = None) -> Event[Action]:
-        return propose(action, self._actor, task.id if task else None)
+    def propose(self, action: Action, task: Task | None = None) -> Event[Action]:
+        return propose(action, self.actor, task.id if task else None)
 
-    def _as_holder(self, task: Task, action: Callable[[int | None], Action]) -> Event[Action]:
+    def as_holder(self, task: Task, action: Callable[[int | None], Action]) -> Event[Action]:
         """A proposal in the name of the task's holder, as far as we can speak for it."""
         actor, fence = self._credentials(task)
         return propose(action(fence), actor, task.id)
 
     def _credentials(self, task: Task) -> tuple[Actor, int | None]:
         ours = [claim for claim in (task.claim, task.last_claim and task.last_claim.claim) if claim]
-        claim = next((claim for claim in ours if claim.clone == self._location.clone), None)
-        agent, fence = self.identity.speaking_for(claim, self._location.clone)
+        claim = next((claim for claim in ours if claim.clone == self.location.clone), None)
+        agent, fence = self.identity.speaking_for(claim, self.location.clone)
         node = claim.node if claim and (claim.agent, claim.fence) == (agent, fence) else self.identity.node
-        return Actor(agent, node, self._location.clone), fence
+        return Actor(agent, node, self.location.clone), fence
 
-    def _require_holder(self, state: State, task: Task) -> None:
+    def require_holder(self, state: State, task: Task) -> None:
         actor, fence = self._credentials(task)
         authority.holder(task, actor.agent, fence, state.policy)
 
-    def _as_person(self, event: Event[Action], state: State, issue: int | None = None) -> Event[Action]:
+    def as_person(self, event: Event[Action], state: State, issue: int | None = None) -> Event[Action]:
         """Add the proof that policy asks of a person."""
         policy, action = state.policy, event.data
         if not authority.needs_person(action):
@@ -170,7 +158,7 @@ class Session:
             raise authority.proof_refusal(action, "no key was given")
         issue = issue or (state.task(event.task).issue if event.task else None)
         digest = authority.statement_digest(state.format.ledger, event)
-        proof = self._forge(policy).confirmation(issue, digest) if issue else None
+        proof = self.forge(policy).confirmation(issue, digest) if issue else None
         if proof is None:
             where = f"issue #{issue}, then run this again" if issue else "an issue, then run this again with --issue N"
             hint = f"have an approver comment '/polaris approve {digest}' on {where}"
@@ -184,13 +172,13 @@ class Session:
         config = self.repository.config
         return config("polaris.signingkey") or (config("user.signingkey") if config("gpg.format") == "ssh" else None)
 
-    def _analyse(self, policy: Policy, locks: Sequence[str], symbols: Sequence[str]) -> Impact:
+    def analyse(self, policy: Policy, locks: Sequence[str], symbols: Sequence[str]) -> Impact:
         from gitledger.impact.analysis import analyse
 
         return analyse(self.repository, self.base_commit(), locks, symbols, policy)
 
-    def _impact_with(self, state: State, task: Task, files: tuple[str, ...]) -> Impact | None:
+    def impact_with(self, state: State, task: Task, files: tuple[str, ...]) -> Impact | None:
         """A computed impact is computed anew when the task's paths widen."""
         if task.impact is None or not risk.is_computed(task) or risk.all_within(files, task.files):
             return None
-        return self._analyse(state.policy, files, task.impact.targets)
+        return self.analyse(state.policy, files, task.impact.targets)

@@ -1,12 +1,14 @@
 """Figures from the ledger's history: where the time goes, and what is fought over."""
 
 import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from gitledger.api.session import Session
 from gitledger.format import gates, paths
 from gitledger.format.events import Repair
 from gitledger.format.models import Task
@@ -67,6 +69,13 @@ class Stats:
     forced_releases: int
     agents: list[AgentFigures]
     most_locked: list[PathFigures]
+
+
+def stats(session: Session, *, top: int, progress: Progress) -> Stats:
+    """Offline, the figures are those of the moment when the ledger was last seen."""
+    snapshot = session.snapshot()
+    now = (session.offline and snapshot.seen_at) or time.time()
+    return stats_of(snapshot, now, top=top, progress=progress)
 
 
 def stats_of(snapshot: Snapshot, now: float, *, top: int = 10, progress: Progress = iter) -> Stats:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from gitledger.api.delivery import Delivery
-from gitledger.api.issues import Issues
+from gitledger.api import delivery
+from gitledger.api.issues import github_forge
+from gitledger.api.session import Session
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.format import events, gates, risk
 from gitledger.format.facts import IssueFact, Proof
@@ -46,78 +47,81 @@ class Synced:
     mirror_failures: list[Note] = field(default_factory=list)
 
 
-class Sync(Issues, Delivery):
-    def sync(self, *, mirror: bool = True, full: bool = False) -> Synced:
-        """Record what happened on the forge; then, with `mirror`, show each task's state there.
+def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced:
+    """Record what happened on the forge; then, with `mirror`, show each task's state there.
 
-        With `full`, issues that were closed and last touched over two weeks ago are mirrored too.
-        """
-        if self.offline:
-            raise InputError("offline", "sync needs the forge", "run it without --offline")
-        result, state = Synced(), self.snapshot().state
-        forge = None if state.policy.forge == "git" else self._github(state.policy, "sync")
-        for task in state.open_tasks():
+    With `full`, issues that were closed and last touched over two weeks ago are mirrored too.
+    """
+    if session.offline:
+        raise InputError("offline", "sync needs the forge", "run it without --offline")
+    result, state = Synced(), session.snapshot().state
+    forge = None if state.policy.forge == "git" else github_forge(session, state.policy, "sync")
+    for task in state.open_tasks():
+        with _reporting(task, result):
+            _follow_pull(session, forge, task, result)
+    if forge:
+        # The ledger is read before the issues: a task that is done in it has had its issue closed by then.
+        state = session.snapshot().state
+        live = [task.issue for task in state.open_tasks() if task.issue]
+        seen = forge.survey(live, None if full else time.time() - _RECENT_SECONDS)
+        for task, sighting in _paired(state, seen):
             with _reporting(task, result):
-                self._follow_pull(forge, task, result)
-        if forge:
-            # The ledger is read before the issues: a task that is done in it has had its issue closed by then.
-            state = self.snapshot().state
-            live = [task.issue for task in state.open_tasks() if task.issue]
-            seen = forge.survey(live, None if full else time.time() - _RECENT_SECONDS)
-            for task, sighting in _paired(state, seen):
-                with _reporting(task, result):
-                    self._follow_issue(forge, task, sighting.fact, result)
-            if mirror:
-                _mirror(forge, self.snapshot(fetch=False).state, seen, result)
-        return result
+                _follow_issue(session, forge, task, sighting.fact, result)
+        if mirror:
+            _mirror(forge, session.snapshot(fetch=False).state, seen, result)
+    return result
 
-    def _follow_pull(self, forge: "GitHubForge | None", task: Task, result: Synced) -> None:
-        if task.state == "merged":
-            self._finish(task, result)
-        elif task.state == "reviewing" and forge is None:
-            if self._forge(self.snapshot(fetch=False).state.policy).merge_status(task).commit:
-                self._finish(task, result)
-        elif task.state == "reviewing" and forge:
-            fact = forge.recorded_pull(task)
-            if fact.state == "merged":
-                self._finish(task, result)
-            elif fact.state == "closed":
-                self._writer.submit([self._propose(events.ClosePull(fact), task)])
-                message = f"#{fact.number} was closed without being merged; the task is implementing again"
-                result.changes.append(Note(task.id, "pull_closed", message))
-        elif task.claim and task.branch and forge and (pull := forge.pulls.find(task)) and pull.merged_at:
-            hint = f"as its holder: git polaris pr {task.id} {pull.number}, then git polaris merge {task.id}"
-            raise Refused("merged_unchecked", f"#{pull.number} was merged, and never passed gate 6", hint)
 
-    def _finish(self, task: Task, result: Synced) -> None:
-        done = self.merge(task.id)
-        result.changes.append(Note(task.id, "done", f"merged as {(done.merge_commit or '')[:12]}; the task is done"))
+def _follow_pull(session: Session, forge: "GitHubForge | None", task: Task, result: Synced) -> None:
+    if task.state == "merged":
+        _finish(session, task, result)
+    elif task.state == "reviewing" and forge is None:
+        if session.forge(session.snapshot(fetch=False).state.policy).merge_status(task).commit:
+            _finish(session, task, result)
+    elif task.state == "reviewing" and forge:
+        fact = forge.recorded_pull(task)
+        if fact.state == "merged":
+            _finish(session, task, result)
+        elif fact.state == "closed":
+            session.writer.submit([session.propose(events.ClosePull(fact), task)])
+            message = f"#{fact.number} was closed without being merged; the task is implementing again"
+            result.changes.append(Note(task.id, "pull_closed", message))
+    elif task.claim and task.branch and forge and (pull := forge.pulls.find(task)) and pull.merged_at:
+        hint = f"as its holder: git polaris pr {task.id} {pull.number}, then git polaris merge {task.id}"
+        raise Refused("merged_unchecked", f"#{pull.number} was merged, and never passed gate 6", hint)
 
-    def _follow_issue(self, forge: "GitHubForge", task: Task, fact: IssueFact, result: Synced) -> None:
-        if any(note.task == task.id for note in result.unreconciled) or task.state in ("merged", "cancelled"):
-            return
-        if fact.state != "open":
-            self._lose_issue(task, _reason(fact.number, fact.state), result)
-        elif task.state == "done":
-            hint = f"git polaris register --issue {fact.number}, or close the issue"
-            raise Refused("issue_reopened", f"issue #{fact.number} is open, and its task is done", hint)
-        elif task.state == "parked" and task.reason in {_reason(fact.number, fate) for fate in _FATES}:
-            self._writer.submit([self._propose(events.Unpark(), task)])
-            result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
-        elif proof := _approval(forge, task):
-            proposal = self._propose(events.Approve(risk.digest(task) or ""), task)
-            self._writer.submit([replace(proposal, proof=proof)])
-            result.changes.append(Note(task.id, "approved", f"@{proof.by} approved it on issue #{fact.number}"))
 
-    def _lose_issue(self, task: Task, reason: str, result: Synced) -> None:
-        """Parking can be undone when the issue is reopened; cancelling could not."""
-        if task.claim:
-            hint = f"reopen the issue, or git polaris cancel {task.id} --reason TEXT"
-            raise Refused("issue_closed", f"{reason}, while {task.claim} holds the task", hint)
-        if task.state not in (*FINISHED, "parked"):
-            self._writer.submit([self._propose(events.Park(reason), task)])
-            waiting = f", and still holds up {', '.join(task.dependants[:10])}" if task.dependants else ""
-            result.changes.append(Note(task.id, "parked", f"{reason}; the task is parked{waiting}"))
+def _finish(session: Session, task: Task, result: Synced) -> None:
+    done = delivery.merge(session, task.id)
+    result.changes.append(Note(task.id, "done", f"merged as {(done.merge_commit or '')[:12]}; the task is done"))
+
+
+def _follow_issue(session: Session, forge: "GitHubForge", task: Task, fact: IssueFact, result: Synced) -> None:
+    if any(note.task == task.id for note in result.unreconciled) or task.state in ("merged", "cancelled"):
+        return
+    if fact.state != "open":
+        _lose_issue(session, task, _reason(fact.number, fact.state), result)
+    elif task.state == "done":
+        hint = f"git polaris register --issue {fact.number}, or close the issue"
+        raise Refused("issue_reopened", f"issue #{fact.number} is open, and its task is done", hint)
+    elif task.state == "parked" and task.reason in {_reason(fact.number, fate) for fate in _FATES}:
+        session.writer.submit([session.propose(events.Unpark(), task)])
+        result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
+    elif proof := _approval(forge, task):
+        proposal = session.propose(events.Approve(risk.digest(task) or ""), task)
+        session.writer.submit([replace(proposal, proof=proof)])
+        result.changes.append(Note(task.id, "approved", f"@{proof.by} approved it on issue #{fact.number}"))
+
+
+def _lose_issue(session: Session, task: Task, reason: str, result: Synced) -> None:
+    """Parking can be undone when the issue is reopened; cancelling could not."""
+    if task.claim:
+        hint = f"reopen the issue, or git polaris cancel {task.id} --reason TEXT"
+        raise Refused("issue_closed", f"{reason}, while {task.claim} holds the task", hint)
+    if task.state not in (*FINISHED, "parked"):
+        session.writer.submit([session.propose(events.Park(reason), task)])
+        waiting = f", and still holds up {', '.join(task.dependants[:10])}" if task.dependants else ""
+        result.changes.append(Note(task.id, "parked", f"{reason}; the task is parked{waiting}"))
 
 
 def _reason(issue: int, fate: str) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from gitledger.api.polaris import Polaris
+from gitledger.api import planning
+from gitledger.api.client import LedgerClient
 from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView
 from gitledger.context.composition import Context, compose, spelled
 from gitledger.context.references import file_reference, section_reference, url_reference
 from gitledger.errors import InputError
+from gitledger.format.models import Attachment
 from gitledger.format.paths import fold
 from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.analysis import listed
@@ -17,20 +19,26 @@ DEFAULT_LINES = 200
 
 
 def attach(
-    polaris: Polaris, task: str, *, files: Sequence[str] = (), sections: Sequence[str] = (), urls: Sequence[str] = ()
+    polaris: LedgerClient,
+    task: str,
+    *,
+    files: Sequence[str] = (),
+    sections: Sequence[str] = (),
+    urls: Sequence[str] = (),
+    attachments: Sequence[Attachment] | None = None,
 ) -> TaskView:
     """Attach `PATH[:FROM-TO|::SYMBOL]`, `FILE#HEADING` and URLs, all or none, as they are on the base branch."""
-    if not (files or sections or urls):
+    if attachments is None and not (files or sections or urls):
         raise InputError("nothing_to_attach", "nothing was given to attach", "give --file, --section or --url")
-    references = [url_reference(url) for url in urls]
+    references = [*(attachments or ()), *map(url_reference, urls)]
     if files or sections:
         resolver, snapshot = PathResolver(polaris.repository), CommitFiles(polaris.repository, polaris.base_commit())
         references += [section_reference(typed, resolver, snapshot) for typed in sections]
         references += [file_reference(typed, resolver, snapshot) for typed in files]
-    return polaris.attach(task, references)
+    return planning.add_attachments(polaris.session, task, references)
 
 
-def detach(polaris: Polaris, task: str, source: str) -> TaskView:
+def detach(polaris: LedgerClient, task: str, source: str) -> TaskView:
     """Remove every reference to a path or a URL."""
     found = polaris.status(task)
     sources = [each.source for each in found.attachments]
@@ -46,10 +54,10 @@ def detach(polaris: Polaris, task: str, source: str) -> TaskView:
     if sources.count(meant[0]) > len(meant):
         message = f"{meant[0]} has {count(sources.count(meant[0]), 'reference')}, which are detached together"
         raise InputError("ambiguous_attachment", message, f"git polaris detach {found.id} {argument(meant[0])}")
-    return polaris.detach(found.id, meant[0])
+    return planning.remove_attachments(polaris.session, found.id, meant[0])
 
 
-def build_context(polaris: Polaris, task: str, *, lines: int = DEFAULT_LINES, at: str | None = None) -> Context:
+def build_context(polaris: LedgerClient, task: str, *, lines: int = DEFAULT_LINES, at: str | None = None) -> Context:
     """The context in at most `lines` lines, with files as they are at the revision `at`, or else on the base branch."""
     if lines < 1:
         raise InputError("bad_budget", "a context needs at least one line", f"the default is {DEFAULT_LINES}")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import TypeVar
 
 from gitledger.doctor import clock, clone, remote
@@ -17,10 +18,10 @@ T = TypeVar("T")
 CHECKS = ("git", "repository", "remote", "ledger", "base", "pushes", "clock", "tickets", "hooks")
 
 
-def examine(*, offline: bool = False) -> list[Finding]:
-    """Examine the repository around the current folder. Nothing on the remote is changed."""
+def examine(path: Path | None = None, *, offline: bool = False) -> list[Finding]:
+    """Examine the repository around `path`, or the current folder. Nothing on the remote is changed."""
     examination = _Examination()
-    examination.run(offline)
+    examination.run(path, offline)
     made = {finding.check for finding in examination.findings}
     why = f"not checked: {examination.why_skipped}"
     findings = [*examination.findings, *(Finding(check, "unknown", why) for check in CHECKS if check not in made)]
@@ -32,9 +33,9 @@ class _Examination:
         self.findings: list[Finding] = []
         self.why_skipped = "it needs what failed above"
 
-    def run(self, offline: bool) -> None:
+    def run(self, path: Path | None, offline: bool) -> None:
         self._note("git", clone.git_version)
-        location = self._attempt("repository", lambda: LedgerLocation(Repository()))
+        location = self._attempt("repository", lambda: LedgerLocation(Repository(path)))
         if location is None:
             return
         self._note("repository", lambda: clone.configuration(location))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gitledger.api.polaris import Polaris
+from gitledger.api.client import LedgerClient
 from gitledger.errors import InputError
 from gitledger.git import history
 from gitledger.git.repository import Repository
@@ -20,7 +20,7 @@ class Checked:
     paths: list[str]
 
 
-def check_branch(polaris: Polaris, base: str | None, head: str | None, branch: str | None) -> Checked:
+def check_branch(polaris: LedgerClient, base: str | None, head: str | None, branch: str | None) -> Checked:
     """Raises `Refused` at gate 4 or 5. Who made the commits cannot be known here, and is not judged."""
     repository = polaris.repository
     name = _branch_name(repository, branch, head)

@@ -36,10 +36,10 @@ def fresh_base(snapshot: Snapshot) -> str | None:
 
 def renew(location: LedgerLocation, holding: Holding) -> None:
     """Raises `Refused` when a takeover came first."""
-    from gitledger.api.polaris import Polaris
+    from gitledger.api.client import LedgerClient
 
     claim = holding.claim
-    Polaris(location.repository.root, agent=claim.agent, fence=claim.fence).heartbeat(holding.task, publish=True)
+    LedgerClient(location.repository.root, agent=claim.agent, fence=claim.fence).heartbeat(holding.task, publish=True)
 
 
 def warn(message: str) -> None:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from gitledger.api.polaris import Polaris
+from gitledger.api.client import LedgerClient
 from gitledger.api.queries import views_of
 from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView, task_view
@@ -50,7 +50,7 @@ class Exported:
 
 
 def import_tasks(
-    polaris: Polaris,
+    polaris: LedgerClient,
     path: str | Path,
     *,
     format: str | None = None,
@@ -79,7 +79,7 @@ def import_tasks(
                 raise
 
 
-def export_tasks(polaris: Polaris, *, finished: bool = True) -> Exported:
+def export_tasks(polaris: LedgerClient, *, finished: bool = True) -> Exported:
     """Without `finished`, only those finished tasks stay that an open one depends on."""
     snapshot = polaris.snapshot()
     tasks = snapshot.state.open_tasks()
@@ -96,7 +96,7 @@ def _check_not_empty(source: Source, path: str | Path) -> None:
         raise InputError("no_tasks", f"{path}, read as {source.format}, holds no task", "check the file", rows=rows)
 
 
-def _carry_out(plan: Plan, polaris: Polaris, snapshot: Snapshot, dry_run: bool) -> list[TaskView]:
+def _carry_out(plan: Plan, polaris: LedgerClient, snapshot: Snapshot, dry_run: bool) -> list[TaskView]:
     with _naming_the_place(plan):
         return _rehearse(plan, snapshot) if dry_run else polaris.register_entries(lambda _: plan.entries)
 

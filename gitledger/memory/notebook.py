@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gitledger.api import names
-from gitledger.api.session import Session
+from gitledger.api.client import LedgerClient
 from gitledger.errors import InputError
 from gitledger.format import limits
 from gitledger.git.repository import Repository
@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 120
 class Notebook:
     """All of a clone's worktrees write in the main one: a task's worktree is removed, and its branch holds no memo."""
 
-    def __init__(self, polaris: Session) -> None:
+    def __init__(self, polaris: LedgerClient) -> None:
         self._polaris = polaris
         # A run works in a repository of its own, whose config names the clone that started it.
         clone = polaris.repository.config("polaris.clone")

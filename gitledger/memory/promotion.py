@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gitledger.api.polaris import Polaris
+from gitledger.api.client import LedgerClient
 from gitledger.errors import InputError, Refused
 from gitledger.format.models import FINISHED
 from gitledger.memory.documents import Document
@@ -22,7 +22,15 @@ class Promotion:
     """`None` when the memo went to an issue, or was in the document already."""
 
 
-def promote_to_issue(polaris: Polaris, memo: str, *, task: str | None = None) -> Promotion:
+def promote(polaris: LedgerClient, memo: str, to: str, task: str | None) -> Promotion:
+    if to.strip().lower() == "issue":
+        return promote_to_issue(polaris, memo, task=task)
+    if task:
+        raise InputError("usage", "--task goes with --to issue", "git polaris memo promote -h")
+    return promote_to_docs(polaris, memo, path=to)
+
+
+def promote_to_issue(polaris: LedgerClient, memo: str, *, task: str | None = None) -> Promotion:
     """A comment on the task's issue. On the git forge, where the task is the issue, a paragraph of its description."""
     notebook = Notebook(polaris)
     found = notebook.find(memo)
@@ -44,7 +52,7 @@ def promote_to_issue(polaris: Polaris, memo: str, *, task: str | None = None) ->
     return Promotion(notebook.mark_promoted(found, view.id), task=view.id)
 
 
-def promote_to_docs(polaris: Polaris, memo: str, *, path: str = DEFAULT_DOCUMENT) -> Promotion:
+def promote_to_docs(polaris: LedgerClient, memo: str, *, path: str = DEFAULT_DOCUMENT) -> Promotion:
     """Append the memo to a file under `docs/`, and commit that file alone on the current branch."""
     notebook = Notebook(polaris)
     found = notebook.find(memo)

@@ -1,6 +1,6 @@
-"""`Polaris`, with the few things that only a runner asks of it."""
+"""The ledger's operations, with the few things that only a runner asks."""
 
-from gitledger.api.polaris import Polaris
+from gitledger.api.client import LedgerClient
 from gitledger.forge.branches import Branches
 from gitledger.format.events import RecordImpact
 from gitledger.format.models import Impact, Task
@@ -8,10 +8,10 @@ from gitledger.format.policy import Policy
 from gitledger.ledger.location import LedgerLocation
 
 
-class Holder(Polaris):
+class Holder(LedgerClient):
     @property
     def location(self) -> LedgerLocation:
-        return self._location
+        return self.session.location
 
     def known_policy(self) -> Policy:
         return self.snapshot(fetch=False).state.policy
@@ -21,15 +21,15 @@ class Holder(Polaris):
 
     def tips(self, branch: str | None) -> tuple[str, str | None]:
         """Where the base and the branch are on the arbiter now."""
-        return Branches(self._location.arbiter, self.known_policy().base).fetch(branch)
+        return Branches(self.session.location.arbiter, self.known_policy().base).fetch(branch)
 
     def supply_impact(self, task: Task) -> Impact | None:
         """The analysis can take a while. What a person or another worker has recorded meanwhile stands."""
-        impact = self._analyse(self.known_policy(), task.files, ())
+        impact = self.session.analyse(self.known_policy(), task.files, ())
         now = self.snapshot().state.task(task.id)
         if now.impact or (now.state, now.files) != (task.state, task.files):
             return None
-        self._writer.submit([self._propose(RecordImpact(impact, task.files), task)])
+        self.session.writer.submit([self.session.propose(RecordImpact(impact, task.files), task)])
         return self.known_task(task.id).impact
 
     def open_pull_request(self, task: str) -> str | None:
@@ -37,4 +37,4 @@ class Holder(Polaris):
         policy = self.known_policy()
         if policy.forge == "git":
             return None
-        return self._forge(policy).pull_request(self.known_task(task), None, True).url
+        return self.session.forge(policy).pull_request(self.known_task(task), None, True).url

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gitledger.api import names
-from gitledger.api.polaris import Polaris
+from gitledger.api.client import LedgerClient
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.runner import endings
 from gitledger.runner.backlog import Waiting
@@ -36,7 +36,7 @@ class WorkResult:
 
 
 def run_task(
-    polaris: Polaris, task: str, settings: Settings, *, merge: bool = False, watcher: Watcher | None = None
+    polaris: LedgerClient, task: str, settings: Settings, *, merge: bool = False, watcher: Watcher | None = None
 ) -> WorkResult:
     """Take one task from its claim to review, and with `merge` to the base branch. A refused claim raises."""
     pool = _pool(polaris, settings, merge, watcher)
@@ -54,7 +54,7 @@ def run_task(
 
 
 def work(
-    polaris: Polaris,
+    polaris: LedgerClient,
     settings: Settings,
     *,
     jobs: int = 1,
@@ -84,7 +84,7 @@ def work(
     return WorkResult(runs, list(merged), worker.waiting, interrupted, _verdict(pool, error))
 
 
-def list_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
+def list_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
     """This clone's runs, oldest first. `which` is a task, or the start of a run's id. It needs no network."""
     runs = Records(polaris.repository.home).all()
     if any(run.state == "reviewing" for run in runs):
@@ -99,7 +99,7 @@ def list_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
     return found
 
 
-def clean_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
+def clean_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
     """Delete the worktrees, logs and records of the runs that have ended, and return those runs."""
     records, removed = Records(polaris.repository.home), []
     for run in list_runs(polaris, which):
@@ -112,7 +112,7 @@ def clean_runs(polaris: Polaris, which: str | None = None) -> list[Run]:
     return removed
 
 
-def _pool(polaris: Polaris, settings: Settings, merge: bool, watcher: Watcher | None) -> JobPool:
+def _pool(polaris: LedgerClient, settings: Settings, merge: bool, watcher: Watcher | None) -> JobPool:
     if polaris.offline:
         raise InputError("offline", "a run needs the remote, which decides its claim", "run it without --offline")
     return JobPool(polaris, settings, merge, watcher)

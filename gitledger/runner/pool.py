@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from gitledger.api.polaris import Polaris
+from gitledger.api.client import LedgerClient
 from gitledger.runner.holder import Holder
 from gitledger.runner.receipts import Receipts
 from gitledger.runner.records import Records, Run
@@ -24,7 +24,7 @@ class Watcher:
 
 
 class JobPool:
-    def __init__(self, polaris: Polaris, settings: Settings, merge: bool, watcher: Watcher | None) -> None:
+    def __init__(self, polaris: LedgerClient, settings: Settings, merge: bool, watcher: Watcher | None) -> None:
         identity = polaris.identity
         self.settings = settings
         self.merge = merge

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gitledger.api.polaris import Polaris
+from gitledger.api.client import LedgerClient
 from gitledger.context import DEFAULT_LINES
 from gitledger.errors import InputError
 from gitledger.git.commit_files import CommitFiles
@@ -40,7 +40,7 @@ class _Given(NamedTuple):
     folder: Path
 
 
-def load_settings(polaris: Polaris, **flags: Any) -> Settings:
+def load_settings(polaris: LedgerClient, **flags: Any) -> Settings:
     """Each flag is named as in the file, and `None` leaves it to the config. Every program must be there."""
     if unknown := flags.keys() - {*_SHARED, "worktrees"}:
         raise TypeError(f"load_settings() has no flag {min(unknown)!r}")
@@ -67,7 +67,7 @@ def load_settings(polaris: Polaris, **flags: Any) -> Settings:
     )
 
 
-def _from_base(polaris: Polaris) -> dict[str, _Given]:
+def _from_base(polaris: LedgerClient) -> dict[str, _Given]:
     files = CommitFiles(polaris.repository, polaris.base_commit())
     if FILE not in files.files:
         return {}
