@@ -6,15 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from gitledger.errors import InputError, Refused
-from gitledger.format import authority, claims, delivery, events, limits, planning, upkeep
+from gitledger.format import authority, claims, delivery, events, extra, limits, planning, upkeep, versions
 from gitledger.format.events import Action, Event, Evidence
-from gitledger.format.models import Impact, task_id, task_number
+from gitledger.format.models import task_id, task_number
 from gitledger.format.policy import Policy
 from gitledger.format.state import COUNTERS, EVENT, Changes, NextState, State
 from gitledger.format.times import seconds_of
 
 _RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
     events.Init: upkeep.init,
+    events.Upgrade: upkeep.upgrade,
     events.SetPolicy: upkeep.set_policy,
     events.Register: planning.register,
     events.Edit: planning.edit,
@@ -38,48 +39,46 @@ _RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
     events.Abandon: upkeep.abandon,
     events.Repair: upkeep.repair,
 }
-_FORGE_GATES: dict[type[Action], int] = {events.OpenPull: 6, events.ClosePull: 6, events.Merge: 7, events.Done: 8}
 
 
 def apply(before: State | None, event: Event[Action]) -> Changes:
+    version = check_format(before, event)
     _check_envelope(before, event)
     if before:
         authority.check_proof(event, before.policy)
     state = NextState(before)
     _RULES[type(event.data)](state, event)
+    # No rule may leave in an older format's tree what its readers cannot open.
+    versions.require_fit(version, tuple(state.changes.values()))
     state.changes[COUNTERS] = replace(state.counters, seq=event.seq)
     state.changes[EVENT] = event
     return state.changes
 
 
+def check_format(before: State | None, event: Event[Action]) -> int:
+    """The format in which the event is written: the one that it brings, or else the one in force."""
+    action = event.data
+    version = before.version if before else 1
+    if isinstance(action, events.Init | events.Upgrade):
+        version = action.format
+    if not 1 <= version <= versions.NEWEST:
+        raise InputError("bad_event", f"there is no format {version}")
+    versions.require(version, action.traits.since, action.name)
+    versions.require_fit(version, event)
+    return version
+
+
 def evidence_for(event: Event[Action], policy: Policy) -> tuple[Evidence, ...]:
     """The gates that the event bears on, and whether we checked the facts or were told them."""
     action = event.data
-    found = []
-    if isinstance(action, events.Register):
-        for entry in action.tasks:
-            found.append(Evidence("asserted", "import", 0) if entry.origin else Evidence("verified", policy.forge, 0))
-            found += _impact_evidence(entry.impact)
-    if isinstance(action, events.Edit) and action.issue:
-        found.append(Evidence("verified", policy.forge, 0))
-    if isinstance(action, events.Edit | events.RecordImpact | events.Approve | events.Assign | events.Lock):
-        found += _impact_evidence(action.impact)
+    found = [each for source in action.traits.evidence for each in source(action, policy)]
     if authority.needs_person(action):
         gate = authority.gate_of(action)
-        found.append(
-            Evidence("verified", event.proof.kind, gate) if event.proof else Evidence("asserted", "person", gate)
-        )
-    if isinstance(action, events.Assign):
-        found += [Evidence("verified", "ledger", gate) for gate in (1, 2)]
-    if isinstance(action, events.Assign | events.Lock | events.Branch):
-        found.append(Evidence("verified", "ledger", 5 if isinstance(action, events.Branch) else 4))
-    if type(action) in _FORGE_GATES:
-        found.append(Evidence("verified", policy.forge, _FORGE_GATES[type(action)]))
+        if event.proof:
+            found.append(Evidence("verified", event.proof.kind, gate))
+        else:
+            found.append(Evidence("asserted", "person", gate))
     return tuple(dict.fromkeys(found))
-
-
-def _impact_evidence(impact: Impact | None) -> list[Evidence]:
-    return [Evidence(impact.basis, impact.source, 3)] if impact else []
 
 
 def _check_envelope(before: State | None, event: Event[Action]) -> None:
@@ -90,6 +89,8 @@ def _check_envelope(before: State | None, event: Event[Action]) -> None:
     if event.task is not None and event.task != task_id(task_number(event.task)):
         raise InputError("bad_event", f"{event.task!r} is not a task id")
     seconds_of(event.time)
+    if event.extra:
+        extra.check(event.extra)
     if (before is None) != isinstance(event.data, events.Init):
         raise Refused("bad_event", "a ledger begins with an init event, and has no other")
     expected = before.counters.seq + 1 if before else 1

@@ -4,7 +4,7 @@ import hashlib
 
 from gitledger.errors import Refused
 from gitledger.format import codec, gates
-from gitledger.format.events import Action, Approve, Cancel, Event, Park, Release, Repair, Review, SetPolicy
+from gitledger.format.events import Action, Approve, Event
 from gitledger.format.models import Claim, Task
 from gitledger.format.policy import Policy
 
@@ -45,16 +45,14 @@ def holder(task: Task, agent: str, fence: int | None, policy: Policy) -> Claim:
 
 
 def needs_person(action: Action) -> bool:
-    if isinstance(action, Release | Cancel | Park):
-        return action.forced
-    if isinstance(action, Repair):
-        return action.kept is not None
-    return isinstance(action, Approve | Review | SetPolicy)
+    person = action.traits.person
+    return person is not None and person.when(action)
 
 
 def gate_of(action: Action) -> int | None:
     """The gate that a person's word opens."""
-    return 3 if isinstance(action, Approve) else 7 if isinstance(action, Review) else None
+    person = action.traits.person
+    return person.gate if person else None
 
 
 def check_proof(event: Event[Action], policy: Policy) -> None:

@@ -49,7 +49,11 @@ def _set_fields(record: Any) -> dict[str, Any]:
 @_per_class
 def _optional_fields(kind: Any) -> dict[str, object]:
     fields = dataclasses.fields(kind)
-    return {field.name: field.default for field in fields if field.default is False or field.default in (None, ())}
+    return {field.name: field.default for field in fields if _is_optional(field)}
+
+
+def _is_optional(field: dataclasses.Field[Any]) -> bool:
+    return "since" in field.metadata or field.default is False or field.default in (None, ())
 
 
 @_per_class

@@ -1,29 +1,21 @@
 """Events: the only way in which the ledger changes."""
 
 import json
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 from gitledger.format import codec
+from gitledger.format.extra import Extra
 from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Actor, Attachment, Basis, Counters, Impact, Origin
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
+from gitledger.format.state import State
+from gitledger.format.versions import since
 
 ACTIONS: dict[str, type["Action"]] = {}
-
-
-class Action(Record):
-    """What an event does: its `data`."""
-
-    name: ClassVar[str]
-
-    def __init_subclass__(cls, name: str) -> None:
-        cls.name = name
-        ACTIONS[name] = cls
-
-
-A = TypeVar("A", bound=Action, covariant=True)
-_Kind = TypeVar("_Kind", bound=Action)
+Rename = Callable[[str], str]
 
 
 @record
@@ -31,6 +23,79 @@ class Evidence(Record):
     basis: Basis
     source: str
     gate: int | None = None
+
+
+Source = Callable[[Any, Policy], Iterable[Evidence]]
+"""Gives part of the evidence for an action."""
+
+
+class Person(NamedTuple):
+    """That an event is a person's, and so needs proof where policy lists approvers."""
+
+    gate: int | None = None
+    """The gate that their word opens."""
+    when: Callable[[Any], bool] = lambda action: True
+
+
+class Traits(NamedTuple):
+    """All that the ledger must know of a type of event, apart from its rule. None has a default."""
+
+    since: int
+    """The format that brought it."""
+    person: Person | None
+    evidence: tuple[Source, ...]
+    carried_over: bool
+    """Whether the repair of a fork repeats it. What belongs to a claim is not, since a repair voids those."""
+
+
+class Action(Record):
+    """What an event does: its `data`."""
+
+    name: ClassVar[str]
+    traits: ClassVar[Traits]
+
+    def __init_subclass__(cls, name: str) -> None:
+        if "traits" not in vars(cls):
+            raise TypeError(f"the event {name} declares no traits")
+        cls.name = name
+        ACTIONS[name] = cls
+
+    def renamed(self, rename: Rename) -> Self:
+        """The action with the ids that tasks have after the repair of a fork. For one whose data names tasks."""
+        return self
+
+    def is_in_effect(self, state: State, task: str | None) -> bool:
+        """Whether the state already is as proposed, so that nothing needs to be written."""
+        return False
+
+
+A = TypeVar("A", bound=Action, covariant=True)
+_Kind = TypeVar("_Kind", bound=Action)
+WHEN_FORCED = Person(when=lambda action: bool(action.forced))
+
+
+def by_ledger(*gates: int) -> Source:
+    return lambda action, policy: [Evidence("verified", "ledger", gate) for gate in gates]
+
+
+def by_forge(gate: int) -> Source:
+    return lambda action, policy: [Evidence("verified", policy.forge, gate)]
+
+
+def its_impact(action: Any, policy: Policy) -> Iterable[Evidence]:
+    if action.impact:
+        yield Evidence(action.impact.basis, action.impact.source, 3)
+
+
+def _its_issue(action: "Edit", policy: Policy) -> Iterable[Evidence]:
+    if action.issue:
+        yield Evidence("verified", policy.forge, 0)
+
+
+def _its_tasks(action: "Register", policy: Policy) -> Iterable[Evidence]:
+    for entry in action.tasks:
+        yield Evidence("asserted", "import", 0) if entry.origin else Evidence("verified", policy.forge, 0)
+        yield from its_impact(entry, policy)
 
 
 @record
@@ -46,6 +111,8 @@ class Event(Record, Generic[A]):
     time: str = ""
     evidence: tuple[Evidence, ...] = ()
     proof: Proof | None = None
+    extra: Extra | None = since(2, default=None)
+    """Whatever rides on the event without bearing on the state. A proof does not cover it."""
 
 
 @record
@@ -61,6 +128,7 @@ class NewTask(Record):
     origin: Origin | None = None
     history: Literal["done", "cancelled", "parked"] | None = None
     """The state that an imported task arrives in."""
+    extra: Extra | None = since(2, default=None)
 
 
 @record
@@ -74,21 +142,39 @@ class Takeover(Record):
 
 @record
 class Init(Action, name="init"):
+    traits = Traits(since=1, person=None, evidence=(), carried_over=False)
     policy: Policy
+    format: int = since(2, default=1)
+
+
+@record
+class Upgrade(Action, name="upgrade"):
+    traits = Traits(since=2, person=Person(), evidence=(), carried_over=True)
+    format: int
+
+    def is_in_effect(self, state: State, task: str | None) -> bool:
+        return state.version >= self.format
 
 
 @record
 class SetPolicy(Action, name="policy"):
+    traits = Traits(since=1, person=Person(), evidence=(), carried_over=True)
     policy: Policy
 
 
 @record
 class Register(Action, name="register"):
+    traits = Traits(since=1, person=None, evidence=(_its_tasks,), carried_over=True)
     tasks: tuple[NewTask, ...]
+
+    def renamed(self, rename: Rename) -> Self:
+        entries = [replace(entry, depends_on=tuple(map(rename, entry.depends_on))) for entry in self.tasks]
+        return replace(self, tasks=tuple(entries))
 
 
 @record
 class Edit(Action, name="edit"):
+    traits = Traits(since=1, person=None, evidence=(_its_issue, its_impact), carried_over=True)
     title: str | None = None
     description: str | None = None
     issue: int | None = None
@@ -98,10 +184,16 @@ class Edit(Action, name="edit"):
     impact: Impact | None = None
     append: str | None = None
     """A paragraph to add to the description."""
+    extra: Extra | None = since(2, default=None)
+    """The keys to set. `None` as a value removes its key."""
+
+    def renamed(self, rename: Rename) -> Self:
+        return replace(self, depends_on=self.depends_on and tuple(map(rename, self.depends_on)))
 
 
 @record
 class Cancel(Action, name="cancel"):
+    traits = Traits(since=1, person=WHEN_FORCED, evidence=(), carried_over=True)
     reason: str
     fence: int | None = None
     forced: bool = False
@@ -109,6 +201,7 @@ class Cancel(Action, name="cancel"):
 
 @record
 class Park(Action, name="park"):
+    traits = Traits(since=1, person=WHEN_FORCED, evidence=(), carried_over=True)
     reason: str
     fence: int | None = None
     forced: bool = False
@@ -116,23 +209,26 @@ class Park(Action, name="park"):
 
 @record
 class Unpark(Action, name="unpark"):
-    pass
+    traits = Traits(since=1, person=None, evidence=(), carried_over=True)
 
 
 @record
 class Attach(Action, name="attach"):
+    traits = Traits(since=1, person=None, evidence=(), carried_over=True)
     add: tuple[Attachment, ...] = ()
     remove: tuple[str, ...] = ()
 
 
 @record
 class RecordImpact(Action, name="impact"):
+    traits = Traits(since=1, person=None, evidence=(its_impact,), carried_over=True)
     impact: Impact
     computed_for: tuple[str, ...] | None = None
 
 
 @record
 class Approve(Action, name="approve"):
+    traits = Traits(since=1, person=Person(gate=3), evidence=(its_impact,), carried_over=True)
     digest: str
     files: tuple[str, ...] = ()
     """Paths that the task does not have yet, but may add."""
@@ -141,6 +237,7 @@ class Approve(Action, name="approve"):
 
 @record
 class Assign(Action, name="assign"):
+    traits = Traits(since=1, person=None, evidence=(its_impact, by_ledger(1, 2, 4)), carried_over=False)
     files: tuple[str, ...] = ()
     impact: Impact | None = None
     takeovers: tuple[Takeover, ...] = ()
@@ -148,6 +245,7 @@ class Assign(Action, name="assign"):
 
 @record
 class Lock(Action, name="lock"):
+    traits = Traits(since=1, person=None, evidence=(its_impact, by_ledger(4)), carried_over=False)
     files: tuple[str, ...]
     fence: int | None = None
     impact: Impact | None = None
@@ -156,12 +254,14 @@ class Lock(Action, name="lock"):
 
 @record
 class Unlock(Action, name="unlock"):
+    traits = Traits(since=1, person=None, evidence=(), carried_over=False)
     files: tuple[str, ...]
     fence: int | None = None
 
 
 @record
 class Release(Action, name="release"):
+    traits = Traits(since=1, person=WHEN_FORCED, evidence=(), carried_over=False)
     reason: str | None = None
     fence: int | None = None
     forced: bool = False
@@ -169,28 +269,33 @@ class Release(Action, name="release"):
 
 @record
 class Branch(Action, name="branch"):
+    traits = Traits(since=1, person=None, evidence=(by_ledger(5),), carried_over=False)
     branch: str
     fence: int | None = None
 
 
 @record
 class OpenPull(Action, name="pr"):
+    traits = Traits(since=1, person=None, evidence=(by_forge(6),), carried_over=False)
     fact: PullFact
     fence: int | None = None
 
 
 @record
 class ClosePull(Action, name="pr_closed"):
+    traits = Traits(since=1, person=None, evidence=(by_forge(6),), carried_over=False)
     fact: PullFact
 
 
 @record
 class Review(Action, name="review"):
+    traits = Traits(since=1, person=Person(gate=7), evidence=(), carried_over=False)
     head: str
 
 
 @record
 class Merge(Action, name="merge"):
+    traits = Traits(since=1, person=None, evidence=(by_forge(7),), carried_over=False)
     fact: MergeFact
     fence: int | None = None
     """The claim whose pull request the fact is about."""
@@ -198,6 +303,7 @@ class Merge(Action, name="merge"):
 
 @record
 class Done(Action, name="done"):
+    traits = Traits(since=1, person=None, evidence=(by_forge(8),), carried_over=False)
     fact: ClosingFact
 
 
@@ -205,15 +311,21 @@ class Done(Action, name="done"):
 class Barrier(Action, name="barrier"):
     """Moves the tip, so that a push still in flight can no longer land."""
 
+    traits = Traits(since=1, person=None, evidence=(), carried_over=False)
+
 
 @record
 class Abandon(Action, name="abandon"):
+    traits = Traits(since=1, person=None, evidence=(), carried_over=True)
     ticket: str
     reason: str
 
 
 @record
 class Repair(Action, name="repair"):
+    traits = Traits(
+        since=1, person=Person(when=lambda action: action.kept is not None), evidence=(), carried_over=False
+    )
     restores: str
     """The last valid commit, whose state this one builds on."""
     counters: Counters
@@ -224,8 +336,8 @@ class Repair(Action, name="repair"):
     """The commits of that side whose events could not be carried over."""
 
 
-def propose(action: _Kind, actor: Actor, task: str | None = None) -> Event[_Kind]:
-    return Event(action.name, action, actor, task)
+def propose(action: _Kind, actor: Actor, task: str | None = None, extra: Extra | None = None) -> Event[_Kind]:
+    return Event(action.name, action, actor, task, extra=extra or None)
 
 
 def revive_event(data: dict[str, Any]) -> Event[Action]:

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from gitledger.format.extra import Extra
 from gitledger.format.record import Record, record
-
-FORMAT_VERSION = 1
+from gitledger.format.versions import since
 
 Risk = Literal["LOW", "MEDIUM", "HIGH", "CRITICAL", "UNKNOWN"]
 RISKS: tuple[Risk, ...] = ("LOW", "MEDIUM", "HIGH", "CRITICAL")
@@ -171,6 +171,7 @@ class Task(Record):
     reason: str | None = None
     attachments: tuple[Attachment, ...] = ()
     origin: Origin | None = None
+    extra: Extra | None = since(2, default=None)
 
 
 @record

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format import authority, dag, gates, limits, risk
+from gitledger.format import authority, dag, extra, gates, limits, risk
 from gitledger.format.events import Approve, Attach, Cancel, Edit, Event, NewTask, Park, RecordImpact, Register, Unpark
 from gitledger.format.facts import IssueFact
 from gitledger.format.lifecycle import give_up, save
@@ -52,6 +52,7 @@ def edit(state: NextState, event: Event[Edit]) -> None:
     title = task.title if change.title is None else change.title
     description = task.description if change.description is None else change.description
     task = _describe(task, title, f"{description.rstrip()}\n\n{change.append}" if change.append else description)
+    task = replace(task, extra=extra.merged(task.extra, change.extra))
     if task.claim:
         gates.has_reached(task, 2, state.policy)
     if change.issue is not None and change.issue != task.issue:
@@ -144,7 +145,8 @@ def blame_entry(index: int) -> Iterator[None]:
 
 
 def _add(state: NextState, name: str, entry: NewTask, time: str) -> None:
-    task = _describe(Task(name, "draft", "", "", time, time, origin=entry.origin), entry.title, entry.description)
+    task = Task(name, "draft", "", "", time, time, origin=entry.origin, extra=extra.merged(None, entry.extra))
+    task = _describe(task, entry.title, entry.description)
     task = risk.with_files(task, entry.files, entry.impact, state.policy)
     if entry.origin:
         if earlier := state.imported(entry.origin):

@@ -7,6 +7,8 @@ time, so they share one set of methods instead.
 from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
 from typing import Any, ClassVar, NoReturn, TypeVar, dataclass_transform
 
+from gitledger.format.versions import choices_since, since
+
 R = TypeVar("R", bound="Record")
 
 
@@ -43,7 +45,7 @@ class Record:
         raise FrozenInstanceError(f"cannot assign to field {name!r}")
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+@dataclass_transform(frozen_default=True, field_specifiers=(field, since, choices_since))
 def record(kind: type[R]) -> type[R]:
     # Without a docstring, `dataclass` would inspect a signature to make one up.
     kind.__doc__ = kind.__doc__ or kind.__name__

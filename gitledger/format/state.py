@@ -56,6 +56,11 @@ class State:
         return self._required(FORMAT, Format)
 
     @property
+    def version(self) -> int:
+        """The format whose rules are in force."""
+        return self.format.version
+
+    @property
     def counters(self) -> Counters:
         return self._required(COUNTERS, Counters)
 

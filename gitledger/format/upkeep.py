@@ -1,21 +1,28 @@
-"""Rules about the ledger itself: its start, its policy and its repair."""
+"""Rules about the ledger itself: its start, its format, its policy and its repair."""
 
 from dataclasses import replace
 
 from gitledger.errors import Refused
 from gitledger.format import limits, risk
-from gitledger.format.events import Abandon, Barrier, Event, Init, Repair, SetPolicy
+from gitledger.format.events import Abandon, Barrier, Event, Init, Repair, SetPolicy, Upgrade
 from gitledger.format.lifecycle import save, without_claim
-from gitledger.format.models import FORMAT_VERSION, Counters, Format
+from gitledger.format.models import Counters, Format
 from gitledger.format.policy import check_policy
 from gitledger.format.state import COUNTERS, FORMAT, POLICY, REPAIRS, NextState, sharded
 
 
 def init(state: NextState, event: Event[Init]) -> None:
     check_policy(event.data.policy)
-    state.changes[FORMAT] = Format(FORMAT_VERSION, event.operation)
+    state.changes[FORMAT] = Format(event.data.format, event.operation)
     state.changes[COUNTERS] = Counters(seq=0, next_task=1, next_issue=1)
     state.changes[POLICY] = event.data.policy
+
+
+def upgrade(state: NextState, event: Event[Upgrade]) -> None:
+    """Claims keep their fences and their terms, and the ledger its id, so every lease runs on."""
+    if event.data.format <= state.version:
+        raise Refused("bad_upgrade", f"the ledger has format {state.version}, and never goes back")
+    state.changes[FORMAT] = replace(state.format, version=event.data.format)
 
 
 def set_policy(state: NextState, event: Event[SetPolicy]) -> None:

@@ -14,12 +14,6 @@ from gitledger.ledger import commits
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision
 
-# Everything else belongs to a claim, and a repair voids those.
-_PLANNING = (
-    events.Register, events.Edit, events.Cancel, events.Park, events.Unpark, events.Attach,
-    events.RecordImpact, events.Approve, events.SetPolicy, events.Abandon,
-)  # fmt: skip
-
 
 @dataclass(frozen=True)
 class SideCommit:
@@ -73,7 +67,8 @@ def carry(state: State, missing: Sequence[SideCommit], fork: Revision, now: floa
         first = current.counters.next_task
         try:
             event = proposals.resolve(current, _proposal(side_commit, rename), Leases(now, {}))
-            assert event
+            if event is None:
+                raise Refused("not_carried", "the side that goes on has done the same")
             changes.update(apply(current, event))
         except (Refused, InputError) as refusal:
             result.append(replace(side_commit, why_not=refusal.message))
@@ -88,18 +83,14 @@ def carry(state: State, missing: Sequence[SideCommit], fork: Revision, now: floa
 
 def _proposal(side_commit: SideCommit, rename: Callable[[str], str]) -> Event[Action]:
     event = side_commit.event
-    if event is None or not isinstance(event.data, _PLANNING):
+    if event is None or not event.data.traits.carried_over:
         raise Refused(
             "not_carried", side_commit.why_not or "claims, and what was done under them, are not carried over"
         )
     data, task = event.data, event.task and rename(event.task)
     if event.proof and task != event.task:
         raise Refused("not_carried", "it was signed for the task's old id")
-    if isinstance(data, events.Register):
-        entries = [replace(entry, depends_on=tuple(map(rename, entry.depends_on))) for entry in data.tasks]
-        data = replace(data, tasks=tuple(entries))
-    elif isinstance(data, events.Edit) and data.depends_on:
-        data = replace(data, depends_on=tuple(map(rename, data.depends_on)))
-    elif isinstance(data, events.Cancel | events.Park) and not event.proof:
+    data = data.renamed(rename)
+    if isinstance(data, events.Cancel | events.Park) and not event.proof:
         data = replace(data, fence=None, forced=False)
     return replace(event, data=data, task=task)

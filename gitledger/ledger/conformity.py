@@ -30,6 +30,8 @@ def _field_checks(kind: Any) -> list[tuple[str, Check]]:
 
 
 def _check_for(kind: Any) -> Check:
+    if kind is Any:
+        return _is_json
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Literal:
         return lambda value: value in parts
@@ -45,6 +47,14 @@ def _check_for(kind: Any) -> Check:
     if is_dataclass(kind) or isinstance(kind, TypeVar):
         return partial(_is_record, kind)
     return lambda value: type(value) is kind
+
+
+def _is_json(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_text, value)) and all(map(_is_json, value.values()))
+    if isinstance(value, tuple | list):
+        return all(map(_is_json, value))
+    return type(value) in (NoneType, bool, int, float) or _is_text(value)
 
 
 def _is_text(value: Any) -> bool:

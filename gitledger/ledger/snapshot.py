@@ -9,21 +9,22 @@ from functools import cached_property
 from gitledger.errors import Failed
 from gitledger.format import codec
 from gitledger.format.leases import Leases, Renewal
-from gitledger.format.models import FORMAT_VERSION
 from gitledger.format.record import Record
 from gitledger.format.state import FORMAT, State
 from gitledger.format.times import seconds_of, stamp
+from gitledger.format.versions import NEWEST
 from gitledger.git.objects import Reader, read_commit
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.tree import Tree
 from gitledger.system import files
 
 HEARTBEATS = "heartbeats.json"
+HEARTBEATS_VERSION = 1
 
 
 class NewerFormat(Failed):
-    def __init__(self, version: int) -> None:
-        message = f"the ledger has format version {version}, and this git polaris knows {FORMAT_VERSION}: upgrade it"
+    def __init__(self, what: str, version: int, known: int) -> None:
+        message = f"{what} has format version {version}, and this git polaris knows {known}: upgrade it"
         super().__init__("newer_format", message, "upgrade git polaris on this machine")
 
 
@@ -37,7 +38,7 @@ class Revision:
     def at(reader: Reader, commit: str) -> "Revision":
         """Raises `NewerFormat` before anything else is read."""
         tree = Tree(reader, read_commit(reader, commit).tree)
-        refuse_newer(tree.content(FORMAT))
+        refuse_newer(tree.content(FORMAT), "the ledger", NEWEST)
         return Revision(commit, tree)
 
 
@@ -45,7 +46,7 @@ class Revision:
 class Heartbeats(Record):
     """What one clone's heartbeat ref holds."""
 
-    version: int = FORMAT_VERSION
+    version: int = HEARTBEATS_VERSION
     ledger: str | None = None
     """Fences count from 1 in every ledger, so what an earlier ledger left behind must not speak for this one's."""
     renewals: dict[str, str] = field(default_factory=dict)
@@ -115,13 +116,13 @@ def snapshot_from(
     )
 
 
-def refuse_newer(content: bytes | None) -> None:
+def refuse_newer(content: bytes | None, what: str, known: int) -> None:
     try:
         version = json.loads(content or b"")["version"]
     except (ValueError, KeyError, TypeError, RecursionError):
         return
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise NewerFormat(version)
+    if isinstance(version, int) and version > known:
+        raise NewerFormat(what, version, known)
 
 
 def is_commit(reader: Reader, oid: str) -> bool:
@@ -134,7 +135,7 @@ def _read_heartbeats(reader: Reader, commit: str | None) -> Heartbeats:
     if commit is None or not is_commit(reader, commit):
         return Heartbeats()
     content = Tree(reader, read_commit(reader, commit).tree).content(HEARTBEATS)
-    refuse_newer(content)
+    refuse_newer(content, "a heartbeat", HEARTBEATS_VERSION)
     try:
         beats = codec.revive(Heartbeats, json.loads(content or "{}"))
         sound = all(fence.isdecimal() and _is_time(at) for fence, at in beats.renewals.items())

@@ -24,7 +24,7 @@ def test_every_type_of_event_replays_to_the_same_trees(clone):
     polaris = clone.api()
     found = polaris.verify(full=True)
     assert (found.problems, len(found.voided), len(found.lost)) == ([], 1, 1)
-    assert {event.type for event in polaris.log()} == set(ACTIONS)
+    assert {event.type for event in polaris.log()} == {name for name, kind in ACTIONS.items() if kind.traits.since == 1}
     tasks = polaris.tasks(finished=True)
     assert [task.state for task in tasks] == ["done", *["cancelled"] * 3, "done", *["cancelled"] * 2, "implementing"]
     assert (tasks[0].title, tasks[-1].approval.basis) == ('ログイン "quoted"\nline', "verified")

@@ -9,13 +9,14 @@ from gitledger.format.models import Actor, Impact
 from gitledger.format.policy import Policy
 from gitledger.format.state import Overlay, State
 from gitledger.format.times import stamp
+from gitledger.format.versions import NEWEST
 
 
 class MemoryLedger:
-    def __init__(self, **policy):
+    def __init__(self, format=NEWEST, **policy):
         self.now = 1_800_000_000.0
         self.records = {}
-        first = events.propose(events.Init(Policy(**policy)), Actor("person", "node", "c1"))
+        first = events.propose(events.Init(Policy(**policy), format), Actor("person", "node", "c1"))
         self.records.update(apply(None, replace(first, operation="0" * 32, seq=1, time=stamp(self.now))))
 
     @property
@@ -26,8 +27,8 @@ class MemoryLedger:
     def leases(self):
         return Leases(self.now, {})
 
-    def submit(self, action, task=None, agent="codex"):
-        proposal = replace(events.propose(action, Actor(agent, "node", "c1"), task), operation="1" * 32)
+    def submit(self, action, task=None, agent="codex", extra=None):
+        proposal = replace(events.propose(action, Actor(agent, "node", "c1"), task, extra), operation="1" * 32)
         event = proposals.resolve(self.state, proposal, self.leases)
         if event:
             self.records.update(apply(self.state, event))

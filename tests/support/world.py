@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 PROGRAM = [sys.executable, "-m", "gitledger"]
 LEDGER = "refs/polaris/ledger"
@@ -92,6 +93,12 @@ class Clone:
         from gitledger import Polaris
 
         return Polaris(self.path, **who)
+
+    def init_format(self, version, **options):
+        """Start the ledger in an older format, and return the clone."""
+        with mock.patch("gitledger.ledger.start.NEWEST", version):
+            self.api().init(**options)
+        return self
 
     def ready_task(self, *files, title="Work", risk="LOW", **fields):
         """Register a task that has passed gate 3, and return its id."""
