@@ -11,7 +11,7 @@ from gitledger.format.lifecycle import give_up, save, without_claim
 from gitledger.format.models import Claim, Holding, Task
 from gitledger.format.state import NextState, State
 from gitledger.format.times import seconds_of
-from gitledger.text import argument
+from gitledger.wording import refusals
 
 
 def assign(state: NextState, event: Event[Assign]) -> None:
@@ -31,12 +31,11 @@ def unlock(state: NextState, event: Event[Unlock]) -> None:
     task = state.task(event.task)
     authority.holder(task, event.actor.agent, event.data.fence, state.policy)
     if task.pr:
-        message = f"{task.id} is in review, and keeps its paths until it is merged"
-        raise Refused("in_review", message, f"git polaris merge {task.id}, or git polaris release {task.id}")
+        raise Refused("in_review", *refusals.locks_kept_in_review(task))
     held = {_key(each): each for each in task.files}
     for path in event.data.files:
         if _key(path) not in held:
-            raise InputError("not_locked", f"{task.id} has no lock spelled {path}", "git polaris locks")
+            raise InputError("not_locked", *refusals.not_locked(task, path))
     freed = set(map(_key, event.data.files))
     save(state, replace(task, files=tuple(each for each in task.files if _key(each) not in freed)), event.time)
 
@@ -57,8 +56,7 @@ def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tu
     gates.has_reached(task, 3 if event.data.files else 4, state.policy)
     wider = risk.with_files(task, task.files + event.data.files, event.data.impact, state.policy)
     if risk.wants_approval(wider) and event.data.files:
-        hint = f"git polaris approve {task.id} --files {' '.join(map(argument, event.data.files[:20]))}"
-        raise Refused("approval_needed", f"with these paths {task.id} needs a person's approval", hint, gate=3)
+        raise Refused("approval_needed", *refusals.paths_need_approval(task, event.data.files), gate=3)
     gates.has_reached(wider, 4, state.policy)
     in_the_way = {holding.task: holding for _, holding in gates.obstacles(state, wider)}
     if isinstance(event.data, Assign) and (own := state.holding(task.id)):
@@ -95,7 +93,7 @@ def _take_paths(state: NextState, event: Event[Assign | Lock]) -> Task:
     leases = Leases(seconds_of(event.time), seen)
     task, displaced = judge_paths(state, event, leases)
     if tuple(takeover_of(holding, leases) for holding in displaced) != event.data.takeovers:
-        raise Refused("lock_conflict", f"{task.id} takes held paths without a takeover", "git polaris locks", gate=4)
+        raise Refused("lock_conflict", *refusals.no_takeover(task), gate=4)
     for holding in displaced:
         if holding.task != task.id:
             by = f"{event.actor}, for {task.id}"

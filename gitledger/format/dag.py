@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from gitledger.errors import Refused
 from gitledger.format.models import task_number
+from gitledger.wording import refusals
 
 Graph = Mapping[str, Sequence[str]]
 """Each task with the tasks that it depends on. An edge that leaves the graph is ignored."""
@@ -17,8 +18,7 @@ def levels(graph: Graph, names: Mapping[str, str] | None = None) -> list[list[st
         sorter.prepare()
     except CycleError as error:
         cycle = [(names or {}).get(task, task) for task in reversed(error.args[1])]
-        message = f"the dependencies would form a cycle: {' -> '.join(cycle)}"
-        raise Refused("cycle", message, "drop one of these dependencies", gate=2, details={"cycle": cycle}) from None
+        raise Refused("cycle", *refusals.cycle(cycle), gate=2, details={"cycle": cycle}) from None
     found = []
     while ready := sorter.get_ready():
         found.append(sorted(ready, key=task_number))

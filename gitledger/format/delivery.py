@@ -10,13 +10,13 @@ from gitledger.format.lifecycle import save, without_claim
 from gitledger.format.models import FINISHED, PullRequest, Task
 from gitledger.format.state import NextState, State
 from gitledger.format.times import seconds_of
+from gitledger.wording import refusals
 
 
 def branch(state: NextState, event: Event[Branch]) -> None:
     task = held_at(state, event, 5)
     if task.pr and task.branch != event.data.branch:
-        message = f"{task.id} is in review on {task.branch}"
-        raise Refused("in_review", message, f"git polaris merge {task.id}, or git polaris release {task.id}")
+        raise Refused("in_review", *refusals.branch_kept_in_review(task))
     gates.branch_names_the_issue(state, task, event.data.branch)
     save(state, replace(task, branch=event.data.branch), event.time)
 
@@ -36,8 +36,7 @@ def close_pull(state: NextState, event: Event[ClosePull]) -> None:
     task, fact = state.task(event.task), event.data.fact
     gates.is_unmerged(task)
     if task.pr is None or fact.number is None or (fact.number, fact.state) != (task.pr.number, "closed"):
-        message = f"{task.id} is not in review on a pull request that was closed"
-        raise Refused("pull_changed", message, f"git polaris status {task.id}")
+        raise Refused("pull_changed", *refusals.pull_changed(task))
     save(state, replace(task, state="implementing", pr=None), event.time)
 
 
@@ -46,7 +45,7 @@ def review(state: NextState, event: Event[Review]) -> None:
     pull = in_review(state, task)
     reviewer = authority.person(event, state.policy)
     if task.claim and task.claim.agent in (reviewer, event.actor.agent):
-        raise Refused("own_review", f"{task.claim.agent} holds {task.id}", "ask someone else to review it", gate=7)
+        raise Refused("own_review", *refusals.own_review(task, task.claim.agent), gate=7)
     save(state, replace(task, pr=replace(pull, reviewed_head=event.data.head, reviewed_by=reviewer)), event.time)
 
 
@@ -54,7 +53,7 @@ def merge(state: NextState, event: Event[Merge]) -> None:
     task, fact = state.task(event.task), event.data.fact
     pull = in_review(state, task)
     if task.claim is None or task.claim.fence != event.data.fence:
-        raise Refused("claim_changed", f"{task.id} was claimed anew meanwhile", f"git polaris merge {task.id}", gate=7)
+        raise Refused("claim_changed", *refusals.claimed_anew_before_merge(task), gate=7)
     gates.is_merged(state, task, fact, _leases(event))
     pull = replace(pull, head=fact.head, paths=(), reviewed_by=fact.reviewed_by or pull.reviewed_by)
     state.index_merged(fact.head, task.id)

@@ -7,6 +7,7 @@ from gitledger.format import authority, gates
 from gitledger.format.events import Cancel, Event, Park, Release
 from gitledger.format.models import UNCLAIMED, EndedClaim, Ending, Task, TaskState
 from gitledger.format.state import NextState
+from gitledger.wording import refusals
 
 _WAITING_AT: dict[int | None, TaskState] = {0: "draft", 1: "draft", 2: "blocked", 3: "analyzing"}
 
@@ -34,6 +35,5 @@ def give_up(state: NextState, task: Task, event: Event[Release | Cancel | Park],
         return without_claim(task, how, str(event.actor))
     if task.claim is None or task.claim.fence != event.data.fence:
         gates.is_unmerged(task)
-        message = f"{task.id} was claimed anew by {task.claim} meanwhile" if task.claim else f"{task.id} is not claimed"
-        raise Refused("claim_changed", message, f"git polaris status {task.id}", gate=4)
+        raise Refused("claim_changed", *refusals.claim_changed(task), gate=4)
     return without_claim(task, "forced", authority.person(event, state.policy))

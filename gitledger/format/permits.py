@@ -8,7 +8,7 @@ from gitledger.format.leases import Leases
 from gitledger.format.models import Holding
 from gitledger.format.paths import LockIndex, as_lock
 from gitledger.format.state import State
-from gitledger.text import argument, count
+from gitledger.wording import refusals
 
 
 class Trespass(NamedTuple):
@@ -35,14 +35,11 @@ def trespasses(state: State, task: str | None, changed: Iterable[str]) -> list[T
 def trespass_refusal(subject: str, task: str | None, found: list[Trespass], leases: Leases, gate: int) -> Refused:
     conflicts = [leases.conflict(path, holder) for path, holder in found if holder]
     unlocked = [path for path, holder in found if not holder]
-    hint = "take the changes to held paths out of the commits, or wait until they are free"
-    if not conflicts:
-        hint = f"git polaris lock {task} {' '.join(map(argument, unlocked[:20]))}"
+    paths = [path for path, _ in found]
     return Refused(
         "lock_conflict" if conflicts else "path_not_locked",
-        f"{subject} changes {count(len(found), 'path')} that it may not: {', '.join(path for path, _ in found[:5])}",
-        hint,
+        *refusals.trespass(subject, task, paths, any_held=bool(conflicts)),
         gate=gate,
-        details={"conflicts": conflicts, "unlocked": unlocked, "paths": [path for path, _ in found]},
+        details={"conflicts": conflicts, "unlocked": unlocked, "paths": paths},
         rows=[leases.row(path, holder) if holder else [path, "not locked"] for path, holder in found],
     )

@@ -8,6 +8,7 @@ from gitledger.errors import InputError, Refused
 from gitledger.format import limits, paths
 from gitledger.format.models import RISKS, Impact, Risk, Task
 from gitledger.format.policy import Policy
+from gitledger.wording import refusals
 
 _NEEDS_A_PERSON: tuple[Risk, ...] = ("HIGH", "CRITICAL")
 
@@ -34,8 +35,7 @@ def with_files(task: Task, files: tuple[str, ...], recomputed: Impact | None, po
     if files != task.files:
         limits.check_locks(files)
     if recomputed is None and is_computed(task) and not all_within(files, task.files):
-        message = f"the impact of {task.id} was computed for other paths"
-        raise Refused("impact_outdated", message, f"git polaris impact {task.id} --auto, then try again", gate=3)
+        raise Refused("impact_outdated", *refusals.impact_of_other_paths(task), gate=3)
     return with_impact(replace(task, files=files), recomputed or task.impact, policy)
 
 

@@ -1,0 +1,1 @@
+"""What follows from a state but binds nobody: what a task waits for, and which goes first."""

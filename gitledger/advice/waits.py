@@ -1,0 +1,156 @@
+"""What a task waits for. Every way in shows this answer, and computes no other.
+
+To add a cause, write a function like those below and give it its place in `_CAUSES`. A task with such
+a cause is then not dispatched; if it takes a person, the board and the workers say so.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from gitledger.errors import Refused
+from gitledger.format import gates
+from gitledger.format.leases import Leases
+from gitledger.format.models import Holding, Task
+from gitledger.format.record import Record, record
+from gitledger.format.state import State
+from gitledger.format.times import seconds_of
+from gitledger.wording import steps
+
+_FOR_A_PERSON = (
+    "parked", "no_issue", "blank_description", "unknown_impact", "approval_needed", "review_needed"
+)  # fmt: skip
+
+
+@record
+class Next(Record):
+    gate: int | None
+    command: str
+    """What moves the task on; or, when only another task can, what shows that one."""
+    reason: str
+    code: str
+    tasks: tuple[str, ...] = ()
+    """The tasks in the way."""
+    holders: tuple[str, ...] = ()
+    """Who holds them, each as `agent@node`."""
+    needs_person: bool = False
+
+    @property
+    def is_claimable(self) -> bool:
+        return self.code in ("not_claimed", "lease_lapsed")
+
+
+class _Case(NamedTuple):
+    task: Task
+    state: State
+    leases: Leases
+    closed: gates.Closed
+
+
+def waits_for(task: Task, state: State, leases: Leases) -> Next | None:
+    """`None` when the task is finished."""
+    closed = gates.closed_gate(task, state.policy)
+    if closed is None:
+        return None
+    case = _Case(task, state, leases, closed)
+    for cause in _CAUSES:
+        if found := cause(case):
+            return found
+    return _at_gate(case, closed)
+
+
+def held_paths(task: Task, state: State, leases: Leases) -> list[tuple[str, Holding]]:
+    """Each path of the task that another holds, and that `assign` could not take over."""
+    pairs = gates.obstacles(state, task)
+    return [(path, holding) for path, holding in pairs if not leases.has_lapsed(holding)]
+
+
+def is_long_review(task: Task, state: State, leases: Leases) -> bool:
+    if task.pr is None or task.claim is None:
+        return False
+    return leases.now - seconds_of(task.pr.opened_at) > state.policy.long_review_seconds
+
+
+def _dependencies(case: _Case) -> Next | None:
+    if case.closed.code != "dependency_not_done":
+        return None
+    task = case.task
+    in_the_way = task.stranded_by or task.waiting_on
+    holdings = filter(None, map(case.state.holding, in_the_way))
+    holders = tuple(dict.fromkeys(str(holding.claim) for holding in holdings))
+    found = _at_gate(case, case.closed)
+    return replace(found, tasks=in_the_way, holders=holders, needs_person=bool(task.stranded_by))
+
+
+def _locks(case: _Case) -> Next | None:
+    if case.closed.code != "not_claimed":
+        return None
+    held = held_paths(case.task, case.state, case.leases)
+    if not held:
+        return None
+    holdings = {holding.task: holding for _, holding in held}
+    step = steps.paths_held(len({path for path, _ in held}), list(holdings.values()))
+    holders = tuple(dict.fromkeys(str(holding.claim) for holding in holdings.values()))
+    return Next(4, step.command, step.reason, "lock_conflict", tuple(holdings), holders)
+
+
+def _lapsed_lease(case: _Case) -> Next | None:
+    if case.closed.gate not in (5, 6):
+        return None
+    holding = case.state.holding(case.task.id)
+    if holding is None or not case.leases.has_lapsed(holding):
+        return None
+    step = steps.lease_lapsed(case.task)
+    return Next(4, step.command, step.reason, "lease_lapsed")
+
+
+def _branch(case: _Case) -> Next | None:
+    if case.closed.code != "no_branch":
+        return None
+    step = steps.no_branch(case.task, _free_branch(case.task, case.state))
+    return Next(5, step.command, step.reason, "no_branch")
+
+
+def _review_of_another_head(case: _Case) -> Next | None:
+    pull, policy = case.task.pr, case.state.policy
+    if case.closed.code != "not_merged" or not gates.ledger_holds_reviews(policy):
+        return None
+    if pull is None or pull.reviewed_head == pull.head:
+        return None
+    return _at_gate(case, gates.Closed(7, "review_needed"))
+
+
+def _long_review(case: _Case) -> Next | None:
+    if case.closed.code != "not_merged" or not is_long_review(case.task, case.state, case.leases):
+        return None
+    step = steps.long_review(case.task)
+    return Next(7, step.command, step.reason, "not_merged", needs_person=True)
+
+
+_CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
+    _dependencies,
+    _locks,
+    _lapsed_lease,
+    _branch,
+    _review_of_another_head,
+    _long_review,
+)
+"""The first that applies is the answer. With none, it is the lowest closed gate."""
+
+
+def _at_gate(case: _Case, closed: gates.Closed) -> Next:
+    step = steps.at_gate(closed.code, case.task, case.state.policy)
+    needs_person = closed.code in _FOR_A_PERSON
+    return Next(closed.gate, step.command, step.reason, closed.code, needs_person=needs_person)
+
+
+def _free_branch(task: Task, state: State) -> str:
+    """Under a pattern without the issue, two tasks with one title would be given one name."""
+    for title in (task.title, f"{task.id} {task.title}"):
+        name = steps.branch_name(state.policy.branch_patterns, task.issue, title)
+        try:
+            gates.branch_names_the_issue(state, task, name)
+        except Refused:
+            continue
+        return name
+    return "NAME"

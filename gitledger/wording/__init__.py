@@ -1,0 +1,1 @@
+"""Sentences and suggested commands. They judge nothing, so they can change with no new format."""

@@ -1,0 +1,249 @@
+"""What a refusal says. The rule that refuses gives the code and the gate."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gitledger.text import argument, count
+from gitledger.wording import steps
+
+if TYPE_CHECKING:
+    from gitledger.format.facts import IssueFact, MergeFact, PullFact
+    from gitledger.format.models import EndedClaim, Holding, Task
+    from gitledger.format.policy import Policy
+
+Words = tuple[str, str]
+"""The cause, and the next step."""
+
+_STOP_WORK = "stop work on it; git polaris assign --next"
+_ISSUE_FAULTS = {
+    "closed": "is closed",
+    "missing": "does not exist, or the token cannot see it",
+    "deleted": "was deleted",
+    "transferred": "was transferred to another repository",
+    "pull_request": "is a pull request, not an issue",
+}
+_ENDINGS = {
+    "released": "was released by",
+    "forced": "was released by force by",
+    "taken_over": "was taken over by",
+    "merged": "ended with the merge, recorded by",
+    "cancelled": "was cancelled by",
+    "parked": "was parked by",
+    "repaired": "was voided in a repair by",
+}
+
+
+# At any gate
+
+
+def gate_closed(code: str, task: Task, policy: Policy) -> Words:
+    step = steps.at_gate(code, task, policy)
+    return f"{task.id} {step.reason}", step.command
+
+
+def finished(task: Task) -> Words:
+    return f"{task.id} is {task.state}", "git polaris dispatchable"
+
+
+def merged(task: Task) -> Words:
+    return f"{task.id} is merged", f"git polaris merge {task.id}"
+
+
+def proof_needed(action: str, why: str, hint: str | None) -> Words:
+    message = f"policy lets only its approvers do this ({action}), and {why}"
+    return message, hint or "have an approver run it with --key PATH, naming their SSH key"
+
+
+# Gates 0 to 3
+
+
+def issue_unchecked(issue: int) -> Words:
+    return f"issue #{issue} was not checked on the forge", "try again"
+
+
+def issue_not_open(fact: IssueFact) -> Words:
+    message = f"#{fact.number} {_ISSUE_FAULTS[fact.state]}"
+    if fact.url:
+        message += f" ({fact.url})"
+    return message, "git polaris register --issue NUMBER, with an open issue"
+
+
+def issue_taken(issue: int, other: Task) -> Words:
+    return f"issue #{issue} already has a live task, {other.id}", f"git polaris status {other.id}"
+
+
+def cycle(tasks: Sequence[str]) -> Words:
+    message = f"the dependencies would form a cycle: {' -> '.join(tasks)}"
+    return message, "drop one of these dependencies"
+
+
+def impact_of_other_paths(task: Task) -> Words:
+    message = f"the impact of {task.id} was computed for other paths"
+    return message, f"git polaris impact {task.id} --auto, then try again"
+
+
+def paths_need_approval(task: Task, paths: Sequence[str]) -> Words:
+    message = f"with these paths {task.id} needs a person's approval"
+    return message, f"git polaris approve {task.id} --files {_typed(paths)}"
+
+
+# Gate 4
+
+
+def already_claimed(holding: Holding) -> Words:
+    return f"{holding.task} is held by {holding.claim}", "git polaris assign --next"
+
+
+def paths_held(task: Task, paths: int, holdings: Sequence[Holding]) -> Words:
+    message = f"{task.id} needs {steps.held_paths(paths, holdings)}"
+    if task.claim:
+        return message, "go on without them, or try again when git polaris locks shows them free"
+    return message, f"git polaris assign {task.id} --wait 300, or git polaris assign --next"
+
+
+def no_takeover(task: Task) -> Words:
+    return f"{task.id} takes held paths without a takeover", "git polaris locks"
+
+
+def not_locked(task: Task, path: str) -> Words:
+    return f"{task.id} has no lock spelled {path}", "git polaris locks"
+
+
+def locks_kept_in_review(task: Task) -> Words:
+    return f"{task.id} is in review, and keeps its paths until it is merged", _leave_review(task)
+
+
+def claim_ended(task: Task, last: EndedClaim) -> Words:
+    message = f"the claim of {last.claim} on {task.id} {_ENDINGS[last.how]} {last.by}"
+    if task.claim:
+        message += f"; {task.claim} holds it now"
+    return message, _STOP_WORK
+
+
+def held_in_another_clone(task: Task) -> Words:
+    message = f"{task.id} is held by {task.claim}, in another clone"
+    return message, "as its holder, give --agent and --fence"
+
+
+def wrong_fence(task: Task, fence: int | None) -> Words:
+    return f"fence {fence} is not the one by which {task.claim} holds {task.id}", _STOP_WORK
+
+
+def held_by_another(task: Task, agent: str) -> Words:
+    return f"{task.id} is held by {task.claim}, not by {agent}", "git polaris assign --next"
+
+
+def claim_changed(task: Task) -> Words:
+    hint = f"git polaris status {task.id}"
+    if task.claim:
+        return f"{task.id} was claimed anew by {task.claim} meanwhile", hint
+    return f"{task.id} is not claimed", hint
+
+
+def nothing_dispatchable(open_tasks: int) -> Words:
+    message = f"no task can be claimed now ({count(open_tasks, 'open task')})"
+    if open_tasks:
+        return message, "git polaris status, or git polaris assign --next --wait 300"
+    return message, "git polaris register -h"
+
+
+# Gates 5 to 8
+
+
+def branch_matches_no_pattern(task: Task, name: str, policy: Policy) -> Words:
+    message = f"the branch {name} matches none of {', '.join(policy.branch_patterns)}"
+    return message, _name_a_branch(task, policy)
+
+
+def branch_of_another_issue(task: Task, name: str, issue: int | None, policy: Policy) -> Words:
+    message = f"the branch {name} carries issue #{issue}, but {task.id} is for issue #{task.issue}"
+    return message, _name_a_branch(task, policy)
+
+
+def branch_of_another_task(task: Task, name: str, owner: str) -> Words:
+    hint = f"git polaris branch {task.id} NAME, with a new branch"
+    return f"the branch {name} belongs to {owner}", hint
+
+
+def branch_kept_in_review(task: Task) -> Words:
+    return f"{task.id} is in review on {task.branch}", _leave_review(task)
+
+
+def pull_subject(pull: PullFact) -> str:
+    return f"pull request #{pull.number}" if pull.number else f"the branch {pull.branch}"
+
+
+def pull_unfit(code: str, task: Task, pull: PullFact, base: str) -> Words:
+    faults = {
+        "pull_from_fork": "comes from another repository",
+        "wrong_branch": f"comes from {pull.branch}, not from {task.branch}",
+        "wrong_base": f"targets {pull.base}, not {base}",
+        "pull_closed": "was closed without being merged",
+        "no_commits": f"has no commits of its own: {pull.base} has them all",
+    }
+    remedy = "open the right pull request"
+    if code == "no_commits":
+        remedy = f"commit to {task.branch} (an empty commit, if its work is merged already) and push it"
+    return f"{pull_subject(pull)} {faults[code]}", f"{remedy}, then git polaris pr {task.id}"
+
+
+def head_merged_before(task: Task, head: str, earlier: Task) -> Words:
+    message = f"{task.branch} has no commits of its own: {head[:12]} was merged for {earlier.id}"
+    return message, f"git polaris branch {task.id} NAME, with a new branch"
+
+
+def trespass(subject: str, task: str | None, paths: Sequence[str], any_held: bool) -> Words:
+    message = f"{subject} changes {count(len(paths), 'path')} that it may not: {', '.join(paths[:5])}"
+    if any_held:
+        return message, "take the changes to held paths out of the commits, or wait until they are free"
+    return message, f"git polaris lock {task} {_typed(paths)}"
+
+
+def after_merged_trespass(task: Task) -> str:
+    lock = f"git polaris lock {task.id} PATH"
+    return f"it is merged already, so tell the holders; when they are done, {lock}"
+
+
+def pull_changed(task: Task) -> Words:
+    message = f"{task.id} is not in review on a pull request that was closed"
+    return message, f"git polaris status {task.id}"
+
+
+def review_needed(task: Task, head: str, policy: Policy) -> Words:
+    message = f"policy asks for someone else's approving review of {head[:12]}, and there is none"
+    if policy.forge == "git":
+        return message, steps.at_gate("review_needed", task, policy).command
+    return message, "ask for a review on the pull request"
+
+
+def own_review(task: Task, agent: str) -> Words:
+    return f"{agent} holds {task.id}", "ask someone else to review it"
+
+
+def claimed_anew_before_merge(task: Task) -> Words:
+    return f"{task.id} was claimed anew meanwhile", f"git polaris merge {task.id}"
+
+
+def not_merged(task: Task, merge: MergeFact, base: str) -> Words:
+    message = f"{task.branch} is not merged into {base}"
+    if merge.note:
+        message += f": {merge.note}"
+    return message, f"git polaris merge {task.id} --integrate"
+
+
+def issue_open(task: Task) -> Words:
+    return f"issue #{task.issue} is still open", f"git polaris merge {task.id}"
+
+
+def _typed(paths: Sequence[str]) -> str:
+    return " ".join(map(argument, paths[:20]))
+
+
+def _leave_review(task: Task) -> str:
+    return f"git polaris merge {task.id}, or git polaris release {task.id}"
+
+
+def _name_a_branch(task: Task, policy: Policy) -> str:
+    return steps.at_gate("no_branch", task, policy).command

@@ -1,0 +1,109 @@
+"""For each thing that a task can wait for: the reason, and the command that moves it on.
+
+A reason continues a sentence that begins with the task. A word in capitals is a blank to fill in.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from gitledger.text import count
+
+if TYPE_CHECKING:
+    from gitledger.format.models import Holding, Task
+    from gitledger.format.policy import Policy
+
+
+class Step(NamedTuple):
+    reason: str
+    command: str
+
+
+def at_gate(code: str, task: Task, policy: Policy) -> Step:
+    """The step for a code of `gates.closed_gate`."""
+    name = task.id
+    match code:
+        case "parked":
+            return Step(f"is parked: {task.reason}", f"git polaris unpark {name}")
+        case "no_issue":
+            return Step("has no issue", f"git polaris edit {name} --issue NUMBER")
+        case "blank_description":
+            part = "description" if task.title.strip() else "title"
+            return Step(f"has no {part}", f"git polaris edit {name} --{part} TEXT")
+        case "dependency_not_done":
+            return _dependencies(task)
+        case "no_impact":
+            return Step("has no recorded impact", f"git polaris impact {name} --auto")
+        case "unknown_impact":
+            why = (task.impact and task.impact.note) or "it could not be analysed"
+            return Step(f"has an unknown impact ({why})", f"git polaris impact {name} --risk RISK")
+        case "approval_needed":
+            return _approval(task, policy)
+        case "not_claimed":
+            return Step("is not claimed", f"git polaris assign {name}")
+        case "no_branch":
+            return no_branch(task, branch_name(policy.branch_patterns, task.issue, task.title))
+        case "no_pull_request":
+            create = "" if policy.forge == "git" else " --create"
+            return Step("has no pull request", f"git polaris pr {name}{create}")
+        case "review_needed":
+            return Step("needs a person's review", f"git polaris review {name}{_key(policy)}")
+        case "not_merged":
+            return Step("is not merged", f"git polaris merge {name} --integrate")
+        case "issue_open":
+            return Step("is merged, but its issue is not yet closed", f"git polaris merge {name}")
+    raise LookupError(f"no step is worded for {code}")
+
+
+def paths_held(paths: int, holdings: Sequence[Holding]) -> Step:
+    return Step(f"needs {held_paths(paths, holdings)}", f"git polaris status {holdings[0].task}")
+
+
+def held_paths(paths: int, holdings: Sequence[Holding]) -> str:
+    holders = ", ".join(f"{holding.task} ({holding.claim})" for holding in holdings[:5])
+    verb = "is" if paths == 1 else "are"
+    return f"{count(paths, 'path')} that {verb} held by {holders}"
+
+
+def lease_lapsed(task: Task) -> Step:
+    reason = f"can be taken over, since the lease of {task.claim} has lapsed"
+    return Step(reason, f"git polaris assign {task.id}")
+
+
+def no_branch(task: Task, branch: str) -> Step:
+    return Step("has no branch", f"git polaris branch {task.id} {branch}")
+
+
+def long_review(task: Task) -> Step:
+    reason = "has been in review for long, and keeps its locks"
+    return Step(reason, f"git polaris merge {task.id} --integrate")
+
+
+def branch_name(patterns: Sequence[str], issue: int | None, title: str) -> str:
+    slug = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:40].strip("-") or "work"
+    name = patterns[0].replace("{issue}", str(issue)).replace("{slug}", slug)
+    return name.replace("*", f"issue-{issue}-{slug}")
+
+
+def _dependencies(task: Task) -> Step:
+    if not task.stranded_by:
+        reason = f"waits for {', '.join(task.waiting_on[:10])}"
+        return Step(reason, f"git polaris status {task.waiting_on[0]}")
+    live = " ".join(other for other in task.depends_on if other not in task.stranded_by)
+    option = f"--depends-on {live}" if live else "--no-depends-on"
+    reason = f"waits for {task.stranded_by[0]}, which was cancelled"
+    return Step(reason, f"git polaris edit {task.id} {option}")
+
+
+def _approval(task: Task, policy: Policy) -> Step:
+    risk = "lowered"
+    if task.impact and task.impact.risk in ("HIGH", "CRITICAL"):
+        risk = task.impact.risk
+    reason = f"needs a person's approval of its {risk} risk"
+    return Step(reason, f"git polaris approve {task.id}{_key(policy)}")
+
+
+def _key(policy: Policy) -> str:
+    return " --key PATH" if policy.approver_keys else ""
