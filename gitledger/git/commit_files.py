@@ -5,10 +5,9 @@ from functools import cached_property
 
 from gitledger.errors import Failed
 from gitledger.git.command import complaint
-from gitledger.git.objects import MissingObject
+from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
 
-_BATCH = 400
 _NOT_FILES = {b"120000": "a symbolic link", b"160000": "a submodule"}
 
 
@@ -35,18 +34,10 @@ class CommitFiles:
     def read_many(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         wanted = list(paths)
         self.fetch(wanted)
-        for start in range(0, len(wanted), _BATCH):
-            batch = wanted[start : start + _BATCH]
-            request = "".join(f"{self.files[path]}\n" for path in batch).encode()
-            answer = self._repository.run("cat-file", "--batch", "--buffer", stdin=request).stdout
-            position = 0
-            for path in batch:
-                body = answer.index(b"\n", position) + 1
-                size = answer[position : body - 1].rpartition(b" ")[2]
-                if not size.isdigit():
-                    raise MissingObject(self.files[path])
-                position = body + int(size) + 1
-                yield path, answer[body : position - 1]
+        if not wanted:
+            return
+        with CatFile(self._repository) as git:
+            yield from zip(wanted, git.read_many([self.files[path] for path in wanted]), strict=True)
 
     def fetch(self, paths: Iterable[str]) -> None:
         """Left to itself, git would fill a partial clone with one round trip per blob."""

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Literal, NamedTuple, Protocol
 
@@ -15,6 +15,8 @@ from gitledger.git.repository import Repository
 Kind = Literal["commit", "tree", "blob"]
 FILE, FOLDER = b"100644", b"40000"
 _MEBIBYTE = 1 << 20
+# So many fit in the smallest pipe, of 4 KiB. Asking for more could block while git waits for us to read.
+_OIDS_PER_PIPE = 60
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
@@ -126,13 +128,27 @@ class CatFile:
         )  # fmt: skip
 
     def read(self, oid: str) -> bytes:
-        assert self._child.stdin and self._child.stdout
-        self._child.stdin.write(os.fsencode(oid) + b"\n")
+        return self._read_batch([oid])[0]
+
+    def read_many(self, oids: Sequence[str]) -> Iterator[bytes]:
+        for start in range(0, len(oids), _OIDS_PER_PIPE):
+            yield from self._read_batch(oids[start : start + _OIDS_PER_PIPE])
+
+    def _read_batch(self, oids: Sequence[str]) -> list[bytes]:
+        assert self._child.stdin
+        self._child.stdin.write(b"".join(os.fsencode(oid) + b"\n" for oid in oids))
         self._child.stdin.flush()
+        return [self._receive(oid) for oid in oids]
+
+    def _receive(self, oid: str) -> bytes:
+        assert self._child.stdout
         size = self._child.stdout.readline().rpartition(b" ")[2].strip()
         if not size.isdigit():
             raise MissingObject(oid)
-        return self._child.stdout.read(int(size) + 1)[:-1]
+        content = self._child.stdout.read(int(size))
+        if self._child.stdout.read(1) != b"\n":
+            raise Failed("object_unreadable", f"git stopped while reading the object {oid}", "git fsck")
+        return content
 
     def __enter__(self) -> "CatFile":
         return self

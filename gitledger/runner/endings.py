@@ -12,6 +12,7 @@ from gitledger.format.times import stamp
 from gitledger.runner import isolation
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Records, Run, RunState
+from gitledger.system.process_tree import ProcessTree
 from gitledger.text import printable, redact, shorten
 
 _LASTING = ("push_declined", "git_failed")
@@ -81,23 +82,8 @@ def settle_abandoned(pool: JobPool) -> bool:
 
 def kill_commands(records: Records, runs: Iterable[Run]) -> None:
     """End what the runs started. Each such process has its run's folder in its environment."""
-    import psutil
-
     folders = {str(records.folder(run.id)) for run in runs}
-    ours = {psutil.Process(), *psutil.Process().parents()}
-    # A process can start another between being listed and being killed.
-    for _ in range(20):
-        left = set()
-        for pid in psutil.pids():
-            with contextlib.suppress(psutil.Error, OSError):
-                if (process := psutil.Process(pid)).environ().get("POLARIS_RUN") in folders:
-                    left |= {process, *process.children(recursive=True)}
-        if not left - ours:
-            return
-        for process in left - ours:
-            with contextlib.suppress(psutil.Error, OSError):
-                process.kill()
-        time.sleep(0.05)
+    ProcessTree(lambda process: process.environ().get("POLARIS_RUN") in folders).end(grace=0)
 
 
 def after_review(run: Run, state: State) -> Run:

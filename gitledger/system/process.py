@@ -1,13 +1,13 @@
 """Running a program with a time limit, away from the terminal."""
 
 import contextlib
-import os
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from gitledger.system.process_tree import ProcessTree
 
 _GRACE_SECONDS = 2
 
@@ -57,22 +57,10 @@ def run(
 
 def _stop(child: "subprocess.Popen[bytes]") -> tuple[bytes, bytes]:
     """End the child and its descendants; gently first, so that git removes its lock files."""
-    for gently in (True, False):
-        _signal_tree(child, gently)
-        with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
-            return child.communicate(timeout=_GRACE_SECONDS)
+    ProcessTree.of_child(child).end(_GRACE_SECONDS)
+    with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
+        return child.communicate(timeout=_GRACE_SECONDS)
     return b"", b""
-
-
-def _signal_tree(child: "subprocess.Popen[bytes]", gently: bool) -> None:
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True, check=False)
-    else:
-        number = signal.SIGTERM if gently else signal.SIGKILL
-        try:
-            os.killpg(child.pid, number)
-        except OSError:
-            child.send_signal(number)
 
 
 def is_running(pid: int) -> bool:

@@ -7,21 +7,17 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from gitledger.errors import InputError
-
-if TYPE_CHECKING:
-    import psutil
+from gitledger.system.process_tree import ProcessTree, unless_gone
 
 Stream = IO[Any] | int | None
 """As for `subprocess.Popen`: an open file, a descriptor, `DEVNULL` or `STDOUT`. `None` inherits ours."""
 
 GRACE_SECONDS = 5.0
-_POLL_SECONDS = 0.05
 _ENDING = ("SIGINT", "SIGQUIT", "SIGBREAK", "SIGTERM", "SIGHUP")
 _TYPED = _ENDING[:3]
 _PASSED_ON = (*_ENDING, "SIGUSR1", "SIGUSR2")
@@ -93,17 +89,7 @@ class Child:
 
     def stop(self, grace: float = GRACE_SECONDS) -> int:
         """End the child and its descendants: ask, wait `grace`, then kill. Also ends what a dead child left."""
-        tree = self._tree()
-        self._ask_to_end(tree)
-        _wait_for(tree, grace)
-        # A process can start another between being listed and being killed.
-        for _ in range(20):
-            if not (tree := set(filter(_lives, tree)) | self._tree()):
-                break
-            for process in tree:
-                with _unless_gone():
-                    process.kill()
-            _wait_for(tree, 0.5)
+        self._tree.end(grace, self._send_break)
         return self._popen.wait()
 
     @property
@@ -149,71 +135,28 @@ class Child:
         """A signal that ends a program goes to all of its job, as a terminal's would: a shell does not pass it on."""
         ending = signal.Signals(number).name in _ENDING
         self._interrupted |= ending
-        others = [process for process in self._tree() if process.pid != self.pid] if ending else []
+        others = [process for process in self._tree.members() if process.pid != self.pid] if ending else []
         if sys.platform == "win32":
             self._popen.terminate()
             return
-        with _unless_gone():
+        with unless_gone():
             os.kill(self.pid, number)
         for process in others:
-            with _unless_gone():
+            with unless_gone():
                 if os.getpgid(process.pid) == os.getpgrp():
                     process.send_signal(number)
 
-    def _ask_to_end(self, tree: "set[psutil.Process]") -> None:
+    def _send_break(self) -> bool:
+        """On Windows `terminate` kills. Ctrl-Break is the only request, and it needs a console."""
         if sys.platform == "win32" and not self._foreground:
-            # There `terminate` kills. Ctrl-Break is the only request, and it needs a console.
             with contextlib.suppress(OSError):
                 self._popen.send_signal(signal.CTRL_BREAK_EVENT)
-                return
-        for process in tree:
-            with _unless_gone():
-                process.terminate()
-                process.resume()
+                return True
+        return False
 
-    def _tree(self) -> "set[psutil.Process]":
-        import psutil
-
-        tree = set()
-        oldest = psutil.Process().create_time()
-        for pid in psutil.pids():
-            with _unless_gone():
-                process = psutil.Process(pid)
-                if process not in tree and process.create_time() >= oldest and self._owns(process):
-                    tree |= {process, *process.children(recursive=True)}
-        return set(filter(_lives, tree))
-
-    def _owns(self, process: "psutil.Process") -> bool:
-        # Once the child has been collected, its id can be a stranger's, unless its session still has members.
-        if process.pid == self.pid:
-            return self._popen.returncode is None
-        if sys.platform != "win32" and not self._foreground and os.getsid(process.pid) == self.pid:
-            return self._popen.returncode is None or not _exists(self.pid)
-        return self._mark in process.environ()
-
-
-def _exists(pid: int) -> bool:
-    import psutil
-
-    return psutil.pid_exists(pid)
-
-
-def _unless_gone() -> contextlib.suppress:
-    import psutil
-
-    return contextlib.suppress(psutil.Error, OSError)
-
-
-def _lives(process: "psutil.Process") -> bool:
-    with _unless_gone():
-        return process.is_running() and process.status() != "zombie"
-    return False
-
-
-def _wait_for(tree: "set[psutil.Process]", seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while any(map(_lives, tree)) and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS)
+    @property
+    def _tree(self) -> ProcessTree:
+        return ProcessTree.of_child(self._popen, self._mark)
 
 
 def _terminal_signals_our_group() -> bool:
