@@ -5,15 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
-import venv
-from pathlib import Path
 
 import pytest
 
+from tests.support.installs import ROOT, install
 from tests.support.world import Clone, git
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture
@@ -25,21 +21,6 @@ def source(tmp_path):
     git(copy, "init")
     Clone(copy).commit({})
     return copy
-
-
-def install(folder, requirement):
-    """Into a new environment. Its dependencies are this one's, which spares the network; the package is not."""
-    venv.create(folder)
-    paths = sysconfig.get_paths("venv", vars={"base": folder, "platbase": folder})
-    python = shutil.which("python", path=paths["scripts"])
-    Path(paths["purelib"], "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    pip = [python, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--no-build-isolation"]
-    subprocess.run([*pip, "--ignore-installed", requirement], check=True, cwd=folder)
-    origin = subprocess.check_output(
-        [python, "-c", "import gitledger; print(gitledger.__file__)"], cwd=folder, text=True
-    )
-    assert Path(origin.strip()).is_relative_to(folder)
-    return paths["scripts"]
 
 
 def wheel_of(source):
