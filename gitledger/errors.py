@@ -1,4 +1,7 @@
-"""The four ways a command can end badly. Each has its exit code."""
+"""The four ways a command can end badly, each with its exit code, and which of them may pass.
+
+Code branches on an error's type or its `code`. The message is for people, and holds names that they chose.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -11,6 +14,8 @@ class PolarisError(Exception):
     """
 
     exit_code: ClassVar[int]
+    is_passing: ClassVar[bool] = False
+    """Whether the same step may succeed later, with nothing mended."""
 
     def __init__(
         self,
@@ -32,6 +37,11 @@ class PolarisError(Exception):
         self.operation: str | None = None
         """The id of the ticket that this error is the answer to, or is blocked by."""
 
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the other side asked us to wait, if it said."""
+        return self.details.get("retry_after")
+
     def __str__(self) -> str:
         return self.message
 
@@ -40,17 +50,26 @@ class PolarisError(Exception):
         return type(self).__new__, (type(self), *self.args), self.__dict__
 
     def as_json(self) -> dict[str, Any]:
-        return {"code": self.code, "gate": self.gate, "message": self.message, "hint": self.hint, **self.details}
+        fields = {"code": self.code, "gate": self.gate, "message": self.message, "hint": self.hint}
+        return fields | self._marked_details()
+
+    def _marked_details(self) -> dict[str, Any]:
+        if self.is_passing:
+            return {**self.details, "passing": True}
+        return self.details
 
     def pack(self) -> dict[str, Any]:
         """Plain data from which another process can raise the same error."""
-        fields = ("exit_code", "code", "message", "hint", "gate", "details", "rows")
-        return {name: getattr(self, name) for name in fields}
+        # The first release may share this clone, and it rejects a new field anywhere but in `details`.
+        fields = ("exit_code", "code", "message", "hint", "gate", "rows")
+        return {name: getattr(self, name) for name in fields} | {"details": self._marked_details()}
 
     @staticmethod
     def unpack(packed: Mapping[str, Any]) -> "PolarisError":
-        fields = dict(packed)
+        fields = {**packed, "details": dict(packed["details"])}
         kinds = {kind.exit_code: kind for kind in (Refused, InputError, OutcomeUnknown, Failed)}
+        if fields["details"].pop("passing", False):
+            kinds |= {kind.exit_code: kind for kind in (Pending, Unavailable)}
         return kinds[fields.pop("exit_code")](**fields)
 
 
@@ -58,6 +77,12 @@ class Refused(PolarisError):
     """A gate is closed, a claim was lost, or a check found something."""
 
     exit_code = 1
+
+
+class Pending(Refused):
+    """A gate is closed for now, and may open with nobody's help: the forge's checks run, or its queue moves."""
+
+    is_passing = True
 
 
 class InputError(PolarisError):
@@ -70,9 +95,16 @@ class OutcomeUnknown(PolarisError):
     """A change may or may not have been applied. `recover` settles it."""
 
     exit_code = 3
+    is_passing = True
 
 
 class Failed(PolarisError):
     """The step could not be done, and provably changed nothing."""
 
     exit_code = 4
+
+
+class Unavailable(Failed):
+    """An outage, a rate limit or a lost race. Try again, no sooner than `retry_after`."""
+
+    is_passing = True

@@ -6,7 +6,7 @@ from functools import partial
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
-from gitledger.errors import InputError, Refused
+from gitledger.errors import InputError, Pending, Refused
 from gitledger.format import delivery, events, gates, limits
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
@@ -65,7 +65,7 @@ def merge(session: Session, task: str, *, integrate: bool = False) -> TaskView:
         return task_view(found, snapshot.state.policy, snapshot.leases(time.time()))
     forge = session.forge(snapshot.state.policy)
     steps = [] if found.state == "merged" else [_merged(session, snapshot, found, integrate)]
-    if steps and forge.keeps_issues:
+    if steps and snapshot.state.policy.forge_traits.keeps_issues:
         # The locks are freed first, whatever becomes of the issue.
         found, steps = writer.submit(steps).revision.state.task(found.id), []
     return session.views(writer.submit([*steps, session.propose(events.Done(forge.close_issue(found)), found)]))[0]
@@ -80,6 +80,9 @@ def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -
         gates.head_may_land(state, task, fact, leases)
         forge.integrate(task, fact.head)
         fact = forge.merge_status(task)
+    if fact.commit is None and forge.is_queued(task):
+        message = f"{task.branch} is not merged into {state.policy.base}: the forge has only queued it"
+        raise Pending("not_merged", message, f"git polaris merge {task.id} --integrate", gate=7)
     gates.is_merged(state, task, fact, leases)
     return session.propose(events.Merge(fact, task.claim.fence if task.claim else None), task)
 

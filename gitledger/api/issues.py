@@ -1,19 +1,15 @@
 """Operations on the forge's issues: registering those with a label, and commenting on one."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, Refused
+from gitledger.forge.interface import Forge, Issue, no_issues
 from gitledger.format import events, limits
 from gitledger.format.events import NewTask
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
-
-if TYPE_CHECKING:
-    from gitledger.forge.github.forge import GitHubForge
-    from gitledger.forge.github.replies import Issue
 
 _LONGEST_COMMENT = 65_000
 _RACES = 3
@@ -39,27 +35,25 @@ def comment(session: Session, task: str, text: str, *, once: str) -> str:
     if not text.strip():
         raise InputError("bad_text", "the comment is blank", "give it some text")
     state = session.snapshot().state
-    found, forge = session.find(state, task), github_forge(session, state.policy, "a comment")
+    found, forge = session.find(state, task), issue_tracker(session, state.policy, "a comment")
     if found.issue is None:
         raise InputError("no_issue", f"{found.id} has no issue", f"git polaris edit {found.id} --issue NUMBER")
     return forge.comment(found.issue, text, f"comment {once}")
 
 
-def github_forge(session: Session, policy: Policy, what: str) -> "GitHubForge":
-    if policy.forge == "git":
-        message = f"{what} needs issues on GitHub or Gitea, and this ledger's forge is git"
-        raise InputError("no_issues", message, "git polaris policy shows the forge")
+def issue_tracker(session: Session, policy: Policy, what: str) -> Forge:
+    """The forge, for something that cannot be done without asking it about issues."""
+    if not policy.forge_traits.keeps_issues:
+        raise no_issues(what, policy.forge)
     if session.offline:
         raise InputError("offline", f"{what} needs the forge", "run it without --offline")
-    from gitledger.forge.github.forge import GitHubForge
-
-    return GitHubForge(session.location.arbiter, session.tickets, policy)
+    return session.forge(policy)
 
 
 def _register_label(session: Session, label: str) -> list[TaskView]:
     state = session.snapshot().state
-    forge = github_forge(session, state.policy, "register --label")
-    new = {issue.number: issue for issue in forge.labelled(label) if _wants_task(state, issue.number)}
+    forge = issue_tracker(session, state.policy, "register --label")
+    new = {issue.fact.number: issue for issue in forge.labelled(label) if _wants_task(state, issue.fact.number)}
     entries = tuple(_entry(forge, state, issue, new) for issue in new.values())
     if not entries:
         return []
@@ -77,15 +71,13 @@ def _wants_task(state: State, issue: int) -> bool:
     return task is None or task.state == "done"
 
 
-def _entry(forge: "GitHubForge", state: State, issue: "Issue", new: Collection[int]) -> NewTask:
-    from gitledger.forge.github import dependencies, issues
-
+def _entry(forge: Forge, state: State, issue: Issue, new: Collection[int]) -> NewTask:
     depends_on = []
-    for number in dependencies.named_in(issue.body or "", state.policy.repo or ""):
-        if number != issue.number and (number in new or state.task_of_issue(number)):
+    for number in forge.dependencies(issue):
+        if number in new or state.task_of_issue(number):
             depends_on.append(f"#{number}")
-        elif number != issue.number and not forge.is_closed(number):
-            message = f"issue #{issue.number} depends on #{number}, which has no task and is not closed"
+        elif not forge.is_closed(number):
+            message = f"issue #{issue.fact.number} depends on #{number}, which has no task and is not closed"
             hint = f"git polaris register --issue {number}, or give it the label too"
             raise InputError("no_such_task", message, hint)
-    return NewTask(issue.title, issue.body or "", issue.number, issues.sighting(issue).fact, (), tuple(depends_on))
+    return NewTask(issue.title, issue.body, issue.fact.number, issue.fact, (), tuple(depends_on))

@@ -184,7 +184,7 @@ def _entry(session: Session, index: int, draft: Draft, resolver: PathResolver, s
 
 
 def _issue(session: Session, policy: Policy, number: int | None) -> Issue | None:
-    return session.forge(policy).issue(number) if number and policy.forge != "git" else None
+    return session.forge(policy).issue(number) if number else None
 
 
 def _set_aside(session: Session, task: str, kind: type[events.Cancel] | type[events.Park], reason: str) -> TaskView:

@@ -74,7 +74,7 @@ class Session:
         return Actor(self.identity.agent, self.identity.node, self.location.clone)
 
     def forge(self, policy: Policy) -> "Forge":
-        from gitledger.forge.choice import forge_for
+        from gitledger.forge.registry import forge_for
 
         return forge_for(policy, self.location.arbiter, self.tickets, self.identity.agent)
 
@@ -154,7 +154,7 @@ class Session:
             if self._key or not policy.approver_logins or (signed.proof and signed.proof.by in policy.approver_keys):
                 authority.check_proof(signed, policy)
                 return signed
-        if policy.forge == "git" or not policy.approver_logins:
+        if not policy.forge_traits.checks_logins or not policy.approver_logins:
             raise authority.proof_refusal(action, "no key was given")
         issue = issue or (state.task(event.task).issue if event.task else None)
         digest = authority.statement_digest(state.format.ledger, event)

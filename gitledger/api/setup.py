@@ -6,6 +6,7 @@ from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import InputError
 from gitledger.format import events
+from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy, check_policy
 from gitledger.format.record import Record, record
 from gitledger.git.remote import SELF
@@ -32,11 +33,11 @@ def init(
     base: str | None = None,
 ) -> Started:
     """Create the ledger, or join the one that is there. This clone trusts an `api_url` or `repo` given here."""
-    from gitledger.forge.choice import first_policy
+    from gitledger.forge.registry import first_policy
     from gitledger.ledger.start import start
 
-    if forge not in (None, "git", "github"):
-        raise InputError("bad_policy", f"there is no forge {forge!r}", "give git or github")
+    if forge is not None and forge not in FORGES:
+        raise InputError("bad_policy", f"there is no forge {forge!r}", f"give {' or '.join(FORGES)}")
     api_url = api_url.rstrip("/") if api_url else None
     base = base and _branch_name(session, base)
     check_policy(Policy(base=base or "main", repo=repo, api_url=api_url))

@@ -4,20 +4,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from gitledger.api import delivery
-from gitledger.api.issues import github_forge
 from gitledger.api.session import Session
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
+from gitledger.forge.interface import Forge, Issue
 from gitledger.format import events, gates, risk
 from gitledger.format.facts import IssueFact, Proof
 from gitledger.format.models import FINISHED, Task
+from gitledger.format.policy import Policy
 from gitledger.format.state import State
-
-if TYPE_CHECKING:
-    from gitledger.forge.github.forge import GitHubForge
-    from gitledger.forge.github.issues import Sighting
 
 _RECENT_SECONDS = 14 * 86400
 _FATES = {
@@ -55,30 +51,27 @@ def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced
     if session.offline:
         raise InputError("offline", "sync needs the forge", "run it without --offline")
     result, state = Synced(), session.snapshot().state
-    forge = None if state.policy.forge == "git" else github_forge(session, state.policy, "sync")
+    forge = session.forge(state.policy)
     for task in state.open_tasks():
         with _reporting(task, result):
             _follow_pull(session, forge, task, result)
-    if forge:
+    if state.policy.forge_traits.keeps_issues:
         # The ledger is read before the issues: a task that is done in it has had its issue closed by then.
         state = session.snapshot().state
         live = [task.issue for task in state.open_tasks() if task.issue]
         seen = forge.survey(live, None if full else time.time() - _RECENT_SECONDS)
-        for task, sighting in _paired(state, seen):
+        for task, issue in _paired(state, seen):
             with _reporting(task, result):
-                _follow_issue(session, forge, task, sighting.fact, result)
+                _follow_issue(session, forge, state.policy, task, issue.fact, result)
         if mirror:
             _mirror(forge, session.snapshot(fetch=False).state, seen, result)
     return result
 
 
-def _follow_pull(session: Session, forge: "GitHubForge | None", task: Task, result: Synced) -> None:
+def _follow_pull(session: Session, forge: Forge, task: Task, result: Synced) -> None:
     if task.state == "merged":
         _finish(session, task, result)
-    elif task.state == "reviewing" and forge is None:
-        if session.forge(session.snapshot(fetch=False).state.policy).merge_status(task).commit:
-            _finish(session, task, result)
-    elif task.state == "reviewing" and forge:
+    elif task.state == "reviewing":
         fact = forge.recorded_pull(task)
         if fact.state == "merged":
             _finish(session, task, result)
@@ -86,9 +79,9 @@ def _follow_pull(session: Session, forge: "GitHubForge | None", task: Task, resu
             session.writer.submit([session.propose(events.ClosePull(fact), task)])
             message = f"#{fact.number} was closed without being merged; the task is implementing again"
             result.changes.append(Note(task.id, "pull_closed", message))
-    elif task.claim and task.branch and forge and (pull := forge.pulls.find(task)) and pull.merged_at:
-        hint = f"as its holder: git polaris pr {task.id} {pull.number}, then git polaris merge {task.id}"
-        raise Refused("merged_unchecked", f"#{pull.number} was merged, and never passed gate 6", hint)
+    elif task.claim and task.branch and (number := forge.merged_pull(task)):
+        hint = f"as its holder: git polaris pr {task.id} {number}, then git polaris merge {task.id}"
+        raise Refused("merged_unchecked", f"#{number} was merged, and never passed gate 6", hint)
 
 
 def _finish(session: Session, task: Task, result: Synced) -> None:
@@ -96,7 +89,7 @@ def _finish(session: Session, task: Task, result: Synced) -> None:
     result.changes.append(Note(task.id, "done", f"merged as {(done.merge_commit or '')[:12]}; the task is done"))
 
 
-def _follow_issue(session: Session, forge: "GitHubForge", task: Task, fact: IssueFact, result: Synced) -> None:
+def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, fact: IssueFact, result: Synced) -> None:
     if any(note.task == task.id for note in result.unreconciled) or task.state in ("merged", "cancelled"):
         return
     if fact.state != "open":
@@ -107,7 +100,7 @@ def _follow_issue(session: Session, forge: "GitHubForge", task: Task, fact: Issu
     elif task.state == "parked" and task.reason in {_reason(fact.number, fate) for fate in _FATES}:
         session.writer.submit([session.propose(events.Unpark(), task)])
         result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
-    elif proof := _approval(forge, task):
+    elif proof := _approval(forge, policy, task):
         proposal = session.propose(events.Approve(risk.digest(task) or ""), task)
         session.writer.submit([replace(proposal, proof=proof)])
         result.changes.append(Note(task.id, "approved", f"@{proof.by} approved it on issue #{fact.number}"))
@@ -128,22 +121,22 @@ def _reason(issue: int, fate: str) -> str:
     return f"issue #{issue} {_FATES[fate]} on the forge"
 
 
-def _approval(forge: "GitHubForge", task: Task) -> Proof | None:
-    closed = gates.closed_gate(task, forge.policy)
-    if task.issue and closed and closed.code == "approval_needed" and forge.policy.approver_logins:
+def _approval(forge: Forge, policy: Policy, task: Task) -> Proof | None:
+    closed = gates.closed_gate(task, policy)
+    if task.issue and closed and closed.code == "approval_needed" and policy.approver_logins:
         return forge.confirmation(task.issue, risk.digest(task) or "")
     return None
 
 
-def _paired(state: State, seen: "dict[int, Sighting]") -> "list[tuple[Task, Sighting]]":
+def _paired(state: State, seen: dict[int, Issue]) -> list[tuple[Task, Issue]]:
     return [(task, seen[number]) for number in sorted(seen) if (task := state.task_of_issue(number))]
 
 
-def _mirror(forge: "GitHubForge", state: State, seen: "dict[int, Sighting]", result: Synced) -> None:
+def _mirror(forge: Forge, state: State, seen: dict[int, Issue], result: Synced) -> None:
     for mirror in forge.mirrors():
-        for task, (fact, issue) in _paired(state, seen):
+        for task, issue in _paired(state, seen):
             try:
-                if issue and fact.state in ("open", "closed") and mirror.show(task, issue):
+                if issue.fact.state in ("open", "closed") and mirror.show(task, issue):
                     result.mirrored.extend({task.id} - set(result.mirrored))
             except PolarisError as error:
                 result.mirror_failures.append(Note(task.id, error.code, f"{mirror.name}: {error.message}", error.hint))

@@ -106,7 +106,7 @@ def _wanted(task: Task, policy: Policy, leases: Leases) -> Iterator[dict[str, An
     elif closed.code == "parked":
         yield want("parked", closed.reason, closed.command)
     elif task.pr and task.claim:
-        if policy.require_review and policy.forge == "git" and task.pr.reviewed_head != task.pr.head:
+        if policy.require_review and not policy.forge_traits.keeps_pulls and task.pr.reviewed_head != task.pr.head:
             yield want("review", "needs a person's review", f"git polaris review {task.id}")
         elif leases.now - seconds_of(task.pr.opened_at) > policy.long_review_seconds:
             yield want("long review", "has been in review for long, and keeps its locks", closed.command)

@@ -8,13 +8,14 @@ import click
 
 from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_invocation
 from gitledger.errors import Failed
+from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy
 from gitledger.system.terminal import table
 
 
 @click.command(cls=Command)
 @click.option(
-    "--forge", type=click.Choice(["git", "github"], case_sensitive=False), help="By default, from the remote's URL."
+    "--forge", type=click.Choice(list(FORGES), case_sensitive=False), help="By default, from the remote's URL."
 )
 @click.option("--repo", metavar="OWNER/NAME", help="The repository on the forge.")
 @click.option("--api-url", metavar="URL", help="The forge's API. This clone then trusts it with your token.")

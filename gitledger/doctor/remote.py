@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gitledger.doctor.finding import Finding
 from gitledger.errors import Failed
+from gitledger.git.diagnosis import Cause
 from gitledger.git.remote import Pushed, PushStatus, Update
 from gitledger.ledger.location import LedgerLocation
 from gitledger.text import argument
@@ -87,15 +88,13 @@ class Listing:
 
     def _meaning_of(self, pushed: Pushed) -> Finding:
         label, detail, ref = self.remote.label, pushed.detail, self.location.ref
-        if pushed.status is PushStatus.LOST_RACE or (
-            pushed.status is PushStatus.DECLINED and "refname conflict" in detail
-        ):
+        if pushed.status is PushStatus.LOST_RACE or pushed.cause is Cause.NAME_CONFLICT:
             return Finding("pushes", "ok", f"{label} lets atomic pushes beside {ref} through to its ref store")
         if pushed.status is PushStatus.NOT_SENT:
             return Finding("pushes", "problem", f"{label} can be read, but not pushed to: {detail}", _CREDENTIALS)
         if pushed.status is not PushStatus.DECLINED:
             return Finding("pushes", "unknown", f"the trial push got no clear answer: {detail}", "run this again")
-        if "does not support atomic" in detail:
+        if pushed.cause is Cause.NOT_ATOMIC:
             fix = "on the server, git config receive.advertiseAtomic true; or keep the ledger on another host"
             return Finding("pushes", "problem", f"{label} has no atomic pushes, which every takeover needs", fix)
         allow = f"have the server allow {ref} and {self.location.heartbeats}*"

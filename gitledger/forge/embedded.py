@@ -6,14 +6,18 @@ from git objects.
 
 import random
 import time
+from collections.abc import Iterable
+from typing import Literal
 
-from gitledger.errors import Failed, InputError, Refused
+from gitledger.errors import InputError, Refused, Unavailable
 from gitledger.forge.branches import Branches
-from gitledger.forge.interface import Issue
+from gitledger.forge.interface import Issue, Mirror, no_issues
 from gitledger.forge.landing import Landing, entry_point, fingerprint
+from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
 from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.format.times import seconds_of
 from gitledger.git import history
 from gitledger.git.remote import SELF, Remote, Update
@@ -26,8 +30,6 @@ _ATTEMPTS = 50
 
 
 class GitForge:
-    keeps_issues = False
-
     def __init__(self, remote: Remote, tickets: Tickets, policy: Policy, agent: str) -> None:
         self.remote = remote
         self.repository = remote.repository
@@ -37,6 +39,33 @@ class GitForge:
         self.branches = Branches(remote, policy.base)
 
     def issue(self, number: int) -> Issue | None:
+        return None
+
+    def labelled(self, label: str) -> list[Issue]:
+        return []
+
+    def survey(self, wanted: Iterable[int], since: float | None) -> dict[int, Issue]:
+        return {}
+
+    def dependencies(self, issue: Issue) -> list[int]:
+        return []
+
+    def is_closed(self, number: int) -> bool:
+        return False
+
+    def comment(self, issue: int, text: str, once: str) -> str:
+        raise no_issues("a comment", self.policy.forge)
+
+    def confirmation(self, issue: int, digest: str) -> Proof | None:
+        return None
+
+    def close_issue(self, task: Task) -> ClosingFact:
+        return ClosingFact(issue_closed=True)
+
+    def mirrors(self) -> list[Mirror]:
+        return []
+
+    def open_pull(self, task: Task) -> str | None:
         return None
 
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
@@ -63,6 +92,15 @@ class GitForge:
             base_commit=base,
             fingerprint=fingerprint(self.repository, fork, head),
         )
+
+    def recorded_pull(self, task: Task) -> PullFact:
+        assert task.pr and task.branch
+        merge = self.merge_status(task)
+        state: Literal["merged", "open"] = "merged" if merge.commit else "open"
+        return PullFact(task.branch, self.policy.base, merge.head, task.pr.commits or 0, state)
+
+    def merged_pull(self, task: Task) -> int | None:
+        return None
 
     def merge_status(self, task: Task) -> MergeFact:
         assert task.pr and task.branch
@@ -103,13 +141,15 @@ class GitForge:
                 ):
                     return
                 time.sleep(random.uniform(0, 0.1 * min(attempt + 1, 10)))
-        raise Failed("contention", f"{self.policy.base} keeps moving", f"git polaris merge {task.id} --integrate")
+        hint = f"git polaris merge {task.id} --integrate"
+        raise Unavailable("contention", f"{self.policy.base} keeps moving", hint)
 
-    def close_issue(self, task: Task) -> ClosingFact:
-        return ClosingFact(issue_closed=True)
+    def is_queued(self, task: Task) -> bool:
+        return False
 
-    def confirmation(self, issue: int, digest: str) -> Proof | None:
-        return None
+    def objections(self, event: Event[Action], state: State) -> list[str]:
+        """It keeps no records but git's own."""
+        return []
 
     def look(self, ticket: Ticket) -> Finding:
         return pushes.look_at_push(self.repository, ticket)

@@ -1,41 +1,101 @@
 """What every forge answers. A forge reports facts and performs changes; only the gates judge."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
+from gitledger.errors import InputError
+from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
+from gitledger.format.state import State
 from gitledger.tickets.ticket import Finding, Ticket
 
 
 class Issue(NamedTuple):
     fact: IssueFact
-    title: str
-    body: str
+    title: str = ""
+    body: str = ""
+    labels: tuple[str, ...] = ()
+    node_id: str | None = None
+    """The forge's own name for it, where that is not the number."""
+
+
+class Mirror(Protocol):
+    """A place on the forge that shows each task's state. Nothing is ever read back from it."""
+
+    name: str
+
+    def show(self, task: Task, issue: Issue) -> bool:
+        """Returns whether anything had to change."""
 
 
 class Forge(Protocol):
-    """Any method raises `Failed` when the forge cannot be asked. That is never a fact."""
+    """Any method raises `Failed` when the forge cannot be asked, `Unavailable` if that may pass. Neither is a fact."""
 
-    keeps_issues: bool
-    """Whether issues live on the forge, so that gate 8 has something to do there."""
+    # Issues. Where the ledger is the tracker, the forge finds none.
 
     def issue(self, number: int) -> Issue | None:
         """`None` where the ledger itself is the issue tracker."""
 
+    def labelled(self, label: str) -> list[Issue]:
+        """The open issues with this label, oldest first."""
+
+    def survey(self, wanted: Iterable[int], since: float | None) -> dict[int, Issue]:
+        """By number: the wanted issues, every open one, and the closed ones touched since then."""
+
+    def dependencies(self, issue: Issue) -> list[int]:
+        """The numbers of the other issues and pull requests that it waits for."""
+
+    def is_closed(self, number: int) -> bool:
+        """Of an issue, wherever it has moved, or of a pull request."""
+
+    def comment(self, issue: int, text: str, once: str) -> str:
+        """Post Markdown, never twice for the same `once`. Returns the comment's URL."""
+
+    def confirmation(self, issue: int, digest: str) -> Proof | None:
+        """A listed person's comment on the issue that approves the digest."""
+
+    def close_issue(self, task: Task) -> ClosingFact:
+        """Close the issue and leave the audit comment, where that is not yet done."""
+
+    def mirrors(self) -> list[Mirror]:
+        """Those that policy asks for."""
+
+    # Pull requests
+
+    def open_pull(self, task: Task) -> str | None:
+        """Open one from the pushed branch, unless it is there. Returns its URL, if it has one."""
+
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
         """The numbered pull request, else the one from the task's branch. Refuses at gate 6 when there is none."""
+
+    def recorded_pull(self, task: Task) -> PullFact:
+        """How the pull request that passed gate 6 stands now, without its paths."""
+
+    def merged_pull(self, task: Task) -> int | None:
+        """The number of a merged pull request from the task's branch, whether or not gate 6 saw it."""
 
     def merge_status(self, task: Task) -> MergeFact:
         """Whether the pull request's current head is on the base branch, and what it changes."""
 
     def integrate(self, task: Task, head: str) -> None:
-        """Merge exactly this head. Having returned proves nothing: ask `merge_status`."""
+        """Merge exactly this head. Having returned proves nothing: ask `merge_status`.
 
-    def close_issue(self, task: Task) -> ClosingFact:
-        """Close the issue and leave the audit comment, where that is not yet done."""
+        Raises `Pending` when the forge will not merge yet, and may with nobody's help.
+        """
 
-    def confirmation(self, issue: int, digest: str) -> Proof | None:
-        """A listed person's comment on the issue that approves the digest."""
+    def is_queued(self, task: Task) -> bool:
+        """Whether, as of the last `merge_status`, the forge had taken this clone's merge and not yet made it."""
+
+    # Checking afterwards
+
+    def objections(self, event: Event[Action], state: State) -> list[str]:
+        """What the forge's own records hold against an event. `state` is the ledger just after it."""
 
     def look(self, ticket: Ticket) -> Finding:
         """What became of one of this forge's changes."""
+
+
+def no_issues(what: str, forge: str) -> InputError:
+    message = f"{what} needs issues on GitHub or Gitea, and this ledger's forge is {forge}"
+    return InputError("no_issues", message, "git polaris policy shows the forge")

@@ -62,7 +62,8 @@ def check_proof(event: Event[Action], policy: Policy) -> None:
         return
     if proof and proof.kind == "ssh" and proof.by in policy.approver_keys:
         return
-    if proof and proof.kind == "forge" and policy.forge != "git" and proof.by.lower() in policy.approver_logins:
+    logins = policy.approver_logins if policy.forge_traits.checks_logins else ()
+    if proof and proof.kind == "forge" and proof.by.lower() in logins:
         return
     raise proof_refusal(event.data, "it has no proof" if proof is None else "its proof is by someone else")
 

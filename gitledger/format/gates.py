@@ -65,7 +65,7 @@ def closed_before_claim(task: Task) -> Closed | None:
 
 def ledger_holds_reviews(policy: Policy) -> bool:
     """A review is required, and there is no hosted forge to give it on."""
-    return policy.require_review and policy.forge == "git"
+    return policy.require_review and not policy.forge_traits.keeps_pulls
 
 
 def has_reached(task: Task, gate: int, policy: Policy) -> None:
@@ -89,7 +89,7 @@ def is_unmerged(task: Task) -> None:
 
 def issue_is_free(state: State, issue: int, fact: IssueFact | None) -> None:
     """Gate 0. On the git forge the ledger is the tracker, so there is no outside fact to check."""
-    if state.policy.forge != "git":
+    if state.policy.forge_traits.keeps_issues:
         if fact is None or fact.number != issue:
             raise Refused("issue_unchecked", *refusals.issue_unchecked(issue), gate=0)
         if fact.state != "open":

@@ -7,6 +7,7 @@ from typing import Literal, NoReturn
 from gitledger.errors import InputError
 from gitledger.format import paths
 from gitledger.format.branches import is_valid_name
+from gitledger.format.forges import FORGES, ForgeTraits
 from gitledger.format.models import RISKS, Risk
 from gitledger.format.record import Record, record
 
@@ -54,6 +55,10 @@ class Policy(Record):
     project: str | None = None
     """The GitHub project that `sync` mirrors states to."""
     project_field: str = "Status"
+
+    @property
+    def forge_traits(self) -> ForgeTraits:
+        return FORGES[self.forge]
 
     @property
     def approver_keys(self) -> dict[str, str]:
@@ -115,11 +120,15 @@ def _check_forge(policy: Policy) -> None:
     # The entry is never echoed: someone may have pasted a private key.
     if not all(_SSH_KEY.fullmatch(entry) or _LOGIN.fullmatch(entry) for entry in policy.approvers):
         _refuse("approvers", "takes SSH public keys (the line in a .pub file) and @login names")
-    if policy.forge == "git" and policy.approvers and not policy.approver_keys:
-        _refuse("approvers", "needs an SSH key: the git forge cannot check a login, so nobody could approve")
-    if policy.forge == "git" and policy.merge_method == "rebase":
-        _refuse("merge_method", "is merge or squash on the git forge; it still recognises a rebase that you make")
-    if (policy.repo or policy.forge == "github") and not re.fullmatch(r"\w[\w.-]*/(?!\.+$)[\w.-]+", policy.repo or ""):
+    forge = policy.forge_traits
+    if not forge.checks_logins and policy.approvers and not policy.approver_keys:
+        _refuse(
+            "approvers", f"needs an SSH key: the {policy.forge} forge cannot check a login, so nobody could approve"
+        )
+    if policy.merge_method not in forge.merge_methods:
+        methods = f"{' or '.join(forge.merge_methods)} on the {policy.forge} forge"
+        _refuse("merge_method", f"is {methods}; it still recognises a {policy.merge_method} that you make")
+    if (policy.repo or forge.needs_repo) and not re.fullmatch(r"\w[\w.-]*/(?!\.+$)[\w.-]+", policy.repo or ""):
         _refuse("repo", "must be OWNER/NAME")
     if policy.api_url is not None and not re.fullmatch(r"https?://[^\s/@?#\\]+(/[^\s?#]*)?", policy.api_url):
         _refuse("api_url", "must be an http or https address without a user name, a password or a query")

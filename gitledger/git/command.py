@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gitledger.errors import Failed
+from gitledger.errors import Failed, Unavailable
+from gitledger.git.diagnosis import Cause, cause_of
 from gitledger.system import process
 from gitledger.system.process import Finished
 from gitledger.text import redact
@@ -26,6 +27,10 @@ _NEUTRAL = {
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
 }
+
+
+class Locked(Unavailable):
+    """Git found a lock file in its way."""
 
 
 def scrubbed_environment() -> dict[str, str]:
@@ -51,7 +56,8 @@ def run_git(
         raise Failed("git_missing", "git is not on PATH", "install git 2.39 or newer") from error
     if check and not done.ok:
         verb = next((word for word in arguments if not word.startswith("-") and "=" not in word), "")
-        raise Failed("git_failed", f"git {verb} failed: {complaint(done)}", "git polaris doctor")
+        kind = Locked if cause_of(done) is Cause.LOCK_FILE else Failed
+        raise kind("git_failed", f"git {verb} failed: {complaint(done)}", "git polaris doctor")
     return done
 
 

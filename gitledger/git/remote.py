@@ -9,8 +9,9 @@ from enum import Enum
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from gitledger.errors import Failed, InputError
-from gitledger.git.command import complaint
+from gitledger.errors import Failed, InputError, Unavailable
+from gitledger.git.command import Locked, complaint
+from gitledger.git.diagnosis import Cause, cause_of
 from gitledger.git.repository import Repository
 from gitledger.system.process import Finished
 from gitledger.text import redact
@@ -24,6 +25,7 @@ _LOST_RACE = re.compile(
     r"|incorrect old value|reference already exists|reference does not exist"
 )
 _LISTING = rb'"event":"region_%s"[^\n]*"label":"get_refs_list"'
+_READ_FAILURES: dict[Cause | None, type[Failed]] = {Cause.LOCK_FILE: Locked, Cause.CREDENTIALS: Failed}
 _STALE_LOCK_SECONDS = 3
 # Git falls back on this desktop dialog for an HTTP password. GIT_ASKPASS stays: that is how CI hands over a token.
 _NO_DIALOG = {"SSH_ASKPASS": ""}
@@ -51,6 +53,7 @@ class Pushed(NamedTuple):
     detail: str = ""
     may_be_echo: bool = False
     """When an HTTP connection dies, curl silently posts again; the refusal may be of that copy of an applied push."""
+    cause: Cause | None = None
 
 
 def seconds_setting(repository: Repository, name: str, default: float) -> float:
@@ -115,7 +118,7 @@ class Remote:
     def failure(self, pushed: Pushed) -> Failed:
         """The error for a push that provably changed nothing."""
         if pushed.status is PushStatus.NOT_SENT:
-            return self._unreachable(pushed.detail)
+            return self._unreachable(pushed.detail, pushed.cause)
         message = f"{self.label} declined the push: {pushed.detail}"
         return Failed("push_declined", message, "git polaris doctor shows what the remote accepts")
 
@@ -128,12 +131,13 @@ class Remote:
     def _read(self, *arguments: str) -> Finished:
         done = self.repository.run(*arguments, env=_NO_DIALOG, timeout=self.timeout, check=False)
         if not done.ok:
-            raise self._unreachable(complaint(done))
+            raise self._unreachable(complaint(done), cause_of(done))
         return done
 
-    def _unreachable(self, detail: str) -> Failed:
+    def _unreachable(self, detail: str, cause: Cause | None) -> Failed:
         hint = "check the network, your credentials and the disk, then try again; git polaris doctor can help"
-        return Failed("remote_unreachable", f"cannot exchange data with {self.label}: {detail}", hint)
+        kind = _READ_FAILURES.get(cause, Unavailable)
+        return kind("remote_unreachable", f"cannot exchange data with {self.label}: {detail}", hint)
 
 
 def _judge_push(done: Finished, updates: Sequence[Update]) -> Pushed:
@@ -141,19 +145,19 @@ def _judge_push(done: Finished, updates: Sequence[Update]) -> Pushed:
     ours = [statuses[update.ref] for update in updates if update.ref in statuses]
     if len(ours) == len(updates) and all(flag != "!" for flag, _ in ours):
         return Pushed(PushStatus.APPLIED)
+    cause = cause_of(done)
     refusals = [summary for _, summary in ours if summary.startswith(("[rejected]", "[remote rejected]"))]
     if len(refusals) == len(updates):
         raced = all(_LOST_RACE.search(summary) for summary in refusals)
         posted = bool(re.search("^To https?://", done.text, re.MULTILINE)) and refusals[0].startswith("[remote")
-        return Pushed(
-            PushStatus.LOST_RACE if raced else PushStatus.DECLINED, f"{refusals[0]}: {complaint(done)}", posted
-        )
+        status = PushStatus.LOST_RACE if raced else PushStatus.DECLINED
+        return Pushed(status, f"{refusals[0]}: {complaint(done)}", posted, cause)
     # An unreachable remote and a lost reply look alike. Only git's own trace can show that it got nowhere.
     began, ended = (re.search(_LISTING % edge, done.stderr) for edge in (b"enter", b"leave"))
     if began and not ended:
-        return Pushed(PushStatus.NOT_SENT, complaint(done))
-    if b"fatal: the receiving end does not support --atomic push" in done.stderr:
-        return Pushed(PushStatus.DECLINED, "it does not support atomic pushes")
+        return Pushed(PushStatus.NOT_SENT, complaint(done), cause=cause)
+    if cause is Cause.NOT_ATOMIC:
+        return Pushed(PushStatus.DECLINED, "it does not support atomic pushes", cause=cause)
     return Pushed(PushStatus.UNKNOWN, complaint(done))
 
 
@@ -168,11 +172,8 @@ def despite_stale_locks(repository: Repository, namespace: str, step: Callable[[
     Call it only while holding the lock that makes you the namespace's one writer.
     """
     for _ in range(8):
-        try:
+        with contextlib.suppress(Locked):
             return step()
-        except Failed as error:
-            if ".lock" not in error.message and "cannot lock ref" not in error.message:
-                raise
         if not clear_stale_locks((repository.common_dir / namespace).rglob("*.lock")):
             time.sleep(0.5)
     return step()

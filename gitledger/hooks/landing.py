@@ -1,6 +1,7 @@
 """Telling a reviewed task's landing from a change to its paths by someone else."""
 
 from gitledger.forge.branches import COPIES
+from gitledger.format.gates import ledger_holds_reviews
 from gitledger.format.models import Task
 from gitledger.format.permits import Trespass
 from gitledger.git import history
@@ -34,6 +35,6 @@ def _heads(snapshot: Snapshot, task: Task) -> set[str]:
     assert task.pr and task.branch
     policy, repository = snapshot.state.policy, snapshot.location.repository
     names = [task.pr.head, f"refs/heads/{task.branch}", *published_tips(snapshot.location, task.branch)]
-    if policy.require_review and policy.forge == "git":
+    if ledger_holds_reviews(policy):
         names = [task.pr.reviewed_head] if task.pr.reviewed_head else []
     return set(filter(None, map(repository.commit_of, names)))

@@ -135,7 +135,7 @@ def workflow_text(policy: Policy, ref: str, source: str | None) -> str:
             message = f"GitHub Actions would evaluate {value!r}, so no workflow can name it"
             raise InputError("bad_name", message, "choose a name without ${{")
     head = re.sub("@([A-Z]+)@", lambda found: json.dumps(values[found[1]], ensure_ascii=False), _HEAD)
-    return head + _VERIFY + _CHECK + (_SYNC if policy.forge == "github" else "")
+    return head + _VERIFY + _CHECK + (_SYNC if policy.forge_traits.keeps_issues else "")
 
 
 def install_source() -> str | None:

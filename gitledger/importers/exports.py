@@ -26,7 +26,7 @@ _DERIVED = ("next", "waiting_on", "long_review", "issue_url", "updated_at", "pul
 
 
 def tracker_of(policy: Policy) -> str:
-    return "git" if policy.forge == "git" else str(policy.repo).lower()
+    return str(policy.repo).lower() if policy.forge_traits.keeps_issues else policy.forge
 
 
 def native_id(state: State, task: str) -> str:

@@ -76,7 +76,7 @@ class Plan:
         try:
             return self._checked_issue(item, item.issue) if item.issue else (None, None)
         except InputError as error:
-            instead = "gets the next number" if self._state.policy.forge == "git" else "arrives with none"
+            instead = "arrives with none" if self._state.policy.forge_traits.keeps_issues else "gets the next number"
             self._losses.add(item.id, f"the issue {item.issue}", f"{error.message}, so the task {instead}")
             return None, None
 
@@ -84,15 +84,17 @@ class Plan:
         """Gate 0, asked beforehand, so that one bad issue does not refuse the whole import."""
         policy = self._state.policy
         number = names.number(typed, policy.repo)
-        if policy.forge != "git" and self._source.tracker not in (None, tracker_of(policy)):
+        if policy.forge_traits.keeps_issues and self._source.tracker not in (None, tracker_of(policy)):
             raise InputError("bad_issue", f"it is not one of {policy.repo}")
         if item.is_finished:
             return number, None
         other = self._state.task_of_issue(number)
         if number in self._taken or (other and other.state not in FINISHED):
             raise InputError("bad_issue", "another live task has it")
-        issue = None if policy.forge == "git" else self._look_up(number)
-        if policy.forge != "git" and (issue is None or issue.fact.state != "open"):
+        if not policy.forge_traits.keeps_issues:
+            return number, None
+        issue = self._look_up(number)
+        if issue is None or issue.fact.state != "open":
             raise InputError(
                 "bad_issue", f"the forge shows it as {issue.fact.state}" if issue else "it was not checked"
             )

@@ -5,7 +5,7 @@ import random
 import time
 from collections.abc import Sequence
 
-from gitledger.errors import Failed
+from gitledger.errors import Failed, Unavailable
 from gitledger.format import codec
 from gitledger.format.times import seconds_of
 from gitledger.git.remote import Pushed, Update
@@ -16,7 +16,7 @@ _LOST_REPLIES = 2
 _STUCK_SECONDS = 6
 
 
-class OutOfPatience(Failed):
+class OutOfPatience(Unavailable):
     """Only the leader gives up; the next one serves the rest of the queue."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from gitledger.errors import Failed, Refused
+from gitledger.errors import Refused, Unavailable
 from gitledger.format.models import Claim
 from gitledger.format.times import seconds_of, stamp
 from gitledger.git.objects import commit_bytes
@@ -54,7 +54,9 @@ def _publish(replica: Replica, tickets: Tickets, clone: str, own: list[Claim], a
             snapshot = replica.refresh()
             if snapshot.heartbeat_refs.get(clone) == update.old and not replica.location.clear_stale_locks([update]):
                 time.sleep(0.5)
-    raise Failed("contention", "the heartbeat ref keeps changing, or is locked on the remote", "git polaris doctor")
+    raise Unavailable(
+        "contention", "the heartbeat ref keeps changing, or is locked on the remote", "git polaris doctor"
+    )
 
 
 def revocations(replica: Replica, snapshot: Snapshot, displaced: Sequence[Claim], nonce: str) -> list[Update]:

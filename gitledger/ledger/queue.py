@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from gitledger.errors import Failed, PolarisError
+from gitledger.errors import PolarisError, Unavailable
 from gitledger.format.events import Barrier, Register, revive_event
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
@@ -37,7 +37,7 @@ def rejected(error: PolarisError) -> Finding:
 
 
 def withdrawn(why: str = "the ledger moved on without it, so it cannot land") -> Finding:
-    return rejected(Failed("withdrawn", why, "run the command again"))
+    return rejected(Unavailable("withdrawn", why, "run the command again"))
 
 
 def is_well_formed(ticket: Ticket) -> bool:

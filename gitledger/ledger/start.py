@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from gitledger.errors import Failed, InputError
+from gitledger.errors import Failed, InputError, Unavailable
 from gitledger.format.events import Init, propose
 from gitledger.format.models import Actor
 from gitledger.format.policy import Policy
@@ -76,7 +76,7 @@ def _publish(writer: Writer, turn: effects.Turn) -> bool:
                 *(Update(r, there.get(r), o) for r, o in beats.items()),
             ]
             if not pushes.push(turn, remote, updates, "publishing the ledger"):
-                raise Failed("contention", f"a ledger appeared on {remote.label} meanwhile", "git polaris init")
+                raise Unavailable("contention", f"a ledger appeared on {remote.label} meanwhile", "git polaris init")
         location.set_local(False)
         repository.update_refs(dict.fromkeys([location.ref, *beats]))
     return not has_ours

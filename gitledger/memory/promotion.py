@@ -39,7 +39,7 @@ def promote_to_issue(polaris: LedgerClient, memo: str, *, task: str | None = Non
         raise InputError("no_task", f"memo {found.id} is about no task, so it has no issue to go to", hint)
     view = polaris.status(about)
     credit = _credit(found)
-    if polaris.snapshot(fetch=False).state.policy.forge != "git":
+    if polaris.snapshot(fetch=False).state.policy.forge_traits.keeps_issues:
         polaris.comment(view.id, f"{credit}\n\n{found.text}", once=f"memo-{found.id}")
     elif f"Memo {found.id}, " not in view.description:
         if view.state in (*FINISHED, "merged"):

@@ -34,7 +34,4 @@ class Holder(LedgerClient):
 
     def open_pull_request(self, task: str) -> str | None:
         """Open it on the forge, without passing gate 6: what the ledger shows in review, any worker may land."""
-        policy = self.known_policy()
-        if policy.forge == "git":
-            return None
-        return self.session.forge(policy).pull_request(self.known_task(task), None, True).url
+        return self.session.forge(self.known_policy()).open_pull(self.known_task(task))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gitledger.errors import Failed
+from gitledger.errors import Unavailable
 
 POLL_SECONDS = 0.01
 _LONGEST_POLL_SECONDS = 0.1
@@ -105,7 +105,7 @@ def locked(path: Path, timeout: float) -> Iterator[None]:
     deadline, pause = time.monotonic() + timeout, POLL_SECONDS
     while not lock.try_acquire():
         if time.monotonic() > deadline:
-            raise Failed(
+            raise Unavailable(
                 "clone_busy",
                 f"another process has held {path} for over {timeout:g} seconds",
                 "resume or end the suspended git polaris process in this clone, then try again",

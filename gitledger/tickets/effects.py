@@ -69,13 +69,17 @@ def settle(tickets: Tickets, ticket: Ticket, look: Look) -> Ticket:
     """Settle by looking. A ticket that stays open comes back with the reason as its evidence."""
     if ticket.state == "UNKNOWN" or ticket.is_settled:
         return ticket
+    return tickets.advance(ticket, examine(ticket, look))
+
+
+def examine(ticket: Ticket, look: Look) -> Finding:
+    """A look that fails shows nothing either way."""
     try:
-        finding = look(ticket)
+        return look(ticket)
     except PolarisError as error:
-        finding = Finding("ADMISSION_UNKNOWN", error.message)
+        return Finding("ADMISSION_UNKNOWN", error.message)
     except (LookupError, TypeError, ValueError, AttributeError):
-        finding = Finding("ADMISSION_UNKNOWN", "the ticket's intent is malformed")
-    return tickets.advance(ticket, finding)
+        return Finding("ADMISSION_UNKNOWN", "the ticket's intent is malformed")
 
 
 def answer_for(ticket: Ticket, error: Failed) -> Failed:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from gitledger.git import history
 from gitledger.git.remote import Pushed, PushStatus, Remote, Update
 from gitledger.git.repository import Repository
-from gitledger.tickets.effects import Turn, answer_for, settle
+from gitledger.tickets.effects import Turn, answer_for, examine
 from gitledger.tickets.store import unknown_outcome
 from gitledger.tickets.ticket import Finding, Ticket
 
 PUSH = "push"
 _SENDS = 2
+_UNMOVED = "unmoved"
+"""The result of a look that found the ref where the push expects it."""
 
 
 def push(
@@ -45,8 +47,9 @@ def push(
         if is_refusal and not pushed.may_be_echo:
             return _refused(turn, ticket, remote, pushed)
         in_doubt = True
-        ticket = settle(turn.tickets, ticket, turn.look)
-        is_unmoved = ticket.evidence == unmoved(ref).evidence
+        finding = examine(ticket, turn.look)
+        ticket = turn.tickets.advance(ticket, finding)
+        is_unmoved = ticket.state == "ADMISSION_UNKNOWN" and finding.result == _UNMOVED
         if is_refusal and (is_unmoved or ticket.state == "REJECTED"):
             return _refused(turn, ticket, remote, pushed)
         if ticket.is_settled:
@@ -74,9 +77,8 @@ def look_at_push(repository: Repository, ticket: Ticket) -> Finding:
 
 
 def unmoved(ref: str) -> Finding:
-    return Finding(
-        "ADMISSION_UNKNOWN", f"{ref} has not moved, so the push can still land; the same command finishes it"
-    )
+    evidence = f"{ref} has not moved, so the push can still land; the same command finishes it"
+    return Finding("ADMISSION_UNKNOWN", evidence, _UNMOVED)
 
 
 def _expects(ticket: Ticket, remote: Remote, ref: str, old: str | None) -> bool:

@@ -213,7 +213,7 @@ def pull_changed(task: Task) -> Words:
 
 def review_needed(task: Task, head: str, policy: Policy) -> Words:
     message = f"policy asks for someone else's approving review of {head[:12]}, and there is none"
-    if policy.forge == "git":
+    if not policy.forge_traits.keeps_pulls:
         return message, steps.at_gate("review_needed", task, policy).command
     return message, "ask for a review on the pull request"
 

@@ -46,7 +46,7 @@ def at_gate(code: str, task: Task, policy: Policy) -> Step:
         case "no_branch":
             return no_branch(task, branch_name(policy.branch_patterns, task.issue, task.title))
         case "no_pull_request":
-            create = "" if policy.forge == "git" else " --create"
+            create = " --create" if policy.forge_traits.keeps_pulls else ""
             return Step("has no pull request", f"git polaris pr {name}{create}")
         case "review_needed":
             return Step("needs a person's review", f"git polaris review {name}{_key(policy)}")

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gitledger.forge.choice import first_policy
 from gitledger.forge.github import access
+from gitledger.forge.registry import first_policy
 from gitledger.format.policy import Policy
 from gitledger.system.process import Finished
 from tests.forge.hosts import error_of, verdict

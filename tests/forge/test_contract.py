@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from gitledger import Refused
-from gitledger.forge.choice import forge_for
+from gitledger.forge.registry import forge_for
 from gitledger.git.remote import Remote
 from gitledger.tickets.store import Tickets
 from tests.forge.hosts import WebHost, error_of, verdict

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from gitledger.errors import Failed
-from gitledger.forge.github.client import Call, Declined, NoReply, Reply
+from gitledger.forge.github.client import Call, Declined, NoReply, Reply, declined
 from gitledger.forge.github.site import Site
 from gitledger.text import duration
 from gitledger.tickets import effects
@@ -88,7 +88,7 @@ class Changes:
         reply = self.site.client.send(call)
         # GraphQL refuses with status 200. An error without a type is a crash, after which anything may be.
         if reply.status >= 300 or (reply.errors and all("type" in each for each in reply.errors)):
-            raise Declined(self.site.client.host, reply, summary)
+            raise declined(self.site.client.host, reply, summary)
         found = None if reply.errors else judge(reply)
         if found is None:
             raise NoReply(self.site.client.host, reply.complaint or f"status {reply.status} does not confirm it")

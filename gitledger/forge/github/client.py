@@ -1,6 +1,8 @@
 """HTTP through PyGithub's requester. A read is tried again; a change is sent exactly once."""
 
 import json
+import re
+import ssl
 import threading
 import time
 from email.utils import parsedate_to_datetime
@@ -11,9 +13,9 @@ from urllib.parse import urljoin, urlsplit
 import requests
 from github import Auth, Github
 from github.Requester import HTTPRequestsConnectionClass, HTTPSRequestsConnectionClass
-from urllib3.exceptions import ConnectTimeoutError, ProxyError
+from urllib3.exceptions import ConnectTimeoutError, ProxyError, SSLError
 
-from gitledger.errors import Failed
+from gitledger.errors import Failed, Unavailable
 from gitledger.forge.github.access import web_host
 from gitledger.text import duration, redact, shorten
 
@@ -50,6 +52,11 @@ class Reply(NamedTuple):
         said = [part.get("message") or " ".join(filter(None, map(part.get, ("field", "code")))) for part in parts]
         return shorten(": ".join(str(each) for each in said if each), 300)
 
+    def says(self, *phrases: str) -> bool:
+        """Whether the complaint holds one of them, outside the quotation marks around a check's or a branch's name."""
+        words = re.sub(r'"[^"]*"?|(?<!\w)\'[^\']*\'?', "", self.complaint).lower()
+        return any(phrase in words for phrase in phrases)
+
     @property
     def limited_for(self) -> float | None:
         """The seconds to wait, if this reply is a rate limit. GraphQL reports one with status 200."""
@@ -64,10 +71,10 @@ class Reply(NamedTuple):
                 return max(1, int(self.headers["x-ratelimit-reset"]) - now)
         except (KeyError, ValueError):
             return _UNSTATED_LIMIT_SECONDS
-        return _UNSTATED_LIMIT_SECONDS if self.status != 403 or "rate limit" in self.complaint.lower() else None
+        return _UNSTATED_LIMIT_SECONDS if self.status != 403 or self.says("rate limit") else None
 
 
-class NoReply(Failed):
+class NoReply(Unavailable):
     def __init__(self, host: str, why: str, *, unsent: bool = False, timed_out: bool = False) -> None:
         hint = "check the network and the forge's status, then try again"
         super().__init__("forge_unreachable", f"no usable reply from {host}: {why}", hint)
@@ -79,19 +86,28 @@ class NoReply(Failed):
 class Declined(Failed):
     """The forge answered, and did not do what was asked."""
 
-    def __init__(self, host: str, reply: Reply, what: str) -> None:
-        said = f"{host} answered {reply.status} to {what}" + (f": {reply.complaint}" if reply.complaint else "")
-        if (wait := reply.limited_for) is not None:
-            super().__init__("rate_limited", said, f"try again in {duration(wait)}", details={"retry_after": wait})
-        elif reply.status == 401:
-            super().__init__("bad_token", said, "the token is wrong or has expired: set GH_TOKEN, or gh auth login")
-        elif reply.is_redirect:
-            super().__init__("forge_redirected", said, "no redirect is followed there; check policy api_url and repo")
-        elif reply.status in (403, 404):
-            super().__init__("forge_forbidden", said, "check the token's permissions; docs/github.md lists them")
-        else:
-            super().__init__("forge_declined", said, "mend what the forge names, then try again")
+    def __init__(self, code: str, message: str, hint: str, reply: Reply) -> None:
+        super().__init__(code, message, hint)
         self.reply = reply
+
+
+class RateLimited(Declined, Unavailable):
+    def __init__(self, message: str, reply: Reply, seconds: float) -> None:
+        super().__init__("rate_limited", message, f"try again in {duration(seconds)}", reply)
+        self.details["retry_after"] = seconds
+
+
+def declined(host: str, reply: Reply, what: str) -> Declined:
+    said = f"{host} answered {reply.status} to {what}" + (f": {reply.complaint}" if reply.complaint else "")
+    if (wait := reply.limited_for) is not None:
+        return RateLimited(said, reply, wait)
+    if reply.status == 401:
+        return Declined("bad_token", said, "the token is wrong or has expired: set GH_TOKEN, or gh auth login", reply)
+    if reply.is_redirect:
+        return Declined("forge_redirected", said, "no redirect is followed there; check policy api_url and repo", reply)
+    if reply.status in (403, 404):
+        return Declined("forge_forbidden", said, "check the token's permissions; docs/github.md lists them", reply)
+    return Declined("forge_declined", said, "mend what the forge names, then try again", reply)
 
 
 class _Redirect(Exception):
@@ -136,7 +152,7 @@ class Client:
             else:
                 if (wait := reply.limited_for) is None:
                     return reply
-                trouble = Declined(self.host, reply, "a read")
+                trouble = declined(self.host, reply, "a read")
             if pause is None or wait is None or time.monotonic() + wait > deadline + 1:
                 break
             time.sleep(wait)
@@ -195,7 +211,11 @@ def _never_connected(error: requests.RequestException) -> bool:
     reason = getattr(error.args[0], "reason", None) if error.args else None
     reason = reason.original_error if isinstance(reason, ProxyError) else reason
     # A refused connection and an unknown name are both kinds of `ConnectTimeoutError`.
-    return isinstance(reason, ConnectTimeoutError) or "CERTIFICATE_VERIFY_FAILED" in str(reason)
+    return isinstance(reason, ConnectTimeoutError) or _is_bad_certificate(reason)
+
+
+def _is_bad_certificate(reason: object) -> bool:
+    return isinstance(reason, SSLError) and any(isinstance(each, ssl.SSLCertVerificationError) for each in reason.args)
 
 
 def _innermost(error: BaseException) -> str:

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from gitledger.errors import Refused
 from gitledger.forge.github import comments, issues
-from gitledger.forge.github.forge import GitHubForge
+from gitledger.forge.github.pulls import Pulls
 from gitledger.format import authority, events
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import IssueFact, MergeFact, Proof, PullFact
@@ -17,18 +17,18 @@ from gitledger.format.state import State
 class EvidenceChecker:
     """Only what cannot have changed in good faith is held against an event: a head moves, and an issue is closed."""
 
-    def __init__(self, forge: GitHubForge) -> None:
-        self.forge = forge
-        self._issue = cache(partial(issues.read, forge.site))
-        self._comments = cache(partial(comments.on_issue, forge.site))
-        self._pull = cache(forge.site.pull)
+    def __init__(self, pulls: Pulls) -> None:
+        self.pulls = pulls
+        self._issue = cache(partial(issues.read, pulls.site))
+        self._comments = cache(partial(comments.on_issue, pulls.site))
+        self._pull = cache(pulls.site.pull)
 
     def objections(self, event: Event[Action], state: State) -> Iterator[str]:
         """`state` is the ledger just after the event."""
         action = event.data
         if event.proof and event.proof.kind == "forge":
             yield from self._to_proof(event.proof, authority.statement_digest(state.format.ledger, event))
-        if state.policy.forge == "git":
+        if not state.policy.forge_traits.keeps_issues:
             return
         if isinstance(action, events.Register):
             for entry in action.tasks:
@@ -54,7 +54,7 @@ class EvidenceChecker:
             yield f"pull request #{pull.number} does not come from {fact.branch} in this repository"
 
     def _to_merge(self, fact: MergeFact, task: Task, base: str) -> Iterator[str]:
-        number, pulls = task.pr.number if task.pr else None, self.forge.pulls
+        number, pulls = task.pr.number if task.pr else None, self.pulls
         pull = self._pull(number) if number else None
         if pull is None or not pull.merged:
             yield f"pull request #{number} is not merged"
@@ -62,7 +62,7 @@ class EvidenceChecker:
         if (pull.merge_commit_sha, pull.head.sha) != (fact.commit, fact.head):
             yield f"#{number} was merged from {pull.head.sha[:12]} as {(pull.merge_commit_sha or '')[:12]}"
             return
-        if not any(pulls.is_on(name, fact.commit or "") for name in {base, self.forge.policy.base}):
+        if not any(pulls.is_on(name, fact.commit or "") for name in {base, pulls.policy.base}):
             yield f"the merge commit of #{number} is not on {base}"
         if fact.reviewed_by and fact.reviewed_by.lstrip("@").lower() not in pulls.approvals(pull):
             yield f"#{number} has no approving review of its head by {fact.reviewed_by}"

@@ -2,19 +2,22 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.github import access, comments, issues, labels, merging, projects, pulls, replies
+from gitledger.forge.github import access, comments, issues, labels, merging, projects, pulls
 from gitledger.forge.github.changes import Changes, Search
 from gitledger.forge.github.client import client_for
+from gitledger.forge.github.dependencies import named_in
+from gitledger.forge.github.evidence import EvidenceChecker
 from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import Issue
+from gitledger.forge.interface import Issue, Mirror
+from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
 from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.git.remote import Remote, seconds_setting
 from gitledger.tickets.store import Tickets
 from gitledger.tickets.ticket import Finding, Ticket
@@ -37,8 +40,6 @@ _SETTLE_SECONDS = 30
 
 
 class GitHubForge:
-    keeps_issues = True
-
     def __init__(self, remote: Remote, tickets: Tickets, policy: Policy) -> None:
         url = access.trusted_api_url(remote, policy)
         client = client_for(url, access.token_for(url), remote.timeout)
@@ -47,10 +48,13 @@ class GitHubForge:
         settle_seconds = seconds_setting(remote.repository, "settle", _SETTLE_SECONDS)
         self.changes = Changes(self.site, tickets, _SEARCHES, settle_seconds)
         self.pulls = pulls.Pulls(self.changes, Branches(remote, policy.base), policy)
+        self._checker = EvidenceChecker(self.pulls)
 
     def issue(self, number: int) -> Issue:
-        fact, issue = issues.read(self.site, number)
-        return Issue(fact, issue.title, issue.body or "") if issue else Issue(fact, "", "")
+        return issues.read(self.site, number).as_issue()
+
+    def open_pull(self, task: Task) -> str | None:
+        return self.pull_request(task, None, create=True).url
 
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
         if number is None and create:
@@ -62,11 +66,19 @@ class GitHubForge:
             raise Refused("no_pull_request", message, f"git polaris pr {task.id} --create", gate=6)
         return pulls.pull_fact(*self.pulls.with_paths(number, 6))
 
+    def recorded_pull(self, task: Task) -> PullFact:
+        return pulls.pull_fact(self.pulls.read(pull_number(task)))
+
+    def merged_pull(self, task: Task) -> int | None:
+        pull = self.pulls.find(task)
+        return pull.number if pull and pull.merged_at else None
+
     def merge_status(self, task: Task) -> MergeFact:
-        with self.changes.turn(merging.target(task)) as turn:
-            fact = self.pulls.merge_fact(pull_number(task))
-        is_queued = fact.commit is None and any(ticket.state == "ADMITTED" for ticket in turn.unsettled)
-        return replace(fact, note=merging.QUEUED.evidence) if is_queued else fact
+        with self.changes.turn(merging.target(task)):
+            return self.pulls.merge_fact(pull_number(task))
+
+    def is_queued(self, task: Task) -> bool:
+        return any(ticket.state == "ADMITTED" for ticket in self.changes.tickets.open(merging.target(task)))
 
     def integrate(self, task: Task, head: str) -> None:
         merging.Merger(self.pulls, task, head).merge()
@@ -86,31 +98,33 @@ class GitHubForge:
     def comment(self, issue: int, text: str, once: str) -> str:
         return comments.post(self.changes, issue, text, once)
 
-    def labelled(self, label: str) -> list[replies.Issue]:
-        return issues.labelled(self.site, label)
+    def labelled(self, label: str) -> list[Issue]:
+        return [issues.sighting(issue).as_issue() for issue in issues.labelled(self.site, label)]
+
+    def dependencies(self, issue: Issue) -> list[int]:
+        return [number for number in named_in(issue.body, self.policy.repo or "") if number != issue.fact.number]
 
     def is_closed(self, number: int) -> bool:
-        """Of an issue, wherever it has moved, or of a pull request."""
         issue = issues.read(self.site, number).issue
         return issue is not None and issue.state == "closed"
 
-    def recorded_pull(self, task: Task) -> PullFact:
-        """How the task's pull request stands, without its paths."""
-        return pulls.pull_fact(self.pulls.read(pull_number(task)))
-
-    def survey(self, wanted: Iterable[int], since: float | None) -> dict[int, issues.Sighting]:
-        """The wanted issues, every open one, and the closed ones touched since then: a call for each hundred."""
+    def survey(self, wanted: Iterable[int], since: float | None) -> dict[int, Issue]:
+        """It takes a call for each hundred."""
         recent = {} if since is None else {"since": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since))}
         found = [*issues.listed(self.site, state="open"), *issues.listed(self.site, state="closed", **recent)]
-        seen = {issue.number: issues.sighting(issue) for issue in found}
-        return seen | {number: issues.read(self.site, number) for number in wanted if number not in seen}
+        seen = {issue.number: issues.sighting(issue).as_issue() for issue in found}
+        return seen | {number: self.issue(number) for number in wanted if number not in seen}
 
-    def mirrors(self) -> list[labels.Labels | projects.Project]:
-        project, field = self.policy.project, self.policy.project_field
-        return [
-            *([labels.Labels(self.changes)] if self.policy.mirror_labels else []),
-            *([projects.Project(self.changes, project, field)] if project else []),
-        ]
+    def mirrors(self) -> list[Mirror]:
+        mirrors: list[Mirror] = []
+        if self.policy.mirror_labels:
+            mirrors.append(labels.Labels(self.changes))
+        if self.policy.project:
+            mirrors.append(projects.Project(self.changes, self.policy.project, self.policy.project_field))
+        return mirrors
+
+    def objections(self, event: Event[Action], state: State) -> list[str]:
+        return list(self._checker.objections(event, state))
 
 
 def pull_number(task: Task) -> int:

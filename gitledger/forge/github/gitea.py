@@ -4,7 +4,7 @@ import time
 from itertools import islice
 from typing import Any
 
-from gitledger.errors import Failed
+from gitledger.errors import Failed, Unavailable
 from gitledger.forge.github.client import Call, Reply
 from gitledger.forge.github.replies import Commit, Label, Pull, Ref, Review, parse, unexpected
 from gitledger.forge.github.site import Site
@@ -29,7 +29,8 @@ class GiteaSite(Site):
                 changes = {"head": pull.head.model_copy(update={"sha": head, "ref": _branch(pull)}), "commits": commits}
                 return pull.model_copy(update={**changes, "changed_files": None})
             if time.monotonic() > deadline:
-                raise Failed("forge_lagging", f"Gitea has not yet taken in the last push to #{number}", "try again")
+                message = f"Gitea has not yet taken in the last push to #{number}"
+                raise Unavailable("forge_lagging", message, "try again")
             time.sleep(_CATCH_UP_SECONDS)
         return None
 

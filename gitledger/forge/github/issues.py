@@ -8,6 +8,7 @@ from gitledger.forge.github import comments, replies
 from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Declined, Reply
 from gitledger.forge.github.site import Site
+from gitledger.forge.interface import Issue
 from gitledger.format.facts import ClosingFact, IssueFact
 from gitledger.format.models import Task
 from gitledger.tickets.ticket import Finding, Ticket
@@ -20,6 +21,12 @@ class Sighting(NamedTuple):
     fact: IssueFact
     issue: replies.Issue | None = None
     """For a transferred issue, the one that it became."""
+
+    def as_issue(self) -> Issue:
+        if self.issue is None:
+            return Issue(self.fact)
+        labels = tuple(label.name for label in self.issue.labels)
+        return Issue(self.fact, self.issue.title, self.issue.body or "", labels, self.issue.node_id)
 
 
 def read(site: Site, number: int) -> Sighting:

@@ -7,8 +7,9 @@ from typing import get_args
 from gitledger.forge.github import issues
 from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Reply
-from gitledger.forge.github.replies import Issue, Label, parse
+from gitledger.forge.github.replies import Label, parse
 from gitledger.forge.github.site import Site
+from gitledger.forge.interface import Issue
 from gitledger.format.models import Task, TaskState
 from gitledger.text import shorten
 from gitledger.tickets.ticket import Finding, Ticket
@@ -28,19 +29,21 @@ class Labels:
 
     def show(self, task: Task, issue: Issue) -> bool:
         """Returns whether anything had to change."""
-        wanted, number = _labels_for(task), issue.number
+        wanted, number = _labels_for(task), issue.fact.number
         if not _missing(wanted, issue) and not _outdated(wanted, issue):
             return False
         with self.changes.turn(f"labels-{number}") as turn:
-            fact, now = issues.read(self.site, number)
-            if now is None or fact.state == "transferred":
+            found = issues.read(self.site, number)
+            if found.issue is None or found.fact.state == "transferred":
                 return False
+            now = found.as_issue()
             if missing := _missing(wanted, now):
                 self._create(missing)
                 call = self.site.call("POST", f"/issues/{number}/labels", {"labels": missing})
                 intent = {"issue": number, "labels": missing}
                 self.changes.send(turn, ADD, f"labelling #{number}", intent, call, lambda reply: _has(reply, missing))
-            for label in _outdated(wanted, now):
+            outdated = _outdated(wanted, now)
+            for label in (each for each in found.issue.labels if each.name in outdated):
                 intent, call = {"issue": number, "label": label.name}, self.site.remove_label(number, label)
                 self.changes.send(turn, REMOVE, f"taking a label off #{number}", intent, call)
         return True
@@ -60,8 +63,8 @@ class Labels:
 
 
 def search_add(site: Site, ticket: Ticket) -> Finding | None:
-    issue = issues.read(site, ticket.intent["issue"]).issue
-    return seen(issue and not _missing(ticket.intent["labels"], issue), "the issue has the labels")
+    issue = issues.read(site, ticket.intent["issue"]).as_issue()
+    return seen(not _missing(ticket.intent["labels"], issue), "the issue has the labels")
 
 
 def search_remove(site: Site, ticket: Ticket) -> Finding | None:
@@ -79,12 +82,12 @@ def _labels_for(task: Task) -> list[str]:
 
 
 def _missing(wanted: list[str], issue: Issue) -> list[str]:
-    return [name for name in wanted if not issue.has_label(name)]
+    return [name for name in wanted if name.casefold() not in map(str.casefold, issue.labels)]
 
 
-def _outdated(wanted: list[str], issue: Issue) -> list[Label]:
-    ours = [label for label in issue.labels if label.name in _STATES or label.name.startswith(_HOLDER)]
-    return [label for label in ours if label.name.casefold() not in map(str.casefold, wanted)]
+def _outdated(wanted: list[str], issue: Issue) -> list[str]:
+    ours = [name for name in issue.labels if name in _STATES or name.startswith(_HOLDER)]
+    return [name for name in ours if name.casefold() not in map(str.casefold, wanted)]
 
 
 def _names(site: Site) -> set[str]:

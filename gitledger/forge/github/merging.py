@@ -2,8 +2,9 @@
 
 import contextlib
 import time
+from enum import Enum, auto
 
-from gitledger.errors import Failed, Refused
+from gitledger.errors import Failed, Pending, Refused
 from gitledger.forge.github.changes import seen
 from gitledger.forge.github.client import Declined, Reply
 from gitledger.forge.github.pulls import Pulls
@@ -17,8 +18,6 @@ from gitledger.tickets.ticket import Finding, Ticket
 
 MERGE, ENQUEUE = "merge-pull", "enqueue-pull"
 QUEUED = Finding("ADMITTED", "the forge has queued it, which is not yet a merge")
-# What GitHub says when another merge came first, and Gitea while it works out whether it can merge.
-_PASSING = ("base branch was modified", "try again later")
 _PAUSES = (0.5, 0.5, 1, 1, 2, 2, 4, 4, 8, 8, 16)
 
 _STANDING = """query Standing($id: ID!) {
@@ -27,6 +26,27 @@ _STANDING = """query Standing($id: ID!) {
 _ENQUEUE = """mutation Enqueue($input: EnqueuePullRequestInput!) {
   enqueuePullRequest(input: $input) { mergeQueueEntry { id } }
 }"""
+
+
+class Obstacle(Enum):
+    """Why the forge declined a merge. Its status is the same for all, so only its words can tell."""
+
+    BUSY = auto()
+    """On GitHub another merge came first; Gitea is working out whether it can merge."""
+    QUEUE = auto()
+    PERSON = auto()
+    CHECKS = auto()
+    """Or anything else that may clear by itself."""
+
+
+def obstacle_in(reply: Reply) -> Obstacle:
+    if reply.says("merge queue"):
+        return Obstacle.QUEUE
+    if reply.says("base branch was modified", "try again later"):
+        return Obstacle.BUSY
+    if reply.says("review", "approval", "draft", "work in progress"):
+        return Obstacle.PERSON
+    return Obstacle.CHECKS
 
 
 class _Standing(Shape, frozen=True):
@@ -58,12 +78,13 @@ class Merger:
                     return
                 if (pull := self._waiting()) is None:
                     return
-                if "merge queue" in declined.reply.complaint.lower():
+                obstacle = obstacle_in(declined.reply)
+                if obstacle is Obstacle.QUEUE:
                     self._enqueue(turn, pull)
                     return
                 self._require_no_conflict()
-                if pause is None or not any(words in declined.reply.complaint.lower() for words in _PASSING):
-                    raise self._refusal("merge_declined", declined.message)
+                if pause is None or obstacle is not Obstacle.BUSY:
+                    raise self._declined(declined)
                 time.sleep(pause)
 
     def _waiting(self) -> Pull | None:
@@ -97,14 +118,15 @@ class Merger:
 
     def _enqueue(self, turn: Turn, pull: Pull) -> None:
         if _standing(self.site, pull).isInMergeQueue:
-            raise self._refusal("not_merged", f"#{self.number} is in the merge queue, which is not yet a merge")
+            message = f"#{self.number} is in the merge queue, which is not yet a merge"
+            raise Pending("not_merged", message, self._hint, gate=7)
         call = self.site.graphql(_ENQUEUE, input={"pullRequestId": pull.node_id, "expectedHeadOid": self.head})
         try:
             self.changes.send(turn, ENQUEUE, f"queueing #{self.number}", self._intent, call, lambda _: QUEUED)
         except Declined as error:
             if not any(each.get("type") == "UNPROCESSABLE" for each in error.reply.errors):
                 raise
-            raise self._refusal("merge_declined", error.message) from None
+            raise self._declined(error) from None
 
     def _require_no_conflict(self) -> None:
         """The forge does not name the files, and Gitea does not even say that it is a conflict."""
@@ -126,9 +148,13 @@ class Merger:
     def _intent(self) -> dict[str, int | str]:
         return {"pull": self.number, "head": self.head}
 
-    def _refusal(self, code: str, message: str) -> Refused:
-        hint = f"see #{self.number} on the forge, then git polaris merge {self.task.id} --integrate"
-        return Refused(code, message, hint, gate=7)
+    @property
+    def _hint(self) -> str:
+        return f"see #{self.number} on the forge, then git polaris merge {self.task.id} --integrate"
+
+    def _declined(self, error: Declined) -> Refused:
+        kind = Refused if obstacle_in(error.reply) is Obstacle.PERSON else Pending
+        return kind("merge_declined", error.message, self._hint, gate=7)
 
 
 def target(task: Task) -> str:

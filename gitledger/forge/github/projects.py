@@ -8,8 +8,9 @@ from typing import Any
 from gitledger.errors import InputError
 from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Reply
-from gitledger.forge.github.replies import Issue, unexpected
+from gitledger.forge.github.replies import unexpected
 from gitledger.forge.github.site import Site
+from gitledger.forge.interface import Issue
 from gitledger.format.models import FINISHED, Task, TaskState
 from gitledger.tickets.ticket import Finding, Ticket
 
@@ -68,7 +69,7 @@ class Project:
 
     def show(self, task: Task, issue: Issue) -> bool:
         """Returns whether anything had to change. A finished task that was taken off the board stays off it."""
-        board = self._board
+        board, number = self._board, issue.fact.number
         item, current = board.items.get(issue.node_id or "", (None, None))
         if item is None and task.state in FINISHED:
             return False
@@ -76,15 +77,13 @@ class Project:
         if current == option:
             return False
         intent = {"project": self._place, "issue": issue.node_id}
-        with self.changes.turn(f"project-{issue.number}") as turn:
+        with self.changes.turn(f"project-{number}") as turn:
             if item is None:
                 call = self.site.graphql(_ADD, input={"projectId": board.id, "contentId": issue.node_id})
-                item = self.changes.send(
-                    turn, ADD, f"adding #{issue.number} to the project", intent, call, _added
-                ).result
+                item = self.changes.send(turn, ADD, f"adding #{number} to the project", intent, call, _added).result
             value = {"fieldId": board.field, "value": {"singleSelectOptionId": option}}
             call = self.site.graphql(_SET, input={"projectId": board.id, "itemId": item, **value})
-            self.changes.send(turn, SET, f"moving #{issue.number} in the project", {**intent, "option": option}, call)
+            self.changes.send(turn, SET, f"moving #{number} in the project", {**intent, "option": option}, call)
         return True
 
     @cached_property

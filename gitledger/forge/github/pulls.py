@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from gitledger.errors import Failed, Refused
+from gitledger.errors import Refused, Unavailable
 from gitledger.forge.branches import Branches
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
@@ -44,7 +44,9 @@ class Pulls:
             if (after.head.sha, after.base.ref) == (before.head.sha, before.base.ref):
                 return after, tuple(sorted(paths))
             before = after
-        raise Failed("contention", f"pull request #{number} keeps changing", "try again when the pushes have ended")
+        raise Unavailable(
+            "contention", f"pull request #{number} keeps changing", "try again when the pushes have ended"
+        )
 
     def merge_fact(self, number: int) -> MergeFact:
         pull, paths = self.with_paths(number, 7)

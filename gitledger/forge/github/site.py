@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from gitledger.errors import Failed
 from gitledger.forge.github import replies
-from gitledger.forge.github.client import Call, Client, Declined, Reply
+from gitledger.forge.github.client import Call, Client, Reply, declined
 from gitledger.forge.github.replies import Label, Pull, Review, S, parse
 
 
@@ -51,13 +51,13 @@ class Site:
 
     def accepted(self, reply: Reply, path: str) -> Any:
         if reply.status != 200:
-            raise Declined(self.client.host, reply, f"a read of {self.repo}{path}")
+            raise declined(self.client.host, reply, f"a read of {self.repo}{path}")
         return reply.data
 
     def query(self, query: str, **variables: Any) -> Any:
         reply = self.client.read(self.graphql(query, **variables))
         if reply.status != 200 or reply.errors or not isinstance(reply.data, dict):
-            raise Declined(self.client.host, reply, "a GraphQL query")
+            raise declined(self.client.host, reply, "a GraphQL query")
         return reply.data.get("data")
 
     def commits_ahead(self, base: str, head: str) -> int | None:

@@ -1,4 +1,6 @@
-"""Which forge a ledger uses. Policy fixes it: an outage never falls back to another."""
+"""The one place that knows the forges by name. Policy fixes which is used: an outage never falls back to another."""
+
+from collections.abc import Callable
 
 from gitledger.forge.address import address_of
 from gitledger.forge.embedded import GitForge
@@ -8,13 +10,18 @@ from gitledger.git.remote import Remote
 from gitledger.tickets.store import Tickets
 
 
-def forge_for(policy: Policy, remote: Remote, tickets: Tickets, agent: str) -> Forge:
-    if policy.forge == "github":
-        # PyGithub takes a quarter of a second to import.
-        from gitledger.forge.github.forge import GitHubForge
+def _github(remote: Remote, tickets: Tickets, policy: Policy, agent: str) -> Forge:
+    # PyGithub takes a quarter of a second to import.
+    from gitledger.forge.github.forge import GitHubForge
 
-        return GitHubForge(remote, tickets, policy)
-    return GitForge(remote, tickets, policy, agent)
+    return GitHubForge(remote, tickets, policy)
+
+
+REGISTRY: dict[str, Callable[[Remote, Tickets, Policy, str], Forge]] = {"git": GitForge, "github": _github}
+
+
+def forge_for(policy: Policy, remote: Remote, tickets: Tickets, agent: str) -> Forge:
+    return REGISTRY[policy.forge](remote, tickets, policy, agent)
 
 
 def first_policy(remote: Remote, base: str, forge: str | None, repo: str | None, api_url: str | None) -> Policy:
