@@ -11,7 +11,7 @@ from gitledger.format.paths import fold
 from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.analysis import listed
 from gitledger.impact.reading import MAX_BYTES, matching, spans
-from gitledger.impact.syntax import decode
+from gitledger.system.textfile import decoded
 
 _RANGE_HINT = "attach a range of lines, as PATH:FROM-TO"
 
@@ -45,7 +45,7 @@ def lines_of(snapshot: CommitFiles, path: str) -> list[str]:
         hint = "check the name; a new file must first be merged, so that every machine can read it"
         raise InputError("no_such_file", f"{path} is not on the base branch", hint)
     content = snapshot.read(path)
-    if len(content) > MAX_BYTES or "\0" in (text := decode(content)):
+    if len(content) > MAX_BYTES or "\0" in (text := decoded(content)):
         raise InputError("not_text", f"{path} is not a text file of up to 2 MB", "attach it by --url")
     return text.removesuffix("\n").split("\n") if text else []
 

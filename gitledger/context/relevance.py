@@ -11,7 +11,7 @@ from gitledger.format.models import Task
 from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.reading import MAX_BYTES, spans
 from gitledger.impact.scope import covered
-from gitledger.impact.syntax import decode
+from gitledger.system.textfile import decoded
 
 _DOC = re.compile(r"(?:^|/)(?:SKILL|AGENTS|CLAUDE|CONTRIBUTING|README)\.(?:md|rst)$|(?:^|/)docs?/.*\.(?:mdx?|rst)$")
 _MAX_DOCS = 300
@@ -70,7 +70,7 @@ def _sections(snapshot: CommitFiles, shown: set[str]) -> Iterator[tuple[str, str
     docs = [p for p in snapshot.files if _DOC.search(p) and not (is_memo(p) or p in shown or "node_modules/" in p)]
     docs.sort(key=lambda path: (not path.endswith("SKILL.md"), path.count("/")))
     for path, content in snapshot.read_many(docs[:_MAX_DOCS]):
-        lines = decode(content).split("\n") if len(content) <= MAX_BYTES else []
+        lines = decoded(content).split("\n") if len(content) <= MAX_BYTES else []
         for section in sections_of(lines):
             own = "\n".join(lines[section.first - 1 : section.own_last]).rstrip().split("\n")
             if len(own) > 1:

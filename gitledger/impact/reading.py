@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 from gitledger.impact.languages import language_of
-from gitledger.impact.syntax import EVERYTHING, Definition, Language, Parsed, Summary, blanked, decode, words
+from gitledger.impact.syntax import EVERYTHING, Definition, Language, Parsed, Summary, blanked, words
+from gitledger.system.textfile import decoded
 
 MAX_BYTES = 2_000_000
 
@@ -16,7 +17,7 @@ class Span(NamedTuple):
 
 
 def summarise(language: Language, path: str, content: bytes) -> Summary:
-    source = decode(content).encode()
+    source = decoded(content).encode()
     if len(source) > MAX_BYTES:
         return _unread(source, f"is larger than {MAX_BYTES // 1_000_000} MB")
     parsed = language.parse(path, source)
@@ -34,7 +35,7 @@ def summarise(language: Language, path: str, content: bytes) -> Summary:
 
 def outline(language: Language, path: str, content: bytes) -> dict[str, str]:
     """The names that each definition uses, leaving out its members' own; under `""`, all that the file uses."""
-    parsed = language.parse(path, decode(content).encode())
+    parsed = language.parse(path, decoded(content).encode())
     definitions = _definitions(language, parsed)
     used = {"": words(parsed.code)}
     for name, start, end in definitions:

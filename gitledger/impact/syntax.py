@@ -1,6 +1,5 @@
 """What is read from one source file, whatever its language."""
 
-import codecs
 import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -117,12 +116,6 @@ def _load(grammar: Grammar) -> tuple["tree_sitter.Language", "Query"]:
 
     language = tree_sitter.Language(getattr(importlib.import_module(grammar.module), grammar.function)())
     return language, tree_sitter.Query(language, grammar.query)
-
-
-def decode(content: bytes) -> str:
-    """A file's text with plain line ends, however an editor saved it."""
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def blanked(source: bytes, spans: Iterable[tuple[int, int]]) -> bytes:

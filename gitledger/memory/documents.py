@@ -11,7 +11,7 @@ from gitledger.git.command import complaint
 from gitledger.git.repository import Repository
 from gitledger.memory.notebook import check_no_link
 from gitledger.system.files import read_bytes, write_atomically
-from gitledger.system.textfile import encoding_of
+from gitledger.system.textfile import encoded_like, encoding_of
 
 
 class Document:
@@ -51,7 +51,7 @@ class Document:
         encoding = encoding_of(content)
         newline = "\r\n" if "\r\n".encode(encoding) in content else "\n"
         gap = "\n" if content.endswith("\n".encode(encoding)) else "\n\n"
-        return content + f"{gap}{label}\n{text}\n".replace("\n", newline).encode(encoding)
+        return content + encoded_like(content, f"{gap}{label}\n{text}\n".replace("\n", newline), self.name)
 
     def _check_unchanged(self, committed: bytes | None, present: bytes | None) -> None:
         changes = self._repository.run("status", "--porcelain", "--untracked-files=all", "--", self._pathspec).text

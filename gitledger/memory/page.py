@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote, unquote
 
-from gitledger.system.textfile import encoding_of
+from gitledger.system.textfile import encoded_like, encoding_of
 
 MemoState = Literal["undecided", "promoted", "archived"]
 
@@ -40,12 +41,10 @@ class Memo:
 class Page:
     def __init__(self, path: Path, content: bytes) -> None:
         self.path = path
+        self._content = content
         self._encoding = encoding_of(content)
-        try:
-            text = self._decode(content)
-        except UnicodeDecodeError:
-            self._encoding = "utf-8"
-            text = self._decode(content)
+        text = content.decode(self._encoding, "surrogateescape" if self._encoding == "utf-8" else "replace")
+        self._is_unicode = not re.search("[\udc80-\udcff]", text)
         self._mark = "\ufeff" if text.startswith("\ufeff") else ""
         self._lines: list[str] = _LINE.findall(text[len(self._mark) :])
         self._bare = [line.rstrip("\r\n") for line in self._lines]
@@ -61,21 +60,26 @@ class Page:
             lines = [f"# {memo.date}", "", *lines]
         elif self._lines[-1] == self._bare[-1]:
             lines = ["", *lines]
-        return self._encode(self._newline.join(lines))
+        return encoded_like(self._content, self._newline.join(lines), self.path.name)
 
     def relabelled(self, memos: list[Memo]) -> bytes:
         """The whole file, with nothing changed but these memos' labels."""
+        # Refuses a damaged UTF-16 file, whose bytes could not be written back.
+        encoded_like(self._content, "", self.path.name)
         lines = list(self._lines)
         for memo in memos:
             span = self._spans[memo.id]
+            label = _label(memo)
+            if not self._is_unicode:
+                label = quote(label, safe=string.punctuation + " ")
             index = next((index for index in span if _LABEL.search(self._bare[index])), None)
             if index is None:
                 index = span[-1]
-                changed = f"{self._bare[index]}{self._newline}  {_label(memo)}"
+                changed = f"{self._bare[index]}{self._newline}  {label}"
             else:
-                changed = _LABEL.sub("", self._bare[index]) + _label(memo)
+                changed = _LABEL.sub("", self._bare[index]) + label
             lines[index] = changed + self._lines[index][len(self._bare[index]) :]
-        return self._encode(self._mark + "".join(lines))
+        return (self._mark + "".join(lines)).encode(self._encoding, "surrogateescape")
 
     def _read(self) -> Iterator[Memo]:
         for span in _blocks(self._bare):
@@ -96,12 +100,6 @@ class Page:
             yield labelled
         for number in count():
             yield hashlib.sha256(f"{self.path.stem} {number} {text}".encode()).hexdigest()[:8]
-
-    def _decode(self, content: bytes) -> str:
-        return content.decode(self._encoding, "surrogateescape" if self._encoding == "utf-8" else "strict")
-
-    def _encode(self, text: str) -> bytes:
-        return text.encode(self._encoding, "surrogateescape")
 
 
 def _label(memo: Memo) -> str:

@@ -9,6 +9,7 @@ from gitledger.memory.documents import Document
 from gitledger.memory.notebook import Notebook
 from gitledger.memory.page import Memo
 from gitledger.system.filelock import locked
+from gitledger.system.textfile import read_text
 
 DEFAULT_DOCUMENT = "docs/notes.md"
 
@@ -33,7 +34,7 @@ def promote(polaris: LedgerClient, memo: str, to: str, task: str | None) -> Prom
 def promote_to_issue(polaris: LedgerClient, memo: str, *, task: str | None = None) -> Promotion:
     """A comment on the task's issue. On the git forge, where the task is the issue, a paragraph of its description."""
     notebook = Notebook(polaris)
-    found = notebook.find(memo)
+    found = _readable(notebook.find(memo))
     if not (about := task or found.task):
         hint = f"git polaris memo promote {found.id} --task TASK, or --to docs"
         raise InputError("no_task", f"memo {found.id} is about no task, so it has no issue to go to", hint)
@@ -55,11 +56,18 @@ def promote_to_issue(polaris: LedgerClient, memo: str, *, task: str | None = Non
 def promote_to_docs(polaris: LedgerClient, memo: str, *, path: str = DEFAULT_DOCUMENT) -> Promotion:
     """Append the memo to a file under `docs/`, and commit that file alone on the current branch."""
     notebook = Notebook(polaris)
-    found = notebook.find(memo)
+    found = _readable(notebook.find(memo))
     document = Document(polaris.repository, path, polaris.identity.agent)
     with locked(polaris.repository.home / "memory-docs.lock", 600):
         commit = document.append_once(f"<!-- from memo {found.id} -->", found.text, f"Add memo {found.id} to the docs")
     return Promotion(notebook.mark_promoted(found, document.name), path=document.name, commit=commit)
+
+
+def _readable(memo: Memo) -> Memo:
+    """What could not be decoded is listed as U+FFFD, and must not be published so."""
+    if "\ufffd" in memo.text:
+        read_text(memo.path)
+    return memo
 
 
 def _credit(memo: Memo) -> str:

@@ -1,42 +1,50 @@
 """JSON as people keep it: one value, one a line, or an array; perhaps with comments and commas left over."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import chain, islice
 from typing import Any
 
 from gitledger.errors import InputError
 from gitledger.system.textfile import unfenced
 from gitledger.text import shorten
 
-_SPACE = re.compile(r"[\s\ufeff\x1a]*")
-_STRING = r'("(?:[^"\\\n]++|\\.)*+"?)'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*(?s:.*?)(?:\*/|(?P<unclosed>\Z))|^[ \t]*#[^\n]*", re.MULTILINE)
-_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
+_TOKEN = re.compile(r'//.*|/\*(?s:.*?)\*/|("(?:[^"\\\n]++|\\.)*+"?|/\*(?s:.*)|[^\s\ufeff\x1a,"/\[\]{}]+|[/\[\]{}])')
+_NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
+_HASH_COMMENT = re.compile(r"^[ \t]*#", re.MULTILINE)
+_HALF_PAIR = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
-_ADVICE = {
-    "Invalid \\": "write a path with /, or double each backslash",
-    "Invalid control": "close the quotes, or write a line break as \\n",
-    "Expecting property name": 'put names in straight double quotes ("title")',
-}
+_COMPLAINT = re.compile(r"Parse error at offset (\d+): (.*?)\.?")
 
 
 def looks_like_json(text: str) -> bool:
-    start = _COMMENT.sub(_blank, unfenced(text)[:10_000])
-    return bool(re.match(r"[\s\ufeff]*(\{|\[\s*([\[{\]]|\Z))", start) or _CONFLICT.match(text))
+    first, *rest = [token[0] for token in islice(_tokens(_prepared(text)[:10_000]), 2)] or [""]
+    is_array = first == "[" and rest in ([], ["["], ["{"], ["]"])
+    return first == "{" or is_array or bool(_CONFLICT.match(text))
+
+
+def json_settings(text: str) -> Any:
+    """One value, as in `tsconfig.json`: a name may be repeated, and a file may hold nothing. Raises `ValueError`."""
+    return _parser(dict)(text.strip()) if any(_tokens(text)) else {}
 
 
 def json_values(text: str, name: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value, or each item of the one top-level array, with the line on which it starts."""
     if conflict := _CONFLICT.search(text):
-        line = text.count("\n", 0, conflict.start()) + 1
-        raise bad_line(name, line, "a merge conflict is left in the file", "resolve it")
-    try:
-        yield from _values(_LAST_COMMA.sub(_blank, _COMMENT.sub(_blank, unfenced(text))))
-    except json.JSONDecodeError as error:
-        advice = next((advice for start, advice in _ADVICE.items() if error.msg.startswith(start)), "mend that line")
-        raise bad_line(name, error.lineno, f"not valid JSON ({error.msg})", advice) from None
+        raise bad_line(name, _line_at(text, conflict.start()), "a merge conflict is left in the file", "resolve it")
+    text = _prepared(text)
+    parse = _parser(_without_repeats)
+    line, counted = 1, 0
+    for start, end, in_array in _records(text, name):
+        line += text.count("\n", counted, start)
+        counted = start
+        try:
+            value = parse(text[start:end])
+        except (ValueError, RecursionError) as error:
+            raise _explained(error, text[start:end], name, line, in_array) from None
+        yield line, value
 
 
 def bad_line(name: str, line: int, problem: str, advice: str = "mend that line") -> InputError:
@@ -50,49 +58,88 @@ def field_name(typed: str) -> str:
     return re.sub(r"[-\s]+|(?<=[a-z])(?=[A-Z])", "_", typed.strip()).lower()
 
 
-def _blank(found: re.Match[str]) -> str:
-    """A string stays. Anything else becomes its line breaks, so that lines keep their numbers."""
-    return found[0] if found.lastindex else " " + "\n" * found[0].count("\n")
+@cache
+def _parser(make_object: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> Callable[[str], Any]:
+    """Not a JSON5 parser, which would read the path "src\\auth.py" as "srcauth.py"."""
+    import rapidjson
+
+    class Parser(rapidjson.Decoder):
+        def start_object(self) -> list[tuple[str, Any]]:
+            return []
+
+        def end_object(self, members: list[tuple[str, Any]]) -> dict[str, Any]:
+            return make_object(members)
+
+    return Parser(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
+
+
+def _prepared(text: str) -> str:
+    """JavaScript writes half a surrogate pair when it cuts an emoji. As NUL it parses, and is still no text."""
+    text = _HASH_COMMENT.sub("//", unfenced(text))
+    return _HALF_PAIR.sub(lambda found: found[1] or r"\u0000", text)
+
+
+def _tokens(text: str) -> Iterator[re.Match[str]]:
+    return (token for token in _TOKEN.finditer(text) if token[1])
+
+
+def _records(text: str, name: str) -> Iterator[tuple[int, int, bool]]:
+    """Each record's start and end, and whether it is in an array. The parser takes one value, and tells no lines."""
+    tokens = _tokens(text)
+    first = next(tokens, None)
+    if first is None:
+        return
+    in_array = first[0] == "["
+    depth = start = 0
+    for token in tokens if in_array else chain([first], tokens):
+        if token[0].startswith("/*"):
+            raise bad_line(name, _line_at(text, token.start()), "not valid JSON (a comment is never closed)")
+        if depth == 0:
+            start = token.start()
+            if in_array and token[0] == "]":
+                if next(tokens, None):
+                    raise bad_line(name, _line_at(text, start), "not valid JSON (nothing may follow the array)")
+                return
+        depth = max(0, depth + _NESTING.get(token[0], 0))
+        if depth == 0:
+            yield start, token.end(), in_array
+    if depth:
+        yield start, len(text), in_array
+    if in_array:
+        raise bad_line(name, _line_at(text, len(text)), "not valid JSON (the array must be closed)")
 
 
 class _Repeated(ValueError):
     pass
 
 
-def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(members)
     if len(found) < len(members):
         raise _Repeated(f"{shorten(Counter(name for name, _ in members).most_common(1)[0][0])} is given twice")
     return found
 
 
-def _values(text: str) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_object)
-    at = _skip(text, 0)
-    in_array = text.startswith("[", at)
-    at, line, counted = _skip(text, at + 1) if in_array else at, 1, 0
-    while at < len(text) and not (in_array and text[at] == "]"):
-        line, counted = line + text.count("\n", counted, at), at
-        try:
-            value, end = decoder.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            raise json.JSONDecodeError(
-                error.msg, text, error.pos if in_array else _fault(text, at, error.pos)
-            ) from None
-        except (ValueError, RecursionError) as error:
-            raise json.JSONDecodeError(str(error) if isinstance(error, _Repeated) else "too large", text, at) from None
-        yield line, value
-        at = _skip(text, end)
-        at = _skip(text, at + 1) if text.startswith(",", at) else at
-    if in_array and (at == len(text) or _skip(text, at + 1) < len(text)):
-        raise json.JSONDecodeError("the array must be closed, and nothing may follow it", text, at)
+def _explained(error: Exception, record: str, name: str, line: int, in_array: bool) -> InputError:
+    if isinstance(error, _Repeated):
+        return bad_line(name, line, f"not valid JSON ({error})")
+    complaint = _COMPLAINT.fullmatch(str(error))
+    if complaint is None or isinstance(error, RecursionError):
+        return bad_line(name, line, "not valid JSON (too large)")
+    content, offset = record.encode(), int(complaint[1])
+    # In JSON Lines, an unfinished object is noticed only on a later line. Indented JSON begins with a lone `{`.
+    if in_array or re.match(r"\{[ \t]*[\n/]", record):
+        line += content.count(b"\n", 0, offset)
+    cause, advice = complaint[2], "mend that line"
+    culprit = content[offset:].decode("utf-8", "replace")[:1]
+    if culprit == "\\":
+        cause, advice = "Invalid \\escape", "write a path with /, or double each backslash"
+    elif culprit and culprit < " ":
+        cause, advice = "Invalid control character", "close the quotes, or write a line break as \\n"
+    elif culprit.isalpha() or culprit in ("'", "\u201c"):
+        advice = 'put names and text in straight double quotes ("title")'
+    return bad_line(name, line, f"not valid JSON ({cause})", advice)
 
 
-def _fault(text: str, start: int, noticed: int) -> int:
-    """In JSON Lines, an unfinished object is noticed only on a later line. Indented JSON begins with a lone `{`."""
-    return noticed if re.compile(r"\{[ \t]*\n").match(text, start) else start
-
-
-def _skip(text: str, at: int) -> int:
-    found = _SPACE.match(text, at)
-    return found.end() if found else at
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1

@@ -87,3 +87,13 @@ def test_a_file_registers_all_of_its_tasks_or_none(world, mac, fixtures):
     assert (mac.run("register", "--from", "bad.jsonl", exit=2).error["line"], world.tip()) == (3, before)
     tasks = json.loads(mac.text("register", "--from", "-", "--json", input=good).stdout)["tasks"]
     assert [(task["state"], task["depends_on"]) for task in tasks] == [("ready", []), ("blocked", ["task-001"])]
+
+
+def test_half_an_emoji_does_not_keep_a_file_from_opening():
+    text = r'{"cut": "a\ud83d", "whole": "\ud83d\ude00", "path": "a\\ud83d"}'
+    assert list(json_values(text, "file")) == [(1, {"cut": "a\0", "whole": "😀", "path": r"a\ud83d"})]
+
+
+def test_a_fault_inside_an_indented_record_is_named_by_its_own_line():
+    with pytest.raises(InputError, match="line 6: not valid JSON"):
+        list(json_values('[ /* 日本語\n*/\n{\n"a": "日本語日本語",\n# src/**/*.py\n"b": x,\n"c": 1\n}]', "file"))

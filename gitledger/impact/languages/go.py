@@ -14,7 +14,6 @@ from gitledger.impact.syntax import (
     Parsed,
     Summary,
     Target,
-    decode,
     define,
     field,
     folder_of,
@@ -24,6 +23,7 @@ from gitledger.impact.syntax import (
     text,
     words,
 )
+from gitledger.system.textfile import decoded
 
 _GRAMMAR = Grammar(
     "tree_sitter_go",
@@ -89,7 +89,7 @@ class _Modules:
         self._summaries = summaries
         self._modules: dict[str, list[str]] = defaultdict(list)
         for path, content in snapshot.read_many(p for p in snapshot.files if p.rpartition("/")[2] == "go.mod"):
-            if module := _MODULE.search(manifest := decode(content)):
+            if module := _MODULE.search(manifest := decoded(content)):
                 self._modules[module[1]].append(folder_of(path))
             else:
                 self.unreadable.append(path)

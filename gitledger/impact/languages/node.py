@@ -1,22 +1,20 @@
 """The file that a JavaScript or TypeScript specifier stands for, as Node, `tsc` and bundlers find it."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gitledger.git.commit_files import CommitFiles
-from gitledger.impact.syntax import EVERYTHING, Import, Summary, Target, decode, folder_of, folders_above, joined
+from gitledger.impact.syntax import EVERYTHING, Import, Summary, Target, folder_of, folders_above, joined
+from gitledger.system.jsonfile import json_settings
+from gitledger.system.textfile import decoded
 
 SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 MANIFEST = re.compile(r"(?:^|/)(?:package|[tj]sconfig[^/]*)\.json$")
 _IMPLIED = (*SUFFIXES, ".d.ts", ".json", ".vue", ".ios.tsx", ".android.tsx", ".ios.js", ".android.js")
 _COMPILED = re.compile(r"(?:\.d)?\.[cm]?[jt]sx?$")
 _BUILD_FOLDER = re.compile(r"^(?:\./)?(?:(?:dist|build|lib|out|esm?|cjs|types)/)+")
-_STRING = r'("(?:\\.|[^"\\])*")'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
 
 
 class NodeModules:
@@ -38,7 +36,7 @@ class NodeModules:
 
     def _remember(self, path: str, content: bytes) -> dict[str, Any]:
         try:
-            manifest = json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", decode(content))).strip() or "{}")
+            manifest = json_settings(decoded(content))
         except (ValueError, RecursionError):
             manifest = None
         if not isinstance(manifest, dict):

@@ -18,7 +18,6 @@ from gitledger.impact.syntax import (
     Summary,
     Target,
     blanked,
-    decode,
     define,
     field,
     folder_of,
@@ -27,6 +26,7 @@ from gitledger.impact.syntax import (
     joined,
     text,
 )
+from gitledger.system.textfile import decoded
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -154,7 +154,7 @@ class _Crates:
         for path, content in snapshot.read_many(p for p in snapshot.files if p.rpartition("/")[2] == "Cargo.toml"):
             self._packages.add(folder_of(path))
             try:
-                manifest = tomllib.loads(decode(content))
+                manifest = tomllib.loads(decoded(content))
                 library = manifest.get("lib", {})
                 root = Target(joined(folder_of(path), library.get("path", "src/lib.rs")))
                 for name in {library.get("name"), manifest.get("package", {}).get("name")} - {None}:
