@@ -119,6 +119,7 @@ class LedgerClient:
 
     verify = _method(integrity.verify)
     repair = _method(integrity.repair)
+    upgrade = _method(integrity.upgrade)
     follow_remote = _method(integrity.follow_remote)
 
     tickets = _method(recovery.tickets)

@@ -1,4 +1,4 @@
-"""Checking the ledger, and repairing it."""
+"""Checking the ledger, repairing it, and moving it to the newest format."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import Refused
+from gitledger.format import events, versions
 from gitledger.ledger.replay import Progress
 
 if TYPE_CHECKING:
@@ -55,6 +56,24 @@ class Repaired:
     ended_claims: list[str]
     tip: str | None = None
     """What the remote had when the plan was made."""
+    upgrades_to: int | None = None
+    """The format of a fork's other side, where it is the newer one."""
+
+
+@dataclass(frozen=True)
+class Upgraded:
+    applied: bool
+    """Whether this call moved the ledger on."""
+    format: int
+    """The format that the ledger has now."""
+    previous: int
+    newest: int
+    gains: list[str]
+    """What the formats after `previous` bring."""
+    claims: list[str]
+    """The claimed tasks. They stay claimed, but only a machine with this release can go on with them."""
+    nodes: list[str]
+    """The machines that hold those claims."""
 
 
 def verify(
@@ -102,6 +121,28 @@ def repair(
         [_stray_view(side_commit) for side_commit in plan.lost],
         plan.ended_claims,
         plan.remote_tip,
+        plan.upgrade.format if plan.upgrade else None,
+    )
+
+
+def upgrade(session: Session, *, apply: bool = True, issue: int | str | None = None) -> Upgraded:
+    """Move the ledger to the newest format, as a person. With `apply=False`, only say what that would do."""
+    before, newest = session.snapshot().state, versions.NEWEST
+    after, applied = before, False
+    if apply and before.version < newest:
+        where = None if issue is None else names.number(issue, before.policy.repo)
+        proposal = session.propose(events.Upgrade(newest))
+        answer = session.change(lambda state: session.as_person(proposal, state, where))
+        after, applied = answer.revision.state, answer.changed
+    holdings = after.holdings()
+    return Upgraded(
+        applied=applied,
+        format=after.version,
+        previous=before.version,
+        newest=newest,
+        gains=[gain for version, gains in versions.GAINS.items() if version > before.version for gain in gains],
+        claims=[holding.task for holding in holdings],
+        nodes=sorted({holding.claim.node for holding in holdings}),
     )
 
 

@@ -1,14 +1,14 @@
-"""`verify` and `repair`."""
+"""`verify`, `repair` and `upgrade`."""
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from gitledger.api.integrity import ProblemView, Repaired
+from gitledger.api.integrity import ProblemView, Repaired, Upgraded
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation, progress_bar
 from gitledger.errors import InputError, Refused
 from gitledger.system import files
@@ -69,13 +69,42 @@ def repair(call: Invocation, yes: bool, follow: bool, issue: str | None) -> Outp
             {"forgotten": forgotten}, [f"this clone now follows the remote; it had {forgotten or 'no ledger'}"]
         )
     found = call.polaris.repair(apply=yes, issue=issue, progress=progress_bar("replaying"))
-    if found.problems and not yes and _agrees(call, "Repair?", found):
+    if found.problems and not yes and _agrees(call, "Repair?", [found.problems[0].message, *_plan(found)]):
         found = call.polaris.repair(apply=True, issue=issue, agreed=found)
     if not found.problems:
         return Output(vars(found), ["the ledger is sound; there is nothing to repair"])
     if not found.applied:
         return Output(vars(found), _plan(found), _refusal(found.problems, "git polaris repair --yes"))
     return Output(vars(found), [*_plan(found), "repaired", "next: git polaris verify"])
+
+
+@click.command(cls=Command)
+@click.option("--yes", is_flag=True, help="Do it without asking.")
+@click.option("--issue", metavar="N", help="The issue on which a listed person confirmed the upgrade.")
+@pass_invocation
+def upgrade(call: Invocation, yes: bool, issue: str | None) -> Output:
+    """Move the ledger to the newest format, once every machine has this release.
+
+    It shows what it will do, and does it only with --yes or your answer at a terminal. Claims and leases run on.
+    """
+    found = call.polaris.upgrade(apply=yes, issue=issue)
+    if found.format < found.newest:
+        if not _agrees(call, "Upgrade?", _upgrade_plan(found)):
+            message = f"the ledger still has format {found.format}"
+            refusal = Refused("not_confirmed", message, "git polaris upgrade --yes")
+            return Output(vars(found), _upgrade_plan(found), refusal)
+        found = call.polaris.upgrade(issue=issue)
+    if not found.applied:
+        return Output(vars(found), [f"the ledger has format {found.format}, the newest; there is nothing to do"])
+    return Output(vars(found), [*(_upgrade_plan(found) if yes else ()), f"upgraded to format {found.format}"])
+
+
+def _upgrade_plan(found: Upgraded) -> Iterator[str]:
+    yield f"move the ledger from format {found.previous} to format {found.newest}, for good:"
+    yield from indented(found.gains)
+    yield "every machine, CI job and pre-receive hook then needs this release: an older one refuses the ledger"
+    if found.claims:
+        yield f"keep {count(len(found.claims), 'claim')}, held on {', '.join(found.nodes)}"
 
 
 def _next_step(problem: ProblemView, expect: str | None) -> str:
@@ -87,10 +116,10 @@ def _next_step(problem: ProblemView, expect: str | None) -> str:
     return "git polaris repair"
 
 
-def _agrees(call: Invocation, question: str, plan: Repaired | None = None) -> bool:
+def _agrees(call: Invocation, question: str, plan: Iterable[str] = ()) -> bool:
     if call.json or not sys.stdin.isatty():
         return False
-    show([*(problem.message for problem in plan.problems[:1]), *_plan(plan)] if plan else [])
+    show(plan)
     return click.confirm(question)
 
 
@@ -103,6 +132,8 @@ def _plan(found: Repaired) -> Iterator[str]:
     yield f"continue the ledger from {found.restores}"
     if found.kept:
         yield f"keep the other tip, {found.kept}, reachable"
+    if found.upgrades_to:
+        yield f"upgrade it to format {found.upgrades_to}, which that tip has"
     for what, side_commits in (("void", found.voided), ("carry over", found.carried), ("leave behind", found.lost)):
         if side_commits:
             yield f"{what} {count(len(side_commits), 'commit')}:"

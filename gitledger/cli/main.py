@@ -33,7 +33,7 @@ SECTIONS: dict[str, dict[str, str]] = {
     "Check and mend": {
         "check": "hooks",
         "sync": "sync",
-        **dict.fromkeys(["verify", "repair"], "integrity"),
+        **dict.fromkeys(["verify", "repair", "upgrade"], "integrity"),
         **dict.fromkeys(["tickets", "recover"], "recovery"),
     },
     "Help": {"help": "main", "completion": "manual", "man": "manual"},

@@ -1,16 +1,16 @@
 """Rules for gates 0 to 3: registering tasks, describing them, and weighing their impact."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format import authority, dag, extra, gates, limits, risk
+from gitledger.format import authority, dag, extra, gates, limits, numbering, risk
 from gitledger.format.events import Approve, Attach, Cancel, Edit, Event, NewTask, Park, RecordImpact, Register, Unpark
 from gitledger.format.facts import IssueFact
 from gitledger.format.lifecycle import give_up, save
-from gitledger.format.models import FINISHED, Approval, Counters, Task, task_id
+from gitledger.format.models import FINISHED, Approval, Task, task_id
 from gitledger.format.state import COUNTERS, NextState, State
 
 
@@ -21,7 +21,9 @@ def register(state: NextState, event: Event[Register]) -> None:
     limits.check_size("tasks at once", entries, limits.TASKS_PER_EVENT, "split them into several files")
     first = state.counters.next_task
     ids = [task_id(first + index) for index in range(len(entries))]
-    _reserve_issues(state, max(entry.issue or 0 for entry in entries))
+    given = {entry.issue for entry in entries if entry.issue}
+    for issue in given:
+        numbering.reserve(state, issue)
     issues: set[int | None] = set()
     for index, entry in enumerate(entries):
         with blame_entry(index):
@@ -30,7 +32,7 @@ def register(state: NextState, event: Event[Register]) -> None:
                     "duplicate_issue", f"issue #{entry.issue} is given twice", "give each issue once", gate=0
                 )
             issues.add(None if entry.history else entry.issue)
-            _add(state, ids[index], entry, event.time)
+            _add(state, ids[index], entry, event.time, given)
     graph = {}
     for index, entry in enumerate(entries):
         with blame_entry(index):
@@ -57,7 +59,7 @@ def edit(state: NextState, event: Event[Edit]) -> None:
         gates.has_reached(task, 2, state.policy)
     if change.issue is not None and change.issue != task.issue:
         if task.issue:
-            state.index_issue(task.issue, None)
+            numbering.vacate(state, task.issue)
         task = replace(_take_issue(state, task, change.issue, change.fact), branch=None)
     if change.files is not None:
         task = risk.with_files(task, change.files, change.impact, state.policy)
@@ -144,7 +146,7 @@ def blame_entry(index: int) -> Iterator[None]:
         raise
 
 
-def _add(state: NextState, name: str, entry: NewTask, time: str) -> None:
+def _add(state: NextState, name: str, entry: NewTask, time: str, given: Collection[int]) -> None:
     task = Task(name, "draft", "", "", time, time, origin=entry.origin, extra=extra.merged(None, entry.extra))
     task = _describe(task, entry.title, entry.description)
     task = risk.with_files(task, entry.files, entry.impact, state.policy)
@@ -160,7 +162,7 @@ def _add(state: NextState, name: str, entry: NewTask, time: str) -> None:
     if entry.issue is not None:
         task = _take_issue(state, task, entry.issue, entry.fact)
     elif state.policy.forge == "git":
-        task = _take_issue(state, task, state.counters.next_issue, None)
+        task = _take_issue(state, task, numbering.allocate(state, given), None)
     elif entry.origin is None:
         raise Refused("no_issue", "on this forge every task needs an issue", "git polaris register --issue N", gate=0)
     state.put(task)
@@ -179,13 +181,8 @@ def _take_issue(state: NextState, task: Task, issue: int, fact: IssueFact | None
         gates.issue_is_free(state, issue, fact)
     if task.state not in FINISHED or state.task_of_issue(issue) is None:
         state.index_issue(issue, task.id)
-    _reserve_issues(state, issue)
+    numbering.reserve(state, issue)
     return replace(task, issue=issue, issue_url=fact.url if fact else None)
-
-
-def _reserve_issues(state: NextState, highest: int) -> None:
-    now = state.counters
-    state.changes[COUNTERS] = Counters(now.seq, now.next_task, max(now.next_issue, highest + 1))
 
 
 def _resolve(state: State, references: Sequence[str], entries: Sequence[str]) -> tuple[str, ...]:

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.format import limits, risk
+from gitledger.format import limits, numbering, risk
 from gitledger.format.events import Abandon, Barrier, Event, Init, Repair, SetPolicy, Upgrade
 from gitledger.format.lifecycle import save, without_claim
-from gitledger.format.models import Counters, Format
-from gitledger.format.policy import check_policy
-from gitledger.format.state import COUNTERS, FORMAT, POLICY, REPAIRS, NextState, sharded
+from gitledger.format.models import Counters, Format, Task
+from gitledger.format.policy import Policy, check_policy
+from gitledger.format.state import COUNTERS, FORMAT, POLICY, REPAIRS, NextState, State, sharded
 
 
 def init(state: NextState, event: Event[Init]) -> None:
@@ -23,6 +23,7 @@ def upgrade(state: NextState, event: Event[Upgrade]) -> None:
     if event.data.format <= state.version:
         raise Refused("bad_upgrade", f"the ledger has format {state.version}, and never goes back")
     state.changes[FORMAT] = replace(state.format, version=event.data.format)
+    numbering.restore_index(state)
 
 
 def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
@@ -30,17 +31,42 @@ def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
     check_policy(new)
     if new.revision != old.revision + 1:
         raise Refused("policy_changed", "someone else changed the policy meanwhile", "run the same command again")
-    # Issue numbers, pull requests and merges all mean something only on their own forge and base.
-    if (new.forge, new.base) != (old.forge, old.base):
-        affected = [task for task in state.open_tasks() if task.pr or new.forge != old.forge]
-        if affected:
-            message = f"the forge or the base cannot change under {affected[0].id}, which is {affected[0].state}"
-            raise Refused("tasks_in_flight", message, "finish or cancel such tasks first")
+    if new.forge != old.forge:
+        _check_forge_change(state)
+    if new.base != old.base:
+        _check_base_change(state, new)
     state.changes[POLICY] = new
     if new.risk_floors != old.risk_floors:
         for task in state.open_tasks():
             if task.state != "merged" and (raised := risk.with_impact(task, task.impact, new)) != task:
                 save(state, raised, event.time)
+
+
+def _check_forge_change(state: State) -> None:
+    """Issue numbers and pull requests mean something only on their own forge."""
+    if tasks := state.open_tasks():
+        message = f"the forge cannot change under {tasks[0].id}, which is {tasks[0].state}"
+        raise Refused("tasks_in_flight", message, "finish or cancel such tasks first")
+
+
+def _check_base_change(state: State, new: Policy) -> None:
+    """From format 2 a task stays in review, since gate 7 judges its head against the base of that moment."""
+    for task in state.open_tasks():
+        if state.version == 1 and task.pr:
+            message = f"in format 1 the base cannot change under {task.id}, which is {task.state}"
+            raise Refused("tasks_in_flight", message, _way_to_new_base(task))
+        if state.version >= 2 and task.branch == new.base:
+            message = f"{new.base} is the branch of {task.id}, which cannot be merged into itself"
+            raise Refused("tasks_in_flight", message, "choose another base, or finish or cancel that task first")
+
+
+def _way_to_new_base(task: Task) -> str:
+    if task.state == "merged":
+        return f"git polaris merge {task.id}, then set the base"
+    return (
+        f'git polaris release {task.id} --force --reason "new base", which keeps its branch; set the base; '
+        f"git polaris assign {task.id}; git polaris pr {task.id}. Or git polaris upgrade, then set the base"
+    )
 
 
 def barrier(state: NextState, event: Event[Barrier]) -> None:

@@ -27,6 +27,7 @@ class SideCommit:
     renamed: tuple[str, ...] = ()
     """The ids that its tasks have from now on."""
     why_not: str | None = None
+    """With neither this nor `again`, the repaired ledger already is as the event made it."""
 
 
 def side_commits(replica: Replica, oids: Sequence[str]) -> list[SideCommit]:
@@ -68,7 +69,8 @@ def carry(state: State, missing: Sequence[SideCommit], fork: Revision, now: floa
         try:
             event = proposals.resolve(current, _proposal(side_commit, rename), Leases(now, {}))
             if event is None:
-                raise Refused("not_carried", "the side that goes on has done the same")
+                result.append(side_commit)
+                continue
             changes.update(apply(current, event))
         except (Refused, InputError) as refusal:
             result.append(replace(side_commit, why_not=refusal.message))

@@ -11,9 +11,9 @@ from functools import partial
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.format import limits, upkeep
 from gitledger.format.apply import evidence_for
-from gitledger.format.events import A, Action, Event, Repair, propose
+from gitledger.format.events import A, Action, Event, Repair, Upgrade, propose
 from gitledger.format.models import Actor, Counters
-from gitledger.format.state import NextState, State
+from gitledger.format.state import COUNTERS, NextState, State
 from gitledger.format.times import stamp
 from gitledger.git import history
 from gitledger.git.objects import MissingObject
@@ -48,6 +48,8 @@ class Plan:
     carried: list[SideCommit] = field(default_factory=list)
     lost: list[SideCommit] = field(default_factory=list)
     ended_claims: list[str] = field(default_factory=list)
+    upgrade: Upgrade | None = None
+    """Follows the repair of a fork whose other side has the newer format, so that no ledger goes back."""
 
 
 def plan(replica: Replica, found: Audit, actor: Actor) -> Plan:
@@ -81,7 +83,13 @@ def perform(writer: Writer, intended: Plan, actor: Actor, prove: Prove) -> None:
     assert head
     if intended.repair:
         event = prove(propose(intended.repair, actor), head.state)
-        head = commits.append(replica.objects, head, _stamped(event, intended.repair, head.state), replica.email)
+        head = commits.append(
+            replica.objects, head, _stamped(event, intended.repair.counters.seq, head.state), replica.email
+        )
+        if intended.upgrade:
+            event = prove(propose(intended.upgrade, actor), head.state)
+            event = _stamped(event, head.state.counters.seq + 1, head.state)
+            head = commits.append(replica.objects, head, event, replica.email)
         for side_commit in intended.carried:
             assert side_commit.again
             head = commits.append(replica.objects, head, side_commit.again, replica.email)
@@ -119,11 +127,14 @@ def _join(replica: Replica, result: Plan, other: str | None, carrier: Actor | No
     ]
     if carrier and (fork := _fork_point(replica, base.commit, other)):
         line = side_commits(replica, _only_in(replica, other, ours, "--first-parent"))
-        trial = _after(base.state, _stamped(propose(repair, carrier), repair, base.state))
+        version = Revision.at(replica.objects, other).state.version
+        if version > base.state.version:
+            result.upgrade = Upgrade(version)
+        trial = _after(base.state, repair, result.upgrade, carrier)
         judged = {each.commit: each for each in carry(trial, line, Revision.at(replica.objects, fork), time.time())}
         missing = [judged.get(side_commit.commit, side_commit) for side_commit in missing]
     result.carried = [side_commit for side_commit in missing if side_commit.again]
-    result.lost += [side_commit for side_commit in missing if not side_commit.again]
+    result.lost += [side_commit for side_commit in missing if side_commit.why_not]
     result.ended_claims = [holding.task for holding in base.state.holdings()]
     result.repair = replace(repair, lost=tuple(side_commit.commit for side_commit in result.lost))
     return result
@@ -140,30 +151,33 @@ def _fork_point(replica: Replica, one: str, other: str) -> str | None:
     return next((commit.oid for commit in commits.walk(replica.objects, other) if commit.oid in line), None)
 
 
-def _after(state: State, event: Event[Repair]) -> State:
+def _after(state: State, repair: Repair, upgrade: Upgrade | None, actor: Actor) -> State:
     """The state after a repair, for planning: the person's proof is asked for only when it is made."""
     after = NextState(state)
-    upkeep.repair(after, event)
+    upkeep.repair(after, _stamped(propose(repair, actor), repair.counters.seq, state))
+    if upgrade:
+        upkeep.upgrade(after, propose(upgrade, actor))
+        after.changes[COUNTERS] = replace(after.counters, seq=after.counters.seq + 1)
     return after
 
 
-def _stamped(event: Event[A], repair: Repair, state: State) -> Event[A]:
-    event = replace(event, operation=new_operation_id(), seq=repair.counters.seq, time=stamp(time.time()))
+def _stamped(event: Event[A], seq: int, state: State) -> Event[A]:
+    event = replace(event, operation=new_operation_id(), seq=seq, time=stamp(time.time()))
     return replace(event, evidence=evidence_for(event, state.policy))
 
 
 def _counters(replica: Replica, base: Revision, dropped: tuple[str, ...]) -> Counters:
     """Past every task id and fence that a dropped commit may have handed out."""
-    seen = [base.state.counters]
+    highest = dict(vars(base.state.counters))
     for commit in dropped:
         try:
             theirs = Revision.at(replica.objects, commit).state.counters
         except (Damaged, MissingObject, ValueError):
             continue
-        if all(type(number) is int and number < limits.ISSUE // 2 for number in vars(theirs).values()):
-            seen.append(theirs)
-    seq = max(each.seq for each in seen) + 1
-    return Counters(seq, max(each.next_task for each in seen), max(each.next_issue for each in seen))
+        for name, number in vars(theirs).items():
+            if type(number) is int and number < limits.ISSUE // 2:
+                highest[name] = max(highest[name], number)
+    return Counters(**{**highest, "seq": highest["seq"] + 1})
 
 
 def follow(replica: Replica) -> str | None:

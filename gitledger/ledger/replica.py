@@ -41,6 +41,10 @@ class Replica:
         self._latest = snapshot = known_snapshot(self.location, self.objects, self._latest)
         return snapshot
 
+    def last_read(self) -> Revision | None:
+        """Like `known`, but what this object has read before will do."""
+        return self._latest or self.known()
+
     def refresh(self) -> Snapshot:
         """State that was current at some moment after this call began."""
         note = self.location.home / "fetches.json"
@@ -89,7 +93,9 @@ class Replica:
         if tip and not is_commit(self.objects, tip):
             return Problem(known, "ledger_vanished", f"the ledger's ref on {where} points at {tip[:12]}, not a commit")
         if tip and history.is_ancestor(self.repository, known, tip):
-            return None
+            if not self._goes_back(known, tip):
+                return None
+            return Problem(known, "ledger_forked", f"the ledger on {where} goes on from before its upgrade")
         if tip is None:
             return Problem(
                 known, "ledger_vanished", f"the ledger is gone from {where}; this clone last saw {known[:12]}"
@@ -102,6 +108,15 @@ class Replica:
             message = f"the ledger on {where} was rewound and then written to: it lacks {known[:12]}, which it once had"
             return Problem(known, "ledger_forked", message)
         return Problem(known, "ledger_replaced", f"the ledger on {where} was replaced by an unrelated one, {tip[:12]}")
+
+    def _goes_back(self, known: str, tip: str) -> bool:
+        """Whether the tip has an older format, and holds what we have seen only as the other side of a fork."""
+        try:
+            ours, theirs = (Revision.at(self.objects, commit).state.format for commit in (known, tip))
+            is_older = theirs.ledger == ours.ledger and theirs.version < ours.version
+        except (Failed, MissingObject, *MALFORMED):
+            return False  # Replay names what is wrong with it.
+        return is_older and all(commit.oid != known for commit in commits.walk(self.objects, tip))
 
     def set_refs(self, targets: Mapping[str, str | None]) -> None:
         """Needs `sole_access`."""

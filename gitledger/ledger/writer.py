@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from gitledger.errors import Failed, PolarisError
 from gitledger.format import codec
+from gitledger.format.apply import check_format
 from gitledger.format.events import Action, Barrier, Event, Register, propose
 from gitledger.format.models import Actor
+from gitledger.format.versions import OlderFormat
 from gitledger.git.remote import seconds_setting
 from gitledger.ledger import commits
 from gitledger.ledger.conformity import require_conformity
@@ -41,6 +43,7 @@ class Writer:
         """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out."""
         for proposal in proposals:
             require_conformity(proposal)
+            self._require_format(proposal)
         first, operation = proposals[0], new_operation_id()
         target = _target(first)
         # A remote or a time limit that is not set up right must fail here, while there is no ticket yet.
@@ -70,6 +73,14 @@ class Writer:
     def sole_writer(self) -> Iterator[None]:
         with locked(self._lock_path, min(self.wait_seconds, 2 * self.replica.location.arbiter.timeout)):
             yield
+
+    def _require_format(self, proposal: Event[Action]) -> None:
+        """Refuse before there is a ticket, which an older release in this clone could not read."""
+        try:
+            if last := self.replica.last_read():
+                check_format(last.state, proposal)
+        except OlderFormat:
+            check_format(self.replica.refresh().state, proposal)
 
     def _await(self, ticket: Ticket, actor: Actor) -> Ticket:
         lock = FileLock(self._lock_path)
