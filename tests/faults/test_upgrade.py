@@ -69,12 +69,12 @@ def test_it_is_a_persons_and_needs_proof_where_there_are_approvers(mac, linux, m
 def test_a_claim_and_its_lease_run_on(world, mac, linux):
     holder, task = mac.api(agent="codex"), mac.ready_task("a")
     holder.assign(task)
-    holder.heartbeat()
+    holder.heartbeat(publish=True)
     before = holder.status(task).claim
     linux.api().upgrade()
     after = holder.status(task).claim
     assert (after.fence, after.expires_at) == (before.fence, before.expires_at)
-    holder.heartbeat()
+    holder.heartbeat(publish=True)
     [ref] = world.git("for-each-ref", "--format=%(refname)", "refs/polaris/heartbeats").split()
     assert '"version": 1' in world.git("show", f"{ref}:heartbeats.json")
     assert holder.lock(task, ["b"]).files == ("a", "b")
@@ -213,6 +213,7 @@ def test_in_format_2_a_task_in_review_follows_a_renamed_base(world, mac, in_revi
     assert world.git("show", "trunk:a") == "1"
 
 
+@pytest.mark.slow
 def test_in_format_1_the_hint_for_a_renamed_base_names_steps_that_work(mac, in_review_on_a_renamed_base):
     with raises("tasks_in_flight") as caught:
         mac.api().set_policy("base", "trunk")
