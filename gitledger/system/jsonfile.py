@@ -74,9 +74,9 @@ def _parser(make_object: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> C
 
 
 def _prepared(text: str) -> str:
-    """JavaScript writes half a surrogate pair when it cuts an emoji. As NUL it parses, and is still no text."""
+    """JavaScript writes half a surrogate pair when it cuts an emoji. The parser refuses that, so it becomes U+FFFD."""
     text = _HASH_COMMENT.sub("//", unfenced(text))
-    return _HALF_PAIR.sub(lambda found: found[1] or r"\u0000", text)
+    return _HALF_PAIR.sub(lambda found: found[1] or r"\ufffd", text)
 
 
 def _tokens(text: str) -> Iterator[re.Match[str]]:

@@ -91,7 +91,7 @@ def test_a_file_registers_all_of_its_tasks_or_none(world, mac, fixtures):
 
 def test_half_an_emoji_does_not_keep_a_file_from_opening():
     text = r'{"cut": "a\ud83d", "whole": "\ud83d\ude00", "path": "a\\ud83d"}'
-    assert list(json_values(text, "file")) == [(1, {"cut": "a\0", "whole": "😀", "path": r"a\ud83d"})]
+    assert list(json_values(text, "file")) == [(1, {"cut": "a\ufffd", "whole": "😀", "path": r"a\ud83d"})]
 
 
 def test_a_fault_inside_an_indented_record_is_named_by_its_own_line():
