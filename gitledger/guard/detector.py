@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.command import complaint, scrubbed_environment
+from gitledger.git.diagnosis import Cause, cause_of
 from gitledger.git.repository import Repository
 from gitledger.guard import gitstate, head, pushes, runner_commits, settings, shared
 from gitledger.guard.runs import RunFiles
@@ -203,7 +204,7 @@ def _despite_the_agent(
     env = {**repository.author_environment("git polaris"), **(env or {})}
     for pause in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 0):
         done = repository.run(*arguments, env=env, stdin=stdin, check=False)
-        if done.ok or b".lock': File exists" not in done.stderr:
+        if done.ok or cause_of(done) is not Cause.LOCK_FILE:
             break
         time.sleep(pause)
     return done

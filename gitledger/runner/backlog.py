@@ -4,7 +4,7 @@ import random
 import time
 from dataclasses import dataclass
 
-from gitledger.errors import PolarisError
+from gitledger.errors import Pending, PolarisError
 from gitledger.format import gates
 from gitledger.format.models import Task
 from gitledger.format.state import State
@@ -45,16 +45,9 @@ class _Chore:
     def is_stuck(self) -> bool:
         if self.error is None or self.error.code == "head_changed":
             return False
-        if _is_up_to_the_forge(self.error):
+        if isinstance(self.error, Pending):
             return time.monotonic() > self.deadline
-        return not endings.may_pass(self.error) or self.tries >= _MOST_TRIES
-
-
-def _is_up_to_the_forge(error: PolarisError) -> bool:
-    said = error.message.lower()
-    if error.code == "merge_declined":
-        return not any(word in said for word in ("review", "approval", "draft"))
-    return error.code == "not_merged" and "queue" in said.rpartition(": ")[2]
+        return not self.error.is_passing or self.tries >= _MOST_TRIES
 
 
 class Backlog:

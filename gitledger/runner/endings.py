@@ -15,18 +15,20 @@ from gitledger.runner.records import Records, Run, RunState
 from gitledger.system.process_tree import ProcessTree
 from gitledger.text import printable, redact, shorten
 
-_LASTING = ("push_declined", "git_failed")
+_ABOUT_THE_WORK = ("push_declined", "git_failed")
 _NOT_THE_TASKS_FAULT = ("interrupted", "cannot_start", "lease_ended", "claim_lost")
 
 
-def may_pass(error: PolarisError) -> bool:
-    """Whether the same step could succeed later, with nothing mended."""
-    return isinstance(error, Failed | OutcomeUnknown) and error.code not in _LASTING
+def is_outside_trouble(error: PolarisError) -> bool:
+    """Whether the fault lies with this machine, the remote or the forge, and so would meet any task."""
+    if not isinstance(error, Failed | OutcomeUnknown):
+        return False
+    return error.is_passing or error.code not in _ABOUT_THE_WORK
 
 
 def blame(run: Run, error: PolarisError) -> None:
     run.code, run.reason = error.code, shorten(printable(redact(error.message)), 2000)
-    run.parks = not may_pass(error) and error.code not in _NOT_THE_TASKS_FAULT
+    run.parks = not is_outside_trouble(error) and error.code not in _NOT_THE_TASKS_FAULT
 
 
 def hand_back(pool: JobPool, run: Run) -> None:

@@ -68,7 +68,7 @@ class Job:
             try:
                 return step()
             except PolarisError as error:
-                if not endings.may_pass(error) or time.monotonic() + pause > deadline:
+                if not endings.is_outside_trouble(error) or time.monotonic() + pause > deadline:
                     raise
                 self.pool.watcher.event(self.task, f"will try again: {error.message}")
             self.pool.stopping.wait(pause)
