@@ -2,6 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class TaskField(NamedTuple):
+    """A flag and a tool argument of `register` and `edit`, and a key of `--from`."""
+
+    metavar: str
+    help: str
+    kinds: tuple[type, ...] = (str,)
+    """What JSON may give for it, or for each of its items."""
+    wanted: str = "text"
+    """The same in words, for an error."""
+    items: str | None = None
+    """For a list, what its items are called."""
+
+
+TASK_FIELDS = {
+    "issue": TaskField(
+        "N", "45, #45 or its URL. The git forge takes the next number.", (int, str), "a number, '#45' or a URL"
+    ),
+    "title": TaskField("TEXT", "By default, the issue's own."),
+    "description": TaskField("TEXT", "What to do, and when it is done. By default, the issue's own."),
+    "files": TaskField(
+        "PATH...", "Files, directories or globs that it will change.", wanted="a list of paths", items="paths"
+    ),
+    "depends_on": TaskField(
+        "TASK...",
+        "Tasks, or issues, that must be done first.",
+        (int, str),
+        "a list of task ids or issues",
+        items="dependencies",
+    ),
+    "risk": TaskField(
+        "RISK", "A stated impact: LOW, MEDIUM, HIGH or CRITICAL.", wanted="LOW, MEDIUM, HIGH or CRITICAL"
+    ),
+}
 
 
 @dataclass(frozen=True, kw_only=True)

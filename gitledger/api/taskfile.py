@@ -5,22 +5,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from gitledger.api.drafts import Draft
+from gitledger.api.drafts import TASK_FIELDS, Draft
 from gitledger.errors import InputError
 from gitledger.format import limits
 from gitledger.system.jsonfile import bad_line, field_name, json_values
 from gitledger.system.textfile import composed, read_text
 from gitledger.text import shorten
 
-_SHAPES: dict[str, tuple[tuple[type, ...], str]] = {
-    "issue": ((int, str), "a number, '#45' or a URL"),
-    "title": ((str,), "text"),
-    "description": ((str,), "text"),
-    "files": ((str,), "a list of paths"),
-    "depends_on": ((int, str), "a list of task ids or issues"),
-    "risk": ((str,), "LOW, MEDIUM, HIGH or CRITICAL"),
-}
-_LISTS = ("files", "depends_on")
 _OF_OTHER_TOOLS = ("tasks", "id", "status", "master")
 
 
@@ -42,7 +33,7 @@ def _draft(value: Any, name: str, line: int) -> Draft:
     fields: dict[str, Any] = {}
     for typed, given in value.items():
         key = field_name(typed)
-        if key not in _SHAPES:
+        if key not in TASK_FIELDS:
             raise bad_line(name, line, f"unknown field {shorten(typed)!r}; {_advice(key)}")
         if key in fields:
             raise bad_line(name, line, f"{key} is given twice")
@@ -52,18 +43,18 @@ def _draft(value: Any, name: str, line: int) -> Draft:
 
 
 def _advice(key: str) -> str:
-    if near := get_close_matches(key, _SHAPES, n=1, cutoff=0.65):
+    if near := get_close_matches(key, TASK_FIELDS, n=1, cutoff=0.65):
         return f"did you mean {near[0]}?"
     other_tool = "; git polaris import reads other tools' files" if key in _OF_OTHER_TOOLS else ""
-    return f"the fields are {', '.join(_SHAPES)}{other_tool}"
+    return f"the fields are {', '.join(TASK_FIELDS)}{other_tool}"
 
 
 def _checked(key: str, given: Any, name: str, line: int) -> Any:
-    kinds, wanted = _SHAPES[key]
-    items = given if key in _LISTS and isinstance(given, list) else [given]
+    field = TASK_FIELDS[key]
+    items = given if field.items and isinstance(given, list) else [given]
     items = [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]
-    if not all(type(item) in kinds for item in items):
-        raise bad_line(name, line, f"{key} must be {wanted}")
+    if not all(type(item) in field.kinds for item in items):
+        raise bad_line(name, line, f"{key} must be {field.wanted}")
     if key == "description":
         return composed(items[0])
     # JSON reads the `\t` of "src\tax.py" as a tab, and the task would lock a file that nobody has.
@@ -71,4 +62,4 @@ def _checked(key: str, given: Any, name: str, line: int) -> Any:
         problem = f"the path {shorten(escaped[0])!r} holds a control character"
         raise bad_line(name, line, problem, "write it with /, or double each backslash")
     items = [composed(item.strip()) if isinstance(item, str) else item for item in items]
-    return items if key in _LISTS else items[0]
+    return items if field.items else items[0]

@@ -3,10 +3,20 @@
 import click
 
 from gitledger.cli.frame import Command, Invocation, Output, Several, note, pass_invocation
+from gitledger.cli.offer import InTool, Withheld, tool
 from gitledger.cli.render import changed
 from gitledger.text import count
 
+_PATHS = InTool("files", "Files, directories or globs, from the repository's root.")
 
+
+@tool(
+    "changes",
+    "Claim a task and lock all of its paths, and any more `files` (gate 4). With no task, claim the best free one. "
+    "Change no file before this succeeds.",
+    best=Withheld(lambda given: given["task"] is None),
+    wait=InTool(most=45),
+)
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @click.option("--next", "best", is_flag=True, help="Take the first task that dispatchable would list.")
@@ -29,6 +39,7 @@ def assign(call: Invocation, task: str | None, best: bool, files: tuple[str, ...
     return changed(found, f"{held}; fence {claim.fence}, {claim.lease}")
 
 
+@tool("changes", paths=_PATHS)
 @click.command(cls=Command)
 @click.argument("task")
 @click.argument("paths", nargs=-1, required=True)
@@ -39,6 +50,7 @@ def lock(call: Invocation, task: str, paths: tuple[str, ...]) -> Output:
     return changed(found, f"{found.id} holds {count(len(found.files), 'path')}")
 
 
+@tool("changes", paths=_PATHS)
 @click.command(cls=Command)
 @click.argument("task")
 @click.argument("paths", nargs=-1, required=True)
@@ -49,6 +61,11 @@ def unlock(call: Invocation, task: str, paths: tuple[str, ...]) -> Output:
     return changed(found, f"{found.id} holds {count(len(found.files), 'path')}")
 
 
+@tool(
+    "changes",
+    "Check that you still hold a task, or all of yours, and renew the lease. This server also renews it by itself.",
+    watch=Withheld(),
+)
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @click.option(
@@ -64,6 +81,7 @@ def heartbeat(call: Invocation, task: str | None, watch: int | None, publish: bo
     return Output(payload, [f"{each.id}: {each.claim.lease}" for each in beat.tasks if each.claim])
 
 
+@tool("changes", force=Withheld())
 @click.command(cls=Command)
 @click.argument("task")
 @click.option("--force", is_flag=True, help="As a person, end someone else's claim. Needs --reason.")

@@ -3,11 +3,15 @@
 import click
 
 from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
+from gitledger.cli.offer import tool
 from gitledger.cli.render import changed
 from gitledger.system.terminal import Line
 from gitledger.text import count
 
 
+@tool(
+    "changes", "Add to a task's context: `files` as PATH, PATH:FROM-TO or PATH::SYMBOL, and `sections` as FILE#HEADING."
+)
 @click.command(cls=Command)
 @click.argument("task")
 @click.option("--file", "files", multiple=True, metavar="PATH[:FROM-TO|::SYMBOL]", help="A file, or a part of one.")
@@ -18,24 +22,22 @@ def attach(
     call: Invocation, task: str, files: tuple[str, ...], sections: tuple[str, ...], urls: tuple[str, ...]
 ) -> Output:
     """Add references to a task's context."""
-    from gitledger.context import operations
-
-    found = operations.attach(call.polaris, task, files=files, sections=sections, urls=urls)
+    found = call.polaris.attach(task, files=files, sections=sections, urls=urls)
     return changed(found, f"{found.id} has {count(len(found.attachments), 'attachment')}")
 
 
+@tool("changes")
 @click.command(cls=Command)
 @click.argument("task")
 @click.argument("source")
 @pass_invocation
 def detach(call: Invocation, task: str, source: str) -> Output:
     """Remove a task's references to a path or a URL."""
-    from gitledger.context import operations
-
-    found = operations.detach(call.polaris, task, source)
+    found = call.polaris.detach(task, source)
     return changed(found, f"{found.id} has {count(len(found.attachments), 'attachment')} left")
 
 
+@tool("reads")
 @click.command(cls=Command)
 @click.argument("task")
 @click.option("--lines", type=int, default=200, show_default=True, metavar="N", help="The most lines that it may have.")
@@ -43,9 +45,7 @@ def detach(call: Invocation, task: str, source: str) -> Output:
 @pass_invocation
 def context(call: Invocation, task: str, lines: int, at: str | None) -> Output:
     """Print what an agent needs to do a task."""
-    from gitledger.context import operations
-
-    built = operations.build_context(call.polaris, task, lines=lines, at=at)
+    built = call.polaris.context(task, lines=lines, at=at)
     # Standard output is the context and nothing else, so the age of an offline read goes to standard error.
     payload, age, _ = call.read({"context": built}, ())
     for line in age:

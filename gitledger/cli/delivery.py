@@ -3,10 +3,15 @@
 import click
 
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
+from gitledger.cli.offer import tool
 from gitledger.cli.render import changed
 from gitledger.text import argument
 
 
+@tool(
+    "changes",
+    "Record the branch of a task that you hold (gate 5), such as feature/issue-45-slug. Then create it with git.",
+)
 @click.command(cls=Command)
 @click.argument("task")
 @click.argument("name")
@@ -21,6 +26,7 @@ def branch(call: Invocation, task: str, name: str) -> Output:
     return Output({"task": found}, [f"the branch of {found.id} is {found.branch}", step])
 
 
+@tool("changes")
 @click.command(cls=Command)
 @click.argument("task")
 @click.argument("number", required=False)
@@ -52,6 +58,7 @@ def review(call: Invocation, task: str, head: str | None) -> Output:
     return changed(found, f"{pull.reviewed_by} reviewed {found.id} at {pull.reviewed_head[:12]}")
 
 
+@tool("is final")
 @click.command(cls=Command)
 @click.argument("task")
 @click.option("--integrate", is_flag=True, help="Perform the merge first, without touching any work tree.")

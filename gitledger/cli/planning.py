@@ -5,32 +5,46 @@ from typing import Any, TypeVar
 
 import click
 
+from gitledger.api.drafts import TASK_FIELDS
 from gitledger.cli.frame import Command, Invocation, Output, Several, pass_invocation
+from gitledger.cli.offer import InTool, Withheld, tool
 from gitledger.cli.render import changed, task_table
 from gitledger.text import count
 
 F = TypeVar("F", bound=Callable[..., Any])
 _reason = click.option("--reason", required=True, metavar="TEXT", help="Why; it is kept in the ledger.")
+_LISTS = {name: field.items for name, field in TASK_FIELDS.items() if field.items}
 
 
 def _task_fields(command: F) -> F:
-    options = [
-        click.option("--issue", metavar="N", help="45, #45 or its URL. The git forge takes the next number."),
-        click.option("--title", metavar="TEXT", help="By default, the issue's own."),
-        click.option(
-            "--description", metavar="TEXT", help="What to do, and when it is done. By default, the issue's own."
-        ),
-        click.option(
-            "--files", cls=Several, metavar="PATH...", help="Files, directories or globs that it will change."
-        ),
-        click.option("--depends-on", cls=Several, metavar="TASK...", help="Tasks, or issues, that must be done first."),
-        click.option("--risk", metavar="RISK", help="A stated impact: LOW, MEDIUM, HIGH or CRITICAL."),
-    ]
-    for option in reversed(options):
-        command = option(command)
+    for name, field in reversed(TASK_FIELDS.items()):
+        kind = Several if field.items else click.Option
+        typed = str if str in field.kinds else int
+        command = click.option(_flag(name), cls=kind, type=typed, metavar=field.metavar, help=field.help)(command)
     return command
 
 
+def _clearing_flags(command: F) -> F:
+    for name, items in reversed(_LISTS.items()):
+        command = click.option(_flag(f"no_{name}"), is_flag=True, help=f"Remove all of its {items}.")(command)
+    return command
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _when_empty(name: str) -> Withheld:
+    """A tool can be given an empty list, so it needs no flag for one."""
+    return Withheld(lambda given: given[name] == [])
+
+
+@tool(
+    "changes",
+    "Register a task. On GitHub, give an open `issue`, whose title and text are the defaults.",
+    source=Withheld(),
+    label=Withheld(),
+)
 @click.command(cls=Command)
 @_task_fields
 @click.option(
@@ -49,20 +63,28 @@ def register(call: Invocation, /, source: str | None, label: str | None, **field
     return Output({"tasks": tasks}, [*(task_table(tasks) if tasks else ()), f"registered {count(len(tasks), 'task')}"])
 
 
+@tool("changes", lists_tasks=False, **{f"no_{name}": _when_empty(name) for name in _LISTS})
 @click.command(cls=Command)
 @click.argument("task")
 @_task_fields
-@click.option("--no-files", is_flag=True, help="Remove all of its paths.")
-@click.option("--no-depends-on", is_flag=True, help="Remove all of its dependencies.")
+@_clearing_flags
 @pass_invocation
-def edit(call: Invocation, /, task: str, no_files: bool, no_depends_on: bool, **fields: Any) -> Output:
+def edit(call: Invocation, /, task: str, **fields: Any) -> Output:
     """Change a task. What you give replaces what it had."""
-    for name, clear in (("files", no_files), ("depends_on", no_depends_on)):
-        fields[name] = fields[name] or (() if clear else None)
+    for name in _LISTS:
+        if not fields.pop(f"no_{name}") and not fields[name]:
+            fields[name] = None
     edited = call.polaris.edit(task, **fields)
     return changed(edited, f"edited {edited.id}; it is {edited.state}")
 
 
+@tool(
+    "changes",
+    "Record how far a task's change reaches (gate 3). It is computed from the source unless you state a `risk`.",
+    named=InTool("start_from", "Without risk: symbols, as NAME or PATH::NAME."),
+    auto=Withheld(lambda given: given["risk"] is None),
+    source=Withheld(),
+)
 @click.command(cls=Command)
 @click.argument("task")
 @click.option("--risk", metavar="RISK", help="State it: LOW, MEDIUM, HIGH or CRITICAL.")
@@ -114,6 +136,7 @@ def approve(call: Invocation, task: str, files: tuple[str, ...], digest: str | N
     )
 
 
+@tool("changes")
 @click.command(cls=Command)
 @click.argument("task")
 @_reason
@@ -124,6 +147,7 @@ def park(call: Invocation, task: str, reason: str) -> Output:
     return changed(found, f"parked {found.id}")
 
 
+@tool("changes")
 @click.command(cls=Command)
 @click.argument("task")
 @pass_invocation
@@ -133,6 +157,7 @@ def unpark(call: Invocation, task: str) -> Output:
     return changed(found, f"{found.id} is {found.state} again")
 
 
+@tool("is final")
 @click.command(cls=Command)
 @click.argument("task")
 @_reason

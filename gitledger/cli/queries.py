@@ -7,6 +7,7 @@ import click
 from gitledger.api.views import Dispatchable, TaskView
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.cli.graphs import FORMATS
+from gitledger.cli.offer import InTool, Withheld, tool
 from gitledger.cli.render import task_details, task_table
 from gitledger.format.dag import levels
 from gitledger.system.terminal import table
@@ -15,6 +16,14 @@ from gitledger.text import shorten
 _finished = click.option("--all", "finished", is_flag=True, help="Include done and cancelled tasks.")
 
 
+@tool(
+    "reads",
+    "Show one task, with the gate that it waits at in `next`; or list the open tasks.",
+    lists_tasks=True,
+    finished=InTool("all"),
+    watch=Withheld(),
+    interval=Withheld(),
+)
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @_finished
@@ -38,6 +47,7 @@ def status(call: Invocation, task: str | None, finished: bool, watch: bool, inte
     )
 
 
+@tool("reads", lists_tasks=True)
 @click.command(cls=Command)
 @pass_invocation
 def dispatchable(call: Invocation) -> Output:
@@ -47,6 +57,7 @@ def dispatchable(call: Invocation) -> Output:
     return call.read({"tasks": found.tasks, **held_up}, _dispatchable_text(found))
 
 
+@tool("reads")
 @click.command(cls=Command)
 @pass_invocation
 def locks(call: Invocation) -> Output:
@@ -58,6 +69,12 @@ def locks(call: Invocation) -> Output:
     )
 
 
+@tool(
+    "reads",
+    "Show the dependency graph as levels of task ids. Each level depends only on those before it.",
+    finished=InTool("all"),
+    form=Withheld(),
+)
 @click.command(cls=Command)
 @click.option(
     "--format", "form", type=click.Choice(list(FORMATS), case_sensitive=False), default="text", help="How to draw it."
@@ -73,6 +90,7 @@ def dag(call: Invocation, form: str, finished: bool) -> Output:
     return result if form == "text" else result._replace(text=lines)
 
 
+@tool("reads", limit=InTool(default=50))
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @click.option("-n", "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the latest N events.")

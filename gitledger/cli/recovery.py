@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import click
 
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
+from gitledger.cli.offer import Withheld, tool
 from gitledger.errors import OutcomeUnknown
 from gitledger.system.terminal import table
 from gitledger.text import count
 from gitledger.tickets.ticket import Ticket
 
 
+@tool("reads", "List this clone's changes whose outcome is not settled.", only_open=Withheld(lambda _: True))
 @click.command(cls=Command)
 @click.option("--open", "only_open", is_flag=True, help="Only those whose outcome is not settled.")
 @pass_invocation
@@ -19,6 +21,12 @@ def tickets(call: Invocation, only_open: bool) -> Output:
     return _listing([each for each in call.polaris.tickets() if not (only_open and each.is_settled)], "no ticket")
 
 
+@tool(
+    "changes",
+    "Settle every unknown outcome by looking at the remote. Call it when `effect_dispatched` was null.",
+    abandon=Withheld(),
+    reason=Withheld(),
+)
 @click.command(cls=Command)
 @click.option("--abandon", metavar="ID", help="As a person, close a ticket that nothing can settle. Needs --reason.")
 @click.option("--reason", metavar="TEXT", help="Why; it is logged.")

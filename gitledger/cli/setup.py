@@ -7,6 +7,7 @@ from typing import Literal
 import click
 
 from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_invocation
+from gitledger.cli.offer import tool
 from gitledger.errors import Failed
 from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy
@@ -46,6 +47,7 @@ def init(
     return Output(payload, [*lines, "next: git polaris register -h, and git polaris hooks install"])
 
 
+@tool("reads", "Show the settings that every machine judges by: the base branch, branch patterns, lease times.")
 @click.group(cls=Group)
 @click.pass_context
 def policy(context: click.Context) -> Output | None:

@@ -1,52 +1,51 @@
-"""A function as a tool: its signature is the schema, and its answer is what `--json` prints."""
+"""A command as a tool: its parameters are the schema, and its answer is what `--json` prints."""
 
-import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+import click
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from gitledger.api.polaris import Polaris
+from gitledger.cli.frame import Invocation, Output
+from gitledger.cli.offer import Effect, InTool, Offer
 from gitledger.errors import InputError, PolarisError
 from gitledger.tickets import journal
 from gitledger.tickets.report import report
 
 Payload = dict[str, Any]
-Effect = Literal["reads", "changes", "is final"]
 
-
-class PartialResult(Exception):
-    """Ends a tool that ran to its end and has both a payload and an error, as `recover` can."""
-
-    def __init__(self, payload: Payload, error: PolarisError) -> None:
-        self.payload = payload
-        self.error = error
+_TASK_HELP = "A task's id, such as task-001, or its issue, such as #45."
+_LIMIT = (int, Field(50, ge=1, le=10**6, description="The most to list."))
 
 
 @dataclass(frozen=True)
 class Tool:
-    function: Callable[..., Payload]
-    """Takes a `Polaris`, then the tool's arguments."""
-    effect: Effect
+    name: str
+    command: click.Command
+    offer: Offer
 
     @property
-    def name(self) -> str:
-        return self.function.__name__
+    def effect(self) -> Effect:
+        return self.offer.effect
 
     @property
     def description(self) -> str:
-        return " ".join((self.function.__doc__ or "").split())
+        return " ".join((self.offer.help or self.command.help or "").split())
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
-        _, *parameters = inspect.signature(self.function).parameters.values()
-        fields: dict[str, Any] = {
-            each.name: (each.annotation, ... if each.default is each.empty else each.default) for each in parameters
-        }
+        fields: dict[str, Any] = {}
+        for name, parameter in self._parameters.items():
+            difference = self.offer.differences.get(name, InTool())
+            if isinstance(difference, InTool):
+                fields[difference.name or name] = _field(parameter, difference)
+        if self.offer.lists_tasks:
+            fields["limit"] = _LIMIT
         # An unknown argument, such as `force`, must be refused and not ignored.
         return create_model(self.name, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)
 
@@ -54,22 +53,100 @@ class Tool:
         """Never raises: whatever happens, the report comes from the tickets."""
         with journal.recording() as tickets:
             try:
-                payload = self.function(connect(), **self._checked(given))
-                verdict = report(tickets, foreseen=True)
-            except PartialResult as ending:
-                payload, verdict = ending.payload, report(tickets, ending.error, foreseen=True)
+                payload, error = self._call(connect(), self._checked(given))
+                verdict = report(tickets, error, foreseen=True)
             except Exception as exception:
                 payload, verdict = {}, report(tickets, exception)
         plain: Payload = json.loads(json.dumps({**verdict.as_json(), **payload}, default=_fields))
         return plain
+
+    @property
+    def _parameters(self) -> dict[str, click.Parameter]:
+        return {str(each.name): each for each in self.command.params if each.expose_value}
 
     def _checked(self, given: dict[str, Any]) -> dict[str, Any]:
         try:
             return dict(self.arguments.model_validate(given))
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
-            hint = f"{self.name} takes {', '.join(self.arguments.model_fields) or 'no arguments'}"
-            raise InputError("usage", faults, hint) from None
+            raise self._misused(faults) from None
+
+    def _call(self, polaris: Polaris, given: dict[str, Any]) -> tuple[Payload, PolarisError | None]:
+        invocation = Invocation(json=True)
+        invocation.polaris = polaris
+        values = {name: self._value(name, given) for name in self._parameters}
+        assert self.command.callback
+        try:
+            with click.Context(self.command, obj=invocation):
+                output: Output = self.command.callback(**values)
+        except click.UsageError as error:
+            raise self._misused(error.format_message()) from None
+        if self.offer.lists_tasks:
+            return _shortened(output.payload, given["limit"]), output.error
+        return output.payload, output.error
+
+    def _value(self, name: str, given: dict[str, Any]) -> object:
+        difference = self.offer.differences.get(name, InTool())
+        value = None
+        if isinstance(difference, InTool):
+            value = given[difference.name or name]
+        elif difference.value:
+            value = difference.value(given)
+        if isinstance(value, list):
+            return tuple(value)
+        if value is not None:
+            return value
+        parameter = self._parameters[name]
+        return () if _takes_several(parameter) else _default(parameter)
+
+    def _misused(self, fault: str) -> InputError:
+        hint = f"{self.name} takes {', '.join(self.arguments.model_fields) or 'no arguments'}"
+        return InputError("usage", fault, hint)
+
+
+def _field(parameter: click.Parameter, difference: InTool) -> tuple[Any, Any]:
+    kind = difference.kind or _kind(parameter, difference.most)
+    description = difference.help or getattr(parameter, "help", None)
+    if description is None and parameter.name == "task":
+        description = _TASK_HELP
+    if parameter.required:
+        return kind, Field(description=description)
+    default = _default(parameter) if difference.default is None else difference.default
+    if default is None:
+        kind = kind | None
+    return kind, Field(default, description=description)
+
+
+def _kind(parameter: click.Parameter, most: float | None) -> Any:
+    typed = parameter.type
+    kind: Any = str
+    if isinstance(typed, click.types.BoolParamType):
+        kind = bool
+    elif isinstance(typed, click.Choice):
+        kind = Literal[tuple(typed.choices)]
+    elif isinstance(typed, click.types.IntParamType):
+        kind = int
+    elif isinstance(typed, click.types.FloatParamType):
+        kind = float
+    if isinstance(typed, click.IntRange | click.FloatRange):
+        kind = Annotated[kind, Field(ge=typed.min, le=most or typed.max)]
+    return list[kind] if _takes_several(parameter) else kind
+
+
+def _takes_several(parameter: click.Parameter) -> bool:
+    return parameter.multiple or parameter.nargs != 1
+
+
+def _default(parameter: click.Parameter) -> object:
+    return parameter.to_info_dict()["default"]
+
+
+def _shortened(payload: Payload, limit: int) -> Payload:
+    """A thousand tasks would fill the agent's context."""
+    tasks = payload.get("tasks", ())
+    if len(tasks) <= limit:
+        return payload
+    return {**payload, "tasks": tasks[:limit], "omitted": len(tasks) - limit}
 
 
 def _fields(value: object) -> object:
