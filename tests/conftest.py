@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.world import World
+from tests.support.templates import Templates
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -32,11 +32,17 @@ def isolated_from_the_user(tmp_path_factory):
     """No test sees the user's git config, identity or tokens, and `git polaris` is the one under test."""
     config = tmp_path_factory.mktemp("home") / "gitconfig"
     config.write_text(GIT_CONFIG)
+    # Git's own template, without the dozen sample hooks that each of thousands of repositories would get.
+    template = config.with_name("template")
+    (template / "hooks").mkdir(parents=True)
+    (template / "info").mkdir()
+    (template / "info/exclude").touch()
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("GIT_", "GH_", "GITHUB_", "POLARIS_", "SSH_")) and not name.startswith("POLARIS_TEST_"):
                 patch.delenv(name)
         patch.setenv("GIT_CONFIG_GLOBAL", str(config))
+        patch.setenv("GIT_TEMPLATE_DIR", str(template))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
         # Without bytecode, each of the thousands of commands would compile the package again.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
@@ -49,18 +55,20 @@ def isolated_from_the_user(tmp_path_factory):
         yield
 
 
-@pytest.fixture
-def world(tmp_path):
-    return World(tmp_path)
+@pytest.fixture(scope="session")
+def templates(isolated_from_the_user, tmp_path_factory):
+    return Templates(tmp_path_factory.mktemp("templates"))
 
 
 @pytest.fixture
-def mac(world):
+def world(templates, tmp_path):
+    return templates.world(tmp_path)
+
+
+@pytest.fixture
+def mac(templates, world):
     """A clone in which the ledger was started."""
-    clone = world.clone("mac")
-    clone.git("config", "polaris.node", "mac")
-    clone.api().init()
-    return clone
+    return templates.mac(world)
 
 
 @pytest.fixture

@@ -14,8 +14,7 @@ def deliver(world, clone, path="src/auth.py"):
     branch = polaris.branch(task.id, f"fix/issue-{task.issue}-x").branch
     clone.git("switch", "--create", branch)
     clone.commit({path: f"by {task.id}\n"})
-    other = Clone(world.path / "seed")
-    other.git("pull", world.remote, "main")
+    other = world.clone(f"during-{clone.path.name}-{task.id}")
     other.commit({"docs/guide.md": f"moved on during {task.id}\n"})
     other.git("push", world.remote, "main")
     polaris.pr(task.id, create=True)

@@ -128,6 +128,12 @@ class World:
         seed.commit(files, "Start")
         seed.git("push", "--quiet", self.remote, "main")
 
+    @classmethod
+    def existing(cls, path):
+        world = cls.__new__(cls)
+        world.path, world.remote = path, path / "remote.git"
+        return world
+
     def clone(self, name, *options, url=None):
         git(self.path, "clone", "--quiet", *options, url or self.remote, name)
         return Clone(self.path / name)
