@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
+from gitledger.errors import Failed, InputError, OutcomeUnknown, Pending, PolarisError, Refused, Unavailable
 
 if TYPE_CHECKING:
     from gitledger.api.drafts import Draft as Draft
@@ -62,7 +62,7 @@ _EXPORTS = {
     "tickets.ticket": ["Ticket"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = ["Failed", "InputError", "OutcomeUnknown", "PolarisError", "Refused", "__version__"]
+__all__ = ["Failed", "InputError", "OutcomeUnknown", "Pending", "PolarisError", "Refused", "Unavailable", "__version__"]
 __all__ += _MODULES
 
 

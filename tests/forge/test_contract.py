@@ -1,14 +1,98 @@
 """What every forge must do alike: the git forge, the GitHub stand-in and a real Gitea."""
 
 import contextlib
+from dataclasses import replace
 
 import pytest
 
-from gitledger import Refused
+from gitledger import InputError, Refused
+from gitledger.forge.interface import Forge, Issue
 from gitledger.forge.registry import forge_for
+from gitledger.format import events
+from gitledger.format.facts import IssueFact
 from gitledger.git.remote import Remote
 from gitledger.tickets.store import Tickets
 from tests.forge.hosts import WebHost, error_of, verdict
+
+
+def tickets_of(host):
+    return Tickets(host.person.repository.home / "tickets")
+
+
+def forge_of(host):
+    return forge_for(host.person.policy(), Remote(host.person.repository, "origin"), tickets_of(host), "x")
+
+
+class Recording:
+    """A forge that notes which of its methods were used."""
+
+    def __init__(self, forge):
+        self.forge, self.used = forge, set()
+
+    def __getattr__(self, name):
+        self.used.add(name)
+        return getattr(self.forge, name)
+
+
+def check_issues(host, forge, task):
+    blocker = host.open_issue()
+    number = host.open_issue("Next", f"Depends on #{blocker}.")
+    host.set_state(blocker, "closed")
+    issue = forge.issue(number)
+    assert (issue.title, issue.fact.state, forge.dependencies(issue)) == ("Next", "open", [blocker])
+    assert (forge.is_closed(blocker), forge.is_closed(number)) == (True, False)
+    assert forge.comment(number, "Hello", "key") == forge.comment(number, "Hello", "key")
+    assert len(host.comments(number)) == 1
+
+    [labels] = forge.mirrors()
+    assert labels.show(task, forge.issue(task.issue))
+    seen = forge.survey([blocker, 9999], None)
+    assert [seen[each].fact.state for each in (number, blocker, 9999)] == ["open", "closed", "missing"]
+    assert not labels.show(task, seen[task.issue])
+    assert task.issue in [each.fact.number for each in forge.labelled("polaris:implementing")]
+
+
+def check_no_issues(forge, task):
+    assert (forge.issue(task.issue), forge.is_closed(task.issue)) == (None, False)
+    assert forge.dependencies(Issue(IssueFact(2, "open"), "Next", "Depends on #1.")) == []
+    assert (forge.labelled("bug"), forge.survey([task.issue], None), forge.mirrors()) == ([], {}, [])
+    with pytest.raises(InputError, match="needs issues"):
+        forge.comment(task.issue, "Hello", "key")
+
+
+@pytest.mark.slow
+def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
+    view = host.start()
+    head = host.work(view)
+    host.push()
+    state = host.person.snapshot().state
+    forge, task, traits = Recording(forge_of(host)), state.task(view.id), state.policy.forge_traits
+    if traits.keeps_issues:
+        check_issues(host, forge, task)
+    else:
+        check_no_issues(forge, task)
+    assert forge.confirmation(task.issue, "0" * 12) is None
+
+    url = forge.open_pull(task)
+    pull = forge.pull_request(task, None, False)
+    assert (pull.head, pull.url, bool(url)) == (head, url, traits.keeps_pulls)
+    host.agent.pr(task.id)
+    task = host.person.snapshot().state.task(task.id)
+    assert (forge.recorded_pull(task).state, forge.merged_pull(task)) == ("open", None)
+    assert forge.merge_status(task).commit is None
+
+    forge.integrate(task, head)
+    assert (forge.merge_status(task).commit, forge.is_queued(task)) == (host.base(), False)
+    assert (forge.recorded_pull(task).state, forge.merged_pull(task)) == ("merged", pull.number)
+    sent = [ticket for ticket in tickets_of(host).all() if ticket.target == f"merge-{task.id}"]
+    assert forge.look(sent[-1]).state == "SUCCEEDED"
+
+    host.person.merge(task.id)
+    state = host.person.snapshot().state
+    assert forge.close_issue(state.task(task.id)).issue_closed
+    lie = host.person.session.propose(events.OpenPull(replace(pull, number=9999), None), task)
+    assert bool(forge.objections(lie, state)) == traits.keeps_pulls
+    assert forge.used == {name for name in vars(Forge) if not name.startswith("_")}
 
 
 def test_a_task_lands_and_frees_its_dependant(host):
@@ -68,8 +152,7 @@ def test_gate_7_judges_the_head_that_lands_and_not_the_one_that_passed_gate_6(ho
     host.push()
 
     assert verdict(host.person.merge, task.id, integrate=True) == (1, 7, "path_not_locked")
-    repository = host.person.repository
-    forge = forge_for(host.person.policy(), Remote(repository, "origin"), Tickets(repository.home / "tickets"), "x")
+    forge = forge_of(host)
     with contextlib.suppress(Refused):
         forge.integrate(checked, checked.pr.head)
     assert host.base() == base
