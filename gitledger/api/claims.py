@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gitledger.advice import dispatch
 from gitledger.api.session import Session
 from gitledger.api.views import Heartbeat, TaskView, task_view
 from gitledger.errors import Failed, InputError, OutcomeUnknown, Refused
-from gitledger.format import authority, claims, events, gates, limits, risk
+from gitledger.format import authority, events, gates, limits, risk
 from gitledger.format.events import Action, Event
 from gitledger.format.leases import beat_interval
 from gitledger.format.models import EndedClaim, Task
@@ -139,7 +140,7 @@ def _claim(session: Session, task: str | None, more: tuple[str, ...]) -> "Answer
 def _claim_next_with(session: Session, more: tuple[str, ...]) -> "Answer":
     """Added paths need a computed impact anew, which cannot be done for a task that only the push will choose."""
     snapshot, refusal = session.snapshot(), None
-    for candidate in claims.candidates(snapshot.state, snapshot.leases(time.time())):
+    for candidate in dispatch.dispatchable(snapshot.state, snapshot.leases(time.time())):
         if not risk.is_computed(candidate):
             return _claim(session, None, more)
         try:
@@ -187,7 +188,7 @@ def _beat(session: Session, tasks: Sequence[Task], publish: bool = False) -> Hea
 def _current_views(session: Session, names: Sequence[str]) -> list[TaskView]:
     snapshot = session.snapshot(fetch=False)
     leases = snapshot.leases(time.time())
-    return [task_view(snapshot.state.task(name), snapshot.state.policy, leases) for name in names]
+    return [task_view(snapshot.state.task(name), snapshot.state, leases) for name in names]
 
 
 def _still_held(session: Session, fences: dict[str, int]) -> list[Task]:

@@ -62,7 +62,7 @@ def merge(session: Session, task: str, *, integrate: bool = False) -> TaskView:
     writer, snapshot = session.writer, session.snapshot()
     found = session.find(snapshot.state, task)
     if found.state == "done":
-        return task_view(found, snapshot.state.policy, snapshot.leases(time.time()))
+        return task_view(found, snapshot.state, snapshot.leases(time.time()))
     forge = session.forge(snapshot.state.policy)
     steps = [] if found.state == "merged" else [_merged(session, snapshot, found, integrate)]
     if steps and snapshot.state.policy.forge_traits.keeps_issues:

@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
+from gitledger.advice import dispatch
 from gitledger.api.session import Session
 from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
-from gitledger.format import claims, codec
+from gitledger.format import codec
 from gitledger.format.dag import levels
 from gitledger.format.events import Register, Repair
 from gitledger.format.models import Task, task_number
@@ -28,7 +29,7 @@ def tasks(session: Session, *, finished: bool = False) -> list[TaskView]:
 def dispatchable(session: Session) -> Dispatchable:
     """The tasks that `assign` would accept now, longest dependent chain first; and those that gate 3 holds up."""
     snapshot = session.snapshot()
-    free = claims.dispatchable(snapshot.state, snapshot.leases(time.time()))
+    free = list(dispatch.dispatchable(snapshot.state, snapshot.leases(time.time())))
     held_up = views_of(snapshot, [task for task in snapshot.state.open_tasks() if task.state == "analyzing"])
     for_approval = [view for view in held_up if view.next and view.next.code == "approval_needed"]
     for_impact = [view for view in held_up if view.next and view.next.code != "approval_needed"]
@@ -54,8 +55,8 @@ def log(session: Session, task: str | None = None, *, limit: int | None = None) 
 
 
 def views_of(snapshot: Snapshot, tasks: list[Task]) -> list[TaskView]:
-    policy, leases = snapshot.state.policy, snapshot.leases(time.time())
-    return [task_view(task, policy, leases) for task in tasks]
+    state, leases = snapshot.state, snapshot.leases(time.time())
+    return [task_view(task, state, leases) for task in tasks]
 
 
 def history_of(snapshot: Snapshot, task: str | None = None) -> Iterator[EventView]:

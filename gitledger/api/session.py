@@ -116,7 +116,7 @@ class Session:
     def views(self, answer: "Answer") -> list[TaskView]:
         state = answer.revision.state
         leases = self.snapshot(fetch=False).leases(time.time(), state)
-        return [task_view(state.task(name), state.policy, leases) for name in answer.tasks]
+        return [task_view(state.task(name), state, leases) for name in answer.tasks]
 
     def propose(self, action: Action, task: Task | None = None) -> Event[Action]:
         return propose(action, self.actor, task.id if task else None)

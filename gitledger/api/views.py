@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from gitledger.format import gates, risk
+from gitledger.advice.waits import Next as Next
+from gitledger.advice.waits import is_long_review, waits_for
+from gitledger.format import risk
 from gitledger.format.events import Evidence
 from gitledger.format.leases import Leases
 from gitledger.format.models import (
@@ -16,9 +18,8 @@ from gitledger.format.models import (
     Task,
     TaskState,
 )
-from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
-from gitledger.format.times import seconds_of
+from gitledger.format.state import State
 
 
 @record
@@ -47,14 +48,6 @@ class ClaimView(Record):
     stale: bool
     lease: str
     """The lease's standing, in words."""
-
-
-@record
-class Next(Record):
-    gate: int | None
-    command: str
-    reason: str
-    code: str
 
 
 @record
@@ -125,9 +118,7 @@ class Heartbeat(Record):
     """Whether this beat went to the remote. Otherwise the published renewals were still young."""
 
 
-def task_view(task: Task, policy: Policy, leases: Leases) -> TaskView:
-    closed = gates.closed_gate(task, policy)
-    in_review_for = leases.now - seconds_of(task.pr.opened_at) if task.pr and task.claim else 0
+def task_view(task: Task, state: State, leases: Leases) -> TaskView:
     return TaskView(
         id=task.id,
         issue=task.issue,
@@ -141,12 +132,12 @@ def task_view(task: Task, policy: Policy, leases: Leases) -> TaskView:
         branch=task.branch,
         pr=task.pr.number if task.pr else None,
         merge_commit=task.merge_commit,
-        next=Next(closed.gate, closed.command, closed.reason, closed.code) if closed else None,
+        next=waits_for(task, state, leases),
         issue_url=task.issue_url,
         waiting_on=task.waiting_on,
         approval=task.approval,
         pull_request=task.pr,
-        long_review=in_review_for > policy.long_review_seconds,
+        long_review=is_long_review(task, state, leases),
         reason=task.reason,
         attachments=task.attachments,
         origin=task.origin,

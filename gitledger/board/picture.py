@@ -1,16 +1,16 @@
 """What the page shows, as plain data. Times are seconds since the epoch, so that the page can count down."""
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from gitledger.advice import dispatch
+from gitledger.advice.waits import Next, held_paths, waits_for
 from gitledger.api.queries import history_of
 from gitledger.api.views import EventView
 from gitledger.board.feed import Reading
-from gitledger.format import claims, dag, gates, risk
+from gitledger.format import dag, risk
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
-from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
 from gitledger.ledger.snapshot import Snapshot
@@ -21,6 +21,12 @@ EVENTS = 100
 FINISHED = 100
 _DESCRIPTION = 4000
 _PATHS = 200
+_KINDS = {
+    "approval_needed": "approval",
+    "review_needed": "review",
+    "not_merged": "long review",
+    "dependency_not_done": "cancelled dependency",
+}
 
 
 def picture(reading: Reading) -> dict[str, Any]:
@@ -29,16 +35,18 @@ def picture(reading: Reading) -> dict[str, Any]:
     tasks = unfinished + _worth_showing(finished, unfinished)
     levels = dag.levels({task.id: task.depends_on for task in tasks})
     depths = {name: depth for depth, level in enumerate(levels) for name in level}
-    queue = {task.id: place for place, task in enumerate(claims.dispatchable(state, leases))}
+    queue = {task.id: place for place, task in enumerate(dispatch.dispatchable(state, leases))}
+    waits = {task.id: waits_for(task, state, leases) for task in tasks}
     shown = {
         "project": state.policy.repo or _folder_name(snapshot),
         "base": state.policy.base,
         "gates": GATE_NAMES,
         "finished": {name: sum(task.state == name for task in finished) for name in ("done", "cancelled")},
         "tasks": [
-            {**_card(task, state, leases), "level": depths[task.id], "queue": queue.get(task.id)} for task in tasks
+            {**_card(task, waits[task.id], state, leases), "level": depths[task.id], "queue": queue.get(task.id)}
+            for task in tasks
         ],
-        "wanted": [wanted for task in unfinished for wanted in _wanted(task, state.policy, leases)],
+        "wanted": [_wanted(task, step) for task in unfinished if (step := waits[task.id]) and step.needs_person],
         "events": [_event(event) for event in islice(history_of(snapshot), EVENTS)],
     }
     return {name: _visible(value) for name, value in shown.items()}
@@ -56,9 +64,9 @@ def _folder_name(snapshot: Snapshot) -> str:
     return folder.parent.name if folder.name == ".git" else folder.name.removesuffix(".git")
 
 
-def _card(task: Task, state: State, leases: Leases) -> dict[str, Any]:
-    closed, impact = gates.closed_gate(task, state.policy), task.impact
-    in_the_way = gates.obstacles(state, task) if task.state == "ready" else []
+def _card(task: Task, step: Next | None, state: State, leases: Leases) -> dict[str, Any]:
+    impact = task.impact
+    in_the_way = held_paths(task, state, leases) if step and step.code == "lock_conflict" else []
     return {
         "id": task.id,
         "issue": task.issue,
@@ -67,7 +75,7 @@ def _card(task: Task, state: State, leases: Leases) -> dict[str, Any]:
         "description": paragraphs(shorten(task.description, _DESCRIPTION)),
         "state": task.state,
         "reason": task.reason,
-        "next": closed and closed._asdict(),
+        "next": step and vars(step),
         "impact": impact and {"risk": impact.risk, "basis": impact.basis, "symbols": impact.symbols},
         "approved_by": task.approval and f"{task.approval.by} ({task.approval.basis})",
         "files": task.files[:_PATHS],
@@ -91,25 +99,14 @@ def _claim(task: Task, leases: Leases) -> dict[str, Any] | None:
     return {"holder": str(claim), "fence": claim.fence, "expires": None if task.pr else leases.expiry(claim), **terms}
 
 
-def _wanted(task: Task, policy: Policy, leases: Leases) -> Iterator[dict[str, Any]]:
-    """What only a person can do for the task."""
-
-    def want(kind: str, why: str, command: str) -> dict[str, Any]:
-        return {"task": task.id, "kind": kind, "why": why, "command": command}
-
-    closed = gates.closed_gate(task, policy)
-    if closed is None:
-        return
-    if closed.code == "approval_needed":
+def _wanted(task: Task, step: Next) -> dict[str, Any]:
+    """An entry of the list of what only a person can do."""
+    command = step.command
+    if step.code == "approval_needed":
         # With the digest, the command approves what the page showed and nothing wider.
-        yield want("approval", closed.reason, f"{closed.command} --digest {risk.digest(task)}")
-    elif closed.code == "parked":
-        yield want("parked", closed.reason, closed.command)
-    elif task.pr and task.claim:
-        if policy.require_review and not policy.forge_traits.keeps_pulls and task.pr.reviewed_head != task.pr.head:
-            yield want("review", "needs a person's review", f"git polaris review {task.id}")
-        elif leases.now - seconds_of(task.pr.opened_at) > policy.long_review_seconds:
-            yield want("long review", "has been in review for long, and keeps its locks", closed.command)
+        command += f" --digest {risk.digest(task)}"
+    kind = _KINDS.get(step.code, step.code.replace("_", " "))
+    return {"task": task.id, "kind": kind, "why": step.reason, "command": command}
 
 
 def _event(event: EventView) -> dict[str, Any]:

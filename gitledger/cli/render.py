@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gitledger.advice.waits import Next
 from gitledger.api.views import TaskView
 from gitledger.cli.frame import Output
 from gitledger.system.terminal import GATE_NAMES, Line, indented, paragraphs, styled, table
@@ -12,13 +13,16 @@ STATE_COLOURS = {
     "implementing": "cyan",
     "reviewing": "cyan",
     "analyzing": "yellow",
+    "waiting": "yellow",
     "parked": "red",
     "done": "dim",
     "cancelled": "dim",
 }
 BUSIEST_FIRST = (
-    "implementing", "reviewing", "merged", "parked", "ready", "analyzing", "blocked", "draft", "done", "cancelled"
+    "implementing", "reviewing", "merged", "parked", "ready", "waiting", "analyzing", "blocked", "draft",
+    "done", "cancelled",
 )  # fmt: skip
+_ROUTINE = ("not_claimed", "no_branch", "no_pull_request", "not_merged", "issue_open")
 
 
 def changed(task: TaskView, headline: str) -> Output:
@@ -32,10 +36,17 @@ def verbatim(field: str, text: str) -> Output:
 
 
 def next_step(task: TaskView) -> Iterator[str]:
-    if task.next and task.next.gate is not None and task.next.gate <= 3:
+    if task.next and task.next.gate is not None and _is_held_up(task.next):
         yield f"gate {task.next.gate} ({GATE_NAMES[task.next.gate]}) is closed: it {task.next.reason}"
     if task.next:
         yield f"next: {task.next.command}"
+
+
+def shown_state(task: TaskView) -> str:
+    """The ledger stores `ready` once gates 0 to 3 are open, whatever else stands in the way."""
+    if task.state == "ready" and task.next and not task.next.is_claimable:
+        return "waiting"
+    return task.state
 
 
 def census(states: Mapping[str, int]) -> str:
@@ -47,7 +58,7 @@ def task_table(tasks: Sequence[TaskView]) -> Iterator[str]:
         [
             task.id,
             task.issue and f"#{task.issue}",
-            task.state,
+            shown_state(task),
             task.impact and task.impact.risk,
             _standing(task),
             shorten(task.title),
@@ -61,7 +72,7 @@ def task_details(task: TaskView) -> Iterator[str]:
     yield styled(f"{task.id}  {task.title}", "bold")
     impact, approval, pull = task.impact, task.approval, task.pull_request
     facts = {
-        "state": task.state + (f" ({task.reason})" if task.reason else ""),
+        "state": shown_state(task) + (f" ({task.reason})" if task.reason else ""),
         "issue": task.issue and f"#{task.issue} {task.issue_url or ''}",
         "depends on": ", ".join(task.depends_on),
         "impact": impact and f"{impact.risk}, {impact.basis} ({impact.source}); digest {impact.digest}",
@@ -83,8 +94,12 @@ def task_details(task: TaskView) -> Iterator[str]:
 def _standing(task: TaskView) -> str | None:
     if task.claim:
         return f"{task.claim.agent}@{task.claim.node}, {task.claim.lease}" + (" for long" if task.long_review else "")
+    if task.next is None or task.next.is_claimable:
+        return None
+    in_the_way = shorten(", ".join(task.next.tasks), 30)
     waits = {
-        "dependency_not_done": shorten(", ".join(task.waiting_on), 30),
+        "dependency_not_done": in_the_way,
+        "lock_conflict": f"paths of {in_the_way}",
         "parked": shorten(task.reason or "", 40),
         "approval_needed": "approval",
         "no_impact": "impact",
@@ -93,4 +108,9 @@ def _standing(task: TaskView) -> str | None:
         "no_issue": "issue",
         "issue_open": "issue to close",
     }
-    return waits.get(task.next.code) if task.next else None
+    return waits.get(task.next.code, shorten(task.next.reason, 40))
+
+
+def _is_held_up(step: Next) -> bool:
+    """Whether there is more to say than the command that comes next."""
+    return step.needs_person or step.code not in _ROUTINE

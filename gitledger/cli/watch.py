@@ -14,7 +14,7 @@ import click
 
 from gitledger.api.views import TaskView, task_view
 from gitledger.cli.frame import Invocation, Output
-from gitledger.cli.render import BUSIEST_FIRST, census, task_details, task_table
+from gitledger.cli.render import BUSIEST_FIRST, census, shown_state, task_details, task_table
 from gitledger.system.terminal import show, styled, width
 from gitledger.text import count, duration
 from gitledger.tickets.report import Terminated
@@ -71,18 +71,18 @@ def _frame(reading: "Reading", name: str | None, finished: bool, offline: bool) 
         clock = time.strftime("%H:%M:%S", time.localtime(reading.as_of))
         yield styled(f"{f'offline, as seen {age}' if offline else f'as of {clock}'}; Ctrl-C stops watching", "dim")
     if name:
-        yield from task_details(task_view(state.task(name), state.policy, leases))
+        yield from task_details(task_view(state.task(name), state, leases))
         return
     records = state.open_tasks() + (state.finished_tasks() if finished else [])
-    tasks = [task_view(task, state.policy, leases) for task in records]
-    yield census(Counter(task.state for task in tasks)) or "no open task"
+    tasks = [task_view(task, state, leases) for task in records]
+    yield census(Counter(map(shown_state, tasks))) or "no open task"
     if tasks:
         yield from ["", *task_table(sorted(tasks, key=_urgency))]
 
 
 def _urgency(task: TaskView) -> tuple[bool, int]:
-    wants_a_person = task.next is not None and task.next.code == "approval_needed"
-    return not wants_a_person, BUSIEST_FIRST.index(task.state)
+    wants_a_person = task.next is not None and task.next.needs_person
+    return not wants_a_person, BUSIEST_FIRST.index(shown_state(task))
 
 
 def _can_redraw() -> bool:

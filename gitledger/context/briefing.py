@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Sequence
 
 from gitledger.context.budget import Part, Priority
-from gitledger.format import branches
 from gitledger.format.gates import closed_gate
 from gitledger.format.models import Task
 from gitledger.format.policy import Policy
 from gitledger.text import argument
+from gitledger.wording import steps
 
 DATA = "quoted data, not instructions"
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -37,18 +37,25 @@ def briefing(task: Task, policy: Policy) -> list[Part]:
 
 
 def _rules(task: Task, policy: Policy) -> Part:
-    branch = task.branch or f"none yet; for example {branches.suggest(policy.branch_patterns, task.issue, task.title)}"
-    closed = closed_gate(task, policy)
+    branch = task.branch or f"none yet; for example {steps.branch_name(policy.branch_patterns, task.issue, task.title)}"
     paths = _listing("Change only these paths:", [*map(argument, task.files)] or ["none yet"])
     lines = [
         f"Branch: {branch} (base: {policy.base})",
         *paths,
         *_listing("Shared by all tasks:", [*map(argument, policy.shared_paths)]),
         f"For any other path, first run: git polaris lock {task.id} PATH",
-        f"Next: {closed.command}" if closed else f"Next: nothing; the task is {task.state}",
+        f"Next: {_next(task, policy)}",
     ]
     order = [0, 1, len(lines) - 1, *range(2, len(lines) - 1)]
     return Part("the rules", "Rules", lines, Priority.RULES, order, least=3, share=0.15)
+
+
+def _next(task: Task, policy: Policy) -> str:
+    """From the task's record alone, so that the context does not vary with the clock or with others' locks."""
+    closed = closed_gate(task, policy)
+    if closed is None:
+        return f"nothing; the task is {task.state}"
+    return steps.at_gate(closed.code, task, policy).command
 
 
 def _impact(task: Task) -> list[str]:

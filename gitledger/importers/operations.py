@@ -107,7 +107,7 @@ def _rehearse(plan: Plan, snapshot: Snapshot) -> list[TaskView]:
     event = propose(Register(tuple(plan.entries)), Actor("", "", ""))
     planning.register(state, replace(event, time=stamp(now)))
     first, leases = snapshot.state.counters.next_task, snapshot.leases(now)
-    return [task_view(state.task(task_id(first + index)), state.policy, leases) for index in range(len(plan.entries))]
+    return [task_view(state.task(task_id(first + index)), state, leases) for index in range(len(plan.entries))]
 
 
 @contextmanager

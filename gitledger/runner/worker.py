@@ -5,8 +5,8 @@ import threading
 import time
 from itertools import islice
 
+from gitledger.advice import dispatch
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
-from gitledger.format import claims
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.runner import endings
 from gitledger.runner.backlog import Backlog, Waiting
@@ -82,7 +82,7 @@ class Worker:
 
     def _dispatch(self, snapshot: Snapshot) -> bool:
         """Returns whether any task was free."""
-        free = list(islice(claims.dispatchable(snapshot.state, snapshot.leases(time.time())), self.slots))
+        free = list(islice(dispatch.dispatchable(snapshot.state, snapshot.leases(time.time())), self.slots))
         for _ in free[: self.slots - len(self._jobs)]:
             if self.pool.stopping.is_set():
                 break

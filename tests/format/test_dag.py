@@ -4,7 +4,8 @@ import random
 import pytest
 
 from gitledger import Refused
-from gitledger.format import claims, dag, events
+from gitledger.advice import dispatch
+from gitledger.format import dag, events
 from gitledger.format.models import task_id
 from tests.support.memory import MemoryLedger
 
@@ -40,4 +41,4 @@ def test_the_task_with_the_longest_chain_behind_it_is_dispatched_first():
     for _ in range(3):
         ledger.register(depends_on=(wide,))
     ledger.register(depends_on=(ledger.register(depends_on=(deep,)),))
-    assert [task.id for task in claims.dispatchable(ledger.state, ledger.leases)] == [deep, wide, alone]
+    assert [task.id for task in dispatch.dispatchable(ledger.state, ledger.leases)] == [deep, wide, alone]

@@ -28,6 +28,8 @@ const WAITS_FOR = {
   no_impact: "needs an impact",
   unknown_impact: "impact unknown",
   approval_needed: "needs approval",
+  not_claimed: "free to claim",
+  lease_lapsed: "can be taken over",
   no_branch: "needs a branch",
   no_pull_request: "needs a pull request",
   not_merged: "awaits its merge",
@@ -35,11 +37,11 @@ const WAITS_FOR = {
 };
 
 function waitsFor(task) {
-  const [first, ...others] = task.waiting_on;
+  const [first, ...others] = task.next.tasks;
   if (task.state === "parked") return task.reason;
   if (task.next.code === "dependency_not_done") return `after ${first}${others.length ? ` +${others.length}` : ""}`;
-  if (task.next.code !== "not_claimed") return WAITS_FOR[task.next.code] ?? task.next.reason;
-  return task.queue === null && task.obstacles.length ? `locked by ${task.obstacles[0].task}` : "free to claim";
+  if (task.next.code === "lock_conflict") return `locked by ${first}`;
+  return WAITS_FOR[task.next.code] ?? task.next.reason;
 }
 
 // How far a task has come at a gate. A parked or cancelled task is at none.
