@@ -1,7 +1,6 @@
 """`board` and `stats`."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -94,11 +93,7 @@ def _browse(url: str) -> None:
 @pass_invocation
 def stats(call: Invocation, top: int) -> Output:
     """Show lead time, time at each gate, takeovers and the most locked paths."""
-    from gitledger.api.stats import stats_of
-
-    snapshot = call.polaris.snapshot()
-    now = (call.offline and snapshot.seen_at) or time.time()
-    found = stats_of(snapshot, now, top=top, progress=progress_bar("reading the history"))
+    found = call.polaris.stats(top=top, progress=progress_bar("reading the history"))
     return call.read({"stats": found}, _stats_text(found))
 
 

@@ -61,9 +61,7 @@ def status(server: bool) -> Output:
 @pass_invocation
 def check(call: Invocation, base: str | None, head: str | None, branch: str | None) -> Output:
     """Judge a branch's name and paths as the hooks do, for CI."""
-    from gitledger.hooks.check import check_branch
-
-    checked = check_branch(call.polaris, base, head, branch)
+    checked = call.polaris.check(base=base, head=head, branch=branch)
     owner = f" ({checked.task_id})" if checked.task_id else ""
     verdict = f"{checked.branch}{owner} passes gates 4 and 5; it changes {count(len(checked.paths), 'path')}"
     return call.read(vars(checked), [verdict])

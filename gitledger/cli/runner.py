@@ -54,12 +54,11 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
     CMD gets the task's context on standard input and in the file POLARIS_CONTEXT. What the flags leave out comes from
     git config polaris.run.*, then from .polaris.toml on the base branch.
     """
-    from gitledger.runner import run_task
     from gitledger.runner.progress import Progress
 
     settings = _settings(call, **flags)
     with Progress(sys.stderr if call.json else sys.stdout) as progress:
-        worked = run_task(call.polaris, task, settings, merge=merge, watcher=progress)
+        worked = call.polaris.run(task, settings, merge=merge, watcher=progress)
     ended = worked.runs[0]
     view = _last_known(call, str(ended.task))
     text = [*_findings(ended)] if worked.error else [f"{view.id} is {view.state}", *next_step(view)]
@@ -87,14 +86,13 @@ def work(
     It also computes missing impacts, finishes tasks that are in review, and says what waits for a person. Ctrl-C stops
     the agents and hands their tasks back.
     """
-    from gitledger import runner
     from gitledger.runner.progress import Progress
 
     settings = _settings(call, **flags)
     with Progress(sys.stderr if verbose else None, labelled=True) as progress:
         progress.event(None, f"working with {count(jobs, 'job')} of {settings.agent.name}; Ctrl-C stops")
-        worked = runner.work(
-            call.polaris, settings, jobs=jobs, until_empty=until_empty, merge=merge, max_failures=max_failures,
+        worked = call.polaris.work(
+            settings, jobs=jobs, until_empty=until_empty, merge=merge, max_failures=max_failures,
             watcher=progress,
         )  # fmt: skip
     parked = [each.task for each in worked.runs if each.state == "parked"]
@@ -110,12 +108,10 @@ def work(
 @pass_invocation
 def runs(call: Invocation, which: str | None, every: bool, whole_log: bool, clean: bool) -> Output:
     """List this clone's runs with their state and logs, or show one."""
-    from gitledger.runner import clean_runs, list_runs
-
     if clean:
-        removed = clean_runs(call.polaris, which)
+        removed = call.polaris.clean_runs(which)
         return Output({"removed": removed}, [f"removed {count(len(removed), 'run')}"])
-    found = list_runs(call.polaris, which)
+    found = call.polaris.runs(which)
     if not found:
         return Output({"runs": []}, ["no runs in this clone", "next: git polaris work -h"])
     if which is None and not whole_log:
@@ -125,13 +121,12 @@ def runs(call: Invocation, which: str | None, every: bool, whole_log: bool, clea
 
 
 def _settings(call: Invocation, command: tuple[str, ...], preset: str | None, **flags: Any) -> "Settings":
-    from gitledger.runner import load_settings
     from gitledger.runner.commands import PRESETS
 
     if preset is not None and (command or preset.lower() not in PRESETS):
         raise InputError("bad_preset", f"--preset is one of {', '.join(PRESETS)}, with no CMD", "git polaris run -h")
     given = {key: value for key, value in flags.items() if value not in ((), False)}
-    return load_settings(call.polaris, agent=preset or command or None, **given)
+    return call.polaris.run_settings(agent=preset or command or None, **given)
 
 
 def _last_known(call: Invocation, task: str) -> "TaskView":

@@ -37,15 +37,12 @@ def import_command(call: Invocation, /, path: str, columns: tuple[str, ...], **o
 
     PATH is a file, a project's folder, or - for standard input. All tasks go in one push, and a second run adds none.
     """
-    from gitledger.importers import import_tasks
     from gitledger.system.jsonfile import field_name
 
     pairs = [each.partition("=") for each in columns]
     if not all(heading for _, _, heading in pairs):
         raise click.UsageError("--column takes FIELD=HEADING, such as title=Résumé", click.get_current_context())
-    done = import_tasks(
-        call.polaris, path, columns={field_name(name): heading for name, _, heading in pairs}, **options
-    )
+    done = call.polaris.import_tasks(path, columns={field_name(name): heading for name, _, heading in pairs}, **options)
     return call.read(vars(done), _summary(done))
 
 
@@ -66,13 +63,11 @@ def export(
 
     Without PATH, they go to standard output.
     """
-    from gitledger.importers import export_tasks
-
     if path and output:
         raise click.UsageError("give PATH or --output, not both", click.get_current_context())
     path = path or output or "-"
     format = format or ("csv" if path.lower().endswith(".csv") else "json")
-    exported = export_tasks(call.polaris, finished=not only_open)
+    exported = call.polaris.export_tasks(finished=not only_open)
     if path != "-":
         _save(Path(path), exported.text(format).encode())
         number = len(exported.document["tasks"])
