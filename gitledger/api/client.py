@@ -65,7 +65,7 @@ class LedgerClient:
 
     @offline.setter
     def offline(self, offline: bool) -> None:
-        self.session.offline = offline
+        self.repository.offline = offline
 
     snapshot = _method(Session.snapshot)
     base_commit = _method(Session.base_commit)

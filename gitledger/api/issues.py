@@ -45,8 +45,6 @@ def issue_tracker(session: Session, policy: Policy, what: str) -> Forge:
     """The forge, for something that cannot be done without asking it about issues."""
     if not policy.forge_traits.keeps_issues:
         raise no_issues(what, policy.forge)
-    if session.offline:
-        raise InputError("offline", f"{what} needs the forge", "run it without --offline")
     return session.forge(policy)
 
 

@@ -37,11 +37,14 @@ class Session:
     ) -> None:
         self.repository = repository
         self.identity = identify(self.repository, agent, node, fence)
-        self.offline = False
         self._key = key
         self.location = LedgerLocation(self.repository)
         self.replica = Replica(self.location)
         self.tickets = Tickets(self.location.home / "tickets")
+
+    @property
+    def offline(self) -> bool:
+        return self.repository.offline
 
     def snapshot(self, *, fetch: bool = True) -> Snapshot:
         """The whole ledger, for several reads of one state. Without `fetch`, the last known one will do."""

@@ -89,8 +89,19 @@ def set_policy(
 
 
 def has_branch(session: Session, name: str) -> bool:
-    """Whether the arbiter has the branch now."""
+    """Whether the arbiter has the branch now; offline, whether this clone has seen it there."""
+    if session.offline:
+        return _has_seen_branch(session, name)
     return bool(session.location.arbiter.list_refs(f"refs/heads/{name}"))
+
+
+def _has_seen_branch(session: Session, name: str) -> bool:
+    from gitledger.forge.branches import COPIES
+
+    places = [COPIES, f"refs/remotes/{session.location.remote_name}"]
+    if session.location.is_local:
+        places = ["refs/heads"]
+    return any(session.repository.commit_of(f"{place}/{name}") for place in places)
 
 
 def _branch_name(session: Session, typed: str) -> str:

@@ -21,6 +21,8 @@ REGISTRY: dict[str, Callable[[Remote, Tickets, Policy, str], Forge]] = {"git": G
 
 
 def forge_for(policy: Policy, remote: Remote, tickets: Tickets, agent: str) -> Forge:
+    if policy.forge_traits.keeps_issues or policy.forge_traits.keeps_pulls:
+        remote.repository.require_online("the forge")
     return REGISTRY[policy.forge](remote, tickets, policy, agent)
 
 

@@ -44,6 +44,7 @@ class CommitFiles:
         oids = {self.files[path] for path in paths}
         if not (oids and self._promisor and (absent := oids & self._absent)):
             return
+        self._repository.require_online("files that this partial clone has not fetched yet")
         options = ("--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none", "--stdin")
         done = self._repository.run(
             "-c", "fetch.negotiationAlgorithm=noop", "fetch", "--no-auto-gc", *options, "--", self._promisor,

@@ -123,7 +123,7 @@ class CatFile:
     def __init__(self, repository: Repository) -> None:
         self._child = subprocess.Popen(
             ["git", *repository.location, "cat-file", "--batch"],
-            cwd=repository.root, env=git_environment(repository.quarantine),
+            cwd=repository.root, env=git_environment(repository.environment),
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
         )  # fmt: skip
 

@@ -105,6 +105,7 @@ class Remote:
 
     def push(self, updates: Sequence[Update], *options: str) -> Pushed:
         """Apply all of the updates or none. The user's hooks and push settings play no part."""
+        self.repository.require_online("the remote")
         done = self.repository.run(
             "-c", f"remote.{self.name}.mirror=false", "-c", "push.negotiate=false",
             "push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no",
@@ -129,6 +130,7 @@ class Remote:
         return (self.url or self.name) if len(addresses) > 1 else self.name
 
     def _read(self, *arguments: str) -> Finished:
+        self.repository.require_online("the remote")
         done = self.repository.run(*arguments, env=_NO_DIALOG, timeout=self.timeout, check=False)
         if not done.ok:
             raise self._unreachable(complaint(done), cause_of(done))

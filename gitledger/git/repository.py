@@ -37,6 +37,19 @@ class Repository:
         self.work_tree = Path(answers[3]) if done.ok else None
         """The root of this worktree; `None` in a bare repository."""
         self.quarantine = {name: ambient[name] for name in _QUARANTINE if name in ambient}
+        self.offline = False
+        """When set, no git that is started here can reach a remote, not even to fill a partial clone."""
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that every git started for this repository gets."""
+        if self.offline:
+            return {**self.quarantine, "GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}
+        return self.quarantine
+
+    def require_online(self, what: str) -> None:
+        if self.offline:
+            raise InputError("offline", f"this needs {what}", "run it without --offline")
 
     @property
     def home(self) -> Path:
@@ -61,7 +74,7 @@ class Repository:
         check: bool = True,
     ) -> Finished:
         """Run git at the root of this worktree."""
-        env = {**self.quarantine, **(env or {})}
+        env = {**self.environment, **(env or {})}
         return run_git([*self.location, *arguments], cwd=self.root, env=env, stdin=stdin, timeout=timeout, check=check)
 
     @cached_property
