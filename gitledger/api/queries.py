@@ -76,7 +76,7 @@ def history_of(snapshot: Snapshot, task: str | None = None) -> Iterator[EventVie
             data = {} if isinstance(event.data, Register) else codec.plain(event.data)
             yield EventView(
                 event.seq, event.type, single, tuple(about), event.operation, event.actor.agent, event.actor.node,
-                event.time, commit.oid, event.evidence, data,
+                event.time, commit.oid, event.evidence, data, event.extra,
             )  # fmt: skip
             if task and isinstance(event.data, Register):
                 return

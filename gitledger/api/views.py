@@ -102,6 +102,7 @@ class EventView(Record):
     commit: str
     evidence: tuple[Evidence, ...]
     data: dict[str, Any]
+    extra: dict[str, Any] | None = None
 
 
 @record

@@ -87,8 +87,8 @@ def test_a_later_field_is_refused_without_a_ticket_until_some_clone_upgrades(wor
     assert (world.tip(), sorted((home(mac) / "tickets").rglob("*"))) == (tip, tickets)
     linux.api().upgrade()
     register_with_extra(mac, "Late")
-    seen = linux.api().snapshot()
-    assert seen.state.task("task-001").extra == commits.event_of(seen).extra == FIGURES
+    assert linux.api().snapshot().state.task("task-001").extra == FIGURES
+    assert [event.extra for event in linux.api().log() if event.extra] == [FIGURES]
     assert is_sound(linux)
 
 
