@@ -1,27 +1,27 @@
 """Checking the ledger, repairing it, and moving it to the newest format."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.format import events, versions
+from gitledger.format.record import Record, record
 from gitledger.ledger.replay import Progress
 
 if TYPE_CHECKING:
     from gitledger.ledger.carry import SideCommit
 
 
-@dataclass(frozen=True)
-class ProblemView:
+@record
+class ProblemView(Record):
     commit: str
     code: str
     message: str
 
 
-@dataclass(frozen=True)
-class Verification:
+@record
+class Verification(Record):
     tip: str | None
     checked: int
     """How many commits this call replayed. Without `full`, those that this clone verified before are not counted."""
@@ -32,8 +32,8 @@ class Verification:
     """Commits of a fork's other side that a repair could not carry over."""
 
 
-@dataclass(frozen=True)
-class StrayView:
+@record
+class StrayView(Record):
     commit: str
     seq: int | None
     type: str | None
@@ -44,8 +44,8 @@ class StrayView:
     reason: str | None
 
 
-@dataclass(frozen=True)
-class Repaired:
+@record
+class Repaired(Record):
     applied: bool
     problems: list[ProblemView]
     restores: str | None
@@ -60,8 +60,8 @@ class Repaired:
     """The format of a fork's other side, where it is the newer one."""
 
 
-@dataclass(frozen=True)
-class Upgraded:
+@record
+class Upgraded(Record):
     applied: bool
     """Whether this call moved the ledger on."""
     format: int

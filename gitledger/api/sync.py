@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from gitledger.api import delivery
 from gitledger.api.session import Session
@@ -13,6 +13,7 @@ from gitledger.format import events, gates, risk
 from gitledger.format.facts import IssueFact, Proof
 from gitledger.format.models import FINISHED, Task
 from gitledger.format.policy import Policy
+from gitledger.format.record import Record, record
 from gitledger.format.state import State
 
 _RECENT_SECONDS = 14 * 86400
@@ -25,16 +26,16 @@ _FATES = {
 }
 
 
-@dataclass(frozen=True)
-class Note:
+@record
+class Note(Record):
     task: str
     code: str
     message: str
     hint: str | None = None
 
 
-@dataclass(frozen=True)
-class Synced:
+@record
+class Synced(Record):
     changes: list[Note] = field(default_factory=list)
     unreconciled: list[Note] = field(default_factory=list)
     """Where the ledger and the forge disagree, and someone has to decide."""
