@@ -1,6 +1,5 @@
 """The ledger at one commit, and as this clone last saw it. Hooks read through here, so it imports little."""
 
-import contextlib
 import json
 import re
 from dataclasses import dataclass, field
@@ -11,9 +10,10 @@ from gitledger.format import codec
 from gitledger.format.leases import Leases, Renewal
 from gitledger.format.record import Record
 from gitledger.format.state import FORMAT, State
-from gitledger.format.times import seconds_of, stamp
+from gitledger.format.times import is_stamp, seconds_of, stamp
 from gitledger.format.versions import NEWEST
 from gitledger.git.objects import Reader, read_commit
+from gitledger.ledger import sightings
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.tree import Tree
 from gitledger.system import files
@@ -78,23 +78,16 @@ class Snapshot(Revision):
         return self._heartbeats[clone]
 
     def leases(self, now: float, state: State | None = None) -> Leases:
-        times = {
-            claim.fence: self.heartbeats(claim.clone).renewals.get(str(claim.fence), claim.claimed_at)
-            for claim in (holding.claim for holding in (state or self.state).holdings())
-        }
-        first_seen = self._first_seen(times, now)
-        return Leases(now, {fence: Renewal(at, first_seen.get(f"{fence} {at}")) for fence, at in times.items()})
-
-    def _first_seen(self, times: dict[int, str], now: float) -> dict[str, str]:
-        """Remember when we first saw each renewal that is dated in our future, so that it cannot last for ever."""
-        path = self.location.home / "future.json"
-        noted = {key: at for key, at in files.read_note(path).items() if _is_time(at)}
-        keys = {f"{fence} {at}": seconds_of(at) > now + 1 for fence, at in times.items()}
-        current = {key: noted.get(key) or stamp(now) for key, future in keys.items() if future or key in noted}
-        if current != noted:
-            with contextlib.suppress(OSError):
-                files.write_note(path, current)
-        return current
+        renewals, ahead = {}, {}
+        for claim in (holding.claim for holding in (state or self.state).holdings()):
+            at = self.heartbeats(claim.clone).renewals.get(str(claim.fence), claim.claimed_at)
+            renewals[claim.fence] = Renewal(at)
+            # Once its date is plausible it counts from that date, whatever an earlier look made of it.
+            if seconds_of(at) > now + max(claim.grace_seconds, 1):
+                ahead[f"{claim.fence} {at}"] = claim.fence
+        for key, seen in sightings.first_seen(self.location.home / "sightings.json", ahead, now).items():
+            renewals[ahead[key]] = Renewal(renewals[ahead[key]].at, stamp(seen))
+        return Leases(now, renewals)
 
 
 def known_snapshot(location: LedgerLocation, reader: Reader, reuse: Revision | None = None) -> Snapshot | None:
@@ -149,4 +142,4 @@ def _is_time(value: object) -> bool:
         seconds_of(str(value))
     except (ValueError, TypeError):
         return False
-    return True
+    return is_stamp(str(value))

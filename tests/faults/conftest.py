@@ -1,8 +1,10 @@
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from gitledger.ledger import sightings
 from tests.support.network import Network
 from tests.support.tools import program
 
@@ -20,15 +22,22 @@ class Clock:
 
     def __init__(self):
         self.zero = self.now = float(int(time.time()))
+        self.ticks = 1000.0
 
     def set(self, seconds):
         self.now = self.zero + seconds
+
+    def wait(self, seconds):
+        """Time passes, which `set` cannot show to someone who distrusts the wall clock."""
+        self.now += seconds
+        self.ticks += seconds
 
 
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
     monkeypatch.setattr(time, "time", lambda: clock.now)
+    monkeypatch.setattr(sightings, "time", SimpleNamespace(monotonic=lambda: clock.ticks))
     return clock
 
 

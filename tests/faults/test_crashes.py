@@ -178,7 +178,7 @@ def test_broken_notes_in_the_clone_stop_nothing(mac):
     claim = mac.api(agent="claude").assign(mac.ready_task("b")).claim
     codex.heartbeat()
     (home(mac) / f"alive/{claim.fence}").write_text(json.dumps({"claim": claim.claimed_at, "at": 7}))
-    (home(mac) / "future.json").write_text(json.dumps({f"{claim.fence} {claim.claimed_at}": "never"}))
+    (home(mac) / "sightings.json").write_text(json.dumps({f"{claim.fence} {claim.claimed_at}": "never"}))
     for name in ("fetches.json", "contact.json", f"alive/{fence}"):
         (home(mac) / name).write_bytes(b"\xff{")
     assert codex.heartbeat(publish=True).published

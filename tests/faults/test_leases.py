@@ -181,13 +181,56 @@ def test_a_time_far_in_the_future_counts_from_when_it_was_first_seen(world, cloc
     codex.assign(task)
     clock.set(CENTURY)
     codex.heartbeat()
-    for seconds in (10, 429):
+    clock.set(0)
+    for seconds in (10, 419):
+        clock.wait(seconds)
+        with raises("already_claimed"):
+            claude.assign(task)
+    clock.wait(1)
+    assert claude.assign(task).claim.agent == "claude"
+    assert world.clone("auditor").api().verify().problems == []
+
+
+@pytest.mark.parametrize("dated", ["claim", "renewal"])
+def test_no_step_of_a_slow_clock_between_looks_ages_a_live_lease(clock, task, codex, claude, dated):
+    clock.set(0 if dated == "claim" else -200)
+    codex.assign(task)
+    if dated == "renewal":
+        clock.set(0)
+        codex.heartbeat(publish=True)
+    for seconds in (-600, 0, -9000, -3000, -20000, -200, -600, -100, -600, 419):
         clock.set(seconds)
         with raises("already_claimed"):
             claude.assign(task)
-    clock.set(430)
+    clock.set(420)
     assert claude.assign(task).claim.agent == "claude"
-    assert world.clone("auditor").api().verify().problems == []
+
+
+def test_a_plausible_date_outweighs_an_earlier_look_by_any_clock(clock, task, codex, claude):
+    codex.assign(task)
+    clock.set(-600)
+    claude.locks()
+    clock.wait(600)
+    with raises("already_claimed"):
+        claude.assign(task)
+
+
+@pytest.mark.parametrize("upset", ["restart", "clock set back", "clock set forward"])
+def test_a_lease_from_the_far_future_still_lapses_after_an_upset(clock, task, codex, claude, upset):
+    clock.set(CENTURY)
+    codex.assign(task)
+    clock.set(0)
+    claude.locks()
+    if upset == "restart":
+        clock.ticks = 5.0
+    else:
+        clock.set(-9000 if upset == "clock set back" else 9000)
+    for seconds in (0, 419):
+        clock.wait(seconds)
+        with raises("already_claimed"):
+            claude.assign(task)
+    clock.wait(1)
+    assert claude.assign(task).claim.agent == "claude"
 
 
 def test_a_shorter_policy_does_not_cut_a_running_lease(clock, mac, task, codex, claude):
