@@ -71,7 +71,7 @@ class Landing:
         changed = history.paths_of_branch(self.repository, before, head)
         if not history.is_ancestor(self.repository, self.pull.head, head):
             # A branch that was reset to someone else's commit is in the base too, without any work of its own.
-            ours = [path for path in self.pull.paths if any(paths.covers(lock, path) for lock in self.locks)]
+            ours = list(filter(paths.index_of(self.locks).covers, self.pull.paths))
             is_old = history.is_ancestor(self.repository, head, self.pull.base_commit or self.pull.head)
             if is_old or changed.isdisjoint(ours or self.pull.paths):
                 return self._not_its_own(head)

@@ -1,17 +1,31 @@
 """The one entry to the rules: a state and an event in, the changes or a refusal out."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from gitledger.errors import InputError, Refused
-from gitledger.format import authority, claims, delivery, events, extra, limits, planning, upkeep, versions
+from gitledger.format import (
+    authority,
+    claims,
+    delivery,
+    events,
+    extra,
+    limits,
+    paths,
+    planning,
+    unicode,
+    upkeep,
+    versions,
+)
 from gitledger.format.events import Action, Event, Evidence
 from gitledger.format.models import task_id, task_number
 from gitledger.format.policy import Policy
 from gitledger.format.state import COUNTERS, EVENT, Changes, NextState, State
-from gitledger.format.times import seconds_of
+from gitledger.format.times import is_stamp, seconds_of
 
 _RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
     events.Init: upkeep.init,
@@ -42,8 +56,42 @@ _RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
 
 
 def apply(before: State | None, event: Event[Action]) -> Changes:
+    """Judge a new event. On format 1 it must also mean the same to the first release on every Python."""
+    found = outcomes(before, event)
+    changes = next(found)
+    if isinstance(changes, Exception):
+        raise changes
+    if any(other != changes for other in found):
+        what = "a name with a character so new to Unicode that Pythons disagree about it"
+        raise versions.OlderFormat(what, needed=2, in_force=1)
+    return changes
+
+
+def outcomes(before: State | None, event: Event[Action]) -> Iterator[Changes | Refused | InputError]:
+    """What the event may have meant to its writer. Format 1 went by the Unicode of the writer's Python."""
     version = check_format(before, event)
+    found = unicode.by_each_version(partial(_apply, before, event, version))
+    return found if version == 1 else islice(found, 1)
+
+
+def check_globs(action: Action) -> None:
+    """Only the globs that the event brings, so that those from format 1 can stay."""
+    if isinstance(action, events.Register):
+        for index, entry in enumerate(action.tasks):
+            with planning.blame_entry(index):
+                paths.check_globs(entry.files)
+    elif isinstance(action, events.Init | events.SetPolicy):
+        paths.check_globs([*action.policy.shared_paths, *action.policy.risk_floors])
+    elif isinstance(action, events.Edit | events.Approve | events.Assign | events.Lock):
+        paths.check_globs(action.files or ())
+
+
+def _apply(before: State | None, event: Event[Action], version: int) -> Changes:
     _check_envelope(before, event)
+    if version >= 2:
+        check_globs(event.data)
+        if not is_stamp(event.time):
+            raise InputError("bad_event", "its time is not spelled as 2030-01-31T23:59:59.000Z is")
     if before:
         authority.check_proof(event, before.policy)
     state = NextState(before)

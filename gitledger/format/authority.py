@@ -3,7 +3,7 @@
 import hashlib
 
 from gitledger.errors import Refused
-from gitledger.format import codec, gates
+from gitledger.format import codec, gates, unicode
 from gitledger.format.events import Action, Approve, Event
 from gitledger.format.models import Claim, Task
 from gitledger.format.policy import Policy
@@ -63,7 +63,7 @@ def check_proof(event: Event[Action], policy: Policy) -> None:
     if proof and proof.kind == "ssh" and proof.by in policy.approver_keys:
         return
     logins = policy.approver_logins if policy.forge_traits.checks_logins else ()
-    if proof and proof.kind == "forge" and proof.by.lower() in logins:
+    if proof and proof.kind == "forge" and unicode.ascii_lower(proof.by) in logins:
         return
     raise proof_refusal(event.data, "it has no proof" if proof is None else "its proof is by someone else")
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
+
+from gitledger.format import unicode
 
 _FORBIDDEN = re.compile(r"[\x00-\x20\x7f~^:?*\[\\\ud800-\udfff]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[/.]$")
-_PLACEHOLDERS = {"{issue}": r"(?P<issue>[1-9][0-9]{0,8})", "{slug}": r"\w[\w.-]*", "*": r".*"}
 
 
 def is_valid_name(name: str) -> bool:
@@ -14,23 +15,28 @@ def is_valid_name(name: str) -> bool:
 
 
 def matches(patterns: Sequence[str], name: str) -> bool:
-    return any(_compiled(pattern).fullmatch(name) for pattern in patterns)
+    return any(_match(pattern, name) for pattern in patterns)
 
 
 def issue_in(patterns: Sequence[str], name: str) -> int | None:
     """The issue number that the name carries. A pattern without `{issue}` admits names that carry none."""
     for pattern in patterns:
-        if "{issue}" in pattern and (found := _compiled(pattern).fullmatch(name)):
+        if "{issue}" in pattern and (found := _match(pattern, name)):
             return int(found["issue"])
     return None
 
 
 def suggest(patterns: Sequence[str], issue: int | None, title: str) -> str:
-    slug = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:40].strip("-") or "work"
+    slug = "-".join(re.findall(r"[a-z0-9]+", unicode.ascii_lower(title)))[:40].strip("-") or "work"
     return patterns[0].replace("{issue}", str(issue)).replace("{slug}", slug).replace("*", f"issue-{issue}-{slug}")
 
 
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
+def _match(pattern: str, name: str) -> re.Match[str] | None:
+    return _compiled(pattern, unicode.word_characters(name)).fullmatch(name)
+
+
+@lru_cache(maxsize=4096)
+def _compiled(pattern: str, word: str) -> re.Pattern[str]:
+    placeholders = {"{issue}": "(?P<issue>[1-9][0-9]{0,8})", "{slug}": f"[{word}][{word}.-]*", "*": ".*"}
     parts = re.split(r"(\{issue\}|\{slug\}|\*)", pattern)
-    return re.compile("".join(_PLACEHOLDERS.get(part) or re.escape(part) for part in parts))
+    return re.compile("".join(placeholders.get(part) or re.escape(part) for part in parts))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from gitledger.errors import Refused
-from gitledger.format import branches, permits, risk
+from gitledger.format import branches, permits, risk, unicode
 from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, PullFact
 from gitledger.format.leases import Leases
 from gitledger.format.models import FINISHED, Holding, Task
@@ -50,7 +50,7 @@ def closed_before_claim(task: Task) -> Closed | None:
     """Gates 0 to 3, which the task's own record decides."""
     if task.issue is None:
         return Closed(0, "no_issue")
-    if not task.title.strip() or not task.description.strip():
+    if unicode.is_blank(task.title) or unicode.is_blank(task.description):
         return Closed(1, "blank_description")
     if task.stranded_by or task.waiting_on:
         return Closed(2, "dependency_not_done")
@@ -101,8 +101,8 @@ def issue_is_free(state: State, issue: int, fact: IssueFact | None) -> None:
 
 def obstacles(state: State, task: Task) -> list[tuple[str, Holding]]:
     """Each path of the task that another task's lock is in the way of."""
-    pairs = ((lock, holding) for lock in task.files for _, holding in state.lock_index.conflicting(lock))
-    return list({(lock, held.task): (lock, held) for lock, held in pairs if held.task != task.id}.values())
+    in_the_way = state.lock_index.owners_in_the_way
+    return [(lock, held) for lock in task.files for held in in_the_way(lock) if held.task != task.id]
 
 
 def task_is_unclaimed(state: State, task: Task, leases: Leases, taken_over: Collection[str]) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sized
 
 from gitledger.errors import InputError
-from gitledger.format import paths
+from gitledger.format import paths, unicode
 
 TITLE = 1_000
 DESCRIPTION = 200_000
@@ -32,7 +32,7 @@ def check_text(what: str, text: str, limit: int) -> None:
 
 def check_reason(reason: str) -> None:
     check_text("reason", reason, REASON)
-    if not reason.strip():
+    if unicode.is_blank(reason):
         raise InputError("bad_text", "the reason is blank", "give one with --reason")
 
 

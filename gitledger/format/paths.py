@@ -4,18 +4,23 @@ A lock is a string relative to the repository root: a file (`src/a.py`), a direc
 `*` and `?` stay inside one name, `**` stands for any number of names, and everything else is literal.
 """
 
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import takewhile
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from itertools import groupby, takewhile
 from typing import Generic, NamedTuple, TypeVar
 
 from gitledger.errors import InputError
+from gitledger.format.globs import ANY_DEPTH as ANY_DEPTH
+from gitledger.format.globs import Globs, bits
+from gitledger.format.unicode import composed, is_blank
+from gitledger.format.unicode import fold as fold
 from gitledger.text import shorten
 
 T = TypeVar("T")
 MAX_PATH_LENGTH = 1024
-ANY_DEPTH = "**"
+MAX_STARS = 16
+MAX_AFTER_WILDCARD = 160
 # Private-use stand-ins for wildcards that are part of a real file's name.
 _AS_LITERAL = str.maketrans("*?", "\U0010fffc\U0010fffd")
 
@@ -29,12 +34,13 @@ class _Shape(NamedTuple):
     def is_file(self) -> bool:
         return len(self.stem) == len(self.names)
 
+    @property
+    def is_directory(self) -> bool:
+        return self.names[len(self.stem) :] == (ANY_DEPTH,)
 
-def fold(path: str) -> str:
-    """The form in which two spellings of one name on macOS or Windows are equal."""
-    if path.isascii():
-        return path.lower()
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", path).casefold())
+    @property
+    def is_plain(self) -> bool:
+        return self.is_file or self.is_directory
 
 
 def is_glob(lock: str) -> bool:
@@ -43,8 +49,8 @@ def is_glob(lock: str) -> bool:
 
 def normalise(typed: str, folder: str = "") -> str:
     """The lock for a relative path as it was typed in `folder`, a directory of the repository."""
-    text = unicodedata.normalize("NFC", typed).replace("\\", "/")
-    if not text.strip():
+    text = composed(typed).replace("\\", "/")
+    if is_blank(text):
         raise InputError("bad_path", "a path is empty", "name a file, a directory or a glob")
     if len(text) > MAX_PATH_LENGTH or any(char == "\0" or "\ud800" <= char <= "\udfff" for char in text):
         message = (
@@ -52,7 +58,7 @@ def normalise(typed: str, folder: str = "") -> str:
         )
         raise InputError("bad_path", message, "lock its directory instead")
     names: list[str] = []
-    for name in [*unicodedata.normalize("NFC", folder).split("/"), *text.split("/")]:
+    for name in [*composed(folder).split("/"), *text.split("/")]:
         if text.startswith("/") or (name == ".." and not names):
             raise outside(typed)
         if name == ".." and names[-1] == ANY_DEPTH:
@@ -71,6 +77,18 @@ def outside(typed: str) -> InputError:
     return InputError("path_outside_repository", f"{typed!r} is outside the repository", "name a path inside it")
 
 
+def check_globs(locks: Iterable[str]) -> None:
+    """A glob costs each clone that compares it about the square of its length after the first wildcard."""
+    for lock in filter(is_glob, locks):
+        rest = re.split("[*?]", lock, maxsplit=1)[1]
+        if len(re.findall("[*]+", lock)) > MAX_STARS or len(rest) > MAX_AFTER_WILDCARD:
+            message = (
+                f"the glob {shorten(lock)!r} is too complex: it may have {MAX_STARS} stars, "
+                f"and {MAX_AFTER_WILDCARD} characters after its first wildcard"
+            )
+            raise InputError("too_large", message, "lock a directory, or a simpler glob")
+
+
 def distinct(locks: Iterable[str]) -> tuple[str, ...]:
     """The locks in their order, keeping the first spelling of each."""
     kept: dict[str, str] = {}
@@ -84,82 +102,112 @@ def as_lock(path: str) -> str:
     return path.translate(_AS_LITERAL)
 
 
-def covers(lock: str, path: str) -> bool:
-    """Whether holding the lock permits changing the file."""
-    return _could_match_both(_shape(lock).names, _shape(as_lock(path)).names)
-
-
-def conflict(one: str, other: str) -> bool:
-    """Whether some path matches both locks, or one is a file where the other needs a directory."""
-    a, b = _shape(one), _shape(other)
-    if any(file.is_file and rest.stem[: len(file.names)] == file.names for file, rest in ((a, b), (b, a))):
-        return True
-    return not (a.is_file and b.is_file) and _could_match_both(a.names, b.names)
-
-
-def within(lock: str, wider: str) -> bool:
-    """Whether `wider` certainly covers all that `lock` does."""
-    inner, outer = _shape(lock), _shape(wider)
-    if inner.is_file:
-        return covers(wider, lock)
-    is_subtree = outer.names == (*outer.stem, ANY_DEPTH)
-    return inner == outer or (is_subtree and inner.stem[: len(outer.stem)] == outer.stem)
-
-
 class LockIndex(Generic[T]):
-    """Locks with their owners, searchable without comparing against each one."""
+    """Locks with their owners, searchable without comparing against each one.
+
+    Two locks conflict when some path matches both, or one is a file where the other needs a directory.
+    """
 
     def __init__(self, entries: Iterable[tuple[str, T]]) -> None:
-        self._at: dict[tuple[str, ...], list[tuple[str, T]]] = {}
-        self._below: dict[tuple[str, ...], list[tuple[str, T]]] = {}
-        for entry in entries:
-            stem = _shape(entry[0]).stem
-            self._at.setdefault(stem, []).append(entry)
-            for depth in range(len(stem)):
-                self._below.setdefault(stem[:depth], []).append(entry)
+        self._entries = list(entries)
+        self._shapes = [_shape(lock) for lock, _ in self._entries]
+        self._plain_at: dict[tuple[str, ...], list[int]] = {}
+        self._under: dict[tuple[str, ...], list[int]] = {}
+        for number, shape in enumerate(self._shapes):
+            if shape.is_plain:
+                self._plain_at.setdefault(shape.stem, []).append(number)
+            for depth in range(len(shape.stem) + 1):
+                self._under.setdefault(shape.stem[:depth], []).append(number)
 
     def conflicting(self, lock: str) -> list[tuple[str, T]]:
-        return [entry for entry in self._near(lock) if conflict(lock, entry[0])]
+        shape = _shape(lock)
+        return [self._entries[number] for number in self._in_order(self._conflicting(shape), shape)]
+
+    def owners_in_the_way(self, lock: str) -> list[T]:
+        """The owners of the conflicting locks. Of locks in a row with one owner, only the first is looked at."""
+        shape = _shape(lock)
+        numbers = self._in_order(self._conflicting(shape), shape, once_an_owner=True)
+        return [self._entries[number][1] for number in numbers]
+
+    def covers(self, path: str) -> bool:
+        return self._covering(_shape(as_lock(path))) != 0
 
     def covering(self, path: str) -> list[tuple[str, T]]:
-        return [entry for entry in self._near(as_lock(path)) if covers(entry[0], path)]
+        """The locks that permit changing the file."""
+        shape = _shape(as_lock(path))
+        return [self._entries[number] for number in self._in_order(self._covering(shape), shape)]
 
-    def _near(self, lock: str) -> Iterator[tuple[str, T]]:
-        stem = _shape(lock).stem
-        for depth in range(len(stem) + 1):
-            yield from self._at.get(stem[:depth], ())
-        yield from self._below.get(stem, ())
+    def includes(self, lock: str) -> bool:
+        """Whether one of the locks certainly covers all that this one does."""
+        shape = _shape(lock)
+        if shape.is_file:
+            return self._covering(shape) != 0
+        return shape in self._distinct or any(self._shapes[each].is_directory for each in self._plain_above(shape))
+
+    def _conflicting(self, shape: _Shape) -> int:
+        found = bits(self._plain_above(shape)) | self._globs.meeting(shape.names)
+        if shape.is_plain:
+            return found | bits(self._under.get(shape.stem, ()))
+        return found | self._plain.meeting(shape.names)
+
+    def _covering(self, shape: _Shape) -> int:
+        found = self._globs.meeting(shape.names)
+        if not shape.is_file:
+            return found | self._plain.meeting(shape.names)
+        above = self._plain_above(shape)
+        return found | bits([each for each in above if self._shapes[each].is_directory or self._shapes[each] == shape])
+
+    def _plain_above(self, shape: _Shape) -> list[int]:
+        return [each for depth in range(len(shape.stem) + 1) for each in self._plain_at.get(shape.stem[:depth], ())]
+
+    def _in_order(self, found: int, shape: _Shape, *, once_an_owner: bool = False) -> Iterator[int]:
+        """From the root down to the shape's stem, and then the rest. An event lists its takeovers in this order."""
+        if not found:
+            return
+        for level in [*self._by_depth[: len(shape.stem) + 1], found]:
+            while left := found & level:
+                first = left & -left
+                number = first.bit_length() - 1
+                yield number
+                found &= ~(self._same_owner[number] if once_an_owner else first)
+
+    @cached_property
+    def _globs(self) -> Globs:
+        return Globs((shape.names, [number]) for number, shape in enumerate(self._shapes) if not shape.is_plain)
+
+    @cached_property
+    def _plain(self) -> Globs:
+        return Globs((shape.names, [number]) for number, shape in enumerate(self._shapes) if shape.is_plain)
+
+    @cached_property
+    def _distinct(self) -> set[_Shape]:
+        return set(self._shapes)
+
+    @cached_property
+    def _by_depth(self) -> list[int]:
+        levels: list[list[int]] = [[] for _ in range(max(len(shape.stem) for shape in self._shapes) + 1)]
+        for number, shape in enumerate(self._shapes):
+            levels[len(shape.stem)].append(number)
+        return list(map(bits, levels))
+
+    @cached_property
+    def _same_owner(self) -> list[int]:
+        found: list[int] = []
+        for _, run in groupby(owner for _, owner in self._entries):
+            length = len(list(run))
+            found += [((1 << length) - 1) << len(found)] * length
+        return found
+
+
+def index_of(locks: Iterable[str]) -> LockIndex[None]:
+    return LockIndex((lock, None) for lock in locks)
+
+
+def _shape(lock: str) -> _Shape:
+    return _shape_of_folded(fold(lock))
 
 
 @lru_cache(maxsize=16384)
-def _shape(lock: str) -> _Shape:
-    names = tuple(name or ANY_DEPTH for name in fold(lock).split("/"))
+def _shape_of_folded(lock: str) -> _Shape:
+    names = tuple(name or ANY_DEPTH for name in lock.split("/"))
     return _Shape(names, tuple(takewhile(lambda name: not is_glob(name), names)))
-
-
-def _could_match_both(a: Sequence[str], b: Sequence[str]) -> bool:
-    return _intersect(a, b, ANY_DEPTH, _one_name_fits_both)
-
-
-def _one_name_fits_both(a: str, b: str) -> bool:
-    if not is_glob(a) and not is_glob(b):
-        return a == b
-    return _intersect(a, b, "*", lambda x, y: x == y or "?" in (x, y))
-
-
-def _intersect(a: Sequence[str], b: Sequence[str], star: str, fits: Callable[[str, str], bool]) -> bool:
-    """Whether one sequence matches two patterns, in which `star` stands for any run of items."""
-    seen = {(0, 0)}
-    pending = [(0, 0)]
-    while pending:
-        i, j = pending.pop()
-        if i == len(a) and j == len(b):
-            return True
-        x, y = a[i] if i < len(a) else None, b[j] if j < len(b) else None
-        if star in (x, y):
-            steps = [(i + 1, j)] * (x is not None) + [(i, j + 1)] * (y is not None)
-        else:
-            steps = [(i + 1, j + 1)] if x is not None and y is not None and fits(x, y) else []
-        pending += [step for step in steps if step not in seen]
-        seen.update(steps)
-    return False

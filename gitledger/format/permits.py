@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gitledger.errors import Refused
 from gitledger.format.leases import Leases
 from gitledger.format.models import Holding
-from gitledger.format.paths import LockIndex, as_lock
+from gitledger.format.paths import as_lock, index_of
 from gitledger.format.state import State
 from gitledger.wording import refusals
 
@@ -19,15 +19,17 @@ class Trespass(NamedTuple):
 
 def trespasses(state: State, task: str | None, changed: Iterable[str]) -> list[Trespass]:
     """The changed paths that another task holds; and, for a task's branch, those that it has not locked."""
-    shared = LockIndex((path, None) for path in state.policy.shared_paths)
+    shared = index_of(state.policy.shared_paths)
+    held = state.holding(task) if task else None
+    own = index_of(held.files if held else ())
     found = []
     for path in sorted(changed):
-        if any(holding.task == task for _, holding in state.lock_index.covering(path)):
+        if own.covers(path):
             continue
-        others = [holding for _, holding in state.lock_index.conflicting(as_lock(path)) if holding.task != task]
+        others = [holding for holding in state.lock_index.owners_in_the_way(as_lock(path)) if holding.task != task]
         if others:
             found.append(Trespass(path, others[0]))
-        elif task and not shared.covering(path):
+        elif task and not shared.covers(path):
             found.append(Trespass(path, None))
     return found
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format import authority, dag, extra, gates, limits, numbering, risk
+from gitledger.format import authority, dag, extra, gates, limits, numbering, risk, unicode
 from gitledger.format.events import Approve, Attach, Cancel, Edit, Event, NewTask, Park, RecordImpact, Register, Unpark
 from gitledger.format.facts import IssueFact
 from gitledger.format.lifecycle import give_up, save
@@ -53,7 +53,9 @@ def edit(state: NextState, event: Event[Edit]) -> None:
         raise Refused("already_claimed", message, f"git polaris lock {task.id} PATH, or release it first", gate=4)
     title = task.title if change.title is None else change.title
     description = task.description if change.description is None else change.description
-    task = _describe(task, title, f"{description.rstrip()}\n\n{change.append}" if change.append else description)
+    if change.append:
+        description = f"{description.rstrip(unicode.SPACES)}\n\n{change.append}"
+    task = _describe(task, title, description)
     task = replace(task, extra=extra.merged(task.extra, change.extra))
     if task.claim:
         gates.has_reached(task, 2, state.policy)

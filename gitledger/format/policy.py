@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import field
+from functools import lru_cache
 from typing import Literal, NoReturn
 
 from gitledger.errors import InputError
-from gitledger.format import paths
+from gitledger.format import paths, unicode
 from gitledger.format.branches import is_valid_name
 from gitledger.format.forges import FORGES, ForgeTraits
 from gitledger.format.models import RISKS, Risk
@@ -68,15 +69,22 @@ class Policy(Record):
 
     @property
     def approver_logins(self) -> frozenset[str]:
-        return frozenset(entry[1:].lower() for entry in self.approvers if entry.startswith("@"))
+        return frozenset(unicode.ascii_lower(entry[1:]) for entry in self.approvers if entry.startswith("@"))
 
     def risk_of(self, direct: int, total: int) -> Risk:
         reached = zip(self.direct_thresholds, self.total_thresholds, strict=True)
         return RISKS[sum(direct >= for_direct or total >= for_total for for_direct, for_total in reached)]
 
     def floor_of(self, locks: tuple[str, ...]) -> Risk:
-        floors = [risk for path, risk in self.risk_floors.items() if any(paths.conflict(path, lock) for lock in locks)]
+        index = _floor_index(tuple((paths.fold(path), path, risk) for path, risk in self.risk_floors.items()))
+        floors = {risk for lock in locks for risk in index.owners_in_the_way(lock)}
         return max(floors, key=RISKS.index, default="LOW")
+
+
+@lru_cache(maxsize=8)
+def _floor_index(floors: tuple[tuple[str, str, Risk], ...]) -> paths.LockIndex[Risk]:
+    """The folded paths keep one version of Unicode from being served another's index."""
+    return paths.LockIndex((path, risk) for _, path, risk in sorted(floors, key=lambda floor: floor[2]))
 
 
 def check_policy(policy: Policy) -> None:
@@ -128,9 +136,11 @@ def _check_forge(policy: Policy) -> None:
     if policy.merge_method not in forge.merge_methods:
         methods = f"{' or '.join(forge.merge_methods)} on the {policy.forge} forge"
         _refuse("merge_method", f"is {methods}; it still recognises a {policy.merge_method} that you make")
-    if (policy.repo or forge.needs_repo) and not re.fullmatch(r"\w[\w.-]*/(?!\.+$)[\w.-]+", policy.repo or ""):
+    repo = policy.repo or ""
+    word, space = unicode.word_characters(repo), unicode.SPACES
+    if (repo or forge.needs_repo) and not re.fullmatch(rf"[{word}][{word}.-]*/(?!\.+$)[{word}.-]+", repo):
         _refuse("repo", "must be OWNER/NAME")
-    if policy.api_url is not None and not re.fullmatch(r"https?://[^\s/@?#\\]+(/[^\s?#]*)?", policy.api_url):
+    if policy.api_url is not None and not re.fullmatch(rf"https?://[^{space}/@?#\\]+(/[^{space}?#]*)?", policy.api_url):
         _refuse("api_url", "must be an http or https address without a user name, a password or a query")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from gitledger.errors import Refused
 from gitledger.format import claims, delivery, gates, risk
-from gitledger.format.apply import check_format, evidence_for
+from gitledger.format.apply import check_format, check_globs, evidence_for
 from gitledger.format.events import Action, Assign, Branch, Done, Edit, Event, Lock, Merge, OpenPull, Repair
 from gitledger.format.leases import Leases
 from gitledger.format.models import Actor
@@ -20,6 +20,7 @@ from gitledger.text import count
 def resolve(state: State, proposal: Event[Action], leases: Leases, *, may_repeat: bool = False) -> Event[Action] | None:
     """The complete event, or `None` when the state already is as proposed."""
     check_format(state, proposal)
+    check_globs(proposal.data)
     if proposal.data.is_in_effect(state, proposal.task):
         return None
     seq = proposal.data.counters.seq if isinstance(proposal.data, Repair) else state.counters.seq + 1

@@ -70,6 +70,5 @@ def digest(task: Task) -> str | None:
 
 def all_within(locks: tuple[str, ...], wider: tuple[str, ...]) -> bool:
     """Whether none of the locks reaches further than those in `wider`."""
-    new = [lock for lock in locks if lock not in wider]
-    index = paths.LockIndex((lock, None) for lock in (wider if new else ()))
-    return all(any(paths.within(lock, other) for other, _ in index.conflicting(lock)) for lock in new)
+    new = set(locks).difference(wider)
+    return not new or all(map(paths.index_of(wider).includes, sorted(new)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from gitledger.format.models import Impact
-from gitledger.format.paths import covers, fold
+from gitledger.format.paths import LockIndex, fold
 from gitledger.format.policy import Policy
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
@@ -117,7 +117,9 @@ class _Analysis:
                 for known, users in zip(self.levels, levels, strict=True):
                     known |= set(map(_spelled, users))
         # Naming a harmless symbol must not hide the task's other paths.
-        others = [lock for lock in self._locks if not any(covers(lock, target.path) for target in found)]
+        index = LockIndex((lock, lock) for lock in self._locks)
+        named = {lock for target in found for lock, _ in index.covering(target.path)}
+        others = [lock for lock in self._locks if lock not in named]
         if found and others:
             self._scope = scope_of(self._snapshot, others)
             self.from_files()

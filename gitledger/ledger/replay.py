@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gitledger.errors import InputError, Refused
 from gitledger.format import authority, codec
-from gitledger.format.apply import apply
+from gitledger.format.apply import outcomes
 from gitledger.format.events import Action, Event, Repair, validate_event
 from gitledger.format.state import EVENT, LOCKS
 from gitledger.git.objects import Commit, Reader, object_id, read_commit
@@ -76,7 +76,7 @@ class Replay:
             raise _Invalid("not_linear", "it is a merge commit, or has the wrong parent: the history must be linear")
         if self.good and actual.entries[EVENT.encode()] == self.good.tree.entries.get(EVENT.encode()):
             raise _mismatch(self.good.tree, actual, "without a new event")
-        expected = self._apply(event)
+        expected = self._apply(event, actual)
         if expected.oid != actual.oid:
             raise _mismatch(expected, actual, f"in a way that its {event.type} event does not")
         if commits.operation_of(commit) != event.operation:
@@ -97,10 +97,10 @@ class Replay:
         if not repair.voids and not repair.kept:
             raise _Invalid("bad_repair", "it repairs nothing")
 
-    def _apply(self, event: Event[Action]) -> Tree:
+    def _apply(self, event: Event[Action], actual: Tree) -> Tree:
         before = self.good
         try:
-            changes = apply(before.state if before else None, event)
+            expected = self._expected(event, actual)
         except (Refused, InputError) as refusal:
             at_gate = "" if refusal.gate is None else f" at gate {refusal.gate}"
             raise _Invalid(refusal.code, f"its {event.type} event is refused{at_gate}: {refusal.message}") from None
@@ -108,7 +108,21 @@ class Replay:
             raise _Invalid("bad_event", f"its {event.type} event is malformed: {error}") from None
         if before and not proof_is_genuine(before, event):
             raise _Invalid("bad_signature", f"the signature on its {event.type} event is not genuine")
-        return (before.tree if before else Tree(self.reader, None)).updated(changes, object_id)
+        return expected
+
+    def _expected(self, event: Event[Action], actual: Tree) -> Tree:
+        """The outcome that the commit has; if it has none of them, the first."""
+        state = self.good.state if self.good else None
+        tree = self.good.tree if self.good else Tree(self.reader, None)
+        misses: list[Tree | Exception] = []
+        for outcome in outcomes(state, event):
+            result = outcome if isinstance(outcome, Exception) else tree.updated(outcome, object_id)
+            if isinstance(result, Tree) and result.oid == actual.oid:
+                return result
+            misses.append(result)
+        if isinstance(misses[0], Exception):
+            raise misses[0]
+        return misses[0]
 
 
 def proof_is_genuine(before: Revision, event: Event[Action]) -> bool:

@@ -5,9 +5,10 @@ import random
 from collections import Counter
 
 from gitledger import InputError, Refused
-from gitledger.format import claims, events, paths, risk
+from gitledger.format import claims, events, risk
 from gitledger.format.facts import ClosingFact, MergeFact, PullFact
 from gitledger.format.models import Impact
+from tests.format import pairwise
 from tests.support.memory import MemoryLedger
 
 LOCKS = ["src/a.py", "src/b.py", "src/", "SRC/A.py", "docs/*.md", "docs/x.md", "lib/c.py", "db/1.sql"]
@@ -34,7 +35,7 @@ def any_command(chance, ledger):
         return right if chance.random() < 0.85 else chance.choice(wrong)
 
     fence = mostly(task.claim and task.claim.fence, None, 3)
-    own = tuple(path for path in CHANGED if any(paths.covers(lock, path) for lock in task.files))
+    own = tuple(path for path in CHANGED if any(pairwise.covers(lock, path) for lock in task.files))
     changed = mostly(own, some(chance, CHANGED))
     pull = PullFact(mostly(task.branch or "x", "other"), mostly("main", "dev"), task.id, mostly(1, 0), paths=changed)
     common = [
@@ -85,7 +86,7 @@ class Witness:
             assert data.branch == f"fix/issue-{after.issue}-x"
             self.advance(event.task, 5)
         if isinstance(data, events.OpenPull | events.Merge):
-            assert all(any(paths.covers(lock, path) for lock in after.files) for path in data.fact.paths)
+            assert all(any(pairwise.covers(lock, path) for lock in after.files) for path in data.fact.paths)
         if isinstance(data, events.OpenPull):
             assert (data.fact.branch, data.fact.base, data.fact.commits) == (after.branch, "main", 1)
             self.advance(event.task, 6)
@@ -108,7 +109,7 @@ class Witness:
         if ORDER.index(task.impact.risk) >= 2 or "db/1.sql" in task.files:
             approved_risk, approved_files = self.approved[task.id]
             assert ORDER.index(approved_risk) >= max(2, ORDER.index(task.impact.risk))
-            assert all(any(paths.within(lock, wider) for wider in approved_files) for lock in task.files)
+            assert all(any(pairwise.within(lock, wider) for wider in approved_files) for lock in task.files)
 
     def check(self, state):
         tasks = state.open_tasks()
@@ -117,7 +118,7 @@ class Witness:
             (h.task, h.files, h.claim) for h in state.holdings()
         ]
         for one, other in itertools.combinations(held, 2):
-            assert not any(paths.conflict(a, b) for a in one.files for b in other.files)
+            assert not any(pairwise.conflict(a, b) for a in one.files for b in other.files)
         for task in tasks:
             assert set(task.waiting_on) == set(task.depends_on) - self.done
             assert (task.state in ("implementing", "reviewing")) == (task.claim is not None)
