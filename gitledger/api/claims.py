@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gitledger.advice import dispatch
+from gitledger.api.renewal import Renewer, Schedule, schedule_of
 from gitledger.api.session import Session
 from gitledger.api.views import Heartbeat, TaskView, task_view
-from gitledger.errors import Failed, InputError, OutcomeUnknown, Refused
+from gitledger.errors import InputError, Refused
 from gitledger.format import authority, events, gates, limits, risk
 from gitledger.format.events import Action, Event
-from gitledger.format.leases import beat_interval
 from gitledger.format.models import EndedClaim, Task
 from gitledger.format.state import State
 from gitledger.ledger import commits
@@ -104,28 +104,30 @@ def keep_alive(
         raise InputError("no_such_process", f"no process has the id {pid}", "give the agent's process id")
     last = heartbeat(session, task)
     fences = {view.id: view.claim.fence for view in last.tasks if view.claim}
-    held = _still_held(session, fences)
-    while held and _lives_on(lives, _beat_interval(session, held)):
+
+    def renew() -> None:
+        nonlocal last
         journal.condense()
+        session.snapshot()
+        held = _still_held(session, fences)
         try:
-            session.snapshot()
-            if held := _still_held(session, fences):
-                last = _beat(session, held)
-        except (Failed, OutcomeUnknown, OSError) as trouble:
-            _require_trusted(session, held, str(trouble))
-            if on_trouble:
-                on_trouble(str(trouble))
+            last = _beat(session, held) if held else last
         except Refused:
             # Its holder may have given a claim up between our fetch and our push.
-            if (held := _still_held(session, fences)) and len(held) == len(fences):
+            if len(_still_held(session, fences)) == len(held):
                 raise
+
+    def schedule() -> Schedule | None:
+        nonlocal fences
+        held = _still_held(session, fences)
         fences = {each.id: fences[each.id] for each in held}
+        return schedule_of(session.snapshot(fetch=False), held)
+
+    with Renewer(renew, schedule, on_trouble) as renewer:
+        while lives() and not renewer.has_ended(wait=0.2):
+            renewer.check()
+    renewer.check()
     return Heartbeat(_current_views(session, [view.id for view in last.tasks]), last.published)
-
-
-def _beat_interval(session: Session, held: Sequence[Task]) -> float:
-    policy = session.snapshot(fetch=False).state.policy
-    return min(beat_interval(task.claim, policy) for task in held if task.claim)
 
 
 def _claim(session: Session, task: str | None, more: tuple[str, ...]) -> "Answer":
@@ -203,23 +205,6 @@ def _still_held(session: Session, fences: dict[str, int]) -> list[Task]:
         elif last.how in ("taken_over", "forced", "repaired"):
             authority.holder(replace(task, last_claim=last), last.claim.agent, last.claim.fence, snapshot.state.policy)
     return held
-
-
-def _require_trusted(session: Session, held: Sequence[Task], why: str) -> None:
-    leases = session.snapshot(fetch=False).leases(time.time())
-    for task in held:
-        if task.claim and task.pr is None and leases.now >= leases.expiry(task.claim):
-            message = f"the lease on {task.id} has ended, and could not be renewed: {why}"
-            raise Refused("lease_ended", message, f"stop work; then git polaris heartbeat {task.id}", gate=4)
-
-
-def _lives_on(lives: Callable[[], bool], seconds: float) -> bool:
-    wake = time.monotonic() + seconds
-    while lives():
-        if (left := wake - time.monotonic()) <= 0:
-            return True
-        time.sleep(min(0.2, left))
-    return False
 
 
 def _ending(tip: Revision, task: str, fence: int) -> EndedClaim | None:

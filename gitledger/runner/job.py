@@ -1,19 +1,12 @@
 """One run, from the claim to its end."""
 
-import time
-from collections.abc import Callable
-from typing import TypeVar
-
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format.leases import beat_interval
 from gitledger.runner import endings
-from gitledger.runner.lease import Lease
+from gitledger.runner.holder import Holder
 from gitledger.runner.pool import JobPool
 from gitledger.runner.rounds import Rounds
+from gitledger.runner.steps import Steps
 from gitledger.tickets.report import report
-
-T = TypeVar("T")
-_LONGEST_PAUSE = 30
 
 
 class Job:
@@ -48,33 +41,6 @@ class Job:
             del self.pool.running[self.run.id]
             self.pool.news.set()
 
-    def enter(self, step: str, text: str | None = None) -> None:
-        self.must_go_on()
-        self.run.step = step
-        self.pool.records.save(self.run)
-        if text:
-            self.pool.watcher.event(self.task, text)
-
-    def must_go_on(self) -> None:
-        if self.pool.stopping.is_set():
-            raise Refused("interrupted", "the runner was told to stop")
-        if self._lease.lost:
-            raise self._lease.lost
-
-    def patiently(self, step: Callable[[], T]) -> T:
-        """Wait out a remote that fails, for up to one lease. A step whose outcome is unknown first settles that."""
-        deadline, pause = time.monotonic() + self._patience, 0.5
-        while True:
-            try:
-                return step()
-            except PolarisError as error:
-                if not endings.is_outside_trouble(error) or time.monotonic() + pause > deadline:
-                    raise
-                self.pool.watcher.event(self.task, f"will try again: {error.message}")
-            self.pool.stopping.wait(pause)
-            self.must_go_on()
-            pause = min(2 * pause, _LONGEST_PAUSE)
-
     def _claim(self, task: str | None) -> str:
         run, records = self.run, self.pool.records
         claimant = self.pool.holder(run)
@@ -96,24 +62,20 @@ class Job:
         return view.id
 
     def _deliver(self) -> None:
-        self.holder = self.pool.holder(self.run)
-        claim, policy = self.holder.known_task(self.task).claim, self.holder.known_policy()
-        if claim is None or claim.fence != self.run.fence:
-            raise Refused("claim_lost", f"the claim on {self.task} has ended", gate=4)
-        self._patience = claim.lease_seconds
-        with Lease(self.pool, self.run, claim, beat_interval(claim, policy)) as self._lease:
-            Rounds(self).play()
-            self.enter("pull request")
-            self.patiently(lambda: self.holder.open_pull_request(self.task))
-            self.patiently(lambda: self.holder.pr(self.task))
-        self._land()
+        steps = Steps(self.pool, self.run, self.task)
+        with steps.renewer:
+            Rounds(steps).play()
+            steps.enter("pull request")
+            steps.retrying(lambda: steps.holder.open_pull_request(self.task))
+            steps.retrying(lambda: steps.holder.pr(self.task))
+        self._land(steps.holder)
 
-    def _land(self) -> None:
+    def _land(self, holder: Holder) -> None:
         """From here on anyone can finish the task, so nothing that fails is held against it."""
         if self.pool.merge:
             self.run.step = "merge"
             try:
-                self.holder.merge(self.task, integrate=True)
+                holder.merge(self.task, integrate=True)
             except PolarisError as error:
                 self.error = error
                 if error.code == "merge_conflict":

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
@@ -13,31 +12,29 @@ from gitledger.runner import isolation, prompts
 from gitledger.runner.commands import Program
 from gitledger.runner.handover import Start, starting_point
 from gitledger.runner.prompts import Objection
+from gitledger.runner.steps import Steps
 from gitledger.runner.turns import Exit, Turns
 from gitledger.runner.worktree import Worktree
 from gitledger.text import count, printable, shorten
 
-if TYPE_CHECKING:
-    from gitledger.runner.job import Job
-
 
 class Rounds:
-    def __init__(self, job: "Job") -> None:
+    def __init__(self, steps: Steps) -> None:
         """Makes the worktree."""
-        self.job, self.run, self.task, self.holder = job, job.run, job.task, job.holder
-        self.settings, self.clone = job.pool.settings, job.holder.repository
+        self.steps, self.run, self.task, self.holder = steps, steps.run, steps.task, steps.holder
+        self.settings, self.clone = steps.pool.settings, steps.holder.repository
         self.base_name = self.holder.known_policy().base
         self.conflicts: list[str] = []
         self.history: list[str] = []
-        job.enter("checkout")
+        steps.enter("checkout")
         self.base, self.start = self._find_start()
         path = isolation.parent_folder(self.clone, self.settings.worktrees) / f"{self.task}-{self.run.id}"
         self.run.worktree = str(path)
-        job.enter("checkout")
+        steps.enter("checkout")
         location, branch = self.holder.location, str(self.run.branch)
         self.worktree = Worktree(isolation.create(location, path, branch, self.start.commit, self.run.agent))
         isolation.show_base(location, self.worktree.repository, self.base_name, self.base)
-        self.turns = Turns(job.pool, self.run, self.clone, path, job.must_go_on)
+        self.turns = Turns(steps.pool, self.run, self.clone, path, steps.must_go_on)
 
     def play(self) -> None:
         """Returns when the branch is pushed and has passed everything; else raises."""
@@ -56,7 +53,7 @@ class Rounds:
             except Objection as found:
                 objection = found
                 self.worktree.unstage()
-                self.job.enter("objection", f"not accepted: {found.message}")
+                self.steps.enter("objection", f"not accepted: {found.message}")
         assert objection
         message = f"{objection.message}, after {count(self.settings.rounds, 'round')}"
         raise Refused(objection.code, message, gate=objection.gate, details=objection.details)
@@ -64,14 +61,14 @@ class Rounds:
     def _find_start(self) -> tuple[str, Start]:
         task, patterns = self.holder.known_task(self.task), self.holder.known_policy().branch_patterns
         name = task.branch or branches.suggest(patterns, task.issue, task.title)
-        base, pushed = self.job.patiently(lambda: self.holder.tips(name))
+        base, pushed = self.steps.retrying(lambda: self.holder.tips(name))
         if task.branch is None:
             if pushed or self.clone.commit_of(f"refs/heads/{name}"):
                 # The work of a cancelled task for the same issue is not ours to go on from.
                 name, pushed = branches.suggest(patterns, task.issue, f"{self.run.id} {task.title}"), None
-            self.job.patiently(lambda: self.holder.branch(self.task, name))
+            self.steps.retrying(lambda: self.holder.branch(self.task, name))
         self.run.branch = name
-        return base, starting_point(self.clone, self.job.pool.records, self.run, base, pushed)
+        return base, starting_point(self.clone, self.steps.pool.records, self.run, base, pushed)
 
     def _prepare(self) -> Objection | None:
         objection = None
@@ -83,7 +80,7 @@ class Rounds:
         except Objection as found:
             objection = found
         for command in self.settings.setup:
-            self.job.enter("setup", f"setup: {command}")
+            self.steps.enter("setup", f"setup: {command}")
             if (ended := self._take(command)).status:
                 raise Refused("setup_failed", f"the setup command {command.name} {ended}")
         if self.settings.setup and not objection:
@@ -96,13 +93,13 @@ class Rounds:
 
     def _implement(self, objection: Objection | None) -> None:
         prompt = prompts.for_agent(self._context, self.task, self.settings.allow_commits, self.history, objection)
-        self.job.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
+        self.steps.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
         if (ended := self._take(self.settings.agent, prompt)).status:
             raise Refused("agent_failed", f"the agent {ended}")
 
     def _vet(self) -> None:
         """The files decide, whatever the agent said."""
-        self.job.enter("vetting")
+        self.steps.enter("vetting")
         if left := self.worktree.unresolved(self.conflicts):
             raise self._conflict(left)
         self.worktree.stage()
@@ -119,7 +116,7 @@ class Rounds:
 
     def _check(self) -> None:
         for number, command in enumerate(self.settings.checks, 1):
-            self.job.enter("checks", f"check: {command}")
+            self.steps.enter("checks", f"check: {command}")
             ended = self._take(command)
             self.worktree.drop_unstaged()
             if ended.status:
@@ -129,7 +126,7 @@ class Rounds:
     def _commit(self, subject: str | None = None) -> None:
         if not self.worktree.is_merging and not self.worktree.has_staged_edits:
             return
-        self.job.enter("commit")
+        self.steps.enter("commit")
         task = self.holder.known_task(self.task)
         subject = subject or printable(shorten(" ".join(task.title.split()), 100))
         try:
@@ -138,22 +135,22 @@ class Rounds:
             advice = "Mend what the repository's commit hooks complain of."
             raise Objection(refusal.code, "git refused the commit", advice, refusal.message) from None
         self.conflicts = []
-        self.job.pool.records.save(self.run)
+        self.steps.pool.records.save(self.run)
 
     def _push(self) -> None:
-        self.job.enter("push")
+        self.steps.enter("push")
         head, remote = str(self.run.head), self.holder.location
         self.worktree.send(head, self.clone)
         if not remote.is_local and (self.clone.common_dir / "lfs" / "objects").is_dir():
             # Our push runs no pre-push hook, which is where git-lfs uploads.
             self.clone.run("lfs", "push", remote.remote_name, head)
-        self.job.patiently(lambda: self.holder.push_branch(self.task, commit=head))
+        self.steps.retrying(lambda: self.holder.push_branch(self.task, commit=head))
 
     def _review(self) -> None:
         if (reviewer := self.settings.reviewer) is None:
             return
-        url = self.job.patiently(lambda: self.holder.open_pull_request(self.task))
-        self.job.enter("reviewer", "the reviewer is reading")
+        url = self.steps.retrying(lambda: self.holder.open_pull_request(self.task))
+        self.steps.enter("reviewer", "the reviewer is reading")
         fork = self.worktree.fork(self.base)
         prompt = prompts.for_reviewer(self._context, fork, self.worktree.diff(fork))
         ended = self._take(reviewer, prompt, POLARIS_PULL_REQUEST=url or "")
@@ -179,7 +176,7 @@ class Rounds:
         if not merged.conflicts and not history.paths_between(self.clone, self.base, merged.tree):
             raise Refused("no_changes", f"the branch changes nothing: {self.base_name} has its change already")
         if merged.conflicts or self.settings.checks:
-            self.job.enter("update", f"{self.base_name} has moved; merging it in")
+            self.steps.enter("update", f"{self.base_name} has moved; merging it in")
             self._merge_base()
             self._check()
             self._push()
@@ -191,7 +188,7 @@ class Rounds:
         self._commit(f"Merge {self.base_name} into {self.run.branch}")
 
     def _fetch_base(self) -> None:
-        if (base := self.job.patiently(self.holder.base_commit)) != self.base:
+        if (base := self.steps.retrying(self.holder.base_commit)) != self.base:
             self.base = base
             isolation.show_base(self.holder.location, self.worktree.repository, self.base_name, base)
 
@@ -207,7 +204,7 @@ class Rounds:
     def _trespasses(self, changed: Iterable[str]) -> list[permits.Trespass]:
         """The agent may have locked more paths since this clone last looked."""
         found = permits.trespasses(self.holder.snapshot(fetch=False).state, self.task, changed)
-        return found and permits.trespasses(self.job.patiently(self.holder.snapshot).state, self.task, changed)
+        return found and permits.trespasses(self.steps.retrying(self.holder.snapshot).state, self.task, changed)
 
     def _trespass(self, found: list[permits.Trespass]) -> Objection:
         claim = self.holder.known_task(self.task).claim
@@ -232,4 +229,4 @@ class Rounds:
     @cached_property
     def _context(self) -> str:
         lines = max(1, self.settings.context_lines - prompts.OWN_LINES)
-        return self.job.patiently(lambda: build_context(self.holder, self.task, lines=lines, at=self.base)).text
+        return self.steps.retrying(lambda: build_context(self.holder, self.task, lines=lines, at=self.base)).text
