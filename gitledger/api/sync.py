@@ -98,7 +98,7 @@ def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, fa
     elif task.state == "done":
         hint = f"git polaris register --issue {fact.number}, or close the issue"
         raise Refused("issue_reopened", f"issue #{fact.number} is open, and its task is done", hint)
-    elif task.state == "parked" and task.reason in {_reason(fact.number, fate) for fate in _FATES}:
+    elif task.state == "parked" and _is_parked_for_its_issue(task, fact.number):
         session.writer.submit([session.propose(events.Unpark(), task)])
         result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
     elif proof := _approval(forge, policy, task):
@@ -113,9 +113,19 @@ def _lose_issue(session: Session, task: Task, reason: str, result: Synced) -> No
         hint = f"reopen the issue, or git polaris cancel {task.id} --reason TEXT"
         raise Refused("issue_closed", f"{reason}, while {task.claim} holds the task", hint)
     if task.state not in (*FINISHED, "parked"):
-        session.writer.submit([session.propose(events.Park(reason), task)])
+        park = events.Park(reason)
+        if session.snapshot(fetch=False).state.version >= 2:
+            park = replace(park, cause="lost_issue")
+        session.writer.submit([session.propose(park, task)])
         waiting = f", and still holds up {', '.join(task.dependants[:10])}" if task.dependants else ""
         result.changes.append(Note(task.id, "parked", f"{reason}; the task is parked{waiting}"))
+
+
+def _is_parked_for_its_issue(task: Task, issue: int) -> bool:
+    if task.parked_for:
+        return task.parked_for == "lost_issue"
+    # Format 1 stores only the reason. So these exact words are part of that format, and must not change.
+    return task.reason in {_reason(issue, fate) for fate in _FATES}
 
 
 def _reason(issue: int, fate: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 from gitledger.format import codec
 from gitledger.format.extra import Extra
 from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
-from gitledger.format.models import Actor, Attachment, Basis, Counters, Impact, Origin
+from gitledger.format.models import Actor, Attachment, Basis, Counters, Impact, Origin, ParkCause
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
 from gitledger.format.state import State
@@ -205,6 +205,7 @@ class Park(Action, name="park"):
     reason: str
     fence: int | None = None
     forced: bool = False
+    cause: ParkCause | None = since(2, default=None)
 
 
 @record

@@ -12,6 +12,7 @@ FORMAT_VERSION = NEWEST
 Risk = Literal["LOW", "MEDIUM", "HIGH", "CRITICAL", "UNKNOWN"]
 RISKS: tuple[Risk, ...] = ("LOW", "MEDIUM", "HIGH", "CRITICAL")
 Basis = Literal["verified", "asserted"]
+ParkCause = Literal["request", "lost_issue"]
 TaskState = Literal[
     "draft", "blocked", "analyzing", "ready", "implementing", "reviewing", "merged", "done", "cancelled", "parked"
 ]
@@ -175,6 +176,8 @@ class Task(Record):
     attachments: tuple[Attachment, ...] = ()
     origin: Origin | None = None
     extra: Extra | None = since(2, default=None)
+    parked_for: ParkCause | None = since(2, default=None)
+    """Not known of a task that was parked in format 1."""
 
 
 @record

@@ -83,14 +83,17 @@ def cancel(state: NextState, event: Event[Cancel]) -> None:
 
 
 def park(state: NextState, event: Event[Park]) -> None:
-    save(state, replace(_set_aside(state, event), state="parked"), event.time)
+    task = replace(_set_aside(state, event), state="parked")
+    if state.version >= 2:
+        task = replace(task, parked_for=event.data.cause or "request")
+    save(state, task, event.time)
 
 
 def unpark(state: NextState, event: Event[Unpark]) -> None:
     task = state.task(event.task)
     if task.state != "parked":
         raise Refused("not_parked", f"{task.id} is {task.state}, not parked", f"git polaris status {task.id}")
-    save(state, replace(task, state="ready", reason=None), event.time)
+    save(state, replace(task, state="ready", reason=None, parked_for=None), event.time)
 
 
 def attach(state: NextState, event: Event[Attach]) -> None:
@@ -163,7 +166,7 @@ def _add(state: NextState, name: str, entry: NewTask, time: str, given: Collecti
         task = replace(task, state=entry.history, reason=f"imported as {entry.origin.state or entry.history}")
     if entry.issue is not None:
         task = _take_issue(state, task, entry.issue, entry.fact)
-    elif state.policy.forge == "git":
+    elif not state.policy.forge_traits.keeps_issues:
         task = _take_issue(state, task, numbering.allocate(state, given), None)
     elif entry.origin is None:
         raise Refused("no_issue", "on this forge every task needs an issue", "git polaris register --issue N", gate=0)
