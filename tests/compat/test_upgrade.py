@@ -40,9 +40,12 @@ def test_the_release_says_upgrade_and_changes_nothing(world, old, new):
     for command in changes:
         assert says_upgrade(old.run(*command, "--agent", "codex", exit=None)), command
     for clone in (old, fresh):
-        for command in [("status",), ("init",), ("repair", "--yes"), ("repair", "--follow", "--yes")]:
+        for command in [("status",), ("init",), ("repair", "--yes")]:
             assert says_upgrade(clone.run(*command, exit=None)), command
         assert "upgrade" in clone.run("verify", "--full", exit=1)["problems"][0]["message"]
+    # This one only makes the clone forget what it has seen.
+    old.run("repair", "--follow", "--yes")
+    assert says_upgrade(old.run("repair", "--yes", exit=None))
     assert world.git("for-each-ref") == before
     assert old.api().verify(full=True).problems == []
 
