@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -22,9 +23,18 @@ GIT_CONFIG = """\
     auto = 0
 [maintenance]
     auto = false
+[receive]
+    autoGc = false
+[pack]
+    threads = 1
 [core]
     fsync = none
 """
+
+
+def pytest_collection_finish():
+    # Otherwise every full garbage collection walks all the tests and all that they import.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
