@@ -8,13 +8,14 @@ from gitledger.advice.waits import Next, held_paths, waits_for
 from gitledger.api.queries import history_of
 from gitledger.api.views import EventView
 from gitledger.board.feed import Reading
+from gitledger.display import GATE_NAMES
 from gitledger.format import dag, risk
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.system.terminal import GATE_NAMES, paragraphs
+from gitledger.system.terminal import paragraphs
 from gitledger.text import printable, shorten
 
 EVENTS = 100

@@ -10,9 +10,10 @@ import click
 from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation, progress_bar
 from gitledger.cli.render import census, verbatim
 from gitledger.cli.watch import check_interval
+from gitledger.display import GATE_NAMES
 from gitledger.errors import InputError
 from gitledger.system import files
-from gitledger.system.terminal import GATE_NAMES, table
+from gitledger.system.terminal import table
 from gitledger.text import count, duration
 from gitledger.tickets.report import Terminated
 

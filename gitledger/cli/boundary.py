@@ -14,6 +14,7 @@ import click
 
 from gitledger.cli.frame import Invocation, Output, Shown
 from gitledger.cli.main import root
+from gitledger.display import error_lines
 from gitledger.errors import InputError
 from gitledger.system import terminal
 from gitledger.text import redact
@@ -99,7 +100,7 @@ def _print(output: Output, verdict: Report, document: str | None) -> None:
             unsettled = [
                 f"  ticket {each['id']}  {each['state']}" for each in verdict.tickets if verdict.exit_code == 3
             ]
-            first, *rest = terminal.error_lines(verdict.error)
+            first, *rest = error_lines(verdict.error)
             terminal.show([first, *unsettled, *rest], sys.stderr)
     except OSError:
         # The reader has gone, or the disk is full. The exit code must still be the true one.

@@ -9,7 +9,7 @@ import click
 
 from gitledger import __version__
 from gitledger.cli.main import SECTIONS, root
-from gitledger.system.terminal import GATE_NAMES
+from gitledger.display import GATE_NAMES
 
 Rows = list[tuple[str, str]]
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from gitledger.advice.waits import Next
 from gitledger.api.views import TaskView
 from gitledger.cli.frame import Output
-from gitledger.system.terminal import GATE_NAMES, Line, indented, paragraphs, styled, table
+from gitledger.display import GATE_NAMES
+from gitledger.system.terminal import Line, indented, paragraphs, styled, table
 from gitledger.text import shorten
 
 STATE_COLOURS = {

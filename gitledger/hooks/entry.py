@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from gitledger.display import error_lines
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.system import terminal
 from gitledger.text import redact
@@ -70,7 +71,7 @@ def _input() -> str:
 
 def _lines(name: str, error: PolarisError) -> list[str]:
     """A hook has no `--json` to point at, so it lists every row."""
-    first, *rest = terminal.error_lines(PolarisError.unpack({**error.pack(), "rows": []}))
+    first, *rest = error_lines(PolarisError.unpack({**error.pack(), "rows": []}))
     could_not_judge = error.gate is None and (not isinstance(error, Refused) or error.code == "hook_failed")
     way_around = [f"  or: {_WAYS_AROUND[name]}"] if could_not_judge and name in _WAYS_AROUND else []
     return [first, *terminal.indented(terminal.table(error.rows)), *rest, *way_around]

@@ -29,7 +29,7 @@ class Plan:
     ) -> None:
         self._source = source
         self._state = state
-        self._speller = resolver
+        self._resolver = resolver
         self._look_up = look_up
         self._losses = Losses()
         self._taken: set[int] = set()
@@ -113,7 +113,7 @@ class Plan:
         locks = []
         for path in item.files:
             try:
-                locks.append(self._speller.lock(path))
+                locks.append(self._resolver.lock(path))
             except InputError as error:
                 self._losses.add(item.id, "a path", error.message)
         return paths.distinct(locks)

@@ -20,7 +20,7 @@ from gitledger.text import shorten
 
 _PAGE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[-_ ].*)?\.md", re.IGNORECASE)
 _MOST_CHARACTERS = 50_000
-_PATIENCE_SECONDS = 120
+_LOCK_WAIT_SECONDS = 120
 
 
 class Notebook:
@@ -87,7 +87,7 @@ class Notebook:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        with locked(self._repository.home / "memory.lock", _PATIENCE_SECONDS):
+        with locked(self._repository.home / "memory.lock", _LOCK_WAIT_SECONDS):
             yield
 
     def _pages(self) -> list[Page]:

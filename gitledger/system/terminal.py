@@ -5,23 +5,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from gitledger.errors import PolarisError
 from gitledger.text import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-GATE_NAMES = (
-    "issue",
-    "description",
-    "dependencies",
-    "impact",
-    "file locks",
-    "branch",
-    "pull request",
-    "merge",
-    "close",
-)
-_VERDICTS = {1: "refused", 2: "error", 3: "outcome unknown", 4: "failed"}
-_MOST_ROWS = 50
 
 
 class Line(str):
@@ -88,16 +74,3 @@ def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     stream.write("".join(f"{styled(line, None)}\n" for line in lines))
     stream.flush()
-
-
-def error_lines(error: PolarisError) -> list[str]:
-    """The verdict, the facts behind it, and the command to run next."""
-    at_gate = "" if error.gate is None else f" at gate {error.gate} ({GATE_NAMES[error.gate]})"
-    verdict = styled(_VERDICTS[error.exit_code] + at_gate, "red", sys.stderr)
-    more = [f"  and {len(error.rows) - _MOST_ROWS:,} more; --json lists them"] if len(error.rows) > _MOST_ROWS else []
-    return [
-        Line(f"{verdict}: {printable(error.message)}"),
-        *indented(table(error.rows[:_MOST_ROWS])),
-        *more,
-        *([f"next: {error.hint}"] if error.hint else []),
-    ]

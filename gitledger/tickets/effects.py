@@ -11,7 +11,7 @@ from gitledger.tickets.ticket import Finding, Ticket
 
 Look = Callable[[Ticket], Finding]
 """Reads the remote to learn what became of a ticket. Raises `Failed` when the remote cannot be read."""
-PATIENCE_SECONDS = 600
+LOCK_WAIT_SECONDS = 600
 
 
 class Turn:
@@ -55,7 +55,7 @@ def turn(tickets: Tickets, target: str, look: Look) -> Iterator[Turn]:
 
 
 @contextmanager
-def target_lock(tickets: Tickets, target: str, wait_seconds: float = PATIENCE_SECONDS) -> Iterator[None]:
+def target_lock(tickets: Tickets, target: str, wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
     with locked(tickets.folder / f"{slug(target)}.lock", wait_seconds):
         yield
 

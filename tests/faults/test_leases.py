@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gitledger.api import claims as claim_operations
 from gitledger.errors import Refused
 from gitledger.format.times import seconds_of
 from gitledger.git.remote import Remote
@@ -349,8 +350,8 @@ def test_watch_waits_out_a_short_outage(mac, link, task, codex, agent, monkeypat
         link.mend()
         codex.release(task)
 
-    first = codex.heartbeat
-    monkeypatch.setattr(codex, "heartbeat", lambda name: (first(name), link.cut())[0])
+    first = claim_operations.heartbeat
+    monkeypatch.setattr(claim_operations, "heartbeat", lambda *given: (first(*given), link.cut())[0])
     assert codex.keep_alive(task, agent.pid, on_trouble).tasks[0].state == "ready"
     assert "connection refused" in troubles[0]
 
