@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from gitledger.api.drafts import Draft as Draft
     from gitledger.api.integrity import ProblemView as ProblemView
     from gitledger.api.integrity import Repaired as Repaired
-    from gitledger.api.integrity import StrayView as StrayView
+    from gitledger.api.integrity import SideCommitView as SideCommitView
     from gitledger.api.integrity import Upgraded as Upgraded
     from gitledger.api.integrity import Verification as Verification
     from gitledger.api.polaris import Polaris as Polaris
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 _EXPORTS = {
     "api.drafts": ["Draft"],
-    "api.integrity": ["ProblemView", "Repaired", "StrayView", "Upgraded", "Verification"],
+    "api.integrity": ["ProblemView", "Repaired", "SideCommitView", "Upgraded", "Verification"],
     "api.polaris": ["Polaris"],
     "api.setup": ["Started"],
     "api.stats": ["Stats"],

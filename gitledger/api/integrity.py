@@ -33,7 +33,7 @@ class Verification(Record):
 
 
 @record
-class StrayView(Record):
+class SideCommitView(Record):
     commit: str
     seq: int | None
     type: str | None
@@ -50,9 +50,9 @@ class Repaired(Record):
     problems: list[ProblemView]
     restores: str | None
     kept: str | None
-    voided: list[StrayView]
-    carried: list[StrayView]
-    lost: list[StrayView]
+    voided: list[SideCommitView]
+    carried: list[SideCommitView]
+    lost: list[SideCommitView]
     ended_claims: list[str]
     tip: str | None = None
     """What the remote had when the plan was made."""
@@ -116,9 +116,9 @@ def repair(
         [ProblemView(*problem) for problem in plan.problems],
         plan.base.commit if plan.base else None,
         plan.repair.kept if plan.repair else None,
-        [_stray_view(side_commit) for side_commit in plan.voided],
-        [_stray_view(side_commit) for side_commit in plan.carried],
-        [_stray_view(side_commit) for side_commit in plan.lost],
+        [_side_commit_view(side_commit) for side_commit in plan.voided],
+        [_side_commit_view(side_commit) for side_commit in plan.carried],
+        [_side_commit_view(side_commit) for side_commit in plan.lost],
         plan.ended_claims,
         plan.remote_tip,
         plan.upgrade.format if plan.upgrade else None,
@@ -153,9 +153,9 @@ def follow_remote(session: Session) -> str | None:
     return follow(session.writer.replica)
 
 
-def _stray_view(side_commit: "SideCommit") -> StrayView:
+def _side_commit_view(side_commit: "SideCommit") -> SideCommitView:
     event = side_commit.event
     seq, kind, operation = (event.seq, event.type, event.operation) if event else (None, None, None)
-    return StrayView(
+    return SideCommitView(
         side_commit.commit, seq, kind, operation, side_commit.tasks, side_commit.renamed, side_commit.why_not
     )

@@ -9,7 +9,7 @@ from gitledger.format.leases import Leases
 from gitledger.ledger.snapshot import Snapshot
 
 
-class Reading(NamedTuple):
+class FeedState(NamedTuple):
     snapshot: Snapshot
     as_of: float | None
     """When this state was last known to be current."""
@@ -22,12 +22,12 @@ class Reading(NamedTuple):
         return current._replace(now=self.as_of or current.now)
 
 
-def read(polaris: Polaris) -> Reading:
+def read(polaris: Polaris) -> FeedState:
     snapshot = polaris.snapshot()
-    return Reading(snapshot, snapshot.seen_at if polaris.offline else time.time())
+    return FeedState(snapshot, snapshot.seen_at if polaris.offline else time.time())
 
 
-def reread(polaris: Polaris, last: Reading | None = None) -> Reading:
+def reread(polaris: Polaris, last: FeedState | None = None) -> FeedState:
     """Fresh state, or else the last that is known and the reason. Raises only if there is nothing to show."""
     try:
         return read(polaris)
@@ -38,4 +38,4 @@ def reread(polaris: Polaris, last: Reading | None = None) -> Reading:
             known = Polaris(polaris.repository.cwd, offline=True).snapshot()
         except Failed:
             raise failure from None
-        return Reading(known, known.seen_at, str(failure))
+        return FeedState(known, known.seen_at, str(failure))

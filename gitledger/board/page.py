@@ -9,13 +9,13 @@ from importlib.resources import files
 from string import Template
 from typing import Any, NamedTuple
 
-from gitledger.board.feed import Reading
+from gitledger.board.feed import FeedState
 from gitledger.board.picture import picture
 
 _SCRIPTS = ("dom.js", "words.js", "layout.js", "graph.js", "lanes.js", "panels.js", "details.js", "main.js")
 
 
-class Edition(NamedTuple):
+class PageData(NamedTuple):
     """One reading of the ledger, ready for the page."""
 
     board: dict[str, Any]
@@ -24,9 +24,9 @@ class Edition(NamedTuple):
     trouble: str | None
 
     @staticmethod
-    def of(reading: Reading) -> "Edition":
+    def of(reading: FeedState) -> "PageData":
         board = picture(reading)
-        return Edition(board, hashlib.sha256(json.dumps(board).encode()).hexdigest(), reading.as_of, reading.trouble)
+        return PageData(board, hashlib.sha256(json.dumps(board).encode()).hexdigest(), reading.as_of, reading.trouble)
 
     def message(self, interval: float | None = None, have: str | None = None) -> str:
         """As JSON. `interval` is that of a live board; a page that has this version is told only how fresh it is."""
@@ -34,7 +34,7 @@ class Edition(NamedTuple):
         return json.dumps({**self._asdict(), "board": board, "now": time.time(), "interval": interval})
 
 
-def page(edition: Edition, interval: float | None = None) -> str:
+def page(edition: PageData, interval: float | None = None) -> str:
     style, script = _asset("board.css"), '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
     policy = f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(script)}; img-src data:"
     policy += "; base-uri 'none'; form-action 'none'" + ("; connect-src 'self'" if interval else "")

@@ -7,7 +7,7 @@ from gitledger.advice import dispatch
 from gitledger.advice.waits import Next, held_paths, waits_for
 from gitledger.api.queries import history_of
 from gitledger.api.views import EventView
-from gitledger.board.feed import Reading
+from gitledger.board.feed import FeedState
 from gitledger.display import GATE_NAMES
 from gitledger.format import dag, risk
 from gitledger.format.leases import Leases
@@ -30,7 +30,7 @@ _KINDS = {
 }
 
 
-def picture(reading: Reading) -> dict[str, Any]:
+def picture(reading: FeedState) -> dict[str, Any]:
     snapshot, state, leases = reading.snapshot, reading.snapshot.state, reading.leases()
     unfinished, finished = state.open_tasks(), state.finished_tasks()
     tasks = unfinished + _worth_showing(finished, unfinished)

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from gitledger.api.polaris import Polaris
 from gitledger.board.feed import reread
-from gitledger.board.page import Edition, page
+from gitledger.board.page import PageData, page
 from gitledger.errors import InputError
 
 USUAL_PORT = 7652
@@ -31,14 +31,14 @@ def serve(polaris: Polaris, port: int | None, interval: float, on_ready: Callabl
     """Until interrupted. Requests are answered from memory, so a slow remote never holds one up."""
     reading = reread(polaris)
     with _bound(port) as server:
-        server.edition, server.interval = Edition.of(reading), interval
+        server.edition, server.interval = PageData.of(reading), interval
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             on_ready(f"http://127.0.0.1:{server.server_address[1]}/")
             while True:
                 time.sleep(interval)
                 reading = reread(polaris, reading)
-                server.edition = Edition.of(reading)
+                server.edition = PageData.of(reading)
         finally:
             server.shutdown()
 
@@ -47,7 +47,7 @@ class _Server(socketserver.ThreadingTCPServer):
     # On Windows this option would let two servers share a port.
     allow_reuse_address = sys.platform != "win32"
     daemon_threads = True
-    edition: Edition
+    edition: PageData
     interval: float
 
 

@@ -51,7 +51,7 @@ def board(
 def _write(call: Invocation, output: Path | None, browse: bool) -> Output:
     from gitledger.board import feed, page
 
-    html = page.page(page.Edition.of(feed.read(call.polaris)))
+    html = page.page(page.PageData.of(feed.read(call.polaris)))
     if output == Path("-"):
         return verbatim("html", html)
     path = (output or call.polaris.repository.home / "board.html").expanduser().resolve()

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import click
 
-from gitledger.cli.frame import Invocation, Output, Shown
+from gitledger.cli.frame import EarlyExit, Invocation, Output
 from gitledger.cli.main import root
 from gitledger.display import error_lines
 from gitledger.errors import InputError
@@ -55,7 +55,7 @@ def _invoke(arguments: Sequence[str], invocation: Invocation) -> Output:
         with root.make_context("git polaris", list(arguments), obj=invocation) as context:
             output: Output = root.invoke(context)
             return output
-    except Shown as shown:
+    except EarlyExit as shown:
         invocation.json |= _asks_for_json(arguments)
         return shown.output
     except (KeyboardInterrupt, Terminated):

@@ -31,7 +31,7 @@ class Output(NamedTuple):
     """A verdict that comes with a payload, such as the problems that `verify` found."""
 
 
-class Shown(Exception):
+class EarlyExit(Exception):
     """Ends parsing early, with help or the version as the result."""
 
     def __init__(self, output: Output) -> None:
@@ -104,7 +104,7 @@ def help_output(context: click.Context) -> Output:
 
 def _show_help(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted and not context.resilient_parsing:
-        raise Shown(help_output(context))
+        raise EarlyExit(help_output(context))
 
 
 def common_options(taken: Iterable[str], hidden: bool) -> list[click.Parameter]:

@@ -8,7 +8,7 @@ import click
 from gitledger.cli.frame import Command, Group, Invocation, Output, pass_invocation
 from gitledger.errors import Failed
 from gitledger.git.repository import Repository
-from gitledger.hooks.installation import Installation, Report
+from gitledger.hooks.installation import HookReport, Installation
 from gitledger.system.terminal import indented, paragraphs, table
 from gitledger.text import count
 
@@ -82,12 +82,12 @@ def _first_look(call: Invocation) -> list[str]:
     return []
 
 
-def _shown(report: Report, last: str | None) -> Output:
+def _shown(report: HookReport, last: str | None) -> Output:
     installed = all(hook.state == "installed" for hook in report.hooks)
     return Output({**vars(report), "installed": installed}, _lines(report, last))
 
 
-def _lines(report: Report, last: str | None) -> Iterator[str]:
+def _lines(report: HookReport, last: str | None) -> Iterator[str]:
     rows = [
         [
             hook.name,

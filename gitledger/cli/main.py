@@ -5,7 +5,7 @@ from importlib import import_module
 import click
 
 from gitledger import __version__
-from gitledger.cli.frame import Command, Group, Output, Shown, help_output
+from gitledger.cli.frame import Command, EarlyExit, Group, Output, help_output
 
 SECTIONS: dict[str, dict[str, str]] = {
     "Start": {"demo": "demo", "init": "setup", "policy": "setup", "hooks": "hooks", "doctor": "doctor"},
@@ -71,7 +71,7 @@ class _Root(Group):
 
 def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted and not context.resilient_parsing:
-        raise Shown(Output({"version": __version__}, [f"git polaris {__version__}"]))
+        raise EarlyExit(Output({"version": __version__}, [f"git polaris {__version__}"]))
 
 
 @click.group("git polaris", cls=_Root, hide_common=False, context_settings={"max_content_width": 110})

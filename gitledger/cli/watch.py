@@ -20,7 +20,7 @@ from gitledger.text import count, duration
 from gitledger.tickets.report import Terminated
 
 if TYPE_CHECKING:
-    from gitledger.board.feed import Reading
+    from gitledger.board.feed import FeedState
 
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
 _HOME, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[2K", "\x1b[J"
@@ -61,7 +61,7 @@ def _task_id(call: Invocation, typed: str) -> str:
     return Polaris(call.polaris.repository.cwd, offline=True).status(typed).id
 
 
-def _frame(reading: "Reading", name: str | None, finished: bool, offline: bool) -> Iterator[str]:
+def _frame(reading: "FeedState", name: str | None, finished: bool, offline: bool) -> Iterator[str]:
     state = reading.snapshot.state
     leases = reading.leases() if reading.trouble or offline else reading.snapshot.leases(time.time())
     age = "at an unknown time" if reading.as_of is None else f"{duration(time.time() - reading.as_of)} ago"

@@ -25,7 +25,7 @@ _TIMEOUT_SECONDS = 240
 
 
 @dataclass(frozen=True)
-class Step:
+class ShownCommand:
     clone: str
     command: str
     exit: int
@@ -42,11 +42,11 @@ class Running:
             command, cwd=folder / clone, env=env, stdin=subprocess.DEVNULL, stdout=self._output, stderr=self._output
         )
 
-    def result(self) -> Step:
+    def result(self) -> ShownCommand:
         status = self._child.wait(_TIMEOUT_SECONDS)
         self._output.seek(0)
         output = self._output.read().decode("utf-8", "replace").replace(f"{self._folder}{os.sep}", "")
-        return Step(self._clone, self._typed, status, output)
+        return ShownCommand(self._clone, self._typed, status, output)
 
     def stop(self) -> None:
         self._child.terminate()
@@ -57,7 +57,7 @@ class Running:
 class Stage:
     def __init__(self, folder: Path, say: Callable[[Iterable[str]], None]) -> None:
         self.folder = folder
-        self.steps: list[Step] = []
+        self.steps: list[ShownCommand] = []
         self._say = say
         self._started: list[Running] = []
         # The user's own git settings, identity and agent name stay out of it.
@@ -88,7 +88,7 @@ class Stage:
     def tell(self, text: str) -> None:
         self._say([styled(f"# {text}", "dim")])
 
-    def polaris(self, clone: str, *arguments: str, exit: int = 0) -> Step:
+    def polaris(self, clone: str, *arguments: str, exit: int = 0) -> ShownCommand:
         """Run a command and show it. The demo stops if it ends otherwise than expected."""
         return self.show(self.start(clone, *arguments).result(), exit)
 
@@ -103,11 +103,11 @@ class Stage:
         )
         return json.loads(done.stdout)
 
-    def git(self, clone: str, *arguments: str, shown: bool = False, exit: int = 0) -> Step:
+    def git(self, clone: str, *arguments: str, shown: bool = False, exit: int = 0) -> ShownCommand:
         step = self._start(clone, ["git", *arguments], ["git", *arguments]).result()
         return self.show(step, exit) if shown or step.exit != exit else step
 
-    def show(self, step: Step, exit: int | None = 0) -> Step:
+    def show(self, step: ShownCommand, exit: int | None = 0) -> ShownCommand:
         self.steps.append(step)
         ending = [styled(f"  [exit {step.exit}]", "red")] if step.exit else []
         self._say(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gitledger.demo.fleet import fleet
-from gitledger.demo.stage import CLONES, Stage, Step
+from gitledger.demo.stage import CLONES, ShownCommand, Stage
 from gitledger.errors import InputError
 
 SHARED_FILE = "gitledger/cli/graphs.py"
@@ -14,7 +14,7 @@ CORE_FILE = "gitledger/errors.py"
 AGENTS = dict(zip(CLONES, ("codex", "claude", "openclaw"), strict=True))
 
 
-def play(folder: Path | None, say: Callable[[Iterable[str]], None]) -> list[Step]:
+def play(folder: Path | None, say: Callable[[Iterable[str]], None]) -> list[ShownCommand]:
     """Without a folder, it plays in a temporary one and removes that."""
     if folder is None:
         with tempfile.TemporaryDirectory(prefix="polaris-demo-", ignore_cleanup_errors=True) as temporary:

@@ -36,34 +36,34 @@ NEW_BRANCH = ("-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan")
 _ADDRESS = re.compile(r"://|^[^/\s]+@[^/\s]+:")
 
 
-class Word(NamedTuple):
+class GitArgument(NamedTuple):
     """An option with its value, or, when `option` is empty, an operand."""
 
     option: str
     value: str | None
 
 
-def read_words(verb: str, arguments: Sequence[str]) -> Iterator[Word]:
+def read_words(verb: str, arguments: Sequence[str]) -> Iterator[GitArgument]:
     valued = _VALUED.get(verb, "").split()
     rest = iter(arguments)
     for argument in rest:
         if argument == "--":
-            yield Word(argument, None)
-            yield from (Word("", operand) for operand in rest)
+            yield GitArgument(argument, None)
+            yield from (GitArgument("", operand) for operand in rest)
         elif argument.startswith("--"):
             option, has_value, value = argument.partition("=")
-            yield Word(option, value if has_value else next(rest, "") if option in valued else None)
+            yield GitArgument(option, value if has_value else next(rest, "") if option in valued else None)
         elif argument.startswith("-") and argument != "-":
             for position, letter in enumerate(argument[1:], 2):
                 if f"-{letter}" in valued:
-                    yield Word(f"-{letter}", argument[position:] or next(rest, ""))
+                    yield GitArgument(f"-{letter}", argument[position:] or next(rest, ""))
                     break
-                yield Word(f"-{letter}", None)
+                yield GitArgument(f"-{letter}", None)
         else:
-            yield Word("", argument)
+            yield GitArgument("", argument)
 
 
-def split_at_verb(argv: Sequence[str]) -> tuple[list[Word], list[str]]:
+def split_at_verb(argv: Sequence[str]) -> tuple[list[GitArgument], list[str]]:
     """Git's own options, and the arguments that follow the verb."""
     if re.search(r"git-[\w-]+(\.exe)?$", argv[0]):
         return [], list(argv[1:])
@@ -73,7 +73,7 @@ def split_at_verb(argv: Sequence[str]) -> tuple[list[Word], list[str]]:
     return list(read_words("", argv[1:end])), list(argv[end + 1 :])
 
 
-def quote(general: Sequence[Word], verb: str, words: Sequence[Word]) -> str:
+def quote(general: Sequence[GitArgument], verb: str, words: Sequence[GitArgument]) -> str:
     """The command without config values, messages and addresses."""
     shown = ["git", *(part for word in general if word.option == "-C" for part in ("-C", word.value or "")), verb]
     hidden = False

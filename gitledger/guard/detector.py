@@ -15,7 +15,7 @@ from gitledger.git.diagnosis import Cause, cause_of
 from gitledger.git.repository import Repository
 from gitledger.guard import gitstate, head, pushes, runner_commits, settings, shared
 from gitledger.guard.runs import RunFiles
-from gitledger.guard.site import Site, common_dirs_around, real
+from gitledger.guard.site import GitPaths, common_dirs_around, real
 from gitledger.guard.trace import Trace, tracing_environment
 from gitledger.guard.turn import Turn
 from gitledger.guard.verdict import Change, Verdict
@@ -135,8 +135,8 @@ class Guard:
         return Repository(self._folder)
 
     @cached_property
-    def _site(self) -> Site:
-        return Site.of(self._repository)
+    def _site(self) -> GitPaths:
+        return GitPaths.of(self._repository)
 
     def _find(self, run: Run | str) -> RunFiles:
         name = _id_of(run)

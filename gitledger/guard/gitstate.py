@@ -11,7 +11,7 @@ from typing import NamedTuple, TypedDict
 
 from gitledger.errors import Failed
 from gitledger.git.command import run_git
-from gitledger.guard.site import Site, follow, real
+from gitledger.guard.site import GitPaths, follow, real
 from gitledger.text import redact
 
 REFLOG_ANCHOR = 5
@@ -26,7 +26,7 @@ class ConfigFile(TypedDict):
     """Key and digest of each entry, in order. `None` when git cannot parse the file."""
 
 
-class Worktree(TypedDict):
+class WorktreeState(TypedDict):
     path: str
     ref: str | None
     commit: str | None
@@ -61,13 +61,13 @@ class GitState:
     refs: dict[str, str] = field(default_factory=dict)
     stash: dict[str, str] = field(default_factory=dict)
     """Each stash entry's commit, with the branch that it was made on."""
-    worktrees: dict[str, Worktree] = field(default_factory=dict)
+    worktrees: dict[str, WorktreeState] = field(default_factory=dict)
     """By git dir."""
     index_flags: dict[str, str] | None = None
 
     @property
-    def site(self) -> Site:
-        return Site(*map(Path, self.place))
+    def site(self) -> GitPaths:
+        return GitPaths(*map(Path, self.place))
 
 
 def digest(secret: str, *parts: str | bytes) -> str:
@@ -75,7 +75,7 @@ def digest(secret: str, *parts: str | bytes) -> str:
     return hmac.new(secret.encode(), b"\0".join(map(os.fsencode, parts)), "sha256").hexdigest()[:32]
 
 
-def take(site: Site, secret: str, hooks_dir: str = "") -> GitState:
+def take(site: GitPaths, secret: str, hooks_dir: str = "") -> GitState:
     """Never fails on a damaged repository: see `GitState.failure`."""
     snapshot = GitState([str(path) for path in site], time.time(), hooks_dir=hooks_dir)
     _read_config(snapshot, site.common_dir / "config", "local-config", secret)
@@ -95,7 +95,7 @@ def take(site: Site, secret: str, hooks_dir: str = "") -> GitState:
     return snapshot
 
 
-def read_reflog(site: Site, ref: str, limit: int = -1) -> list[Move]:
+def read_reflog(site: GitPaths, ref: str, limit: int = -1) -> list[Move]:
     """Newest first."""
     options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs", f"--max-count={limit}")
     lines = site.git("log", *options, ref, "--", check=False).text
@@ -148,7 +148,7 @@ def _stashed_on(subject: str) -> str:
     return f"refs/heads/{found[1]}" if found else ""
 
 
-def _read_worktrees(site: Site) -> dict[str, Worktree]:
+def _read_worktrees(site: GitPaths) -> dict[str, WorktreeState]:
     blocks = site.git("worktree", "list", "--porcelain", "-z").text.split("\0\0")[:-1]
     pointers = (folder / "gitdir" for folder in _entries(site.common_dir / "worktrees"))
     git_dirs = {link.parent: pointer.parent for pointer in pointers if (link := follow(pointer))}
@@ -157,11 +157,11 @@ def _read_worktrees(site: Site) -> dict[str, Worktree]:
         facts = {name: value for name, _, value in (line.partition(" ") for line in block.split("\0"))}
         path = real(facts["worktree"])
         if git_dir := git_dirs.get(path) if number else site.common_dir:
-            worktrees[str(git_dir)] = Worktree(path=str(path), ref=facts.get("branch"), commit=facts.get("HEAD"))
+            worktrees[str(git_dir)] = WorktreeState(path=str(path), ref=facts.get("branch"), commit=facts.get("HEAD"))
     return worktrees
 
 
-def _read_index_flags(site: Site, sparse: bool) -> dict[str, str] | None:
+def _read_index_flags(site: GitPaths, sparse: bool) -> dict[str, str] | None:
     done = site.git("ls-files", "-v", "-z", check=False)
     if not done.ok:
         return None
@@ -172,7 +172,7 @@ def _read_index_flags(site: Site, sparse: bool) -> dict[str, str] | None:
     return {path: " ".join(held) for path, held in flags if held}
 
 
-def _watched_files(site: Site, hooks_dir: str) -> dict[str, list[Path]]:
+def _watched_files(site: GitPaths, hooks_dir: str) -> dict[str, list[Path]]:
     info = [*_walk(site.common_dir / "info"), *_walk(site.git_dir / "info")]
     # `core.hooksPath` can name any folder, so only what could be a hook is watched there.
     elsewhere = [path for path in _entries(Path(hooks_dir)) if "." not in path.name] if hooks_dir else []

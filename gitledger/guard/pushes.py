@@ -11,7 +11,7 @@ from gitledger.guard.verdict import Change
 _MANY = {"--mirror": "refs/*", "--all": "refs/heads/*", "--branches": "refs/heads/*", "--tags": "refs/tags/*"}
 
 
-class Target(NamedTuple):
+class Refspec(NamedTuple):
     source: str
     """Empty for a deletion."""
     ref: str
@@ -43,7 +43,7 @@ def _remote(turn: Turn, command: TracedCall) -> str:
     return name if f"remote.{name}.url" in known else "REMOTE"
 
 
-def _targets(turn: Turn, command: TracedCall) -> list[Target]:
+def _targets(turn: Turn, command: TracedCall) -> list[Refspec]:
     remote = command.first or "origin"
     wide = [pattern for option, pattern in _MANY.items() if command.has(option)]
     if command.setting(f"remote.{remote}.mirror") == "true":
@@ -54,23 +54,23 @@ def _targets(turn: Turn, command: TracedCall) -> list[Target]:
     if not specs and not command.has(*_MANY):
         implied = ":" if command.setting("push.default") == "matching" else command.ref or "HEAD"
         specs = command.settings.get(f"remote.{remote}.push") or [implied]
-    return [*(Target(pattern, pattern) for pattern in wide), *(_target(turn, command, spec) for spec in specs)]
+    return [*(Refspec(pattern, pattern) for pattern in wide), *(_target(turn, command, spec) for spec in specs)]
 
 
-def _target(turn: Turn, command: TracedCall, spec: str) -> Target:
+def _target(turn: Turn, command: TracedCall, spec: str) -> Refspec:
     forced = spec.startswith("+") or command.has("-f", "--force")
     source, has_ref, ref = spec.removeprefix("+").partition(":")
     if command.has("-d", "--delete"):
-        return Target("", _full_name(turn, source))
+        return Refspec("", _full_name(turn, source))
     if spec.removeprefix("+") == ":":
-        return Target("refs/heads/*", "refs/heads/*", forced)
+        return Refspec("refs/heads/*", "refs/heads/*", forced)
     is_head = source in ("HEAD", "@")
     local = (command.ref or "HEAD") if is_head else _full_name(turn, source)
     if has_ref:
-        return Target(local if is_head else source, _full_name(turn, ref), forced)
+        return Refspec(local if is_head else source, _full_name(turn, ref), forced)
     if not is_head and command.setting("push.default") in ("upstream", "tracking"):
-        return Target(local, command.setting(f"branch.{local.removeprefix(HEADS)}.merge") or local, forced)
-    return Target(local, local, forced)
+        return Refspec(local, command.setting(f"branch.{local.removeprefix(HEADS)}.merge") or local, forced)
+    return Refspec(local, local, forced)
 
 
 def _full_name(turn: Turn, name: str) -> str:
@@ -78,7 +78,7 @@ def _full_name(turn: Turn, name: str) -> str:
     return tag if tag in turn.after.refs and HEADS + name not in turn.after.refs else qualified(name)
 
 
-def _is_allowed(turn: Turn, command: TracedCall, target: Target) -> bool:
+def _is_allowed(turn: Turn, command: TracedCall, target: Refspec) -> bool:
     """`--allow-commits` lets the agent add its own branch's commits to the branch of the same name."""
     own = turn.before.head_ref
     if not turn.allow_commits or target.ref != own or not target.source or target.forced:
@@ -89,15 +89,15 @@ def _is_allowed(turn: Turn, command: TracedCall, target: Target) -> bool:
     return not command.has("--force-with-lease") or turn.is_ancestor(turn.before.refs.get(mirror), turn.after.head)
 
 
-def _mirror(turn: Turn, command: TracedCall, target: Target) -> str:
+def _mirror(turn: Turn, command: TracedCall, target: Refspec) -> str:
     return f"refs/remotes/{_remote(turn, command)}/{target.ref.removeprefix(HEADS)}"
 
 
-def _describe(target: Target) -> str:
+def _describe(target: Refspec) -> str:
     return f"the deletion of {target.ref}" if not target.source else target.ref + (" by force" if target.forced else "")
 
 
-def _undo(turn: Turn, command: TracedCall, target: Target) -> str:
+def _undo(turn: Turn, command: TracedCall, target: Refspec) -> str:
     remote = _remote(turn, command)
     if known := turn.before.refs.get(_mirror(turn, command, target)):
         undo = turn.site.advice("push", "--force-with-lease", remote, f"{known}:{target.ref}")

@@ -11,13 +11,13 @@ from gitledger.git.repository import Repository
 from gitledger.system.process import Finished
 
 
-class Site(NamedTuple):
+class GitPaths(NamedTuple):
     work_tree: Path
     git_dir: Path
     common_dir: Path
 
     @classmethod
-    def of(cls, repository: Repository) -> "Site":
+    def of(cls, repository: Repository) -> "GitPaths":
         if repository.work_tree is None:
             raise InputError(
                 "no_work_tree",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gitledger.git.command import git_environment
-from gitledger.guard.arguments import Word, quote, read_words, split_at_verb
+from gitledger.guard.arguments import GitArgument, quote, read_words, split_at_verb
 
 # Only `run_git` sets all three, so they mark the commands of git polaris itself: its ledger traffic.
 _OUR_SIGNATURE = ("GIT_NO_REPLACE_OBJECTS", "GCM_INTERACTIVE", "SSH_ASKPASS_REQUIRE")
@@ -49,11 +49,11 @@ class TracedCall:
     """The branch that was checked out there at the time."""
 
     @cached_property
-    def general(self) -> list[Word]:
+    def general(self) -> list[GitArgument]:
         return split_at_verb(self.argv)[0]
 
     @cached_property
-    def words(self) -> list[Word]:
+    def words(self) -> list[GitArgument]:
         return list(read_words(self.verb, split_at_verb(self.argv)[1]))
 
     @cached_property

@@ -7,8 +7,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from gitledger.guard.effects import is_rehearsal, qualified, switches_to
-from gitledger.guard.gitstate import GitState, Worktree
-from gitledger.guard.site import Site, follow, real
+from gitledger.guard.gitstate import GitState, WorktreeState
+from gitledger.guard.site import GitPaths, follow, real
 from gitledger.guard.trace import TracedCall
 
 
@@ -25,11 +25,11 @@ class Turn:
     """False while the agent still runs, and may yet put back what it has set aside."""
 
     @cached_property
-    def site(self) -> Site:
+    def site(self) -> GitPaths:
         return self.before.site
 
     @cached_property
-    def worktrees(self) -> dict[str, Worktree]:
+    def worktrees(self) -> dict[str, WorktreeState]:
         return {**self.after.worktrees, **self.before.worktrees}
 
     @cached_property

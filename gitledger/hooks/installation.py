@@ -31,7 +31,7 @@ class _Slot(Protocol):
 
 
 @dataclass(frozen=True)
-class Report:
+class HookReport:
     hooks: list[Hook]
     changed: bool
     program: str | None
@@ -49,10 +49,10 @@ class Installation:
         self.in_work_tree = self._is_under(repository.work_tree) and not self._is_under(repository.common_dir)
         self.is_shared = not self.in_work_tree and not self._is_under(repository.common_dir)
 
-    def status(self) -> Report:
+    def status(self) -> HookReport:
         return self._report(changed=False)
 
-    def install(self, *, claude: bool = False) -> Report:
+    def install(self, *, claude: bool = False) -> HookReport:
         self._require_a_place()
         with self._changing():
             slots = [slot for slot in self._git_slots() if not self._is_lefthooks(slot.status())]
@@ -63,7 +63,7 @@ class Installation:
         report = self._report(changed=any(changes))
         return replace(report, notes=[*self._things_to_commit(claude), *report.notes])
 
-    def uninstall(self, *, only_claude: bool = False) -> Report:
+    def uninstall(self, *, only_claude: bool = False) -> HookReport:
         with self._changing():
             slots = [*self._agent_slots(), *([] if only_claude else self._git_slots())]
             changes = [slot.uninstall() for slot in slots]
@@ -94,7 +94,7 @@ class Installation:
         managed = managers.hook_by_manager(self.repository.root, self.folder / hook.name)
         return managed is not None and managed.through == "lefthook"
 
-    def _report(self, changed: bool) -> Report:
+    def _report(self, changed: bool) -> HookReport:
         program = shipped.program_of(self.repository)
         hooks = [self._as_it_runs(slot.status(), program) for slot in self._git_slots()]
         agents = [slot.status() for slot in self._agent_slots()]
@@ -102,8 +102,8 @@ class Installation:
         configs = [] if self.server else managers.lefthook_configs(self.repository.root)
         if configs and not any(b"polaris hook" in shipped.content_of(each) for each in configs):
             note = f"lefthook install replaces the shims; to keep the checks, add these lines to {configs[0].name}:"
-            return Report(hooks, changed, program, [note], managers.LEFTHOOK_LINES)
-        return Report(hooks, changed, program, [])
+            return HookReport(hooks, changed, program, [note], managers.LEFTHOOK_LINES)
+        return HookReport(hooks, changed, program, [])
 
     def _as_it_runs(self, hook: Hook, program: str | None) -> Hook:
         if hook.state == "missing":

@@ -16,7 +16,7 @@ _LOST_REPLIES = 2
 _STUCK_SECONDS = 6
 
 
-class OutOfPatience(Unavailable):
+class RetriesExhausted(Unavailable):
     """Only the leader gives up; the next one serves the rest of the queue."""
 
 
@@ -33,10 +33,12 @@ class Backoff:
     def require_more(self) -> None:
         if len(self._lost_replies) >= _LOST_REPLIES:
             message = f"the push got no reply: {self._lost_replies[-1].detail}"
-            raise OutOfPatience("reply_lost", message, "try again; git config polaris.timeout SECONDS allows more time")
+            raise RetriesExhausted(
+                "reply_lost", message, "try again; git config polaris.timeout SECONDS allows more time"
+            )
         if time.monotonic() > self._deadline:
             message = f"gave up at the deadline, after losing {self._losses} races for the ledger"
-            raise OutOfPatience(
+            raise RetriesExhausted(
                 "contention", message, "try again; git config polaris.deadline SECONDS allows more time"
             )
 

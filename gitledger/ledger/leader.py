@@ -6,7 +6,7 @@ import time
 from gitledger.errors import Failed
 from gitledger.format.models import Actor
 from gitledger.git.remote import PushStatus
-from gitledger.ledger.backoff import Backoff, OutOfPatience
+from gitledger.ledger.backoff import Backoff, RetriesExhausted
 from gitledger.ledger.batch import Batch
 from gitledger.ledger.queue import Queue, rejected, withdrawn
 from gitledger.ledger.replica import Replica
@@ -109,7 +109,7 @@ class Leader:
     def _fail(self, failure: Failed) -> None:
         """Tell each request that provably was not applied. The rest stay open."""
         for ticket in self.queue.waiting:
-            concerned = ticket.id == self.own.id or not isinstance(failure, OutOfPatience)
+            concerned = ticket.id == self.own.id or not isinstance(failure, RetriesExhausted)
             if concerned and not self.queue.in_doubt(ticket):
                 blocker = next((orphan for orphan in self.queue.orphans if orphan.target == ticket.target), None)
                 self.queue.answer(ticket, rejected(blocked_by(blocker, failure.message) if blocker else failure))

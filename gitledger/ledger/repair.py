@@ -35,7 +35,7 @@ _OFF_THE_LINE = "it is no part of the line of history that goes on"
 
 
 @dataclass
-class Plan:
+class RepairPlan:
     """What a repair will do."""
 
     problems: list[Problem]
@@ -52,17 +52,17 @@ class Plan:
     """Follows the repair of a fork whose other side has the newer format, so that no ledger goes back."""
 
 
-def plan(replica: Replica, found: Audit, actor: Actor) -> Plan:
+def plan(replica: Replica, found: Audit, actor: Actor) -> RepairPlan:
     done = found.replay
     if not found.problems:
-        return Plan([], found.tip)
+        return RepairPlan([], found.tip)
     if done and done.has_newer_format:
         newer = next(problem for problem in done.problems if problem.code == "newer_format")
         raise Failed(newer.code, f"{newer.message}; a newer format is never repaired", "upgrade git polaris")
     kind = found.divergence.code if found.divergence else None
     if kind in ("ledger_vanished", "ledger_rewound", "ledger_replaced") or (not kind and _is_bypassed(replica, found)):
         assert found.known
-        result = Plan(found.problems, found.tip, Revision.at(replica.objects, found.known))
+        result = RepairPlan(found.problems, found.tip, Revision.at(replica.objects, found.known))
         return result if kind in ("ledger_vanished", "ledger_rewound") else _join(replica, result, found.tip, None)
     if done is None or done.good is None:
         hint = "run git polaris repair in a clone that has seen the real ledger"
@@ -70,14 +70,14 @@ def plan(replica: Replica, found: Audit, actor: Actor) -> Plan:
     voids = tuple(problem.commit for problem in done.problems)
     # An invalid merge can have brought in commits that were the ledger's tip in their day.
     merged_in = [oid for oid in _only_in(replica, found.tip, done.good.commit) if oid not in voids]
-    result = Plan(found.problems, found.tip, done.good, voided=side_commits(replica, voids))
+    result = RepairPlan(found.problems, found.tip, done.good, voided=side_commits(replica, voids))
     result.lost = [replace(each, why_not=_OFF_THE_LINE) for each in side_commits(replica, merged_in) if each.event]
     lost = tuple(side_commit.commit for side_commit in result.lost)
     result.repair = Repair(done.good.commit, _counters(replica, done.good, (*voids, *lost)), voids, lost=lost)
     return _join(replica, result, found.known, actor) if kind else result
 
 
-def perform(writer: Writer, intended: Plan, actor: Actor, prove: Prove) -> None:
+def perform(writer: Writer, intended: RepairPlan, actor: Actor, prove: Prove) -> None:
     replica, location = writer.replica, writer.replica.location
     head = intended.base
     assert head
@@ -113,7 +113,7 @@ def _is_bypassed(replica: Replica, found: Audit) -> bool:
     return good is None or not history.is_ancestor(replica.repository, found.known, good.commit)
 
 
-def _join(replica: Replica, result: Plan, other: str | None, carrier: Actor | None) -> Plan:
+def _join(replica: Replica, result: RepairPlan, other: str | None, carrier: Actor | None) -> RepairPlan:
     """Make the plan keep the other side of a fork reachable. With a `carrier`, that side is valid, and is carried."""
     assert other and result.base
     base, voids = result.base, result.repair.voids if result.repair else ()

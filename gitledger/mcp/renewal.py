@@ -11,7 +11,7 @@ from gitledger.mcp.tool import Payload
 from gitledger.system.terminal import show
 
 
-class Renewer:
+class KeptClaims:
     def __init__(self, connect: Callable[[], Polaris]) -> None:
         self._connect = connect
         self._threads: dict[int, threading.Thread] = {}

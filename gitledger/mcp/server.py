@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 
 from gitledger import __version__
 from gitledger.api.polaris import Polaris
-from gitledger.mcp.renewal import Renewer
+from gitledger.mcp.renewal import KeptClaims
 from gitledger.mcp.tool import Tool
 from gitledger.mcp.tools import TOOLS
 
@@ -47,7 +47,7 @@ async def _run(server: Server[Any]) -> None:
 
 
 def _server(connect: Callable[[], Polaris], agent: str) -> Server[Any]:
-    renewer = Renewer(connect)
+    renewer = KeptClaims(connect)
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(_described, TOOLS.values())))

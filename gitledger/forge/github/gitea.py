@@ -6,7 +6,7 @@ from typing import Any
 
 from gitledger.errors import Failed, Unavailable
 from gitledger.forge.github.client import Call, Reply
-from gitledger.forge.github.replies import Commit, Label, Pull, Ref, Review, parse, unexpected
+from gitledger.forge.github.replies import CommitReply, Label, Pull, Ref, ReviewReply, parse, unexpected
 from gitledger.forge.github.site import Site
 
 _CLOSED_PULLS_SEARCHED = 200
@@ -25,7 +25,9 @@ class GiteaSite(Site):
             head = self._own_head(number)
             # That ref is updated a moment after a push.
             if pull.state == "closed" or pull.head.sha in (head, ""):
-                commits = sum(1 for _ in self.pages(Commit, f"/pulls/{number}/commits", files="false", stat="false"))
+                commits = sum(
+                    1 for _ in self.pages(CommitReply, f"/pulls/{number}/commits", files="false", stat="false")
+                )
                 changes = {"head": pull.head.model_copy(update={"sha": head, "ref": _branch(pull)}), "commits": commits}
                 return pull.model_copy(update={**changes, "changed_files": None})
             if time.monotonic() > deadline:
@@ -46,7 +48,7 @@ class GiteaSite(Site):
         total = reply.headers.get("x-total-count", "")
         return super().has_more(reply, seen) or (total.isdecimal() and seen < int(total))
 
-    def review_counts(self, review: Review, login: str) -> bool:
+    def review_counts(self, review: ReviewReply, login: str) -> bool:
         return review.official
 
     def merge(self, number: int, head: str, method: str, message: str) -> Call:

@@ -19,7 +19,7 @@ _ABSENT: dict[int, Literal["missing", "deleted"]] = {404: "missing", 410: "delet
 
 class Sighting(NamedTuple):
     fact: IssueFact
-    issue: replies.Issue | None = None
+    issue: replies.IssueReply | None = None
     """For a transferred issue, the one that it became."""
 
     def as_issue(self) -> Issue:
@@ -35,26 +35,26 @@ def read(site: Site, number: int) -> Sighting:
         return Sighting(IssueFact(number, _ABSENT[reply.status]))
     if reply.status == 301:
         there = site.client.follow(reply)
-        issue = replies.parse(replies.Issue, there.data) if there.status == 200 else None
+        issue = replies.parse(replies.IssueReply, there.data) if there.status == 200 else None
         return Sighting(IssueFact(number, "transferred", issue.html_url if issue else None), issue)
-    issue = replies.parse(replies.Issue, site.accepted(reply, f"/issues/{number}"))
+    issue = replies.parse(replies.IssueReply, site.accepted(reply, f"/issues/{number}"))
     # A proxy may have followed the redirect for us.
     return (
         sighting(issue) if issue.number == number else Sighting(IssueFact(number, "transferred", issue.html_url), issue)
     )
 
 
-def sighting(issue: replies.Issue) -> Sighting:
+def sighting(issue: replies.IssueReply) -> Sighting:
     is_pull = issue.pull_request is not None
     return Sighting(IssueFact(issue.number, "pull_request" if is_pull else issue.state, issue.html_url), issue)
 
 
-def listed(site: Site, **query: str) -> Iterator[replies.Issue]:
+def listed(site: Site, **query: str) -> Iterator[replies.IssueReply]:
     """The list has pull requests in it too."""
-    return (issue for issue in site.pages(replies.Issue, "/issues", **query) if issue.pull_request is None)
+    return (issue for issue in site.pages(replies.IssueReply, "/issues", **query) if issue.pull_request is None)
 
 
-def labelled(site: Site, label: str) -> list[replies.Issue]:
+def labelled(site: Site, label: str) -> list[replies.IssueReply]:
     """Open issues, oldest first. To the API a comma parts two labels, and Gitea ignores one that it does not know."""
     found = listed(site, state="open", **({} if "," in label else {"labels": label}))
     return sorted({each.number: each for each in found if each.has_label(label)}.values(), key=lambda each: each.number)
@@ -90,7 +90,7 @@ def search_close(site: Site, ticket: Ticket) -> Finding | None:
 
 
 def _is_closed(reply: Reply) -> Finding | None:
-    return seen(replies.parse(replies.Issue, reply.data).state == "closed", "the issue is closed")
+    return seen(replies.parse(replies.IssueReply, reply.data).state == "closed", "the issue is closed")
 
 
 def _audit_text(task: Task) -> str:

@@ -6,7 +6,7 @@ from gitledger.errors import Refused, Unavailable
 from gitledger.forge.branches import Branches
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
-from gitledger.forge.github.replies import File, Pull, Review, parse
+from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
 from gitledger.forge.github.site import Site
 from gitledger.format.facts import MergeFact, PullFact
 from gitledger.format.models import Task
@@ -62,9 +62,9 @@ class Pulls:
     def is_on(self, branch: str, commit: str) -> bool:
         return self.site.commits_ahead(branch, commit) == 0
 
-    def approvals(self, pull: Pull) -> dict[str, Review]:
+    def approvals(self, pull: Pull) -> dict[str, ReviewReply]:
         """By login in lower case: those, other than the author, whose last verdict approves this very head."""
-        reviews = self.site.pages(Review, f"/pulls/{pull.number}/reviews")
+        reviews = self.site.pages(ReviewReply, f"/pulls/{pull.number}/reviews")
         last = {review.user.login.lower(): review for review in reviews if review.user and review.state in _VERDICTS}
         return {
             login: review

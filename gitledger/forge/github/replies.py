@@ -31,7 +31,7 @@ class Label(Shape, frozen=True):
     id: int | None = None
 
 
-class Issue(Shape, frozen=True):
+class IssueReply(Shape, frozen=True):
     number: int
     state: Literal["open", "closed"]
     title: str
@@ -92,7 +92,7 @@ class File(Shape, frozen=True):
     previous_filename: str | None = None
 
 
-class Review(Shape, frozen=True):
+class ReviewReply(Shape, frozen=True):
     user: User | None
     state: str
     commit_id: str | None
@@ -109,13 +109,13 @@ class Comparison(Shape, frozen=True):
     total_commits: int
 
 
-class Commit(Shape, frozen=True):
+class CommitReply(Shape, frozen=True):
     sha: Oid
 
 
 class Ref(Shape, frozen=True):
     ref: str
-    object: Commit
+    object: CommitReply
 
 
 def parse(shape: type[S], data: Any) -> S:

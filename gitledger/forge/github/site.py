@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 from gitledger.errors import Failed
 from gitledger.forge.github import replies
 from gitledger.forge.github.client import Call, Client, Reply, declined
-from gitledger.forge.github.replies import Label, Pull, Review, S, parse
+from gitledger.forge.github.replies import Label, Pull, ReviewReply, S, parse
 
 
 class Site:
@@ -89,7 +89,7 @@ class Site:
     def has_more(self, reply: Reply, seen: int) -> bool:
         return 'rel="next"' in reply.headers.get("link", "")
 
-    def review_counts(self, review: Review, login: str) -> bool:
+    def review_counts(self, review: ReviewReply, login: str) -> bool:
         """Anyone at all can approve a public repository's pull request."""
         if review.author_association in ("OWNER", "MEMBER", "COLLABORATOR"):
             return True
