@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import contention, latency, scale
+from tests.bench import contention, globs, latency, scale
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -21,6 +21,7 @@ PARTS = {
     "lfs": contention.lfs,
     "crowd": contention.crowd,
     "leases": contention.leases,
+    "globs": globs.claims,
     "finished": scale.finished,
     "history": scale.history,
 }
