@@ -1,7 +1,8 @@
 """Which task is handed out next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from gitledger.advice.fields import value_of
 from gitledger.advice.waits import waits_for
 from gitledger.format import dag
 from gitledger.format.leases import Leases
@@ -9,7 +10,12 @@ from gitledger.format.models import Task
 from gitledger.format.state import State
 
 
-def dispatchable(state: State, leases: Leases) -> Iterator[Task]:
+def dispatchable(state: State, leases: Leases, has: Collection[str] = ()) -> Iterator[Task]:
+    """The claimable tasks that are offered to a machine with these tags."""
+    return (task for task in claimable(state, leases) if needs_are_met(task, has))
+
+
+def claimable(state: State, leases: Leases) -> Iterator[Task]:
     """The tasks that `assign` would accept now, in the order in which they are handed out."""
     for task in _in_order(state.open_tasks()):
         found = waits_for(task, state, leases)
@@ -17,14 +23,21 @@ def dispatchable(state: State, leases: Leases) -> Iterator[Task]:
             yield task
 
 
+def needs_are_met(task: Task, has: Collection[str]) -> bool:
+    return all(tag in has for tag in value_of(task, "needs"))
+
+
 def _in_order(tasks: Sequence[Task]) -> list[Task]:
-    """The longest chain of dependants first; then the oldest."""
+    """By priority, which a task inherits from its dependants; then by their longest chain; then by age."""
+    priorities = {task.id: value_of(task, "priority") for task in tasks}
+    chains = dict.fromkeys(priorities, 0)
     graph = {task.id: task.waiting_on for task in tasks if task.waiting_on or task.dependants}
-    chains = {task.id: 0 for task in tasks}
     for level in reversed(dag.levels(graph)):
         for name in level:
-            for dependency in filter(chains.__contains__, graph[name]):
-                chains[dependency] = max(chains[dependency], chains[name] + 1)
+            for dependency in graph[name]:
+                if dependency in chains:
+                    priorities[dependency] = min(priorities[dependency], priorities[name])
+                    chains[dependency] = max(chains[dependency], chains[name] + 1)
     # One that waits for another cannot be claimed, so there is no need to ask about it.
     free = [task for task in tasks if not task.waiting_on]
-    return sorted(free, key=lambda task: -chains[task.id])
+    return sorted(free, key=lambda task: (priorities[task.id], -chains[task.id]))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from gitledger.advice.fields import value_of
 from gitledger.errors import Refused
 from gitledger.format import gates
 from gitledger.format.leases import Leases
@@ -94,6 +95,14 @@ def _locks(case: _Case) -> Next | None:
     return Next(4, step.command, step.reason, "lock_conflict", tuple(holdings), holders)
 
 
+def _needs(case: _Case) -> Next | None:
+    """Whoever names the task may still claim it."""
+    if case.closed.code != "not_claimed" or not (tags := value_of(case.task, "needs")):
+        return None
+    step = steps.offered_only_with(case.task, tags)
+    return Next(4, step.command, step.reason, "not_claimed")
+
+
 def _lapsed_lease(case: _Case) -> Next | None:
     if case.closed.gate not in (5, 6):
         return None
@@ -112,10 +121,11 @@ def _branch(case: _Case) -> Next | None:
 
 
 def _review_of_another_head(case: _Case) -> Next | None:
+    """Format 1 keeps a review when a new head is recorded, though gate 7 will not count it."""
     pull, policy = case.task.pr, case.state.policy
     if case.closed.code != "not_merged" or not gates.ledger_holds_reviews(policy):
         return None
-    if pull is None or pull.reviewed_head == pull.head:
+    if case.state.version >= 2 or pull is None or pull.reviewed_head == pull.head:
         return None
     return _at_gate(case, gates.Closed(7, "review_needed"))
 
@@ -130,6 +140,7 @@ def _long_review(case: _Case) -> Next | None:
 _CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
     _dependencies,
     _locks,
+    _needs,
     _lapsed_lease,
     _branch,
     _review_of_another_head,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gitledger.advice import dispatch
+from gitledger.advice import dispatch, fields
 from gitledger.api.renewal import Renewer, Schedule, schedule_of
 from gitledger.api.session import Session
 from gitledger.api.views import Heartbeat, TaskView, task_view
@@ -26,17 +26,23 @@ if TYPE_CHECKING:
 _LONGEST_POLL_SECONDS = 10
 
 
-def assign(session: Session, task: str | None = None, *, files: Sequence[str] = (), wait: float = 0) -> TaskView:
+def assign(
+    session: Session, task: str | None = None, *, files: Sequence[str] = (), wait: float = 0, has: Sequence[str] = ()
+) -> TaskView:
     """Claim the task, or with `None` the best one that is free, taking over leases that have lapsed.
 
     `files` adds to its paths. `wait` is how many seconds to keep trying while a gate is closed.
+    `has` names this machine's tags, which must meet the needs of a task that is chosen for it.
     """
-    more = session.resolve_paths(files)
+    more, tags = session.resolve_paths(files), fields.tags(has)
 
     deadline, pause = time.monotonic() + wait, 0.25
     while True:
         try:
-            answer = _claim_next_with(session, more) if task is None and more else _claim(session, task, more)
+            if task is None and more:
+                answer = _claim_next_with(session, more, tags)
+            else:
+                answer = _claim(session, task, more, tags)
             break
         except Refused as refusal:
             if refusal.code in ("finished", "merged") or time.monotonic() >= deadline:
@@ -130,30 +136,30 @@ def keep_alive(
     return Heartbeat(_current_views(session, [view.id for view in last.tasks]), last.published)
 
 
-def _claim(session: Session, task: str | None, more: tuple[str, ...]) -> "Answer":
+def _claim(session: Session, task: str | None, more: tuple[str, ...], has: Sequence[str]) -> "Answer":
     def build(state: State) -> Event[Action]:
         found = None if task is None else session.find(state, task)
         impact = session.impact_with(state, found, found.files + more) if found else None
         return session.propose(events.Assign(more, impact), found)
 
-    return session.change(build, may_repeat=session.identity.is_named)
+    return session.change(build, may_repeat=session.identity.is_named, has=has)
 
 
-def _claim_next_with(session: Session, more: tuple[str, ...]) -> "Answer":
+def _claim_next_with(session: Session, more: tuple[str, ...], has: Sequence[str]) -> "Answer":
     """Added paths need a computed impact anew, which cannot be done for a task that only the push will choose."""
     snapshot, refusal = session.snapshot(), None
-    for candidate in dispatch.dispatchable(snapshot.state, snapshot.leases(time.time())):
+    for candidate in dispatch.dispatchable(snapshot.state, snapshot.leases(time.time()), has):
         if not risk.is_computed(candidate):
-            return _claim(session, None, more)
+            return _claim(session, None, more, has)
         try:
-            return _claim(session, candidate.id, more)
+            return _claim(session, candidate.id, more, has)
         except Refused as error:
             refusal = refusal or error
             if error.code == "lock_conflict" and any(each["path"] in more for each in error.details["conflicts"]):
                 break
     if refusal:
         raise refusal
-    return _claim(session, None, more)
+    return _claim(session, None, more, has)
 
 
 def _own_tasks(session: Session, state: State, task: str | None) -> list[Task]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gitledger.advice.fields import ADVISORY
+
 
 class TaskField(NamedTuple):
     """A flag and a tool argument of `register` and `edit`, and a key of `--from`."""
@@ -37,6 +39,7 @@ TASK_FIELDS = {
     "risk": TaskField(
         "RISK", "A stated impact: LOW, MEDIUM, HIGH or CRITICAL.", wanted="LOW, MEDIUM, HIGH or CRITICAL"
     ),
+    **{name: TaskField(each.metavar, each.help, (each.kind,), items=each.items) for name, each in ADVISORY.items()},
 }
 
 
@@ -50,6 +53,8 @@ class Draft:
     depends_on: Sequence[str | int] = ()
     """Task ids, or issues such as `#45`, which may belong to another draft of the same call."""
     risk: str | None = None
+    priority: int | None = None
+    needs: Sequence[str] = ()
     place: str | None = None
     """Where the draft came from, such as `tasks.jsonl, line 3`; an error about it starts with this."""
     line: int | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from gitledger.advice import fields
 from gitledger.api import names
 from gitledger.api.drafts import Draft
 from gitledger.api.session import Session
@@ -27,8 +28,13 @@ def register(
     files: Sequence[str] = (),
     depends_on: Sequence[str | int] = (),
     risk: str | None = None,
+    priority: int | None = None,
+    needs: Sequence[str] = (),
 ) -> TaskView:
-    draft = Draft(issue=issue, title=title, description=description, files=files, depends_on=depends_on, risk=risk)
+    draft = Draft(
+        issue=issue, title=title, description=description, files=files, depends_on=depends_on, risk=risk,
+        priority=priority, needs=needs,
+    )  # fmt: skip
     return _register(session, [draft], PathResolver(session.repository))[0]
 
 
@@ -58,9 +64,12 @@ def edit(
     files: Sequence[str] | None = None,
     depends_on: Sequence[str | int] | None = None,
     risk: str | None = None,
+    priority: int | None = None,
+    needs: Sequence[str] | None = None,
 ) -> TaskView:
     """What is given replaces what the task had; what is `None` stays."""
-    if all(given is None for given in (issue, title, description, files, depends_on, risk)):
+    extra = fields.change_for({"priority": priority, "needs": needs})
+    if all(given is None for given in (issue, title, description, files, depends_on, risk, extra)):
         raise InputError("nothing_to_edit", "no change was given", "git polaris edit -h")
     _check_texts(title, description)
     locks = None if files is None else session.resolve_paths(files)
@@ -73,7 +82,7 @@ def edit(
         change = events.Edit(
             title, description, number, seen.fact if seen else None, locks,
             None if depends_on is None else names.dependencies(state, depends_on),
-            stated or session.impact_with(state, found, locks or ()),
+            stated or session.impact_with(state, found, locks or ()), extra=extra,
         )  # fmt: skip
         return session.propose(change, found)
 
@@ -177,10 +186,11 @@ def _entry(session: Session, index: int, draft: Draft, resolver: PathResolver, s
         files = resolver.locks(draft.files)
         depends_on = names.dependencies(state, draft.depends_on)
         impact = None if draft.risk is None else Impact(names.risk(draft.risk), "stated")
+        extra = fields.map_for(vars(draft))
     issue = _issue(session, policy, number)
     title = draft.title if draft.title is not None else issue.title if issue else ""
     description = draft.description if draft.description is not None else issue.body if issue else ""
-    return NewTask(title, description, number, issue.fact if issue else None, files, depends_on, impact)
+    return NewTask(title, description, number, issue.fact if issue else None, files, depends_on, impact, extra=extra)
 
 
 def _issue(session: Session, policy: Policy, number: int | None) -> Issue | None:

@@ -134,13 +134,21 @@ class Polaris(LedgerClient):
         merge: bool = False,
         max_failures: int = 10,
         watcher: "Watcher | None" = None,
+        has: Sequence[str] = (),
     ) -> "WorkResult":
         """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
         from gitledger.runner import work
 
         settings = settings or self.run_settings()
         return work(
-            self, settings, jobs=jobs, until_empty=until_empty, merge=merge, max_failures=max_failures, watcher=watcher
+            self,
+            settings,
+            jobs=jobs,
+            until_empty=until_empty,
+            merge=merge,
+            max_failures=max_failures,
+            watcher=watcher,
+            has=has,
         )
 
     def runs(self, which: str | None = None) -> "list[Run]":

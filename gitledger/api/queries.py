@@ -1,10 +1,10 @@
 """Reading the ledger."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from gitledger.advice import dispatch
+from gitledger.advice import dispatch, fields
 from gitledger.api.session import Session
 from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
 from gitledger.format import codec
@@ -26,14 +26,17 @@ def tasks(session: Session, *, finished: bool = False) -> list[TaskView]:
     return views_of(snapshot, _tasks(snapshot, finished))
 
 
-def dispatchable(session: Session) -> Dispatchable:
-    """The tasks that `assign` would accept now, longest dependent chain first; and those that gate 3 holds up."""
+def dispatchable(session: Session, *, has: Sequence[str] = ()) -> Dispatchable:
+    """What `assign` would offer now to a machine with these tags, in order; and what gate 3 or a tag holds up."""
+    tags = fields.tags(has)
     snapshot = session.snapshot()
-    free = list(dispatch.dispatchable(snapshot.state, snapshot.leases(time.time())))
+    claimable = list(dispatch.claimable(snapshot.state, snapshot.leases(time.time())))
+    free = [task for task in claimable if dispatch.needs_are_met(task, tags)]
+    elsewhere = [task for task in claimable if not dispatch.needs_are_met(task, tags)]
     held_up = views_of(snapshot, [task for task in snapshot.state.open_tasks() if task.state == "analyzing"])
     for_approval = [view for view in held_up if view.next and view.next.code == "approval_needed"]
     for_impact = [view for view in held_up if view.next and view.next.code != "approval_needed"]
-    return Dispatchable(views_of(snapshot, free), for_impact, for_approval)
+    return Dispatchable(views_of(snapshot, free), for_impact, for_approval, views_of(snapshot, elsewhere))
 
 
 def locks(session: Session) -> list[LockView]:

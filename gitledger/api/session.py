@@ -95,7 +95,9 @@ class Session:
     def resolve_paths(self, typed: Paths) -> tuple[str, ...]:
         return PathResolver(self.repository).locks(typed)
 
-    def change(self, build: Callable[[State], Event[Action]], *, may_repeat: bool = False) -> "Answer":
+    def change(
+        self, build: Callable[[State], Event[Action]], *, may_repeat: bool = False, has: Sequence[str] = ()
+    ) -> "Answer":
         """Submit a proposal built on the last known state; if that state proves too old, on a fresh one."""
         writer, known = self.writer, self.replica.known()
         try:
@@ -105,13 +107,13 @@ class Session:
         for _ in range(5):
             if proposal:
                 try:
-                    return writer.submit([proposal], may_repeat=may_repeat)
+                    return writer.submit([proposal], may_repeat=may_repeat, has=has)
                 except Refused as refusal:
                     if refusal.code not in _OUTDATED:
                         raise
             proposal = build(self.replica.refresh().state)
         assert proposal
-        return writer.submit([proposal], may_repeat=may_repeat)
+        return writer.submit([proposal], may_repeat=may_repeat, has=has)
 
     def change_task(self, typed: str | int, build: Callable[[State, Task], Event[Action]]) -> TaskView:
         return self.views(self.change(lambda state: build(state, self.find(state, typed))))[0]

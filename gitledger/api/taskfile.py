@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from gitledger.advice.fields import ADVISORY
 from gitledger.api.drafts import TASK_FIELDS, Draft
 from gitledger.errors import InputError
 from gitledger.format import limits
@@ -50,6 +51,8 @@ def _advice(key: str) -> str:
 
 
 def _checked(key: str, given: Any, name: str, line: int) -> Any:
+    if key in ADVISORY:
+        return given  # Its own parser checks it when the task is registered.
     field = TASK_FIELDS[key]
     items = given if field.items and isinstance(given, list) else [given]
     items = [int(item) if isinstance(item, float) and item.is_integer() else item for item in items]

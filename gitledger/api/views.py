@@ -1,7 +1,9 @@
 """What the operations return. Each has the fields of the JSON that the command line prints."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from gitledger.advice.fields import values_of
 from gitledger.advice.waits import Next as Next
 from gitledger.advice.waits import is_long_review, waits_for
 from gitledger.format import risk
@@ -76,6 +78,8 @@ class TaskView(Record):
     origin: Origin | None
     created_at: str
     updated_at: str
+    priority: int = 2
+    needs: tuple[str, ...] = ()
 
 
 @record
@@ -110,6 +114,8 @@ class Dispatchable(Record):
     tasks: list[TaskView]
     needs_impact: list[TaskView]
     needs_approval: list[TaskView]
+    needs_tags: Sequence[TaskView] = ()
+    """Free, but offered only with tags that `has` lacks."""
 
 
 @record
@@ -144,6 +150,7 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         origin=task.origin,
         created_at=task.created_at,
         updated_at=task.updated_at,
+        **values_of(task),
     )
 
 

@@ -36,7 +36,7 @@ def picture(reading: FeedState) -> dict[str, Any]:
     tasks = unfinished + _worth_showing(finished, unfinished)
     levels = dag.levels({task.id: task.depends_on for task in tasks})
     depths = {name: depth for depth, level in enumerate(levels) for name in level}
-    queue = {task.id: place for place, task in enumerate(dispatch.dispatchable(state, leases))}
+    queue = {task.id: place for place, task in enumerate(dispatch.claimable(state, leases))}
     waits = {task.id: waits_for(task, state, leases) for task in tasks}
     shown = {
         "project": state.policy.repo or _folder_name(snapshot),

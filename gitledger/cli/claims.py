@@ -8,6 +8,12 @@ from gitledger.cli.render import changed
 from gitledger.text import count
 
 _PATHS = InTool("files", "Files, directories or globs, from the repository's root.")
+has_option = click.option(
+    "--has",
+    cls=Several,
+    metavar="TAG...",
+    help="What this machine has. A task is offered only if these meet all of its needs.",
+)
 
 
 @tool(
@@ -22,8 +28,11 @@ _PATHS = InTool("files", "Files, directories or globs, from the repository's roo
 @click.option("--next", "best", is_flag=True, help="Take the first task that dispatchable would list.")
 @click.option("--files", cls=Several, metavar="PATH...", help="Paths to lock besides the registered ones.")
 @click.option("--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying for this long.")
+@has_option
 @pass_invocation
-def assign(call: Invocation, task: str | None, best: bool, files: tuple[str, ...], wait: float) -> Output:
+def assign(
+    call: Invocation, task: str | None, best: bool, files: tuple[str, ...], wait: float, has: tuple[str, ...]
+) -> Output:
     """Claim a task and lock all of its paths, or none (gate 4).
 
     Name the claimant with --agent and --node. A lease that has lapsed is taken over.
@@ -32,7 +41,7 @@ def assign(call: Invocation, task: str | None, best: bool, files: tuple[str, ...
         raise click.UsageError("give either a task or --next", click.get_current_context())
     if not wait >= 0:
         raise click.UsageError("--wait takes a number of seconds", click.get_current_context())
-    found = call.polaris.assign(task, files=files, wait=wait)
+    found = call.polaris.assign(task, files=files, wait=wait, has=has)
     claim = found.claim
     assert claim
     held = f"{claim.agent}@{claim.node} holds {found.id} and {count(len(found.files), 'path')}"

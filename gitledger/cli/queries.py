@@ -1,10 +1,12 @@
 """Commands that read the ledger."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import click
 
+from gitledger.advice.fields import tags
 from gitledger.api.views import Dispatchable, TaskView
+from gitledger.cli.claims import has_option
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.cli.graphs import FORMATS
 from gitledger.cli.offer import InTool, Withheld, tool
@@ -49,12 +51,17 @@ def status(call: Invocation, task: str | None, finished: bool, watch: bool, inte
 
 @tool("reads", lists_tasks=True)
 @click.command(cls=Command)
+@has_option
 @pass_invocation
-def dispatchable(call: Invocation) -> Output:
-    """List the tasks that assign would accept now, longest dependent chain first."""
-    found = call.polaris.dispatchable()
-    held_up = {"needs_impact": _ids(found.needs_impact), "needs_approval": _ids(found.needs_approval)}
-    return call.read({"tasks": found.tasks, **held_up}, _dispatchable_text(found))
+def dispatchable(call: Invocation, has: tuple[str, ...]) -> Output:
+    """List the tasks that assign would accept now, by priority and then by longest dependent chain."""
+    found = call.polaris.dispatchable(has=has)
+    held_up = {
+        "needs_impact": _ids(found.needs_impact),
+        "needs_approval": _ids(found.needs_approval),
+        "needs_tags": _ids(found.needs_tags),
+    }
+    return call.read({"tasks": found.tasks, **held_up}, _dispatchable_text(found, tags(has)))
 
 
 @tool("reads")
@@ -114,14 +121,19 @@ def log(call: Invocation, task: str | None, limit: int | None) -> Output:
     )
 
 
-def _ids(tasks: list[TaskView]) -> list[str]:
+def _ids(tasks: Sequence[TaskView]) -> list[str]:
     return [task.id for task in tasks]
 
 
-def _dispatchable_text(found: Dispatchable) -> Iterator[str]:
+def _dispatchable_text(found: Dispatchable, has: Sequence[str]) -> Iterator[str]:
     yield from task_table(found.tasks) if found.tasks else ["no task can be claimed now"]
-    for what, tasks in (("an impact", found.needs_impact), ("an approval", found.needs_approval)):
+    held_up = {
+        "an impact": found.needs_impact,
+        "an approval": found.needs_approval,
+        "a machine that meets its needs (--has)": found.needs_tags,
+    }
+    for what, tasks in held_up.items():
         if tasks:
             yield f"waiting for {what}: {shorten(', '.join(_ids(tasks)), 200)}"
     if found.tasks:
-        yield "next: git polaris assign --next"
+        yield "next: git polaris assign --next" + "".join(f" --has {tag}" for tag in has)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gitledger.advice.fields import ADVISORY, as_text
 from gitledger.advice.waits import Next
 from gitledger.api.views import TaskView
 from gitledger.cli.frame import Output
@@ -55,18 +56,24 @@ def census(states: Mapping[str, int]) -> str:
 
 
 def task_table(tasks: Sequence[TaskView]) -> Iterator[str]:
+    advisory = [name for name in ADVISORY if any(_is_set(task, name) for task in tasks)]
     rows = [
         [
             task.id,
             task.issue and f"#{task.issue}",
             shown_state(task),
             task.impact and task.impact.risk,
+            *(shorten(as_text(getattr(task, name)), 20) for name in advisory),
             _standing(task),
             shorten(task.title),
         ]
         for task in tasks
     ]
-    yield from table(rows, ["TASK", "ISSUE", "STATE", "RISK", "HELD BY / WAITS FOR", "TITLE"], STATE_COLOURS)
+    yield from table(
+        rows,
+        ["TASK", "ISSUE", "STATE", "RISK", *map(str.upper, advisory), "HELD BY / WAITS FOR", "TITLE"],
+        STATE_COLOURS,
+    )
 
 
 def task_details(task: TaskView) -> Iterator[str]:
@@ -76,6 +83,7 @@ def task_details(task: TaskView) -> Iterator[str]:
         "state": shown_state(task) + (f" ({task.reason})" if task.reason else ""),
         "issue": task.issue and f"#{task.issue} {task.issue_url or ''}",
         "depends on": ", ".join(task.depends_on),
+        **{name: as_text(getattr(task, name)) for name in ADVISORY if _is_set(task, name)},
         "impact": impact and f"{impact.risk}, {impact.basis} ({impact.source}); digest {impact.digest}",
         "affects": impact and impact.symbols is not None and f"{impact.symbols} in all",
         "approval": approval and f"{approval.risk} by {approval.by}, {approval.basis}; digest {approval.digest}",
@@ -90,6 +98,10 @@ def task_details(task: TaskView) -> Iterator[str]:
     if task.description.strip():
         yield from ["", *indented(f"| {line}" for line in paragraphs(task.description)), ""]
     yield from next_step(task)
+
+
+def _is_set(task: TaskView, advisory: str) -> bool:
+    return bool(getattr(task, advisory) != ADVISORY[advisory].default)
 
 
 def _standing(task: TaskView) -> str | None:

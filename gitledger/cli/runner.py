@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gitledger.cli.claims import has_option
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.cli.render import next_step
 from gitledger.errors import InputError
@@ -76,10 +77,19 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
     help="Stop after so many failed runs in a row; 0 never does.  [default: 10]",
 )
 @click.option("-v", "--verbose", is_flag=True, help="Show what the agents print. It is in their logs too.")
+@has_option
 @_runner_options
 @pass_invocation
 def work(
-    call: Invocation, /, jobs: int, until_empty: bool, max_failures: int, verbose: bool, merge: bool, **flags: Any
+    call: Invocation,
+    /,
+    jobs: int,
+    until_empty: bool,
+    max_failures: int,
+    verbose: bool,
+    merge: bool,
+    has: tuple[str, ...],
+    **flags: Any,
 ) -> Output:
     """Run agents on whatever becomes dispatchable, beside any other machines.
 
@@ -93,7 +103,7 @@ def work(
         progress.event(None, f"working with {count(jobs, 'job')} of {settings.agent.name}; Ctrl-C stops")
         worked = call.polaris.work(
             settings, jobs=jobs, until_empty=until_empty, merge=merge, max_failures=max_failures,
-            watcher=progress,
+            watcher=progress, has=has,
         )  # fmt: skip
     parked = [each.task for each in worked.runs if each.state == "parked"]
     payload = {"runs": worked.runs, "merged": worked.merged, "parked": parked, "waiting": worked.waiting}

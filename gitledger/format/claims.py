@@ -1,10 +1,9 @@
 """Rules for gate 4: claiming a task, and its locks."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
-from gitledger.format import authority, dag, gates, limits, paths, risk
+from gitledger.format import authority, gates, limits, paths, risk
 from gitledger.format.events import Assign, Event, Lock, Release, Takeover, Unlock
 from gitledger.format.leases import Leases, Renewal
 from gitledger.format.lifecycle import give_up, save, without_claim
@@ -70,21 +69,6 @@ def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tu
 
 def takeover_of(holding: Holding, leases: Leases) -> Takeover:
     return Takeover(holding.task, holding.claim.fence, *leases.renewal(holding.claim))
-
-
-def dispatchable(state: State, leases: Leases) -> list[Task]:
-    return list(candidates(state, leases))
-
-
-def candidates(state: State, leases: Leases) -> Iterator[Task]:
-    """The tasks that `assign` would accept now, longest dependent chain first."""
-    tasks = state.open_tasks()
-    lapsed = {holding.task for holding in state.holdings() if leases.has_lapsed(holding)}
-    chains = dag.chain_lengths({task.id: task.waiting_on for task in tasks if task.waiting_on or task.dependants})
-    for task in sorted(tasks, key=lambda task: -chains.get(task.id, 0)):
-        is_open = task.state == "ready" or (task.id in lapsed and not gates.closed_before_claim(task))
-        if is_open and all(holding.task in lapsed for _, holding in gates.obstacles(state, task)):
-            yield task
 
 
 def _take_paths(state: NextState, event: Event[Assign | Lock]) -> Task:

@@ -24,14 +24,3 @@ def levels(graph: Graph, names: Mapping[str, str] | None = None) -> list[list[st
         found.append(sorted(ready, key=task_number))
         sorter.done(*ready)
     return found
-
-
-def chain_lengths(graph: Graph) -> dict[str, int]:
-    """For each task, the length of the longest chain of tasks that wait on it."""
-    lengths = dict.fromkeys(graph, 0)
-    for level in reversed(levels(graph)):
-        for task in level:
-            for other in graph[task]:
-                if other in lengths:
-                    lengths[other] = max(lengths[other], lengths[task] + 1)
-    return lengths

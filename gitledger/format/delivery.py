@@ -29,6 +29,8 @@ def open_pull(state: NextState, event: Event[OpenPull]) -> None:
         head=fact.head, number=fact.number, url=fact.url, paths=fact.paths,
         base_commit=fact.base_commit, commits=fact.commits, fingerprint=fact.fingerprint,
     )  # fmt: skip
+    if state.version >= 2 and pull.reviewed_head != fact.head:
+        pull = replace(pull, reviewed_head=None, reviewed_by=None)
     save(state, replace(task, state="reviewing", pr=pull), event.time)
 
 

@@ -10,22 +10,15 @@ from gitledger.format.leases import Leases
 from gitledger.format.models import FINISHED, Holding, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
-from gitledger.wording import refusals, steps
+from gitledger.wording import refusals
 
 
 class Closed(NamedTuple):
     gate: int | None
     code: str
-    reason: str = ""
-    command: str = ""
 
 
 def closed_gate(task: Task, policy: Policy) -> Closed | None:
-    closed = _closed_gate(task, policy)
-    return closed and Closed(closed.gate, closed.code, *steps.at_gate(closed.code, task, policy))
-
-
-def _closed_gate(task: Task, policy: Policy) -> Closed | None:
     """The lowest gate that the task's record does not show as passed."""
     if task.state in FINISHED:
         return None

@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from gitledger.advice.fields import ADVISORY, as_text
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError
 from gitledger.format.policy import Policy
@@ -19,7 +20,7 @@ NAME, VERSION = "git-polaris", 1
 FORMAT = "polaris"
 _HEADINGS = (
     "id", "issue", "title", "description", "state", "depends_on", "files", "risk", "assignee",
-    "polaris_identity", "polaris_tracker",
+    "polaris_identity", "polaris_tracker", *ADVISORY,
 )  # fmt: skip
 _HISTORY = ("reason", "branch", "pr", "merge_commit", "created_at")
 _DERIVED = ("next", "waiting_on", "long_review", "issue_url", "updated_at", "pull_request")
@@ -57,6 +58,7 @@ def as_csv(document: dict[str, Any]) -> str:
             task["title"], task["description"], task["state"], ", ".join(task["depends_on"]), "\n".join(task["files"]),
             "" if task["flagged"] and risk in ("LOW", "MEDIUM") else risk,
             (task["claim"] or {}).get("agent", ""), task["identity"], document["tracker"],
+            *(as_text(task[name]) for name in ADVISORY),
         ]  # fmt: skip
         writer.writerow([task["id"], task["issue"] or "", *map(guarded, cells)])
     return "\ufeff" + text.getvalue()
@@ -79,6 +81,7 @@ def _item(record: Record, source: Source) -> Item:
     item = Item(record.id(), record.place, _exactly(record, "title"), _exactly(record, "description"))
     item.identity, item.issue = record.text("identity") or None, record.line("issue") or None
     item.files, item.depends_on = record.texts("files"), record.texts("depends_on")
+    item.advisory = {name: record.get(name) for name in ADVISORY}
     earlier = record.part("origin").get("fields")
     noted = {str(name): str(value) for name, value in earlier.items()} if isinstance(earlier, dict) else {}
     item.fields = record.keep(*_HISTORY) | noted

@@ -30,6 +30,8 @@ class Item:
     """Dependencies that follow from its place in a hierarchy. They give way where they would close a cycle."""
     impact: Impact | None = None
     fields: dict[str, str] = field(default_factory=dict)
+    advisory: dict[str, object] = field(default_factory=dict)
+    """The advisory fields of an exported task, as the file has them."""
     aliases: list[str] = field(default_factory=list)
     """Other ids under which an earlier import may have seen it."""
     identity: str | None = None

@@ -14,6 +14,7 @@ from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.format import planning
+from gitledger.format.apply import check_format
 from gitledger.format.events import Register, propose
 from gitledger.format.models import Actor, task_id, task_number
 from gitledger.format.state import NextState
@@ -105,6 +106,7 @@ def _rehearse(plan: Plan, snapshot: Snapshot) -> list[TaskView]:
     """Run the real rule on a copy of the state, so that a dry run refuses what an import would."""
     state, now = NextState(snapshot.state), time.time()
     event = propose(Register(tuple(plan.entries)), Actor("", "", ""))
+    check_format(state, event)
     planning.register(state, replace(event, time=stamp(now)))
     first, leases = snapshot.state.counters.next_task, snapshot.leases(now)
     return [task_view(state.task(task_id(first + index)), state, leases) for index in range(len(plan.entries))]

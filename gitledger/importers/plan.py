@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Literal
 
+from gitledger.advice import fields
 from gitledger.api import names
 from gitledger.api.spelling import PathResolver
 from gitledger.errors import InputError
 from gitledger.forge.interface import Issue
 from gitledger.format import limits, paths
 from gitledger.format.events import NewTask
+from gitledger.format.extra import Extra
 from gitledger.format.models import FINISHED
 from gitledger.format.state import State
 from gitledger.importers.dependencies import Dependencies
@@ -53,8 +55,17 @@ class Plan:
         text = self._text(item, "description", item.description or (issue.body if issue else ""), limits.DESCRIPTION)
         return NewTask(
             title, text, number, issue.fact if issue else None, self._locks(item), self._dependencies.references(item),
-            item.impact, self._arrivals.origin(item), self._history(item),
+            item.impact, self._arrivals.origin(item), self._history(item), extra=self._advisory(item),
         )  # fmt: skip
+
+    def _advisory(self, item: Item) -> Extra | None:
+        extra: Extra = {}
+        for name, given in item.advisory.items():
+            try:
+                extra |= fields.map_for({name: given}) or {}
+            except InputError as error:
+                self._losses.add(item.id, f"the {name}", error.message)
+        return extra or None
 
     def _history(self, item: Item) -> Literal["done", "cancelled", "parked"] | None:
         match item.standing:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 
+from gitledger.advice.fields import ADVISORY
 from gitledger.api import names
 from gitledger.importers.items import Item, Source, one_line
 from gitledger.importers.states import set_risk, set_state, standing_of, word
@@ -67,7 +68,11 @@ def _item(cells: dict[str, str], place: str, source: Source) -> Item:
     name = _id(cells["id"]) or (f"#{number}" if number else title or one_line(cells["description"])[:200] or issue)
     item = Item(name, place, title, cells["description"], issue=issue or None, identity=cells["identity"] or None)
     item.files = _paths(cells["files"], exact=item.identity is not None)
-    item.fields = {field: cells[field] for field in ("priority", "assignee", "labels", "due") if cells[field]}
+    if item.identity:
+        # Only in our own export do these columns mean what they mean to us.
+        item.advisory = {field: cells[field] for field in ADVISORY if cells[field]}
+    noted = (field for field in ("assignee", "labels", "due", *ADVISORY) if field not in item.advisory)
+    item.fields = {field: cells[field] for field in noted if cells[field]}
     set_state(item, _state(cells), source.losses)
     set_risk(item, cells["risk"], None, source.losses)
     source.tracker = source.tracker or cells["tracker"] or None

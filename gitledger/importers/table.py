@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+from gitledger.advice.fields import ADVISORY
 from gitledger.errors import InputError
 from gitledger.importers.cells import unguarded
 from gitledger.importers.states import word
@@ -34,6 +35,7 @@ COLUMNS = {
     "tracker": "polaris tracker",
 }
 """Each field with the headings that mean it. Of two that are present, the earlier one wins."""
+COLUMNS |= {name: name.replace("_", " ") for name in ADVISORY if name not in COLUMNS}
 _LISTS = ("depends_on", "files", "labels")
 _SEPARATORS = ",;\t|"
 _MOST_ROWS_ABOVE = 30

@@ -1,13 +1,14 @@
 """Judging a clone's waiting requests, one after another, into a chain of commits."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gitledger.errors import Failed, InputError, Refused
-from gitledger.format import authority, proposals
+from gitledger.format import authority
 from gitledger.format.events import Action, Assign, Barrier, Event, Lock, propose, revive_event
 from gitledger.format.models import Actor, Claim
 from gitledger.git.remote import Update
-from gitledger.ledger import commits, heartbeats
+from gitledger.ledger import commits, heartbeats, proposals
 from gitledger.ledger.queue import rejected, succeeded, unchanged
 from gitledger.ledger.replay import MALFORMED, proof_is_genuine
 from gitledger.ledger.replica import Replica
@@ -36,10 +37,11 @@ class Batch:
     def add(self, ticket: Ticket) -> None:
         """All of the request's events, or none of them."""
         head, displaced, written = self.head, [], 0
+        has = ticket.intent.get("has", ())
         try:
             for proposal in map(revive_event, ticket.intent["events"]):
                 operation = f"{ticket.id}-{written + 1}" if written else ticket.id
-                event = self._resolve(head, replace(proposal, operation=operation), ticket.intent["may_repeat"])
+                event = self._resolve(head, replace(proposal, operation=operation), ticket.intent["may_repeat"], has)
                 if event:
                     takeovers = event.data.takeovers if isinstance(event.data, Assign | Lock) else ()
                     displaced += [held.claim for each in takeovers if (held := head.state.holding(each.task))]
@@ -69,8 +71,10 @@ class Batch:
         ledger = Update(self.replica.location.ref, self.snapshot.commit, self.head.commit)
         return [ledger, *heartbeats.revocations(self.replica, self.snapshot, self.displaced, self.head.commit)]
 
-    def _resolve(self, head: Revision, proposal: Event[Action], may_repeat: bool) -> Event[Action] | None:
-        event = proposals.resolve(head.state, proposal, self.leases, may_repeat=may_repeat)
+    def _resolve(
+        self, head: Revision, proposal: Event[Action], may_repeat: bool, has: Sequence[str] = ()
+    ) -> Event[Action] | None:
+        event = proposals.resolve(head.state, proposal, self.leases, may_repeat=may_repeat, has=has)
         if event and event.proof:
             authority.check_proof(event, head.state.policy)
             if not proof_is_genuine(head, event):

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from gitledger.errors import Failed, InputError, Refused
-from gitledger.format import events, proposals
+from gitledger.format import events
 from gitledger.format.apply import apply
 from gitledger.format.events import Action, Event, validate_event
 from gitledger.format.leases import Leases
 from gitledger.format.models import task_id, task_number
 from gitledger.format.state import EVENT, Changes, Overlay, State
-from gitledger.ledger import commits
+from gitledger.ledger import commits, proposals
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision
 

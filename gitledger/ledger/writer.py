@@ -39,7 +39,9 @@ class Writer:
         self.wait_seconds = seconds_setting(replica.repository, "deadline", 300)
         self._lock_path = replica.location.home / "write.lock"
 
-    def submit(self, proposals: Sequence[Event[Action]], *, may_repeat: bool = False) -> Answer:
+    def submit(
+        self, proposals: Sequence[Event[Action]], *, may_repeat: bool = False, has: Sequence[str] = ()
+    ) -> Answer:
         """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out."""
         for proposal in proposals:
             require_conformity(proposal)
@@ -51,7 +53,7 @@ class Writer:
         for earlier in self.tickets.open(target):
             if not is_well_formed(earlier):
                 raise blocked_by(earlier, earlier.evidence or "the ticket is malformed")
-        intent = {"events": codec.plain(proposals), "may_repeat": may_repeat}
+        intent = {"events": codec.plain(proposals), "may_repeat": may_repeat, "has": list(has)}
         with locked(presence(self.tickets, operation), self.wait_seconds):
             ticket = self.tickets.issue(operation, KIND, target, f"{first.type} {first.task or ''}".strip(), intent)
             ticket = self._await(ticket, first.actor)

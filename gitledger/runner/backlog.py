@@ -4,8 +4,10 @@ import random
 import time
 from dataclasses import dataclass
 
+from gitledger.advice.dispatch import needs_are_met
+from gitledger.advice.waits import Next, waits_for
 from gitledger.errors import Pending, PolarisError
-from gitledger.format import gates
+from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.runner import endings
@@ -14,7 +16,8 @@ from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run, run_of
 from gitledger.tickets.report import report
 
-_FOR_A_PERSON = ("parked", "no_issue", "blank_description", "unknown_impact", "approval_needed")
+_RELEASED_CODES = {"dependency_not_done": "dependency_cancelled"}
+"""Where the first release's `waiting` has another code than its `next`."""
 _HEAD_START_SECONDS = 3
 _LONGEST_PAUSE = 60
 _SECONDS_PER_CHORE = 20
@@ -76,32 +79,32 @@ class Backlog:
         chore.due = time.monotonic() + min(2 ** min(chore.tries, 20), longest)
         return True
 
-    def may_move(self, state: State) -> bool:
+    def may_move(self, state: State, leases: Leases) -> bool:
         """Whether something is under way that may yet give this worker work, with no person's help."""
         if any(not chore.is_stuck for chore in self._chores.values()):
             return True
-        busy = [holding for holding in state.holdings() if not holding.in_review]
+        busy = [each for each in state.holdings() if not each.in_review and not leases.has_lapsed(each)]
         # Another worker's task becomes ours if that worker dies.
         if any(run_of(holding.claim.agent) for holding in busy):
             return True
-        unclaimed = [task for task in state.open_tasks() if task.state in ("ready", "blocked")]
-        awaited = {name for task in unclaimed for name in task.waiting_on}
-        awaited |= {holding.task for task in unclaimed for _, holding in gates.obstacles(state, task)}
+        ours = [task for task in state.open_tasks() if needs_are_met(task, self.pool.has)]
+        steps = filter(None, (waits_for(task, state, leases) for task in ours))
+        awaited = {name for step in steps for name in step.tasks}
         return any(holding.task in awaited for holding in busy)
 
-    def waiting(self, state: State) -> list[Waiting]:
-        return [found for task in state.open_tasks() if (found := self._waiting(task, state))]
+    def waiting(self, state: State, leases: Leases) -> list[Waiting]:
+        found = (self._waiting(task.id, waits_for(task, state, leases)) for task in state.open_tasks())
+        return list(filter(None, found))
 
-    def _waiting(self, task: Task, state: State) -> Waiting | None:
-        closed, chore = gates.closed_gate(task, state.policy), self._chores.get(task.id)
-        if chore and chore.error and chore.is_stuck:
-            return Waiting(task.id, chore.error.code, chore.error.message, chore.error.hint)
-        if closed and closed.code in _FOR_A_PERSON:
-            return Waiting(task.id, closed.code, f"it {closed.reason}", closed.command)
-        if gone := [name for name in task.waiting_on if state.task(name).state == "cancelled"]:
-            command = f"git polaris edit {task.id} --depends-on TASK, or git polaris cancel {task.id} --reason TEXT"
-            return Waiting(task.id, "dependency_cancelled", f"it depends on {gone[0]}, which is cancelled", command)
-        return None
+    def _waiting(self, task: str, step: Next | None) -> Waiting | None:
+        """The ledger's answer. Why a chore fails is the one thing that only this worker knows."""
+        answer = None
+        if step and step.needs_person:
+            answer = Waiting(task, _RELEASED_CODES.get(step.code, step.code), f"it {step.reason}", step.command)
+        chore = self._chores.get(task)
+        if chore and chore.error and chore.is_stuck and (answer is None or answer.code == "not_merged"):
+            return Waiting(task, chore.error.code, chore.error.message, chore.error.hint)
+        return answer
 
     def _is_a_chore(self, task: Task) -> bool:
         if task.state == "analyzing":

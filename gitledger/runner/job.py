@@ -45,7 +45,7 @@ class Job:
         run, records = self.run, self.pool.records
         claimant = self.pool.holder(run)
         try:
-            view = claimant.assign(task)
+            view = claimant.assign(task, has=self.pool.has)
         except PolarisError as error:
             if isinstance(error, Refused | InputError) or error.exit_code == 4:
                 self._lock.release()

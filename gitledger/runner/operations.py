@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import TypeVar
@@ -62,11 +62,12 @@ def work(
     merge: bool = False,
     max_failures: int = 10,
     watcher: Watcher | None = None,
+    has: Sequence[str] = (),
 ) -> WorkResult:
     """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
     if jobs < 1:
         raise InputError("bad_jobs", "a worker needs at least one job", "give --jobs 1 or more")
-    pool = _pool(polaris, settings, merge, watcher)
+    pool = _pool(polaris, settings, merge, watcher, has)
     pool.records.prune()
 
     def all_jobs() -> Worker:
@@ -112,10 +113,12 @@ def clean_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
     return removed
 
 
-def _pool(polaris: LedgerClient, settings: Settings, merge: bool, watcher: Watcher | None) -> JobPool:
+def _pool(
+    polaris: LedgerClient, settings: Settings, merge: bool, watcher: Watcher | None, has: Sequence[str] = ()
+) -> JobPool:
     if polaris.offline:
         raise InputError("offline", "a run needs the remote, which decides its claim", "run it without --offline")
-    return JobPool(polaris, settings, merge, watcher)
+    return JobPool(polaris, settings, merge, watcher, has)
 
 
 def _attended(pool: JobPool, body: Callable[[], T]) -> T:

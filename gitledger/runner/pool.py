@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 
+from gitledger.advice.fields import tags
 from gitledger.api.client import LedgerClient
 from gitledger.runner.holder import Holder
 from gitledger.runner.receipts import Receipts
@@ -24,10 +25,14 @@ class Watcher:
 
 
 class JobPool:
-    def __init__(self, polaris: LedgerClient, settings: Settings, merge: bool, watcher: Watcher | None) -> None:
+    def __init__(
+        self, polaris: LedgerClient, settings: Settings, merge: bool, watcher: Watcher | None, has: Sequence[str] = ()
+    ) -> None:
         identity = polaris.identity
         self.settings = settings
         self.merge = merge
+        self.has = tags(has)
+        """What this machine has, for the tasks' needs."""
         self.watcher = Watcher() if watcher is None else watcher
         self.name = identity.agent if identity.is_named else settings.agent.preset or "runner"
         self.node = identity.node

@@ -58,8 +58,9 @@ class Worker:
                     has_work = self._dispatch(snapshot)
                     if self.backlog.attend(snapshot.state):
                         continue
-                self._announce(self.backlog.waiting(snapshot.state))
-                if self.until_empty and was_idle and not has_work and not self.backlog.may_move(snapshot.state):
+                state, leases = snapshot.state, snapshot.leases(time.time())
+                self._announce(self.backlog.waiting(state, leases))
+                if self.until_empty and was_idle and not has_work and not self.backlog.may_move(state, leases):
                     return
             except (Failed, OutcomeUnknown) as error:
                 self._endure(error)
@@ -82,7 +83,8 @@ class Worker:
 
     def _dispatch(self, snapshot: Snapshot) -> bool:
         """Returns whether any task was free."""
-        free = list(islice(dispatch.dispatchable(snapshot.state, snapshot.leases(time.time())), self.slots))
+        offered = dispatch.dispatchable(snapshot.state, snapshot.leases(time.time()), self.pool.has)
+        free = list(islice(offered, self.slots))
         for _ in free[: self.slots - len(self._jobs)]:
             if self.pool.stopping.is_set():
                 break

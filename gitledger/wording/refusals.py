@@ -149,6 +149,11 @@ def nothing_dispatchable(open_tasks: int) -> Words:
     return message, "git polaris register -h"
 
 
+def needs_unmet(task: Task, needs: Sequence[str]) -> Words:
+    message = f"no task is offered to this machine; {task.id} is free, and needs {', '.join(needs)}"
+    return message, f"on a machine that has that, git polaris assign --next --has {' '.join(needs)}"
+
+
 # Gates 5 to 8
 
 

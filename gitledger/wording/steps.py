@@ -67,6 +67,11 @@ def held_paths(paths: int, holdings: Sequence[Holding]) -> str:
     return f"{count(paths, 'path')} that {verb} held by {holders}"
 
 
+def offered_only_with(task: Task, tags: Sequence[str]) -> Step:
+    reason = f"is not claimed, and is offered only with --has {' '.join(tags)}"
+    return Step(reason, f"git polaris assign {task.id}")
+
+
 def lease_lapsed(task: Task) -> Step:
     reason = f"can be taken over, since the lease of {task.claim} has lapsed"
     return Step(reason, f"git polaris assign {task.id}")

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict, deque
 from dataclasses import replace
 
-from gitledger.format import codec, events, proposals
+from gitledger.format import codec, events
 from gitledger.format.apply import apply
 from gitledger.format.facts import ClosingFact, MergeFact, PullFact
 from gitledger.format.leases import Leases
@@ -13,6 +13,7 @@ from gitledger.format.models import Actor, Impact, task_id
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.format.times import stamp
+from gitledger.ledger import proposals
 from tests.support.world import LEDGER
 
 AGENTS = 39

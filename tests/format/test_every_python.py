@@ -14,12 +14,12 @@ from pathlib import Path
 import pytest
 
 from gitledger.errors import Refused
-from gitledger.format import events, paths, proposals, risk, times, unicode, unicode_data
+from gitledger.format import events, paths, risk, times, unicode, unicode_data
 from gitledger.format.leases import Leases
 from gitledger.format.models import Actor, Impact
 from gitledger.git.objects import ObjectStore
 from gitledger.git.repository import Repository
-from gitledger.ledger import commits
+from gitledger.ledger import commits, proposals
 from gitledger.ledger.snapshot import Revision
 from tests.support.memory import MemoryLedger
 from tests.support.world import LEDGER

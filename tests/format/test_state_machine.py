@@ -5,7 +5,8 @@ import random
 from collections import Counter
 
 from gitledger import InputError, Refused
-from gitledger.format import claims, events, risk
+from gitledger.advice import dispatch
+from gitledger.format import events, risk
 from gitledger.format.facts import ClosingFact, MergeFact, PullFact
 from gitledger.format.models import Impact
 from tests.format import pairwise
@@ -155,7 +156,7 @@ def test_no_order_of_commands_skips_a_gate_or_doubles_a_holder():
                 witness.saw(event, next(each for each in before if each.id == event.task), ledger.task(event.task))
             witness.check(ledger.state)
             if step % 5 == 0:
-                free = {each.id for each in claims.dispatchable(ledger.state, ledger.leases)}
+                free = {each.id for each in dispatch.dispatchable(ledger.state, ledger.leases)}
                 assert free == {each.id for each in ledger.state.open_tasks() if accepts(ledger, each.id)}
     # The walk must really get everywhere, or it shows nothing.
     assert accepted["done"] >= 10 and accepted["takeover"] >= 5 and accepted["approve"] >= 20

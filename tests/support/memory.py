@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gitledger.format import events, proposals
+from gitledger.format import events
 from gitledger.format.apply import apply
 from gitledger.format.leases import Leases
 from gitledger.format.models import Actor, Impact
@@ -10,6 +10,7 @@ from gitledger.format.policy import Policy
 from gitledger.format.state import Overlay, State
 from gitledger.format.times import stamp
 from gitledger.format.versions import NEWEST
+from gitledger.ledger import proposals
 
 
 class MemoryLedger:

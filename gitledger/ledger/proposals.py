@@ -3,9 +3,12 @@
 This runs inside the compare-and-swap, so what `assign --next` picks and whom it displaces are never stale.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from gitledger.advice import dispatch
+from gitledger.advice.fields import value_of
 from gitledger.errors import Refused
 from gitledger.format import claims, delivery, gates, risk
 from gitledger.format.apply import check_format, check_globs, evidence_for
@@ -14,11 +17,13 @@ from gitledger.format.leases import Leases
 from gitledger.format.models import Actor
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of, stamp
-from gitledger.text import count
+from gitledger.wording import refusals
 
 
-def resolve(state: State, proposal: Event[Action], leases: Leases, *, may_repeat: bool = False) -> Event[Action] | None:
-    """The complete event, or `None` when the state already is as proposed."""
+def resolve(
+    state: State, proposal: Event[Action], leases: Leases, *, may_repeat: bool = False, has: Collection[str] = ()
+) -> Event[Action] | None:
+    """The complete event, or `None` when the state already is as proposed. `has` is for `assign --next`."""
     check_format(state, proposal)
     check_globs(proposal.data)
     if proposal.data.is_in_effect(state, proposal.task):
@@ -26,14 +31,16 @@ def resolve(state: State, proposal: Event[Action], leases: Leases, *, may_repeat
     seq = proposal.data.counters.seq if isinstance(proposal.data, Repair) else state.counters.seq + 1
     stamped = replace(proposal, seq=seq, time=stamp(leases.now))
     # Judge leases at the very time that the event records, as replay will.
-    event = _complete(state, stamped, leases._replace(now=seconds_of(stamped.time)), may_repeat)
+    event = _complete(state, stamped, leases._replace(now=seconds_of(stamped.time)), may_repeat, has)
     return event and replace(event, evidence=evidence_for(event, state.policy))
 
 
-def _complete(state: State, event: Event[Any], leases: Leases, may_repeat: bool) -> Event[Action] | None:
+def _complete(
+    state: State, event: Event[Any], leases: Leases, may_repeat: bool, has: Collection[str]
+) -> Event[Action] | None:
     action = event.data
     if isinstance(action, Assign):
-        return _assign(state, event, leases, may_repeat) if event.task else _assign_next(state, event, leases)
+        return _assign(state, event, leases, may_repeat) if event.task else _assign_next(state, event, leases, has)
     if isinstance(action, Lock):
         return _take(state, event, leases)
     if isinstance(action, Edit) and action.append:
@@ -60,17 +67,21 @@ def _assign(state: State, event: Event[Assign], leases: Leases, may_repeat: bool
     return _take(state, event, leases)
 
 
-def _assign_next(state: State, event: Event[Assign], leases: Leases) -> Event[Action] | None:
+def _assign_next(state: State, event: Event[Assign], leases: Leases, has: Collection[str]) -> Event[Action] | None:
     refusal = None
-    for task in claims.candidates(state, leases):
+    for task in dispatch.dispatchable(state, leases, has):
         try:
             return _take(state, replace(event, task=task.id), leases)
         except Refused as error:
             refusal = refusal or error
-    waiting = state.open_tasks()
-    message = f"no task can be claimed now ({count(len(waiting), 'open task')})"
-    hint = "git polaris status, or git polaris assign --next --wait 300" if waiting else "git polaris register -h"
-    raise refusal or Refused("nothing_dispatchable", message, hint, details={"open": len(waiting)})
+    if refusal:
+        raise refusal
+    open_tasks = len(state.open_tasks())
+    elsewhere = next(dispatch.claimable(state, leases), None)
+    words = refusals.nothing_dispatchable(open_tasks)
+    if elsewhere:
+        words = refusals.needs_unmet(elsewhere, value_of(elsewhere, "needs"))
+    raise Refused("nothing_dispatchable", *words, details={"open": open_tasks})
 
 
 def _take(state: State, event: Event[Assign | Lock], leases: Leases) -> Event[Action] | None:
