@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from gitledger.cli.frame import Command, Invocation, Output, Several, pass_invocation
+from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, pass_invocation
 from gitledger.cli.render import verbatim
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.repository import Repository
@@ -47,7 +47,7 @@ def _require_sdk() -> None:
 @click.option(
     "--install",
     "agents",
-    cls=Several,
+    cls=MultiValueOption,
     type=click.Choice(list(_SKILL_FOLDERS), case_sensitive=False),
     help="Write it where these agents look for skills, in this worktree.",
 )

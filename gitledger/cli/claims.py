@@ -2,7 +2,7 @@
 
 import click
 
-from gitledger.cli.frame import Command, Invocation, Output, Several, note, pass_invocation
+from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, note, pass_invocation
 from gitledger.cli.offer import InTool, Withheld, tool
 from gitledger.cli.render import changed
 from gitledger.text import count
@@ -10,7 +10,7 @@ from gitledger.text import count
 _PATHS = InTool("files", "Files, directories or globs, from the repository's root.")
 has_option = click.option(
     "--has",
-    cls=Several,
+    cls=MultiValueOption,
     metavar="TAG...",
     help="What this machine has. A task is offered only if these meet all of its needs.",
 )
@@ -26,7 +26,7 @@ has_option = click.option(
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @click.option("--next", "best", is_flag=True, help="Take the first task that dispatchable would list.")
-@click.option("--files", cls=Several, metavar="PATH...", help="Paths to lock besides the registered ones.")
+@click.option("--files", cls=MultiValueOption, metavar="PATH...", help="Paths to lock besides the registered ones.")
 @click.option("--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying for this long.")
 @has_option
 @pass_invocation

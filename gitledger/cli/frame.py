@@ -128,7 +128,7 @@ def common_options(taken: Iterable[str], hidden: bool) -> list[click.Parameter]:
     return [option for option in options if option.opts[-1] not in taken]
 
 
-class Several(click.Option):
+class MultiValueOption(click.Option):
     """An option that repeats, and also takes several values in a row."""
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
@@ -160,7 +160,7 @@ class Command(click.Command):
             if word == "--":
                 return [*spread, word, *words]
             if name in valued:
-                repeating = name if isinstance(valued[name], Several) else None
+                repeating = name if isinstance(valued[name], MultiValueOption) else None
                 spread += [word] if "=" in word else [word, *islice(words, 1)]
             elif repeating and not word.startswith("-") and not self._is_the_task(word, repeating):
                 spread += [repeating, word]

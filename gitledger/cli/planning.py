@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from gitledger.api.drafts import TASK_FIELDS
-from gitledger.cli.frame import Command, Invocation, Output, Several, pass_invocation
+from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, pass_invocation
 from gitledger.cli.offer import InTool, Withheld, tool
 from gitledger.cli.render import changed, task_table
 from gitledger.text import count
@@ -18,7 +18,7 @@ _LISTS = {name: field.items for name, field in TASK_FIELDS.items() if field.item
 
 def _task_fields(command: F) -> F:
     for name, field in reversed(TASK_FIELDS.items()):
-        kind = Several if field.items else click.Option
+        kind = MultiValueOption if field.items else click.Option
         typed = str if str in field.kinds else int
         command = click.option(_flag(name), cls=kind, type=typed, metavar=field.metavar, help=field.help)(command)
     return command
@@ -123,7 +123,7 @@ def impact(
 
 @click.command(cls=Command)
 @click.argument("task")
-@click.option("--files", cls=Several, metavar="PATH...", help="Also approve paths that it wants to add.")
+@click.option("--files", cls=MultiValueOption, metavar="PATH...", help="Also approve paths that it wants to add.")
 @click.option("--digest", metavar="DIGEST", help="Approve only if the impact and paths still have this digest.")
 @pass_invocation
 def approve(call: Invocation, task: str, files: tuple[str, ...], digest: str | None) -> Output:

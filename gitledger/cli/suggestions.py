@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from gitledger.cli.frame import Several
+from gitledger.cli.frame import MultiValueOption
 from gitledger.errors import PolarisError
 from gitledger.format.models import RISKS
 from gitledger.format.policy import Policy
@@ -51,7 +51,7 @@ def _position(root: click.Context, typed: list[str]) -> tuple[click.Command, cli
             options = (each for each in command.params if isinstance(each, click.Option) and not each.is_flag)
             waiting = next((each for each in options if word in each.opts), None)
         elif waiting:
-            waiting = waiting if isinstance(waiting, Several) else None
+            waiting = waiting if isinstance(waiting, MultiValueOption) else None
         elif isinstance(command, click.Group):
             command = root.command if word == "help" else command.get_command(root, word) or click.Command(word)
         else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gitledger.errors import InputError
 from gitledger.importers.items import Item, Source
-from gitledger.importers.records import Record
+from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import set_state, standing_of, word
 from gitledger.system.jsonfile import bad_line
 from gitledger.system.textfile import composed, read_text, unfenced
@@ -78,9 +78,9 @@ def _statuses(folder: Path, encoding: str | None) -> list[str]:
     return own or _settings(next(projects, folder), [_ROOT_CONFIG], encoding).texts("statuses")
 
 
-def _settings(folder: Path, names: list[str], encoding: str | None) -> Record:
+def _settings(folder: Path, names: list[str], encoding: str | None) -> SourceRecord:
     path = next((folder / name for name in names if (folder / name).is_file()), None)
-    return Record(_yaml(unfenced(read_text(path, encoding)), str(path)) if path else {}, str(path))
+    return SourceRecord(_yaml(unfenced(read_text(path, encoding)), str(path)) if path else {}, str(path))
 
 
 def _yaml(text: str, name: str) -> Any:
@@ -121,7 +121,7 @@ def _item(text: str, name: str, folder: str, statuses: list[str], source: Source
     front = _FRONT.match(unfenced(text))
     if front is None:
         raise InputError("bad_record", f"{name} has no front matter", "give a Backlog.md folder, or one of its tasks")
-    record = Record(_yaml(front[1], name), name)
+    record = SourceRecord(_yaml(front[1], name), name)
     body, comments = _COMMENTS.subn("", front.string[front.end() :])
     item = Item(record.id(), name, record.line("title"), _description(body), files=record.texts("modified_files"))
     item.aliases = [item.id, item.id.upper(), item.id.lower()]

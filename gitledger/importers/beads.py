@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from gitledger.importers.items import Item, Source, sectioned
-from gitledger.importers.records import Record
+from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import set_state, word
 
 _KEPT = (
@@ -17,7 +17,7 @@ _SECTIONS = {"design": "Design", "acceptance_criteria": "Acceptance criteria", "
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
-def read(records: list[Record]) -> Source:
+def read(records: list[SourceRecord]) -> Source:
     source = Source("beads")
     issues = [(record, _item(record, source)) for record in _latest(_work(records, source), source)]
     source.items = [item for _, item in issues]
@@ -34,7 +34,7 @@ def read(records: list[Record]) -> Source:
     return source
 
 
-def _work(records: list[Record], source: Source) -> Iterator[Record]:
+def _work(records: list[SourceRecord], source: Source) -> Iterator[SourceRecord]:
     for record in records:
         if word(record.line("_type")) in ("", "issue"):
             yield record
@@ -42,9 +42,9 @@ def _work(records: list[Record], source: Source) -> Iterator[Record]:
             source.losses.add(record.place.rpartition(", ")[2], f"{record.line('_type')} record", "it is no task")
 
 
-def _latest(records: Iterator[Record], source: Source) -> Iterator[Record]:
+def _latest(records: Iterator[SourceRecord], source: Source) -> Iterator[SourceRecord]:
     """A merge of two exports can leave two versions of one issue."""
-    latest: dict[str, Record] = {}
+    latest: dict[str, SourceRecord] = {}
     for record in records:
         earlier = latest.setdefault(record.id(), record)
         if earlier is not record:
@@ -57,14 +57,14 @@ def _latest(records: Iterator[Record], source: Source) -> Iterator[Record]:
             yield record
 
 
-def _other_than_work(record: Record) -> str | None:
+def _other_than_work(record: SourceRecord) -> str | None:
     kinds = [name.removeprefix("is_") for name in ("ephemeral", "is_template", "pinned") if record.flag(name)]
     kinds += {word(record.line("status"))} & {"tombstone", "pinned"}
     kinds += {word(record.line("issue_type"))} & {"message", "event"}
     return kinds[0] if kinds else None
 
 
-def _item(record: Record, source: Source) -> Item:
+def _item(record: SourceRecord, source: Source) -> Item:
     sections = {heading: record.text(name) for name, heading in _SECTIONS.items()}
     item = Item(record.id(), record.place, record.line("title"), sectioned(record.text("description"), sections))
     set_state(item, record.line("status"), source.losses)
@@ -80,7 +80,7 @@ def _item(record: Record, source: Source) -> Item:
     return item
 
 
-def _link(item: Item, link: Record, children: dict[str, list[Item]], source: Source) -> None:
+def _link(item: Item, link: SourceRecord, children: dict[str, list[Item]], source: Source) -> None:
     kind, target = link.line("type") or "blocks", link.line("depends_on_id")
     if not target:
         raise link.fault("it has no depends_on_id")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gitledger.errors import InputError
 from gitledger.importers import backlog, beads, exports, mergegate, spreadsheet, taskmaster
 from gitledger.importers.items import Source
-from gitledger.importers.records import Record
+from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import word
 from gitledger.system.jsonfile import field_name, json_values, looks_like_json
 from gitledger.system.textfile import read_text
@@ -32,7 +32,7 @@ _MERGEGATE = {
 _TASKMASTER = {"status", "details", "test_strategy", "subtasks"}
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """How the user asked for the source to be read."""
 
     format: str | None
@@ -41,7 +41,7 @@ class Reading(NamedTuple):
     tags: Sequence[str]
 
 
-def read_source(path: Path, how: Reading) -> Source:
+def read_source(path: Path, how: ReadOptions) -> Source:
     how = how._replace(format=how.format and _known(how.format))
     try:
         source = _read_folder(path, how) if path.is_dir() else _read_file(path, how)
@@ -62,7 +62,7 @@ def _known(typed: str) -> str:
     return format
 
 
-def _read_folder(path: Path, how: Reading) -> Source:
+def _read_folder(path: Path, how: ReadOptions) -> Source:
     usual = {
         format: [path / name for name in names if (path / name).is_file()] for format, names in _USUAL_FILES.items()
     }
@@ -82,7 +82,7 @@ def _read_folder(path: Path, how: Reading) -> Source:
     return _read_file(file, how)
 
 
-def _read_file(path: Path, how: Reading) -> Source:
+def _read_file(path: Path, how: ReadOptions) -> Source:
     text, name = read_text(path, how.encoding), str(path)
     if not text.strip():
         raise InputError("no_tasks", f"{name} is empty", "export it again")
@@ -93,11 +93,11 @@ def _read_file(path: Path, how: Reading) -> Source:
     values = list(json_values(text, name))
     found = _json_format([value for _, value in values], name, how.format)
     if found == "beads":
-        return beads.read([Record(value, f"{name}, line {line}") for line, value in values])
+        return beads.read([SourceRecord(value, f"{name}, line {line}") for line, value in values])
     document = values[0][1] if _is_a_document(values[0][1]) else {"tasks": [value for _, value in values]}
     if found == "taskmaster":
         return taskmaster.read(document, name, how.tags)
-    return (mergegate.read if found == "mergegate" else exports.read)(Record(document, name))
+    return (mergegate.read if found == "mergegate" else exports.read)(SourceRecord(document, name))
 
 
 def _json_format(values: list[Any], name: str, stated: str | None) -> str:

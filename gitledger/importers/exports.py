@@ -13,7 +13,7 @@ from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.importers.cells import guarded
 from gitledger.importers.items import Item, Source
-from gitledger.importers.records import Record
+from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import drop_approval, set_risk, set_state
 
 NAME, VERSION = "git-polaris", 1
@@ -64,7 +64,7 @@ def as_csv(document: dict[str, Any]) -> str:
     return "\ufeff" + text.getvalue()
 
 
-def read(document: Record) -> Source:
+def read(document: SourceRecord) -> Source:
     if (document.count("version") or VERSION) > VERSION:
         raise InputError("newer_export", f"{document.place} was written by a newer git polaris", "upgrade git polaris")
     source = Source(FORMAT, tracker=document.line("tracker") or None)
@@ -76,7 +76,7 @@ def _identity(state: State, task: TaskView) -> str:
     return f"{task.origin.format}:{task.origin.id}" if task.origin else f"{FORMAT}:{native_id(state, task.id)}"
 
 
-def _item(record: Record, source: Source) -> Item:
+def _item(record: SourceRecord, source: Source) -> Item:
     losses, impact = source.losses, record.part("impact")
     item = Item(record.id(), record.place, _exactly(record, "title"), _exactly(record, "description"))
     item.identity, item.issue = record.text("identity") or None, record.line("issue") or None
@@ -99,6 +99,6 @@ def _item(record: Record, source: Source) -> Item:
     return item
 
 
-def _exactly(record: Record, name: str) -> str:
+def _exactly(record: SourceRecord, name: str) -> str:
     given = record.get(name)
     return given if isinstance(given, str) else record.text(name)

@@ -1,14 +1,14 @@
 """mergegate's `project_memory/tasks.json`, in its snapshot and its legacy shape."""
 
 from gitledger.importers.items import Item, Source
-from gitledger.importers.records import Record
+from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import drop_approval, set_risk, set_state
 
 _KEPT = ("priority", "branch_name", "pr_number", "merge_commit", "completion_mode", "created_at", "updated_at")
 _EVIDENCE = ("pr_number", "pr_head_ref", "pr_state", "merge_commit_sha", "merged_at", "review_decision", "issue_state")
 
 
-def read(document: Record) -> Source:
+def read(document: SourceRecord) -> Source:
     source = Source("mergegate")
     tasks = [(record, _item(record, source)) for record in document.parts("tasks")]
     source.items = [item for _, item in tasks]
@@ -19,14 +19,14 @@ def read(document: Record) -> Source:
         record.report_rest(item.id, source.losses)
     locks = document.get("file_locks")
     for path, lock in locks.items() if isinstance(locks, dict) else ():
-        holder = Record(lock, f"{document.place}, the lock on {path}").line("task_id")
+        holder = SourceRecord(lock, f"{document.place}, the lock on {path}").line("task_id")
         source.losses.add(holder or path, "lock", "a lock is taken only by assign")
         if holder in by_id:
             by_id[holder].files.append(path)
     return source
 
 
-def _item(record: Record, source: Source) -> Item:
+def _item(record: SourceRecord, source: Source) -> Item:
     losses, lock, impact = source.losses, record.part("lock"), record.part("impact")
     item = Item(record.id(), record.place, record.line("title"), record.text("description"))
     set_state(item, record.line("current_state") or record.line("state"), losses)

@@ -20,10 +20,10 @@ from gitledger.format.models import Actor, task_id, task_number
 from gitledger.format.state import NextState
 from gitledger.format.times import stamp
 from gitledger.importers import exports
-from gitledger.importers.detection import Reading, read_source
+from gitledger.importers.detection import ReadOptions, read_source
 from gitledger.importers.identities import tell_apart
 from gitledger.importers.items import Loss, Source
-from gitledger.importers.plan import Plan
+from gitledger.importers.plan import ImportPlan
 from gitledger.ledger.snapshot import Snapshot
 
 _LOST_A_RACE = ("already_imported", "issue_taken")
@@ -62,7 +62,7 @@ def import_tasks(
     tags: Sequence[str] = (),
 ) -> Imported:
     """Register, in one push, the tasks of a file or a folder that the ledger does not have yet."""
-    source = read_source(Path(path), Reading(format, encoding, columns or {}, tags))
+    source = read_source(Path(path), ReadOptions(format, encoding, columns or {}, tags))
     _check_not_empty(source, path)
     tell_apart(source)
     resolver = PathResolver(polaris.repository, from_root=True)
@@ -70,7 +70,7 @@ def import_tasks(
     attempts = _ATTEMPTS
     while True:
         snapshot = polaris.snapshot()
-        plan = Plan(source, snapshot.state, prefix, resolver, look_up)
+        plan = ImportPlan(source, snapshot.state, prefix, resolver, look_up)
         try:
             tasks = _carry_out(plan, polaris, snapshot, dry_run) if plan.entries else []
             return Imported(source.format, dry_run, tasks, plan.existing, plan.losses)
@@ -97,12 +97,12 @@ def _check_not_empty(source: Source, path: str | Path) -> None:
         raise InputError("no_tasks", f"{path}, read as {source.format}, holds no task", "check the file", rows=rows)
 
 
-def _carry_out(plan: Plan, polaris: LedgerClient, snapshot: Snapshot, dry_run: bool) -> list[TaskView]:
+def _carry_out(plan: ImportPlan, polaris: LedgerClient, snapshot: Snapshot, dry_run: bool) -> list[TaskView]:
     with _naming_the_place(plan):
         return _rehearse(plan, snapshot) if dry_run else polaris.register_entries(lambda _: plan.entries)
 
 
-def _rehearse(plan: Plan, snapshot: Snapshot) -> list[TaskView]:
+def _rehearse(plan: ImportPlan, snapshot: Snapshot) -> list[TaskView]:
     """Run the real rule on a copy of the state, so that a dry run refuses what an import would."""
     state, now = NextState(snapshot.state), time.time()
     event = propose(Register(tuple(plan.entries)), Actor("", "", ""))
@@ -113,7 +113,7 @@ def _rehearse(plan: Plan, snapshot: Snapshot) -> list[TaskView]:
 
 
 @contextmanager
-def _naming_the_place(plan: Plan) -> Iterator[None]:
+def _naming_the_place(plan: ImportPlan) -> Iterator[None]:
     try:
         yield
     except PolarisError as error:

@@ -20,7 +20,7 @@ from gitledger.importers.items import Item, Loss, Losses, Source
 from gitledger.text import shorten
 
 
-class Plan:
+class ImportPlan:
     def __init__(
         self,
         source: Source,

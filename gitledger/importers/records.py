@@ -11,7 +11,7 @@ from gitledger.system.textfile import composed
 from gitledger.text import shorten
 
 
-class Record:
+class SourceRecord:
     """Names are matched in any letter case. A field counts as carried once it has been asked for."""
 
     def __init__(self, value: Any, place: str) -> None:
@@ -60,12 +60,12 @@ class Record:
         listed = ["NaN" if each != each and isinstance(self.get(name), list) else each for each in self.values(name)]
         return [text for each in listed if (text := self._as_text(name, each))]
 
-    def part(self, name: str) -> "Record":
-        return Record(self.get(name) or {}, f"{self.place}, {name}")
+    def part(self, name: str) -> "SourceRecord":
+        return SourceRecord(self.get(name) or {}, f"{self.place}, {name}")
 
-    def parts(self, name: str) -> Iterator["Record"]:
+    def parts(self, name: str) -> Iterator["SourceRecord"]:
         for number, each in enumerate(self.values(name), 1):
-            yield Record(each, f"{self.place}, item {number} of {name}")
+            yield SourceRecord(each, f"{self.place}, item {number} of {name}")
 
     def keep(self, *names: str) -> dict[str, str]:
         """The named fields as text, for a task's origin. One that is no text stays unread."""

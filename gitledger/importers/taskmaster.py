@@ -5,7 +5,7 @@ from typing import Any
 
 from gitledger.errors import InputError
 from gitledger.importers.items import Item, Source, sectioned
-from gitledger.importers.records import Record
+from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import set_state, word
 
 _KEPT = ("priority", "assignee", "tags", "complexity", "created_at", "updated_at")
@@ -28,12 +28,12 @@ def read(document: dict[str, Any], name: str, wanted: Sequence[str]) -> Source:
             continue
         # The default tag's ids stay bare, so that they survive Task Master's own move to the tagged shape.
         scope = "" if tag == _DEFAULT_TAG else f"{tag}/"
-        for record in Record(tags[tag], f"{name}, tag {tag}" if scope else name).parts("tasks"):
+        for record in SourceRecord(tags[tag], f"{name}, tag {tag}" if scope else name).parts("tasks"):
             _add_task(record, scope, source)
     return source
 
 
-def _add_task(record: Record, scope: str, source: Source) -> None:
+def _add_task(record: SourceRecord, scope: str, source: Source) -> None:
     task = _item(record, scope + record.id(), source)
     task.depends_on = [scope + other for other in record.texts("dependencies")]
     parts = list(record.parts("subtasks"))
@@ -61,13 +61,13 @@ def _subordinate(subtask: Item, task: Item, source: Source) -> None:
         source.losses.add(subtask.id, "an open subtask's state", f"its task is {task.standing}, so it arrives parked")
 
 
-def _item(record: Record, name: str, source: Source) -> Item:
+def _item(record: SourceRecord, name: str, source: Source) -> Item:
     sections = {heading: "\n".join(record.texts(field)) for field, heading in _SECTIONS.items()}
     item = Item(name, record.place, record.line("title"), sectioned(record.text("description"), sections))
     set_state(item, record.line("status"), source.losses)
     item.fields = record.keep(*_KEPT)
     for each in record.values("relevant_files"):
-        file = Record(each if isinstance(each, dict) else {"path": each}, f"{record.place}, relevantFiles")
+        file = SourceRecord(each if isinstance(each, dict) else {"path": each}, f"{record.place}, relevantFiles")
         if word(file.line("action")) == "reference":
             source.losses.add(name, "files for reference", "only files to change are locked; see git polaris attach")
         else:

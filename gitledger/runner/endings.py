@@ -11,7 +11,7 @@ from gitledger.format.state import State
 from gitledger.format.times import stamp
 from gitledger.runner import isolation
 from gitledger.runner.pool import JobPool
-from gitledger.runner.records import Records, Run, RunState
+from gitledger.runner.records import Run, RunState, RunStore
 from gitledger.system.process_tree import ProcessTree
 from gitledger.text import printable, redact, shorten
 
@@ -82,7 +82,7 @@ def settle_abandoned(pool: JobPool) -> bool:
     return "unsettled" not in states
 
 
-def kill_commands(records: Records, runs: Iterable[Run]) -> None:
+def kill_commands(records: RunStore, runs: Iterable[Run]) -> None:
     """End what the runs started. Each such process has its run's folder in its environment."""
     folders = {str(records.folder(run.id)) for run in runs}
     ProcessTree(lambda process: process.environ().get("POLARIS_RUN") in folders).end(grace=0)

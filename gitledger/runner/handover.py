@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gitledger.errors import PolarisError
 from gitledger.git import history
 from gitledger.git.repository import Repository
-from gitledger.runner.records import Records, Run
+from gitledger.runner.records import Run, RunStore
 from gitledger.runner.worktree import Worktree
 
 # Such a run's edits stay where they are, for a person to look at.
@@ -21,7 +21,7 @@ class Start(NamedTuple):
     paths: frozenset[str] = frozenset()
 
 
-def starting_point(clone: Repository, records: Records, run: Run, base: str, pushed: str | None) -> Start:
+def starting_point(clone: Repository, records: RunStore, run: Run, base: str, pushed: str | None) -> Start:
     """What is pushed always counts. Unpushed work counts where it goes on from that."""
     local = clone.commit_of(f"refs/heads/{run.branch}")
     tip = local if local and _goes_on_from(clone, local, pushed) else pushed

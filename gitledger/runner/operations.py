@@ -14,7 +14,7 @@ from gitledger.runner import endings
 from gitledger.runner.backlog import Waiting
 from gitledger.runner.job import Job
 from gitledger.runner.pool import JobPool, Watcher
-from gitledger.runner.records import Records, Run
+from gitledger.runner.records import Run, RunStore
 from gitledger.runner.settings import Settings
 from gitledger.runner.worker import Worker
 from gitledger.text import count, shorten
@@ -87,7 +87,7 @@ def work(
 
 def list_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
     """This clone's runs, oldest first. `which` is a task, or the start of a run's id. It needs no network."""
-    runs = Records(polaris.repository.home).all()
+    runs = RunStore(polaris.repository.home).all()
     if any(run.state == "reviewing" for run in runs):
         known = polaris.snapshot(fetch=False).state
         runs = [endings.after_review(run, known) for run in runs]
@@ -102,7 +102,7 @@ def list_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
 
 def clean_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
     """Delete the worktrees, logs and records of the runs that have ended, and return those runs."""
-    records, removed = Records(polaris.repository.home), []
+    records, removed = RunStore(polaris.repository.home), []
     for run in list_runs(polaris, which):
         # The record of one in review is how this clone knows that it may send the task back.
         if run.state in ("done", "parked", "released", "lost"):

@@ -7,7 +7,7 @@ from gitledger.advice.fields import tags
 from gitledger.api.client import LedgerClient
 from gitledger.runner.holder import Holder
 from gitledger.runner.receipts import Receipts
-from gitledger.runner.records import Records, Run
+from gitledger.runner.records import Run, RunStore
 from gitledger.runner.settings import Settings
 
 
@@ -36,7 +36,7 @@ class JobPool:
         self.watcher = Watcher() if watcher is None else watcher
         self.name = identity.agent if identity.is_named else settings.agent.preset or "runner"
         self.node = identity.node
-        self.records = Records(polaris.repository.home)
+        self.records = RunStore(polaris.repository.home)
         self.receipts = Receipts()
         self.running: dict[str, Run] = {}
         self.stopping = threading.Event()

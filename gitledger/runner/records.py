@@ -52,7 +52,7 @@ def run_of(agent: str) -> str | None:
     return found[1] if found else None
 
 
-class Records:
+class RunStore:
     def __init__(self, home: Path) -> None:
         self._root = home / "runs"
 

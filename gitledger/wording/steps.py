@@ -16,49 +16,49 @@ if TYPE_CHECKING:
     from gitledger.format.policy import Policy
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     reason: str
     command: str
 
 
-def at_gate(code: str, task: Task, policy: Policy) -> Step:
+def at_gate(code: str, task: Task, policy: Policy) -> NextStep:
     """The step for a code of `gates.closed_gate`."""
     name = task.id
     match code:
         case "parked":
-            return Step(f"is parked: {task.reason}", f"git polaris unpark {name}")
+            return NextStep(f"is parked: {task.reason}", f"git polaris unpark {name}")
         case "no_issue":
-            return Step("has no issue", f"git polaris edit {name} --issue NUMBER")
+            return NextStep("has no issue", f"git polaris edit {name} --issue NUMBER")
         case "blank_description":
             part = "description" if task.title.strip() else "title"
-            return Step(f"has no {part}", f"git polaris edit {name} --{part} TEXT")
+            return NextStep(f"has no {part}", f"git polaris edit {name} --{part} TEXT")
         case "dependency_not_done":
             return _dependencies(task)
         case "no_impact":
-            return Step("has no recorded impact", f"git polaris impact {name} --auto")
+            return NextStep("has no recorded impact", f"git polaris impact {name} --auto")
         case "unknown_impact":
             why = (task.impact and task.impact.note) or "it could not be analysed"
-            return Step(f"has an unknown impact ({why})", f"git polaris impact {name} --risk RISK")
+            return NextStep(f"has an unknown impact ({why})", f"git polaris impact {name} --risk RISK")
         case "approval_needed":
             return _approval(task, policy)
         case "not_claimed":
-            return Step("is not claimed", f"git polaris assign {name}")
+            return NextStep("is not claimed", f"git polaris assign {name}")
         case "no_branch":
             return no_branch(task, branch_name(policy.branch_patterns, task.issue, task.title))
         case "no_pull_request":
             create = " --create" if policy.forge_traits.keeps_pulls else ""
-            return Step("has no pull request", f"git polaris pr {name}{create}")
+            return NextStep("has no pull request", f"git polaris pr {name}{create}")
         case "review_needed":
-            return Step("needs a person's review", f"git polaris review {name}{_key(policy)}")
+            return NextStep("needs a person's review", f"git polaris review {name}{_key(policy)}")
         case "not_merged":
-            return Step("is not merged", f"git polaris merge {name} --integrate")
+            return NextStep("is not merged", f"git polaris merge {name} --integrate")
         case "issue_open":
-            return Step("is merged, but its issue is not yet closed", f"git polaris merge {name}")
+            return NextStep("is merged, but its issue is not yet closed", f"git polaris merge {name}")
     raise LookupError(f"no step is worded for {code}")
 
 
-def paths_held(paths: int, holdings: Sequence[Holding]) -> Step:
-    return Step(f"needs {held_paths(paths, holdings)}", f"git polaris status {holdings[0].task}")
+def paths_held(paths: int, holdings: Sequence[Holding]) -> NextStep:
+    return NextStep(f"needs {held_paths(paths, holdings)}", f"git polaris status {holdings[0].task}")
 
 
 def held_paths(paths: int, holdings: Sequence[Holding]) -> str:
@@ -67,23 +67,23 @@ def held_paths(paths: int, holdings: Sequence[Holding]) -> str:
     return f"{count(paths, 'path')} that {verb} held by {holders}"
 
 
-def offered_only_with(task: Task, tags: Sequence[str]) -> Step:
+def offered_only_with(task: Task, tags: Sequence[str]) -> NextStep:
     reason = f"is not claimed, and is offered only with --has {' '.join(tags)}"
-    return Step(reason, f"git polaris assign {task.id}")
+    return NextStep(reason, f"git polaris assign {task.id}")
 
 
-def lease_lapsed(task: Task) -> Step:
+def lease_lapsed(task: Task) -> NextStep:
     reason = f"can be taken over, since the lease of {task.claim} has lapsed"
-    return Step(reason, f"git polaris assign {task.id}")
+    return NextStep(reason, f"git polaris assign {task.id}")
 
 
-def no_branch(task: Task, branch: str) -> Step:
-    return Step("has no branch", f"git polaris branch {task.id} {branch}")
+def no_branch(task: Task, branch: str) -> NextStep:
+    return NextStep("has no branch", f"git polaris branch {task.id} {branch}")
 
 
-def long_review(task: Task) -> Step:
+def long_review(task: Task) -> NextStep:
     reason = "has been in review for long, and keeps its locks"
-    return Step(reason, f"git polaris merge {task.id} --integrate")
+    return NextStep(reason, f"git polaris merge {task.id} --integrate")
 
 
 def branch_name(patterns: Sequence[str], issue: int | None, title: str) -> str:
@@ -92,22 +92,22 @@ def branch_name(patterns: Sequence[str], issue: int | None, title: str) -> str:
     return name.replace("*", f"issue-{issue}-{slug}")
 
 
-def _dependencies(task: Task) -> Step:
+def _dependencies(task: Task) -> NextStep:
     if not task.stranded_by:
         reason = f"waits for {', '.join(task.waiting_on[:10])}"
-        return Step(reason, f"git polaris status {task.waiting_on[0]}")
+        return NextStep(reason, f"git polaris status {task.waiting_on[0]}")
     live = " ".join(other for other in task.depends_on if other not in task.stranded_by)
     option = f"--depends-on {live}" if live else "--no-depends-on"
     reason = f"waits for {task.stranded_by[0]}, which was cancelled"
-    return Step(reason, f"git polaris edit {task.id} {option}")
+    return NextStep(reason, f"git polaris edit {task.id} {option}")
 
 
-def _approval(task: Task, policy: Policy) -> Step:
+def _approval(task: Task, policy: Policy) -> NextStep:
     risk = "lowered"
     if task.impact and task.impact.risk in ("HIGH", "CRITICAL"):
         risk = task.impact.risk
     reason = f"needs a person's approval of its {risk} risk"
-    return Step(reason, f"git polaris approve {task.id}{_key(policy)}")
+    return NextStep(reason, f"git polaris approve {task.id}{_key(policy)}")
 
 
 def _key(policy: Policy) -> str:
