@@ -20,6 +20,7 @@ from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
 from gitledger.git import history
+from gitledger.git.merges import merge_commits
 from gitledger.git.remote import SELF, Remote, Update
 from gitledger.text import argument, count, printable, shorten
 from gitledger.tickets import effects, pushes
@@ -110,7 +111,7 @@ class GitForge:
         base, head = self.branches.fetch(task.branch)
         if self.branches.is_cut_short(base, task.pr.head):
             base, head = self.branches.fetch(task.branch, deepen=True)
-        landing = Landing(self.repository, base, task.pr, task.files)
+        landing = Landing(self.repository, base, task.pr, task.files, self.policy.shared_paths)
         self.branches.obtain(task.pr.head)
         if head:
             return landing.of(head)
@@ -131,7 +132,10 @@ class GitForge:
                 if current is None:
                     hint = f"push it again, then git polaris merge {task.id} --integrate"
                     raise Refused("not_pushed", f"{self.remote.label} has no branch {task.branch}", hint, gate=7)
-                if current != head or Landing(self.repository, base, task.pr, task.files).of(head).commit:
+                if (
+                    current != head
+                    or Landing(self.repository, base, task.pr, task.files, self.policy.shared_paths).of(head).commit
+                ):
                     return
                 if history.is_ancestor(self.repository, head, base):
                     return
@@ -171,7 +175,7 @@ class GitForge:
             raise Refused("base_checked_out", message, hint, gate=7)
 
     def _merge(self, task: Task, base: str, head: str) -> str:
-        tree, conflicts = history.merge_trees(self.repository, base, head)
+        tree, conflicts, *_ = merge_commits(self.repository, base, head, self.policy.shared_paths)
         if conflicts:
             raise Refused(
                 "merge_conflict",

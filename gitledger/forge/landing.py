@@ -8,6 +8,7 @@ from gitledger.format import paths
 from gitledger.format.facts import MergeFact
 from gitledger.format.models import PullRequest
 from gitledger.git import history
+from gitledger.git.merges import Merged, merge_commits
 from gitledger.git.repository import Repository
 
 _POSITION = re.compile(rb"^(@@ .*|index [0-9a-f]+\.\.[0-9a-f]+.*(?=\n--- ))$", re.MULTILINE)
@@ -33,11 +34,14 @@ def entry_point(repository: Repository, base: str, head: str) -> str:
 class Landing:
     """How a task's pull request stands to the base branch's tip."""
 
-    def __init__(self, repository: Repository, base: str, pull: PullRequest, locks: tuple[str, ...]) -> None:
+    def __init__(
+        self, repository: Repository, base: str, pull: PullRequest, locks: tuple[str, ...], shared: tuple[str, ...]
+    ) -> None:
         self.repository = repository
         self.base = base
         self.pull = pull
         self.locks = locks
+        self.shared = shared
 
     def of(self, head: str) -> MergeFact:
         if history.is_ancestor(self.repository, head, self.base):
@@ -76,7 +80,7 @@ class Landing:
             if is_old or changed.isdisjoint(ours or self.pull.paths):
                 return self._not_its_own(head)
         if not history.paths_between(self.repository, before, entry):
-            due = history.merge_trees(self.repository, before, head)
+            due = self._merge(before, head)
             if history.paths_between(self.repository, before, due.tree):
                 return MergeFact(head, _sorted(changed), note=f"the merge {entry[:12]} discarded all of its changes")
         return MergeFact(head, _sorted(changed), entry, "merge")
@@ -108,7 +112,7 @@ class Landing:
         own = history.commits(self.repository, head, f"^{self.base}")
         changed = _sorted(history.paths_of_commits(self.repository, own) | net)
         for before, commit, length in self._spans(head, net, len(own)):
-            merged = history.merge_trees(self.repository, before, head)
+            merged = self._merge(before, head)
             if not merged.conflicts and not history.paths_between(self.repository, merged.tree, commit):
                 return MergeFact(head, changed, commit, "squash" if length == 1 else "rebase")
         return MergeFact(head, changed)
@@ -141,14 +145,15 @@ class Landing:
         newer = (head, f"^{self.base}", f"^{self.pull.head}")
         if history.commits(self.repository, "--no-merges", *newer):
             return False
-        return not history.paths_between(
-            self.repository, self.base, history.merge_trees(self.repository, self.base, head).tree
-        )
+        return not history.paths_between(self.repository, self.base, self._merge(self.base, head).tree)
 
     def _not_its_own(self, head: str) -> MergeFact:
         """The branch points at other people's work, so only what gate 6 saw can count."""
         recorded = self.of_deleted_branch()
         return recorded if recorded.commit else MergeFact(head, note="it has no commits of its own any more")
+
+    def _merge(self, base: str, head: str) -> Merged:
+        return merge_commits(self.repository, base, head, self.shared)
 
     def _not(self, commit: str | None) -> list[str]:
         """The commit's exclusion for `rev-list`, if this clone has it."""

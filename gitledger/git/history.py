@@ -1,7 +1,6 @@
-"""Questions about commits: ancestry, changed paths and merges that touch no work tree."""
+"""Questions about commits: ancestry and changed paths."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from gitledger.errors import Failed
 from gitledger.git.command import complaint
@@ -10,11 +9,6 @@ from gitledger.system.process import Finished
 
 # A project's .gitmodules can tell git to hide a submodule's changes.
 DIFF_TREE = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
-
-
-class Merged(NamedTuple):
-    tree: str
-    conflicts: tuple[str, ...]
 
 
 def commits(repository: Repository, *arguments: str) -> list[str]:
@@ -90,15 +84,9 @@ def paths_of_branch(repository: Repository, base: str, head: str) -> set[str]:
     return paths | paths_between(repository, fork, head) if fork else paths
 
 
-def merge_trees(repository: Repository, ours: str, theirs: str) -> Merged:
-    options = ("--write-tree", "--name-only", "--no-messages", "-z")
-    done = repository.run("merge-tree", *options, ours, theirs, check=False)
-    tree, _, names = done.stdout.partition(b"\0")
-    if done.status not in (0, 1) or not tree:
-        raise Failed("git_failed", f"git merge-tree failed: {complaint(done)}", "git polaris doctor")
-    conflicts = tuple(sorted(split_paths(names)))
-    return Merged(tree.decode(), conflicts or (("(a folder rename)",) if done.status else ()))
-
-
 def split_paths(listing: bytes) -> set[str]:
-    return {name.decode("utf-8", "backslashreplace") for name in listing.split(b"\0") if name}
+    return {path_text(name) for name in listing.split(b"\0") if name}
+
+
+def path_text(name: bytes) -> str:
+    return name.decode("utf-8", "backslashreplace")

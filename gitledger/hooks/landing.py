@@ -5,6 +5,7 @@ from gitledger.format.gates import ledger_holds_reviews
 from gitledger.format.models import Task
 from gitledger.format.permits import Trespass
 from gitledger.git import history
+from gitledger.git.merges import merge_commits
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot
 
@@ -18,8 +19,8 @@ def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, aft
     for name in {each.holder.task for each in found if each.holder and each.holder.in_review}:
         for head in _heads(snapshot, snapshot.state.task(name)):
             if history.merge_base(repository, before, head):
-                merged = history.merge_trees(repository, before, head)
-                strayed = history.paths_between(repository, merged.tree, after) - set(merged.conflicts)
+                merged = merge_commits(repository, before, head, snapshot.state.policy.shared_paths)
+                strayed = history.paths_between(repository, merged.tree, after) - {*merged.conflicts, *merged.joined}
                 found = [each for each in found if each.path in strayed or not each.holder or each.holder.task != name]
     return found
 

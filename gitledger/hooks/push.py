@@ -8,6 +8,7 @@ from gitledger.errors import Refused
 from gitledger.forge.address import address_of
 from gitledger.format import branches
 from gitledger.git import history
+from gitledger.git.merges import merge_commits
 from gitledger.git.remote import SELF, Update
 from gitledger.git.repository import Repository
 from gitledger.hooks import contact
@@ -89,8 +90,8 @@ def _discarded_by_merges(repository: Repository, new: str, accepted: list[str]) 
     paths: set[str] = set()
     for merge, ours, theirs in map(str.split, listing.text.splitlines()):
         if history.merge_base(repository, ours, theirs):
-            merged = history.merge_trees(repository, ours, theirs)
-            paths |= history.paths_between(repository, merged.tree, merge) - set(merged.conflicts)
+            merged = merge_commits(repository, ours, theirs)
+            paths |= history.paths_between(repository, merged.tree, merge) - {*merged.conflicts, *merged.joined}
     return paths
 
 

@@ -7,6 +7,7 @@ from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
 from gitledger.format import branches, permits
 from gitledger.git import history
+from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
 from gitledger.runner import isolation, prompts
 from gitledger.runner.commands import Program
@@ -24,6 +25,7 @@ class Rounds:
         self.steps, self.run, self.task, self.holder = steps, steps.run, steps.task, steps.holder
         self.settings, self.clone = steps.pool.settings, steps.holder.repository
         self.base_name = self.holder.known_policy().base
+        self.shared_paths = self.holder.known_policy().shared_paths
         self.conflicts: list[str] = []
         self.history: list[str] = []
         steps.enter("checkout")
@@ -172,17 +174,20 @@ class Rounds:
         head = str(self.run.head)
         if history.is_ancestor(self.clone, self.base, head):
             return
-        merged = history.merge_trees(self.clone, self.base, head)
+        merged = merge_commits(self.clone, self.base, head, self.shared_paths)
         if not merged.conflicts and not history.paths_between(self.clone, self.base, merged.tree):
             raise Refused("no_changes", f"the branch changes nothing: {self.base_name} has its change already")
-        if merged.conflicts or self.settings.checks:
+        # A hosted forge would call joined entries a conflict.
+        if merged.conflicts or merged.joined or self.settings.checks:
             self.steps.enter("update", f"{self.base_name} has moved; merging it in")
             self._merge_base()
             self._check()
             self._push()
 
     def _merge_base(self) -> None:
-        self.conflicts = self.worktree.begin_merge(self.base) if self.worktree.fork(self.base) != self.base else []
+        self.conflicts = []
+        if self.worktree.fork(self.base) != self.base:
+            self.conflicts = self.worktree.begin_merge(self.base, self.shared_paths)
         if self.conflicts:
             raise self._conflict(self.conflicts)
         self._commit(f"Merge {self.base_name} into {self.run.branch}")

@@ -5,9 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from gitledger.errors import Failed
-from gitledger.git import history
-from gitledger.git.command import complaint
+from gitledger.git import history, merges
 from gitledger.git.repository import Repository
 
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
@@ -71,13 +69,9 @@ class Worktree:
         """Possible while the branch has no commits, and the base has changed none of the edited files."""
         return self.repository.run(*_MERGE, "--ff-only", base, check=False).ok
 
-    def begin_merge(self, base: str) -> list[str]:
+    def begin_merge(self, base: str, shared: Sequence[str]) -> list[str]:
         """Leaves the merge uncommitted, and returns the paths in conflict."""
-        done = self.repository.run(*_MERGE, "--no-ff", "--no-commit", base, check=False)
-        if not self.is_merging:
-            raise Failed("git_failed", f"git merge failed: {complaint(done)}", f"look at {self.path}")
-        unmerged = self.repository.run("diff-files", "--name-only", "--diff-filter=U", "-z").stdout
-        return sorted(history.split_paths(unmerged))
+        return merges.begin_merge(self.repository, base, shared)
 
     def unresolved(self, conflicts: Sequence[str]) -> list[str]:
         return [name for name in conflicts if _has_markers(self.path / name)]

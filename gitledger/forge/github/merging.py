@@ -11,7 +11,7 @@ from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.replies import Pull, Shape, parse
 from gitledger.forge.github.site import Site
 from gitledger.format.models import Task
-from gitledger.git import history
+from gitledger.git.merges import merge_commits
 from gitledger.text import count
 from gitledger.tickets.effects import Turn
 from gitledger.tickets.ticket import Finding, Ticket
@@ -133,7 +133,9 @@ class Merger:
         branches, conflicts = self.pulls.branches, []
         with contextlib.suppress(Failed):
             base, _ = branches.fetch(self.task.branch)
-            conflicts = list(history.merge_trees(branches.repository, base, self.head).conflicts)
+            merged = merge_commits(branches.repository, base, self.head)
+            # The forge joins nothing.
+            conflicts = sorted([*merged.conflicts, *merged.joined])
         if conflicts:
             raise Refused(
                 "merge_conflict",
