@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from gitledger.api.views import Next as Next
     from gitledger.api.views import TaskView as TaskView
     from gitledger.context import Context as Context
-    from gitledger.doctor.finding import Finding as Finding
+    from gitledger.doctor.finding import Diagnosis as Diagnosis
     from gitledger.forge.interface import Issue as Issue
     from gitledger.format.models import Attachment as Attachment
     from gitledger.format.policy import Policy as Policy
@@ -50,7 +50,7 @@ _EXPORTS = {
     "api.sync": ["Synced"],
     "api.views": ["ClaimView", "Dispatchable", "EventView", "Heartbeat", "ImpactView", "LockView", "Next", "TaskView"],
     "context": ["Context"],
-    "doctor.finding": ["Finding"],
+    "doctor.finding": ["Diagnosis"],
     "forge.interface": ["Issue"],
     "format.models": ["Attachment"],
     "format.policy": ["Policy"],

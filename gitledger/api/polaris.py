@@ -14,7 +14,7 @@ from gitledger.format.models import Attachment
 if TYPE_CHECKING:
     from gitledger.api.stats import Stats
     from gitledger.context import Context
-    from gitledger.doctor.finding import Finding
+    from gitledger.doctor.finding import Diagnosis
     from gitledger.hooks.check import Checked
     from gitledger.importers import Exported, Imported
     from gitledger.memory import Memo, Promotion
@@ -169,7 +169,7 @@ class Polaris(LedgerClient):
 
         return check_branch(self, base, head, branch)
 
-    def doctor(self) -> "list[Finding]":
+    def doctor(self) -> "list[Diagnosis]":
         """Check git, the remote, the clock, open tickets and the hooks. A problem is a finding, not an exception."""
         from gitledger.doctor.examination import examine
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
-from gitledger.doctor.finding import Finding
+from gitledger.doctor.finding import Diagnosis
 from gitledger.errors import Refused
 from gitledger.system.terminal import table
 from gitledger.text import count
@@ -29,7 +29,7 @@ def doctor(call: Invocation) -> Output:
     return Output({"findings": findings}, text, error)
 
 
-def _rows(findings: list[Finding]) -> Iterator[list[str]]:
+def _rows(findings: list[Diagnosis]) -> Iterator[list[str]]:
     for finding in findings:
         yield [finding.status, finding.check, finding.message]
         if finding.fix:

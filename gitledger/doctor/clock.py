@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from gitledger.api.queries import history_of
-from gitledger.doctor.finding import Finding
+from gitledger.doctor.finding import Diagnosis
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.ledger.location import LedgerLocation
@@ -33,7 +33,7 @@ class _Gap(NamedTuple):
     evidence: str
 
 
-def skew(location: LedgerLocation, snapshot: Snapshot | None, now: float) -> Iterator[Finding]:
+def skew(location: LedgerLocation, snapshot: Snapshot | None, now: float) -> Iterator[Diagnosis]:
     policy = snapshot.state.policy if snapshot else Policy()
     margin = policy.heartbeat_seconds * policy.missed_heartbeats
     measured = _against_the_server(location)
@@ -46,14 +46,14 @@ def skew(location: LedgerLocation, snapshot: Snapshot | None, now: float) -> Ite
             f"({worst.evidence}); leases allow {duration(margin)}"
         )
         fix = "turn on time synchronisation (NTP) on whichever of them is wrong"
-        yield Finding("clock", "problem" if worst.seconds > margin else "warning", message, fix)
+        yield Diagnosis("clock", "problem" if worst.seconds > margin else "warning", message, fix)
     elif measured:
         apart = f"about {duration(measured.seconds)} from the server's; leases allow {duration(margin)}"
-        yield Finding("clock", "ok", f"this clock is {apart}")
+        yield Diagnosis("clock", "ok", f"this clock is {apart}")
     elif location.is_local:
-        yield Finding("clock", "ok", "no other clone shares this ledger")
+        yield Diagnosis("clock", "ok", "no other clone shares this ledger")
     else:
-        yield Finding("clock", "unknown", "the ledger shows no skew, but this remote tells no time to compare with")
+        yield Diagnosis("clock", "unknown", "the ledger shows no skew, but this remote tells no time to compare with")
 
 
 def _against_the_server(location: LedgerLocation) -> _Gap | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gitledger.doctor.finding import Finding
+from gitledger.doctor.finding import Diagnosis
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
 from gitledger.hooks.installation import Installation
@@ -26,22 +26,22 @@ _HOOK_FAULTS = {
 }
 
 
-def git_version() -> Iterator[Finding]:
+def git_version() -> Iterator[Diagnosis]:
     said = run_git(["--version"], cwd=Path.cwd()).text.strip()
     found = re.search(r"(\d+)\.(\d+)", said)
     if found and (int(found[1]), int(found[2])) >= _OLDEST_GIT:
-        yield Finding("git", "ok", said)
+        yield Diagnosis("git", "ok", said)
     else:
-        yield Finding("git", "problem", f"{said} is too old", "install git 2.39 or newer")
+        yield Diagnosis("git", "problem", f"{said} is too old", "install git 2.39 or newer")
 
 
-def configuration(location: LedgerLocation) -> Iterator[Finding]:
+def configuration(location: LedgerLocation) -> Iterator[Diagnosis]:
     repository, key = location.repository, f"remote.{location.remote_name}"
     who = identify(repository)
-    yield Finding("repository", "ok", f"{repository.root}, as {who.agent}@{who.node}")
+    yield Diagnosis("repository", "ok", f"{repository.root}, as {who.agent}@{who.node}")
     if repository.run("config", "--type=bool", f"{key}.mirror", check=False).text == "true":
         message = f"{key}.mirror makes every git push a mirror push, which deletes or rewinds the ledger"
-        yield Finding("repository", "problem", message, f"git config --unset {argument(key + '.mirror')}")
+        yield Diagnosis("repository", "problem", message, f"git config --unset {argument(key + '.mirror')}")
     for refspec in repository.config_values(f"{key}.fetch"):
         source, _, target = refspec.lstrip("+").partition(":")
         if source == target and fnmatchcase(location.ref, source):
@@ -49,10 +49,10 @@ def configuration(location: LedgerLocation) -> Iterator[Finding]:
                 f"{key}.fetch keeps a copy of {location.ref} here, with which a forced push could rewind the ledger"
             )
             fix = f"git config --fixed-value --unset {argument(key + '.fetch')} {argument(refspec)}"
-            yield Finding("repository", "warning", message, fix)
+            yield Diagnosis("repository", "warning", message, fix)
 
 
-def open_tickets(location: LedgerLocation) -> Iterator[Finding]:
+def open_tickets(location: LedgerLocation) -> Iterator[Diagnosis]:
     tickets = Tickets(location.home / "tickets")
     found = tickets.open()
     left = [ticket for ticket in found if not _is_in_use(tickets, ticket) and not tickets.reread(ticket).is_settled]
@@ -60,18 +60,18 @@ def open_tickets(location: LedgerLocation) -> Iterator[Finding]:
     for ticket in left:
         if ticket.state == "UNKNOWN":
             fix = f"look at {ticket.path}; then git polaris recover --abandon {ticket.id} --reason TEXT"
-            yield Finding("tickets", "problem", f"ticket {ticket.id} cannot be read", fix)
+            yield Diagnosis("tickets", "problem", f"ticket {ticket.id} cannot be read", fix)
         else:
             message = f"the outcome of {ticket.summary or 'a change'} is open (ticket {ticket.id}, {ticket.state})"
-            yield Finding(
+            yield Diagnosis(
                 "tickets", "warning" if ticket.state == "ADMITTED" else "problem", message, "git polaris recover"
             )
     if not left:
         in_use = f"only those of running commands are open ({count(len(found), 'ticket')})"
-        yield Finding("tickets", "ok", in_use if found else "none is open")
+        yield Diagnosis("tickets", "ok", in_use if found else "none is open")
 
 
-def hooks(repository: Repository) -> Iterator[Finding]:
+def hooks(repository: Repository) -> Iterator[Diagnosis]:
     server = repository.work_tree is None
     found = Installation(repository, server=server).status().hooks
     faulty = [hook for hook in found if hook.state != "installed"]
@@ -79,9 +79,9 @@ def hooks(repository: Repository) -> Iterator[Finding]:
         option = " --server" if server else " --agent claude" if hook.through == "claude" else ""
         fault = "is not installed" if server and hook.state == "missing" else _HOOK_FAULTS[hook.state]
         fix = f"git polaris hooks install{option}"
-        yield Finding("hooks", "problem" if hook.state == "broken" else "warning", f"{hook.name} {fault}", fix)
+        yield Diagnosis("hooks", "problem" if hook.state == "broken" else "warning", f"{hook.name} {fault}", fix)
     if not faulty:
-        yield Finding("hooks", "ok", f"installed: {', '.join(hook.name for hook in found)}")
+        yield Diagnosis("hooks", "ok", f"installed: {', '.join(hook.name for hook in found)}")
 
 
 def _is_in_use(tickets: Tickets, ticket: Ticket) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gitledger.doctor import clock, clone, remote
-from gitledger.doctor.finding import Finding, problem_from
+from gitledger.doctor.finding import Diagnosis, problem_from
 from gitledger.errors import PolarisError
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import LedgerLocation
@@ -18,19 +18,19 @@ T = TypeVar("T")
 CHECKS = ("git", "repository", "remote", "ledger", "base", "pushes", "clock", "tickets", "hooks")
 
 
-def examine(path: Path | None = None, *, offline: bool = False) -> list[Finding]:
+def examine(path: Path | None = None, *, offline: bool = False) -> list[Diagnosis]:
     """Examine the repository around `path`, or the current folder. Nothing on the remote is changed."""
     examination = _Examination()
     examination.run(path, offline)
     made = {finding.check for finding in examination.findings}
     why = f"not checked: {examination.why_skipped}"
-    findings = [*examination.findings, *(Finding(check, "unknown", why) for check in CHECKS if check not in made)]
+    findings = [*examination.findings, *(Diagnosis(check, "unknown", why) for check in CHECKS if check not in made)]
     return sorted(findings, key=lambda finding: CHECKS.index(finding.check))
 
 
 class _Examination:
     def __init__(self) -> None:
-        self.findings: list[Finding] = []
+        self.findings: list[Diagnosis] = []
         self.why_skipped = "it needs what failed above"
 
     def run(self, path: Path | None, offline: bool) -> None:
@@ -60,7 +60,7 @@ class _Examination:
         self._note("pushes", listing.pushes)
         self._note("clock", lambda: clock.skew(location, snapshot, time.time()))
 
-    def _note(self, check: str, findings: Callable[[], Iterable[Finding]]) -> None:
+    def _note(self, check: str, findings: Callable[[], Iterable[Diagnosis]]) -> None:
         self.findings += self._attempt(check, lambda: list(findings())) or []
 
     def _attempt(self, check: str, step: Callable[[], T]) -> T | None:
@@ -69,10 +69,10 @@ class _Examination:
         except PolarisError as error:
             self.findings.append(problem_from(check, error))
         except OSError as error:
-            self.findings.append(Finding(check, "problem", str(error), "check the disk and that file's permissions"))
+            self.findings.append(Diagnosis(check, "problem", str(error), "check the disk and that file's permissions"))
         return None
 
 
-def _ledger(snapshot: Snapshot) -> Iterator[Finding]:
+def _ledger(snapshot: Snapshot) -> Iterator[Diagnosis]:
     events = count(snapshot.state.counters.seq, "event")
-    yield Finding("ledger", "ok", f"{snapshot.location.ref} has {events}, and holds all that this clone has seen")
+    yield Diagnosis("ledger", "ok", f"{snapshot.location.ref} has {events}, and holds all that this clone has seen")

@@ -7,7 +7,7 @@ from gitledger.errors import PolarisError
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     check: str
     status: Literal["ok", "warning", "problem", "unknown"]
     """`unknown` is a check that could not be made, which is never shown as passed."""
@@ -15,7 +15,7 @@ class Finding:
     fix: str | None = None
 
 
-def problem_from(check: str, error: PolarisError) -> Finding:
+def problem_from(check: str, error: PolarisError) -> Diagnosis:
     # Elsewhere, the next step is often to run this very command.
     fix = error.hint if error.hint and "doctor" not in error.hint else "mend what the message names, then try again"
-    return Finding(check, "problem", error.message, fix)
+    return Diagnosis(check, "problem", error.message, fix)

@@ -17,7 +17,7 @@ from gitledger.guard import gitstate, head, pushes, runner_commits, settings, sh
 from gitledger.guard.runs import RunFiles
 from gitledger.guard.site import GitPaths, common_dirs_around, real
 from gitledger.guard.trace import Trace, tracing_environment
-from gitledger.guard.turn import Turn
+from gitledger.guard.turn import GuardedTurn
 from gitledger.guard.verdict import Change, Verdict
 from gitledger.system.process import Finished
 from gitledger.system.supervise import Child, Stream
@@ -169,12 +169,14 @@ class Guard:
             commands, found = trace.read(), []
         except OSError:
             commands, found = [], [_tampered(f"the trace in {files.folder} was deleted")]
-        found += _compare(Turn(before, after, commands, files.sibling_branches(before.time), run, allow_commits, final))
+        found += _compare(
+            GuardedTurn(before, after, commands, files.sibling_branches(before.time), run, allow_commits, final)
+        )
         changes, notes = ([change for change in found if change.stops is stops] for stops in (True, False))
         return Verdict(tuple(sorted(changes, key=lambda change: change.field != "HEAD")), tuple(notes), trace.seen)
 
 
-def _compare(turn: Turn) -> list[Change]:
+def _compare(turn: GuardedTurn) -> list[Change]:
     found = [change for watch in _READ_FROM_FILES for change in watch(turn)]
     if not (failure := turn.after.failure):
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from gitledger.guard import runner_commits
 from gitledger.guard.effects import COMMITTING, HEADS, moves_head, refs_named
 from gitledger.guard.gitstate import Move, read_reflog
-from gitledger.guard.turn import Turn
+from gitledger.guard.turn import GuardedTurn
 from gitledger.guard.verdict import Change
 from gitledger.text import count
 
@@ -16,7 +16,7 @@ _LONGEST_TURN = 5000
 """In reflog entries."""
 
 
-def broken_heads(turn: Turn) -> Iterator[Change]:
+def broken_heads(turn: GuardedTurn) -> Iterator[Change]:
     """Git does not recognise a repository whose HEAD is malformed, so this asks the files."""
     site = turn.site
     if not (site.work_tree.is_dir() and site.git_dir.is_dir()):
@@ -35,7 +35,7 @@ def broken_heads(turn: Turn) -> Iterator[Change]:
             yield Change(field, f"{git_dir / 'HEAD'} is missing or malformed", None, undo)
 
 
-def head_changes(turn: Turn) -> Iterator[Change]:
+def head_changes(turn: GuardedTurn) -> Iterator[Change]:
     before, after = turn.before, turn.after
     if before.head and not after.head and not after.head_ref:
         undo = f"delete the broken ref, then {turn.site.advice('update-ref', before.head_ref or 'HEAD', before.head)}"
@@ -78,7 +78,7 @@ def _is_well_formed(path: Path) -> bool:
         return False
 
 
-def _new_commits(turn: Turn, moves: Sequence[Move]) -> Iterator[Change]:
+def _new_commits(turn: GuardedTurn, moves: Sequence[Move]) -> Iterator[Change]:
     if turn.after.head == turn.before.head:
         return
     commits = _messages(turn, [turn.after.head], [turn.before.head])
@@ -97,7 +97,7 @@ def _new_commits(turn: Turn, moves: Sequence[Move]) -> Iterator[Change]:
         yield Change("HEAD", f"HEAD gained {_listed(others)} that the runner did not make there", culprit, undo)
 
 
-def _made_here(turn: Turn, moves: Sequence[Move], oids: Sequence[str]) -> list[str]:
+def _made_here(turn: GuardedTurn, moves: Sequence[Move], oids: Sequence[str]) -> list[str]:
     """Leave out those that came with a merge of the base: other runners' commits have real trailers."""
     if not oids:
         return []
@@ -107,7 +107,7 @@ def _made_here(turn: Turn, moves: Sequence[Move], oids: Sequence[str]) -> list[s
     return [oid for oid in oids if oid in only_here or oid in committed]
 
 
-def _lost_commits(turn: Turn, moves: Sequence[Move]) -> Iterator[Change]:
+def _lost_commits(turn: GuardedTurn, moves: Sequence[Move]) -> Iterator[Change]:
     visited = {move.oid for move in moves if not move.subject.startswith("checkout:")} - {turn.after.head}
     lost = _messages(turn, visited, [turn.after.head, *turn.before.refs.values()]) if visited else {}
     if turn.allow_commits and not (turn.final and _dropped_its_latest_work(turn, moves)):
@@ -121,7 +121,7 @@ def _lost_commits(turn: Turn, moves: Sequence[Move]) -> Iterator[Change]:
         )
 
 
-def _dropped_its_latest_work(turn: Turn, moves: Sequence[Move]) -> bool:
+def _dropped_its_latest_work(turn: GuardedTurn, moves: Sequence[Move]) -> bool:
     """However the branch was moved: by `reset`, `switch -C`, `branch -f` or `update-ref`."""
     latest = next((move.oid for move in moves if move.subject.startswith(COMMITTING)), None)
     # A commit on another branch is reported as a change to that branch.
@@ -129,7 +129,7 @@ def _dropped_its_latest_work(turn: Turn, moves: Sequence[Move]) -> bool:
     return latest is not None and not elsewhere and not turn.is_ancestor(latest, turn.after.head)
 
 
-def _commits_without_a_mark(turn: Turn) -> Iterator[Change]:
+def _commits_without_a_mark(turn: GuardedTurn) -> Iterator[Change]:
     """The reflog can be off or expired. The trace still shows the commit."""
     culprit = turn.culprit(lambda command: command.verb == "commit" and command.status == 0 and turn.is_here(command))
     if culprit and not turn.allow_commits:
@@ -137,7 +137,7 @@ def _commits_without_a_mark(turn: Turn) -> Iterator[Change]:
         yield Change("HEAD", "the agent made a commit that HEAD does not show", culprit, undo)
 
 
-def _moves_during(turn: Turn) -> list[Move]:
+def _moves_during(turn: GuardedTurn) -> list[Move]:
     """Newest first. `git gc` expires old entries, so they cannot simply be counted."""
     anchor = turn.before.reflog
     if turn.after.reflog == anchor:
@@ -150,7 +150,7 @@ def _moves_during(turn: Turn) -> list[Move]:
     return [move for move in moves if move.time >= int(turn.before.time) and move.mark not in anchor]
 
 
-def _messages(turn: Turn, tips: Iterable[str | None], known: Iterable[str | None]) -> dict[str, str]:
+def _messages(turn: GuardedTurn, tips: Iterable[str | None], known: Iterable[str | None]) -> dict[str, str]:
     """The commits that the tips reach and the known ones do not, newest first."""
     revisions = "".join([*(f"{tip}\n" for tip in tips if tip), *(f"^{oid}\n" for oid in known if oid)])
     options = ("--ignore-missing", "--topo-order", "--no-commit-header", "--format=%H %B%x00", "--stdin")
@@ -158,7 +158,7 @@ def _messages(turn: Turn, tips: Iterable[str | None], known: Iterable[str | None
     return {oid: message for oid, _, message in (record.lstrip("\n").partition(" ") for record in records)}
 
 
-def _is_runners(turn: Turn, oid: str, message: str) -> bool:
+def _is_runners(turn: GuardedTurn, oid: str, message: str) -> bool:
     site = turn.site
     # The runner records a commit before it stops committing, so in this order none slips between the two.
     return runner_commits.has_runner_trailer(message) and (
@@ -167,12 +167,12 @@ def _is_runners(turn: Turn, oid: str, message: str) -> bool:
     )
 
 
-def _mover(turn: Turn) -> str | None:
+def _mover(turn: GuardedTurn) -> str | None:
     own = turn.before.head_ref
     return turn.culprit(lambda command: (turn.is_here(command) and moves_head(command)) or own in refs_named(command))
 
 
-def _reset_to(turn: Turn, commit: str | None) -> str:
+def _reset_to(turn: GuardedTurn, commit: str | None) -> str:
     return (
         turn.site.advice("reset", "--soft", short(commit)) if commit else turn.site.advice("update-ref", "-d", "HEAD")
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gitledger.guard.effects import HEADS, qualified
 from gitledger.guard.trace import TracedCall
-from gitledger.guard.turn import Turn
+from gitledger.guard.turn import GuardedTurn
 from gitledger.guard.verdict import Change
 
 _MANY = {"--mirror": "refs/*", "--all": "refs/heads/*", "--branches": "refs/heads/*", "--tags": "refs/tags/*"}
@@ -18,7 +18,7 @@ class Refspec(NamedTuple):
     forced: bool = False
 
 
-def push_changes(turn: Turn) -> Iterator[Change]:
+def push_changes(turn: GuardedTurn) -> Iterator[Change]:
     for command in turn.commands:
         by_hand = command.verb == "send-pack" and "push" not in command.callers
         if (command.verb != "push" and not by_hand) or (command.status is None and not turn.final):
@@ -36,14 +36,14 @@ def push_changes(turn: Turn) -> Iterator[Change]:
             yield Change("pushes", what, str(command), _undo(turn, command, unwanted[0]))
 
 
-def _remote(turn: Turn, command: TracedCall) -> str:
+def _remote(turn: GuardedTurn, command: TracedCall) -> str:
     """Its name, where it has one: an address can hold a credential."""
     name = command.first or "origin"
     known = (key for file in turn.before.configs.values() for key, _ in file["entries"] or [])
     return name if f"remote.{name}.url" in known else "REMOTE"
 
 
-def _targets(turn: Turn, command: TracedCall) -> list[Refspec]:
+def _targets(turn: GuardedTurn, command: TracedCall) -> list[Refspec]:
     remote = command.first or "origin"
     wide = [pattern for option, pattern in _MANY.items() if command.has(option)]
     if command.setting(f"remote.{remote}.mirror") == "true":
@@ -57,7 +57,7 @@ def _targets(turn: Turn, command: TracedCall) -> list[Refspec]:
     return [*(Refspec(pattern, pattern) for pattern in wide), *(_target(turn, command, spec) for spec in specs)]
 
 
-def _target(turn: Turn, command: TracedCall, spec: str) -> Refspec:
+def _target(turn: GuardedTurn, command: TracedCall, spec: str) -> Refspec:
     forced = spec.startswith("+") or command.has("-f", "--force")
     source, has_ref, ref = spec.removeprefix("+").partition(":")
     if command.has("-d", "--delete"):
@@ -73,12 +73,12 @@ def _target(turn: Turn, command: TracedCall, spec: str) -> Refspec:
     return Refspec(local, local, forced)
 
 
-def _full_name(turn: Turn, name: str) -> str:
+def _full_name(turn: GuardedTurn, name: str) -> str:
     tag = f"refs/tags/{name}"
     return tag if tag in turn.after.refs and HEADS + name not in turn.after.refs else qualified(name)
 
 
-def _is_allowed(turn: Turn, command: TracedCall, target: Refspec) -> bool:
+def _is_allowed(turn: GuardedTurn, command: TracedCall, target: Refspec) -> bool:
     """`--allow-commits` lets the agent add its own branch's commits to the branch of the same name."""
     own = turn.before.head_ref
     if not turn.allow_commits or target.ref != own or not target.source or target.forced:
@@ -89,7 +89,7 @@ def _is_allowed(turn: Turn, command: TracedCall, target: Refspec) -> bool:
     return not command.has("--force-with-lease") or turn.is_ancestor(turn.before.refs.get(mirror), turn.after.head)
 
 
-def _mirror(turn: Turn, command: TracedCall, target: Refspec) -> str:
+def _mirror(turn: GuardedTurn, command: TracedCall, target: Refspec) -> str:
     return f"refs/remotes/{_remote(turn, command)}/{target.ref.removeprefix(HEADS)}"
 
 
@@ -97,7 +97,7 @@ def _describe(target: Refspec) -> str:
     return f"the deletion of {target.ref}" if not target.source else target.ref + (" by force" if target.forced else "")
 
 
-def _undo(turn: Turn, command: TracedCall, target: Refspec) -> str:
+def _undo(turn: GuardedTurn, command: TracedCall, target: Refspec) -> str:
     remote = _remote(turn, command)
     if known := turn.before.refs.get(_mirror(turn, command, target)):
         undo = turn.site.advice("push", "--force-with-lease", remote, f"{known}:{target.ref}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from gitledger.guard.effects import HEADS, refs_named, writes_config
 from gitledger.guard.gitstate import digest
 from gitledger.guard.trace import TracedCall
-from gitledger.guard.turn import Turn
+from gitledger.guard.turn import GuardedTurn
 from gitledger.guard.verdict import Change
 
 Entries = Sequence[Sequence[str]]
@@ -17,7 +17,7 @@ _TRACKING_KEY = re.compile(r"branch\.(.+)\.(remote|merge|rebase)")
 _WRITERS = {"core": ("init", "sparse-checkout"), "remote": ("remote",), "submodule": ("submodule--helper",)}
 
 
-def config_changes(turn: Turn) -> Iterator[Change]:
+def config_changes(turn: GuardedTurn) -> Iterator[Change]:
     for path, old in turn.before.configs.items():
         # A file that is no longer included shows as a change to the file that included it.
         if (new := turn.after.configs.get(path, old)) == old:
@@ -30,7 +30,7 @@ def config_changes(turn: Turn) -> Iterator[Change]:
             yield from _compare(turn, old["field"], path, old["entries"] or [], new["entries"])
 
 
-def global_config_changes(turn: Turn) -> Iterator[Change]:
+def global_config_changes(turn: GuardedTurn) -> Iterator[Change]:
     """All of the user's programs share this file, so only what the agent is seen to do counts."""
     for key, how in _differences(turn.before.global_config, turn.after.global_config):
         writers = [command for command in turn.everywhere if command.has("--global") and _names_key(command, key)]
@@ -39,7 +39,7 @@ def global_config_changes(turn: Turn) -> Iterator[Change]:
         yield change if writers else change.as_note()
 
 
-def file_changes(turn: Turn) -> Iterator[Change]:
+def file_changes(turn: GuardedTurn) -> Iterator[Change]:
     for field, old in turn.before.files.items():
         new = turn.after.files[field]
         for path in sorted(path for path in old | new if old.get(path) != new.get(path)):
@@ -52,7 +52,7 @@ def file_changes(turn: Turn) -> Iterator[Change]:
             yield Change(field, f"{path} was {how}", culprit, undo)
 
 
-def index_changes(turn: Turn) -> Iterator[Change]:
+def index_changes(turn: GuardedTurn) -> Iterator[Change]:
     old, new = turn.before.index_flags, turn.after.index_flags
     if old is None or old == new:
         return
@@ -69,7 +69,7 @@ def index_changes(turn: Turn) -> Iterator[Change]:
             yield Change("index-flags", f"{flag} was {how} on {path}", culprit, undo)
 
 
-def _compare(turn: Turn, field: str, path: str, old: Entries, new: Entries) -> Iterator[Change]:
+def _compare(turn: GuardedTurn, field: str, path: str, old: Entries, new: Entries) -> Iterator[Change]:
     differences = dict(_differences(old, new))
     excused = {key for key in differences if _is_excused(turn, key, new)}
     for key, how in differences.items():
@@ -100,13 +100,13 @@ def _differences(old: Entries, new: Entries) -> Iterator[tuple[str, str]]:
             yield key, "doubled" if set(had) == set(has) and len(has) > len(had) else "changed"
 
 
-def _may_move(turn: Turn, key: str) -> bool:
+def _may_move(turn: GuardedTurn, key: str) -> bool:
     """An entry that was removed and written again stands at the end of the file."""
     found = _TRACKING_KEY.fullmatch(key)
     return HEADS + found[1] in turn.sibling_branches if found else bool(_EDITORS_KEY.fullmatch(key))
 
 
-def _is_excused(turn: Turn, key: str, new: Entries) -> bool:
+def _is_excused(turn: GuardedTurn, key: str, new: Entries) -> bool:
     if not (found := _TRACKING_KEY.fullmatch(key)):
         return bool(_EDITORS_KEY.fullmatch(key))
     ref = HEADS + found[1]
@@ -120,18 +120,18 @@ def _is_excused(turn: Turn, key: str, new: Entries) -> bool:
     return ref in turn.sibling_branches or came or went or not turn.final
 
 
-def _tracks_its_namesake(turn: Turn, key: str, entries: Entries) -> bool:
+def _tracks_its_namesake(turn: GuardedTurn, key: str, entries: Entries) -> bool:
     """What `git push --set-upstream` writes. Each key is judged alone: it can lose the config's lock between them."""
     remotes = [name[7:-4] for name, _ in entries if name.startswith("remote.") and name.endswith(".url")]
     values = {"remote": remotes, "merge": [turn.before.head_ref or ""], "rebase": ["true"]}[key.rpartition(".")[2]]
     return any(_holds(turn, entries, key, value) for value in values)
 
 
-def _holds(turn: Turn, entries: Entries, key: str, value: str) -> bool:
+def _holds(turn: GuardedTurn, entries: Entries, key: str, value: str) -> bool:
     return [held for name, held in entries if name == key] == [digest(turn.secret, f"{key}\n{value}")]
 
 
-def _who_wrote(turn: Turn, key: str) -> str | None:
+def _who_wrote(turn: GuardedTurn, key: str) -> str | None:
     named = turn.culprit(lambda command: _names_key(command, key) and not command.has("--global"))
     return named or turn.culprit(lambda command: _writes_in_passing(command, key))
 

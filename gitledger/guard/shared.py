@@ -9,7 +9,7 @@ from gitledger.guard.effects import COMMITTING, HEADS, edits_worktree, refs_name
 from gitledger.guard.gitstate import read_reflog
 from gitledger.guard.head import position, short, switch_back
 from gitledger.guard.trace import TracedCall
-from gitledger.guard.turn import Turn
+from gitledger.guard.turn import GuardedTurn
 from gitledger.guard.verdict import Change
 
 _FIELDS = {HEADS: "branches", "refs/tags/": "tags", "refs/notes/": "notes", "refs/replace/": "replace-refs"}
@@ -17,7 +17,7 @@ _FIELDS = {HEADS: "branches", "refs/tags/": "tags", "refs/notes/": "notes", "ref
 _MIRRORS = ("refs/remotes/", "refs/prefetch/", "refs/polaris/", "refs/polaris-seen/")
 
 
-def ref_changes(turn: Turn) -> Iterator[Change]:
+def ref_changes(turn: GuardedTurn) -> Iterator[Change]:
     old, new = turn.before.refs, turn.after.refs
     own = turn.before.head_ref if turn.before.head_ref == turn.after.head_ref else None
     for ref in sorted((old | new).keys() - {own, "refs/stash"}):
@@ -33,7 +33,7 @@ def ref_changes(turn: Turn) -> Iterator[Change]:
             yield Change("branches", f"{ref}, another run's branch, was deleted", culprit, undo)
 
 
-def _made_symbolic(turn: Turn) -> Iterator[Change]:
+def _made_symbolic(turn: GuardedTurn) -> Iterator[Change]:
     """A ref that now follows another can still show the same commit."""
     old, new = turn.before.refs, turn.after.refs
     commands = {
@@ -50,7 +50,7 @@ def _field_of(ref: str) -> str:
     return next((field for prefix, field in _FIELDS.items() if ref.startswith(prefix)), "refs")
 
 
-def stash_changes(turn: Turn) -> Iterator[Change]:
+def stash_changes(turn: GuardedTurn) -> Iterator[Change]:
     old, new = turn.before.stash, turn.after.stash
     for oid in (oid for oid in new if oid not in old):
         culprit = _who_stashed(turn, new[oid])
@@ -65,7 +65,7 @@ def stash_changes(turn: Turn) -> Iterator[Change]:
         yield change if culprit else change.as_note()
 
 
-def worktree_changes(turn: Turn) -> Iterator[Change]:
+def worktree_changes(turn: GuardedTurn) -> Iterator[Change]:
     added = {name for command in turn.commands for name in worktree_named(command, "add")}
     for git_dir in sorted({*turn.worktrees, *(command.git_dir for command in turn.commands)}):
         if git_dir != str(turn.site.git_dir):
@@ -77,7 +77,7 @@ def worktree_changes(turn: Turn) -> Iterator[Change]:
             yield Change("worktrees", f"the worktree {names[0]} was {command.first}d", str(command), undo)
 
 
-def _worktree_change(turn: Turn, git_dir: str, added: set[str]) -> Iterator[Change]:
+def _worktree_change(turn: GuardedTurn, git_dir: str, added: set[str]) -> Iterator[Change]:
     old, new = turn.before.worktrees.get(git_dir), turn.after.worktrees.get(git_dir)
     path = turn.worktrees[git_dir]["path"] if git_dir in turn.worktrees else git_dir
     name = Path(path).name
@@ -111,7 +111,7 @@ def _disturbs(command: TracedCall, git_dir: str) -> bool:
     return acted and (heads in refs_named(command) or (command.git_dir == git_dir and edits_worktree(command)))
 
 
-def _ref_change(turn: Turn, ref: str, old: str | None, new: str | None) -> Change:
+def _ref_change(turn: GuardedTurn, ref: str, old: str | None, new: str | None) -> Change:
     how = (
         f"moved from {short(old)} to {short(new)}"
         if old and new
@@ -122,7 +122,7 @@ def _ref_change(turn: Turn, ref: str, old: str | None, new: str | None) -> Chang
     return Change(_field_of(ref), f"{ref} was {how}", culprit, undo)
 
 
-def _who_named(turn: Turn, ref: str, created: bool) -> str | None:
+def _who_named(turn: GuardedTurn, ref: str, created: bool) -> str | None:
     def names_it(command: TracedCall) -> bool:
         # Git dies with 128 or more before it writes, and a refused commit or branch command ends with 1.
         wrote = (command.status or 0) < (1 if command.verb == "commit" else 128)
@@ -131,7 +131,7 @@ def _who_named(turn: Turn, ref: str, created: bool) -> str | None:
     return turn.culprit(names_it)
 
 
-def _who_wrote_unnamed(turn: Turn, ref: str) -> str | None:
+def _who_wrote_unnamed(turn: GuardedTurn, ref: str) -> str | None:
     """Some commands write refs that their arguments do not name. The reflog tells whether one of them was last."""
     suspects = [(command, mark) for command in turn.commands if (mark := _reflog_mark(command)) is not None]
     if not suspects or ref.startswith(_MIRRORS):
@@ -149,7 +149,7 @@ def _reflog_mark(command: TracedCall) -> str | None:
     return {"fast-import": "fast-import", "rebase": "rewritten during rebase", "receive-pack": "push"}.get(command.verb)
 
 
-def _who_stashed(turn: Turn, ref: str) -> str | None:
+def _who_stashed(turn: GuardedTurn, ref: str) -> str | None:
     def stashes(command: TracedCall) -> bool:
         adds = command.verb == "stash" and command.first not in ("list", "show", "apply", "pop", "drop", "clear")
         return adds and (not ref or command.ref == ref or command.first == "store")

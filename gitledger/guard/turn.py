@@ -13,7 +13,7 @@ from gitledger.guard.trace import TracedCall
 
 
 @dataclass
-class Turn:
+class GuardedTurn:
     before: GitState
     after: GitState
     everywhere: Sequence[TracedCall]
