@@ -6,7 +6,19 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Concatenate, ParamSpec, TypeVar
 
-from gitledger.api import claims, delivery, evidence, integrity, issues, planning, queries, recovery, setup, sync
+from gitledger.api import (
+    claims,
+    delivery,
+    evidence,
+    integrity,
+    issues,
+    planning,
+    queries,
+    recovery,
+    rework,
+    setup,
+    sync,
+)
 from gitledger.api.session import Session
 from gitledger.git.repository import Repository
 from gitledger.ledger.identity import Identity
@@ -105,6 +117,9 @@ class LedgerClient:
     push_branch = _method(delivery.push_branch)
     review = _method(delivery.review)
     merge = _method(delivery.merge)
+
+    note = _method(rework.note)
+    rework = _method(rework.rework)
 
     sync = _method(sync.sync)
 

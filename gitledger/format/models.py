@@ -12,7 +12,8 @@ FORMAT_VERSION = NEWEST
 Risk = Literal["LOW", "MEDIUM", "HIGH", "CRITICAL", "UNKNOWN"]
 RISKS: tuple[Risk, ...] = ("LOW", "MEDIUM", "HIGH", "CRITICAL")
 Basis = Literal["verified", "asserted"]
-ParkCause = Literal["request", "lost_issue"]
+ParkCause = Literal["request", "lost_issue", "returns"]
+NoteKind = Literal["note", "rework", "checks", "review", "conflict"]
 TaskState = Literal[
     "draft", "blocked", "analyzing", "ready", "implementing", "reviewing", "merged", "done", "cancelled", "parked"
 ]
@@ -121,6 +122,25 @@ class PullRequest(Record):
 
 
 @record
+class Note(Record):
+    kind: NoteKind
+    by: str
+    text: str
+    time: str
+
+
+@record
+class Returned(Record):
+    """That a task was sent back from review."""
+
+    pull: PullRequest
+    """As it was the last time. Its head may not go to review again."""
+    count: int
+    sources: tuple[str, ...] = ()
+    """What on the forge has become a note already."""
+
+
+@record
 class Attachment(Record):
     """A reference to something that a task's agent should read; never a copy of it."""
 
@@ -178,6 +198,8 @@ class Task(Record):
     extra: Extra | None = since(2, default=None)
     parked_for: ParkCause | None = since(2, default=None)
     """Not known of a task that was parked in format 1."""
+    notes: tuple[Note, ...] = since(2, default=())
+    returned: Returned | None = since(2, default=None)
 
 
 @record

@@ -1,0 +1,23 @@
+"""When a task that keeps coming back from review goes to a person."""
+
+from gitledger.format.models import Note, Task
+
+MOST_IN_A_ROW = 3
+CAUSES = ("checks", "review", "conflict", "rework")
+
+
+def next_count(task: Task) -> int:
+    return task.returned.count + 1 if task.returned else 1
+
+
+def goes_to_a_person(task: Task) -> bool:
+    """Whether the next return parks the task. Unparking it gives as many again."""
+    return next_count(task) % (MOST_IN_A_ROW + 1) == 0
+
+
+def to_mend(task: Task) -> list[Note]:
+    """The notes of the last return, until the task is in review again."""
+    causes = [note for note in task.notes if note.kind in CAUSES]
+    if task.pr or not causes:
+        return []
+    return [note for note in causes if note.time == causes[-1].time]

@@ -1,0 +1,64 @@
+"""Notes, and returning a task from review to the queue."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gitledger.advice import returns
+from gitledger.api.session import Session
+from gitledger.api.views import TaskView
+from gitledger.errors import Refused
+from gitledger.format import delivery, notes, versions
+from gitledger.format.models import NoteKind, Task
+from gitledger.format.notes import AddNote, NewNote, Rework
+from gitledger.text import printable, redact, shorten
+
+
+def note(session: Session, task: str, text: str) -> TaskView:
+    """Add a note, which whoever works on the task gets in its context."""
+    return session.change_task(task, lambda _, found: session.propose(AddNote(redact(text)), found))
+
+
+def rework(session: Session, task: str, note: str) -> TaskView:
+    """Send a task in review back to the queue, with its branch and its pull request."""
+    state = session.snapshot().state
+    versions.require(state.version, 2, "rework")
+    found = session.find(state, task)
+    delivery.in_review(state, found)
+    pull = session.forge(state.policy).recorded_pull(found)
+    if pull.state == "merged":
+        message = f"the work of {found.id} is on {state.policy.base} already"
+        raise Refused("merged", message, f"git polaris merge {found.id}", gate=7)
+    return _return(session, found, pull.head, [NewNote("rework", session.identity.agent, redact(note))])
+
+
+def send_back(session: Session, task: Task, kind: NoteKind, text: str, head: str) -> TaskView:
+    """Return a task for what this process found at that head. `task` is as it was before it looked.
+
+    The text's first line is the reason that lists show. Refused if the task has left that review since.
+    """
+    return send_back_with(session, task, [NewNote(kind, session.identity.agent, text)], head)
+
+
+def send_back_with(session: Session, task: Task, found: Sequence[NewNote], head: str) -> TaskView:
+    fitted = [replace(each, text=_fitted(each.text)) for each in found[: notes.KEPT // 2]]
+    return _return(session, task, head, fitted)
+
+
+def _return(session: Session, task: Task, head: str, found: Sequence[NewNote]) -> TaskView:
+    assert task.claim and task.pr
+    why = shorten(printable(found[0].text.strip().partition("\n")[0].rstrip()), 200)
+    parks = returns.goes_to_a_person(task)
+    reason = f"returned: {why}"
+    if parks:
+        reason = f"returned {returns.next_count(task)} times, last because: {why}"
+    action = Rework(task.claim.fence, task.pr.head, head, reason, tuple(found), parks)
+    return session.views(session.writer.submit([session.propose(action, task)]))[0]
+
+
+def _fitted(text: str) -> str:
+    """A program's output, as a note can hold it. What went wrong is mostly at its two ends."""
+    text = "\n".join(printable(line.expandtabs(4)) for line in redact(text).strip().splitlines())
+    if len(text) <= notes.LENGTH:
+        return text
+    gap, head = "\n(the middle is left out)\n", notes.LENGTH // 3
+    return text[:head] + gap + text[head + len(gap) - notes.LENGTH :]
