@@ -14,6 +14,7 @@ from gitledger.format.models import (
     Attachment,
     Basis,
     Holding,
+    Note,
     Origin,
     PullRequest,
     Risk,
@@ -80,6 +81,9 @@ class TaskView(Record):
     updated_at: str
     priority: int = 2
     needs: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    returns: int = 0
+    """How often it was sent back from review."""
 
 
 @record
@@ -126,6 +130,7 @@ class Heartbeat(Record):
 
 
 def task_view(task: Task, state: State, leases: Leases) -> TaskView:
+    pull = task.latest_pull
     return TaskView(
         id=task.id,
         issue=task.issue,
@@ -137,19 +142,21 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         impact=_impact_view(task),
         claim=_claim_view(task, leases),
         branch=task.branch,
-        pr=task.pr.number if task.pr else None,
+        pr=pull.number if pull else None,
         merge_commit=task.merge_commit,
         next=waits_for(task, state, leases),
         issue_url=task.issue_url,
         waiting_on=task.waiting_on,
         approval=task.approval,
-        pull_request=task.pr,
+        pull_request=pull,
         long_review=is_long_review(task, state, leases),
         reason=task.reason,
         attachments=task.attachments,
         origin=task.origin,
         created_at=task.created_at,
         updated_at=task.updated_at,
+        notes=task.notes,
+        returns=task.returned.count if task.returned else 0,
         **values_of(task),
     )
 

@@ -97,6 +97,9 @@ def task_details(task: TaskView) -> Iterator[str]:
     yield from indented(table(rows, styles=STATE_COLOURS))
     if task.description.strip():
         yield from ["", *indented(f"| {line}" for line in paragraphs(task.description)), ""]
+    for note in task.notes:
+        yield from indented([f"{note.kind}, by {note.by}, {note.time}"])
+        yield from [*indented(f"| {line}" for line in paragraphs(note.text)), ""]
     yield from next_step(task)
 
 

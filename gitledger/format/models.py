@@ -201,6 +201,13 @@ class Task(Record):
     notes: tuple[Note, ...] = since(2, default=())
     returned: Returned | None = since(2, default=None)
 
+    @property
+    def latest_pull(self) -> PullRequest | None:
+        """A task that was returned keeps its pull request, though it has to pass gate 6 again."""
+        if self.pr is None and self.returned:
+            return self.returned.pull
+        return self.pr
+
 
 @record
 class Holding(Record):

@@ -194,6 +194,11 @@ def pull_unfit(code: str, task: Task, pull: PullFact, base: str) -> Words:
     return f"{pull_subject(pull)} {faults[code]}", f"{remedy}, then git polaris pr {task.id}"
 
 
+def head_returned(task: Task, head: str) -> Words:
+    message = f"{task.branch} is still at {head[:12]}, which was returned from review"
+    return message, f"git polaris status {task.id} shows why; commit a change, then git polaris pr {task.id} --create"
+
+
 def head_merged_before(task: Task, head: str, earlier: Task) -> Words:
     message = f"{task.branch} has no commits of its own: {head[:12]} was merged for {earlier.id}"
     return message, f"git polaris branch {task.id} NAME, with a new branch"
