@@ -7,16 +7,7 @@ from gitledger.format import codec, gates, unicode
 from gitledger.format.events import Action, Approve, Event
 from gitledger.format.models import Claim, Task
 from gitledger.format.policy import Policy
-
-_ENDINGS = {
-    "released": "was released by",
-    "forced": "was released by force by",
-    "taken_over": "was taken over by",
-    "merged": "ended with the merge, recorded by",
-    "cancelled": "was cancelled by",
-    "parked": "was parked by",
-    "repaired": "was voided in a repair by",
-}
+from gitledger.wording import refusals
 
 
 def holder(task: Task, agent: str, fence: int | None, policy: Policy) -> Claim:
@@ -28,20 +19,15 @@ def holder(task: Task, agent: str, fence: int | None, policy: Policy) -> Claim:
     was_holder = last and (last.claim.fence == fence or (by_name and last.claim.agent == agent))
     details = {"holder": claim and {"task": task.id, "agent": claim.agent, "node": claim.node}}
     if last and was_holder and (claim or last.how in ("taken_over", "forced", "repaired")):
-        message = f"the claim of {last.claim} on {task.id} {_ENDINGS[last.how]} {last.by}"
-        message += f"; {claim} holds it now" if claim else ""
-        raise Refused("claim_lost", message, "stop work on it; git polaris assign --next", gate=4, details=details)
+        raise Refused("claim_lost", *refusals.claim_ended(task, last), gate=4, details=details)
     if claim is None:
         gates.is_unmerged(task)
         gates.has_reached(task, 5, policy)
     if claim and claim.agent == agent and fence is None:
-        message = f"{task.id} is held by {claim}, in another clone"
-        raise Refused("not_holder", message, "as its holder, give --agent and --fence", gate=4, details=details)
+        raise Refused("not_holder", *refusals.held_in_another_clone(task), gate=4, details=details)
     if claim and claim.agent == agent:
-        message = f"fence {fence} is not the one by which {claim} holds {task.id}"
-        raise Refused("claim_lost", message, "stop work on it; git polaris assign --next", gate=4, details=details)
-    message = f"{task.id} is held by {claim}, not by {agent}"
-    raise Refused("not_holder", message, "git polaris assign --next", gate=4, details=details)
+        raise Refused("claim_lost", *refusals.wrong_fence(task, fence), gate=4, details=details)
+    raise Refused("not_holder", *refusals.held_by_another(task, agent), gate=4, details=details)
 
 
 def needs_person(action: Action) -> bool:
@@ -69,9 +55,7 @@ def check_proof(event: Event[Action], policy: Policy) -> None:
 
 
 def proof_refusal(action: Action, why: str, hint: str | None = None) -> Refused:
-    message = f"policy lets only its approvers do this ({action.name}), and {why}"
-    hint = hint or "have an approver run it with --key PATH, naming their SSH key"
-    return Refused("proof_needed", message, hint, gate=gate_of(action))
+    return Refused("proof_needed", *refusals.proof_needed(action.name, why, hint), gate=gate_of(action))
 
 
 def person(event: Event[Action], policy: Policy) -> str:

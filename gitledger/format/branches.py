@@ -26,11 +26,6 @@ def issue_in(patterns: Sequence[str], name: str) -> int | None:
     return None
 
 
-def suggest(patterns: Sequence[str], issue: int | None, title: str) -> str:
-    slug = "-".join(re.findall(r"[a-z0-9]+", unicode.ascii_lower(title)))[:40].strip("-") or "work"
-    return patterns[0].replace("{issue}", str(issue)).replace("{slug}", slug).replace("*", f"issue-{issue}-{slug}")
-
-
 def _match(pattern: str, name: str) -> re.Match[str] | None:
     return _compiled(pattern, unicode.word_characters(name)).fullmatch(name)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gitledger.format.models import Claim, Holding
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of, stamp
-from gitledger.text import duration
+from gitledger.wording.leases import standing
 
 
 class Renewal(NamedTuple):
@@ -51,13 +51,7 @@ class Leases(NamedTuple):
 
     def describe(self, holding: Holding) -> str:
         left = self.expiry(holding.claim) - self.now
-        if holding.in_review:
-            return "in review"
-        if left > 0:
-            return f"lease ends in {duration(left)}"
-        if self.has_lapsed(holding):
-            return f"lease ended {duration(-left)} ago; can be taken over"
-        return f"lease ended; can be taken over in {duration(left + holding.claim.grace_seconds)}"
+        return standing(left, holding.claim.grace_seconds, holding.in_review)
 
     def conflict(self, path: str | None, holding: Holding) -> dict[str, Any]:
         """A held path, as an error's JSON names it."""

@@ -9,6 +9,7 @@ from gitledger.format.lifecycle import save, without_claim
 from gitledger.format.models import Note, NoteKind, Returned, Task
 from gitledger.format.record import Record, record
 from gitledger.format.state import NextState
+from gitledger.wording import refusals
 
 KEPT = 30
 """A task keeps its newest notes. The older ones stay in the log."""
@@ -57,8 +58,7 @@ def rework(state: NextState, event: Event[Rework]) -> None:
     task, action = state.task(event.task), event.data
     pull = delivery.in_review(state, task)
     if task.claim is None or (task.claim.fence, pull.head) != (action.fence, action.recorded):
-        message = f"{task.id} has gone to review anew since this was found"
-        raise Refused("head_changed", message, f"git polaris status {task.id}", gate=7)
+        raise Refused("head_changed", *refusals.in_review_anew(task), gate=7)
     if not action.notes:
         raise InputError("bad_event", "it returns a task, and has no note that says why")
     limits.check_reason(action.reason)

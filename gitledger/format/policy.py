@@ -11,6 +11,7 @@ from gitledger.format.branches import is_valid_name
 from gitledger.format.forges import FORGES, ForgeTraits
 from gitledger.format.models import RISKS, Risk
 from gitledger.format.record import Record, record
+from gitledger.wording import upkeep as words
 
 _SSH_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]{40,}={0,2})(?: ([^\x00-\x1f]*))?", re.ASCII)
 _LOGIN = re.compile(r"@[A-Za-z0-9][\w.-]{0,99}", re.ASCII)
@@ -145,4 +146,4 @@ def _check_forge(policy: Policy) -> None:
 
 
 def _refuse(key: str, problem: str) -> NoReturn:
-    raise InputError("bad_policy", f"policy {key} {problem}", "git polaris policy shows the current values")
+    raise InputError("bad_policy", *words.bad_policy(key, problem))

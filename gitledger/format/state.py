@@ -9,6 +9,7 @@ from gitledger.errors import InputError
 from gitledger.format.models import FINISHED, Counters, Format, Holding, Origin, Pointer, Task, task_id, task_number
 from gitledger.format.paths import LockIndex
 from gitledger.format.policy import Policy
+from gitledger.wording import planning as words
 
 T = TypeVar("T")
 FORMAT, COUNTERS, POLICY, EVENT = "format.json", "counters.json", "policy.json", "event.json"
@@ -82,11 +83,10 @@ class State:
 
         last = self.counters.next_task - 1
         if not last:
-            return InputError("no_such_task", f"there is no task {name}: none is registered", "git polaris register -h")
+            return InputError("no_such_task", *words.no_such_task(name, None))
         candidates = [task.id for task in self.open_tasks()] or [task_id(last)]
         nearest = get_close_matches(name, candidates, n=1, cutoff=0)[0]
-        message = f"there is no task {name}; the nearest is {nearest}"
-        return InputError("no_such_task", message, f"git polaris status {nearest}", details={"nearest": nearest})
+        return InputError("no_such_task", *words.no_such_task(name, nearest), details={"nearest": nearest})
 
     def task_of_issue(self, issue: int) -> Task | None:
         return self._follow(sharded(ISSUES, issue, str(issue)))

@@ -6,9 +6,10 @@ from gitledger.errors import Refused
 from gitledger.format import limits, numbering, risk
 from gitledger.format.events import Abandon, Barrier, Event, Init, Repair, SetPolicy, Upgrade
 from gitledger.format.lifecycle import save, without_claim
-from gitledger.format.models import Counters, Format, Task
+from gitledger.format.models import Counters, Format
 from gitledger.format.policy import Policy, check_policy
 from gitledger.format.state import COUNTERS, FORMAT, POLICY, REPAIRS, NextState, State, sharded
+from gitledger.wording import upkeep as words
 
 
 def init(state: NextState, event: Event[Init]) -> None:
@@ -21,7 +22,7 @@ def init(state: NextState, event: Event[Init]) -> None:
 def upgrade(state: NextState, event: Event[Upgrade]) -> None:
     """Claims keep their fences and their terms, and the ledger its id, so every lease runs on."""
     if event.data.format <= state.version:
-        raise Refused("bad_upgrade", f"the ledger has format {state.version}, and never goes back")
+        raise Refused("bad_upgrade", words.no_way_back(state.version))
     state.changes[FORMAT] = replace(state.format, version=event.data.format)
     numbering.restore_index(state)
 
@@ -30,7 +31,7 @@ def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
     old, new = state.policy, event.data.policy
     check_policy(new)
     if new.revision != old.revision + 1:
-        raise Refused("policy_changed", "someone else changed the policy meanwhile", "run the same command again")
+        raise Refused("policy_changed", *words.policy_changed())
     if new.forge != old.forge:
         _check_forge_change(state)
     if new.base != old.base:
@@ -45,28 +46,16 @@ def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
 def _check_forge_change(state: State) -> None:
     """Issue numbers and pull requests mean something only on their own forge."""
     if tasks := state.open_tasks():
-        message = f"the forge cannot change under {tasks[0].id}, which is {tasks[0].state}"
-        raise Refused("tasks_in_flight", message, "finish or cancel such tasks first")
+        raise Refused("tasks_in_flight", *words.forge_in_use(tasks[0]))
 
 
 def _check_base_change(state: State, new: Policy) -> None:
     """From format 2 a task stays in review, since gate 7 judges its head against the base of that moment."""
     for task in state.open_tasks():
         if state.version == 1 and task.pr:
-            message = f"in format 1 the base cannot change under {task.id}, which is {task.state}"
-            raise Refused("tasks_in_flight", message, _way_to_new_base(task))
+            raise Refused("tasks_in_flight", *words.base_in_use(task))
         if state.version >= 2 and task.branch == new.base:
-            message = f"{new.base} is the branch of {task.id}, which cannot be merged into itself"
-            raise Refused("tasks_in_flight", message, "choose another base, or finish or cancel that task first")
-
-
-def _way_to_new_base(task: Task) -> str:
-    if task.state == "merged":
-        return f"git polaris merge {task.id}, then set the base"
-    return (
-        f'git polaris release {task.id} --force --reason "new base", which keeps its branch; set the base; '
-        f"git polaris assign {task.id}; git polaris pr {task.id}. Or git polaris upgrade, then set the base"
-    )
+            raise Refused("tasks_in_flight", *words.base_is_branch_of(task))
 
 
 def barrier(state: NextState, event: Event[Barrier]) -> None:
@@ -82,9 +71,9 @@ def repair(state: NextState, event: Event[Repair]) -> None:
     """Replay checks the commits that it names; this is what it does to the state."""
     old, new = state.counters, event.data.counters
     if new.seq != event.seq or new.seq <= old.seq or new.next_task < old.next_task or new.next_issue < old.next_issue:
-        raise Refused("bad_repair", "a repair may not use a task id or a fence again", "git polaris repair")
+        raise Refused("bad_repair", *words.repair_reuses_ids())
     if max(new.seq, new.next_task, new.next_issue) > limits.ISSUE + 1:
-        raise Refused("bad_repair", "a repair may not use up the task ids or the fences", "git polaris repair")
+        raise Refused("bad_repair", *words.repair_uses_up_ids())
     state.changes[COUNTERS] = new
     state.changes[sharded(REPAIRS, event.seq, str(event.seq))] = event.data
     if event.data.kept:

@@ -14,6 +14,7 @@ from gitledger.format.permits import Trespass
 from gitledger.ledger.identity import Identity
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument
+from gitledger.wording.steps import branch_name
 
 
 class Judge:
@@ -106,4 +107,4 @@ class Judge:
 
     def _branch_for(self, holding: Holding) -> str:
         title = self.state.task(holding.task).title
-        return holding.branch or branches.suggest(self.policy.branch_patterns, holding.issue, title)
+        return holding.branch or branch_name(self.policy.branch_patterns, holding.issue, title)

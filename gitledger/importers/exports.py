@@ -58,9 +58,9 @@ def as_csv(document: dict[str, Any]) -> str:
             task["title"], task["description"], task["state"], ", ".join(task["depends_on"]), "\n".join(task["files"]),
             "" if task["flagged"] and risk in ("LOW", "MEDIUM") else risk,
             (task["claim"] or {}).get("agent", ""), task["identity"], document["tracker"],
-            *(as_text(task[name]) for name in ADVISORY),
         ]  # fmt: skip
-        writer.writerow([task["id"], task["issue"] or "", *map(guarded, cells)])
+        advisory = [_cell(task[name]) for name in ADVISORY]
+        writer.writerow([task["id"], task["issue"] or "", *map(guarded, cells), *advisory])
     return "\ufeff" + text.getvalue()
 
 
@@ -70,6 +70,11 @@ def read(document: SourceRecord) -> Source:
     source = Source(FORMAT, tracker=document.line("tracker") or None)
     source.items = [_item(record, source) for record in document.parts("tasks")]
     return source
+
+
+def _cell(value: object) -> object:
+    """A number stays one, so that a spreadsheet can sort by it."""
+    return value if isinstance(value, int) else guarded(as_text(value))
 
 
 def _identity(state: State, task: TaskView) -> str:

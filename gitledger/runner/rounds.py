@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
-from gitledger.format import branches, permits
+from gitledger.format import permits
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
@@ -17,6 +17,7 @@ from gitledger.runner.steps import Steps
 from gitledger.runner.turns import Exit, Turns
 from gitledger.runner.worktree import Worktree
 from gitledger.text import count, printable, shorten
+from gitledger.wording.steps import branch_name
 
 
 class Rounds:
@@ -62,12 +63,12 @@ class Rounds:
 
     def _find_start(self) -> tuple[str, Start]:
         task, patterns = self.holder.known_task(self.task), self.holder.known_policy().branch_patterns
-        name = task.branch or branches.suggest(patterns, task.issue, task.title)
+        name = task.branch or branch_name(patterns, task.issue, task.title)
         base, pushed = self.steps.retrying(lambda: self.holder.tips(name))
         if task.branch is None:
             if pushed or self.clone.commit_of(f"refs/heads/{name}"):
                 # The work of a cancelled task for the same issue is not ours to go on from.
-                name, pushed = branches.suggest(patterns, task.issue, f"{self.run.id} {task.title}"), None
+                name, pushed = branch_name(patterns, task.issue, f"{self.run.id} {task.title}"), None
             self.steps.retrying(lambda: self.holder.branch(self.task, name))
         self.run.branch = name
         return base, starting_point(self.clone, self.steps.pool.records, self.run, base, pushed)

@@ -221,6 +221,10 @@ def pull_changed(task: Task) -> Words:
     return message, f"git polaris status {task.id}"
 
 
+def in_review_anew(task: Task) -> Words:
+    return f"{task.id} has gone to review anew since this was found", f"git polaris status {task.id}"
+
+
 def review_needed(task: Task, head: str, policy: Policy) -> Words:
     message = f"policy asks for someone else's approving review of {head[:12]}, and there is none"
     if not policy.forge_traits.keeps_pulls:

@@ -8,6 +8,7 @@ from gitledger import InputError, Refused
 from gitledger.advice import dispatch
 from gitledger.advice.fields import ADVISORY, values_of
 from gitledger.format import events
+from gitledger.mcp.tools import TOOLS
 from tests.support.memory import MemoryLedger
 
 EXAMPLES = {"priority": 0, "needs": ("gpu", "macos")}
@@ -58,6 +59,16 @@ def test_every_field_is_registered_edited_and_reset(mac, tmp_path):
     assert advisory(task) == advisory(polaris.edit(task.id, title="Other")) == EXAMPLES
     assert advisory(polaris.edit(task.id, **defaults)) == defaults
     assert advisory(polaris.edit(task.id, **EXAMPLES)) == EXAMPLES
+
+
+def test_every_field_reaches_the_mcp_tools(mac):
+    tools, given = {tool.name: tool for tool in TOOLS}, json.loads(json.dumps(EXAMPLES))
+    task = tools["register"].answer(mac.api, {"title": "T", "description": "D", "risk": "LOW", **given})["task"]
+    assert {name: task[name] for name in ADVISORY} == given
+    assert tools["dispatchable"].answer(mac.api, {})["needs_tags"] == [task["id"]]
+    assert tools["assign"].answer(mac.api, {"has": given["needs"]})["task"]["id"] == task["id"]
+    edited = tools["edit"].answer(mac.api, {"task": task["id"], "priority": 3, "needs": []})["task"]
+    assert (edited["priority"], edited["needs"]) == (3, [])
 
 
 @pytest.mark.parametrize("form", ["json", "csv"])

@@ -1,0 +1,55 @@
+"""What is said about the ledger itself: its format, its policy and its repair."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gitledger.wording.refusals import Words
+
+if TYPE_CHECKING:
+    from gitledger.format.models import Task
+
+
+def upgrade_needed(what: str, needed: int, in_force: int) -> Words:
+    message = f"{what} needs format {needed}, and the ledger has format {in_force}"
+    return message, "have a person run git polaris upgrade, once every machine has this release"
+
+
+def no_way_back(in_force: int) -> str:
+    return f"the ledger has format {in_force}, and never goes back"
+
+
+def bad_policy(key: str, problem: str) -> Words:
+    return f"policy {key} {problem}", "git polaris policy shows the current values"
+
+
+def policy_changed() -> Words:
+    return "someone else changed the policy meanwhile", "run the same command again"
+
+
+def forge_in_use(task: Task) -> Words:
+    message = f"the forge cannot change under {task.id}, which is {task.state}"
+    return message, "finish or cancel such tasks first"
+
+
+def base_in_use(task: Task) -> Words:
+    message = f"in format 1 the base cannot change under {task.id}, which is {task.state}"
+    if task.state == "merged":
+        return message, f"git polaris merge {task.id}, then set the base"
+    return message, (
+        f'git polaris release {task.id} --force --reason "new base", which keeps its branch; set the base; '
+        f"git polaris assign {task.id}; git polaris pr {task.id}. Or git polaris upgrade, then set the base"
+    )
+
+
+def base_is_branch_of(task: Task) -> Words:
+    message = f"{task.branch} is the branch of {task.id}, which cannot be merged into itself"
+    return message, "choose another base, or finish or cancel that task first"
+
+
+def repair_reuses_ids() -> Words:
+    return "a repair may not use a task id or a fence again", "git polaris repair"
+
+
+def repair_uses_up_ids() -> Words:
+    return "a repair may not use up the task ids or the fences", "git polaris repair"
