@@ -62,12 +62,12 @@ def test_every_field_is_registered_edited_and_reset(mac, tmp_path):
 
 
 def test_every_field_reaches_the_mcp_tools(mac):
-    tools, given = {tool.name: tool for tool in TOOLS}, json.loads(json.dumps(EXAMPLES))
-    task = tools["register"].answer(mac.api, {"title": "T", "description": "D", "risk": "LOW", **given})["task"]
+    given = json.loads(json.dumps(EXAMPLES))
+    task = TOOLS["register"].answer(mac.api, {"title": "T", "description": "D", "risk": "LOW", **given})["task"]
     assert {name: task[name] for name in ADVISORY} == given
-    assert tools["dispatchable"].answer(mac.api, {})["needs_tags"] == [task["id"]]
-    assert tools["assign"].answer(mac.api, {"has": given["needs"]})["task"]["id"] == task["id"]
-    edited = tools["edit"].answer(mac.api, {"task": task["id"], "priority": 3, "needs": []})["task"]
+    assert TOOLS["dispatchable"].answer(mac.api, {})["needs_tags"] == [task["id"]]
+    assert TOOLS["assign"].answer(mac.api, {"has": given["needs"]})["task"]["id"] == task["id"]
+    edited = TOOLS["edit"].answer(mac.api, {"task": task["id"], "priority": 3, "needs": []})["task"]
     assert (edited["priority"], edited["needs"]) == (3, [])
 
 
