@@ -1,6 +1,7 @@
 """Private copies of the arbiter's branches, with enough history to reason about."""
 
 import contextlib
+from collections.abc import Sequence
 
 from gitledger.errors import Failed
 from gitledger.git import history
@@ -21,20 +22,26 @@ class Branches:
 
     def fetch(self, branch: str | None = None, *, deepen: bool = False) -> tuple[str, str | None]:
         """The tips of the base and of the branch, which may not exist."""
-        names = [self.base, *filter(None, [branch])]
+        base, heads = self.fetch_all([branch] if branch else [], deepen=deepen)
+        head = heads.get(branch or "")
+        if head and not deepen and self.is_cut_short(base, head):
+            return self.fetch(branch, deepen=True)
+        return base, head
+
+    def fetch_all(self, branches: Sequence[str], *, deepen: bool = False) -> tuple[str, dict[str, str]]:
+        """The tips of the base, and of those branches that exist."""
+        names = [self.base, *branches]
         # With a `*`, a missing branch is no error.
         refspecs = [f"+refs/heads/{name}*:{COPIES}/{name}*" for name in names]
         with locked(self.repository.home / "branches.lock", max(300, 5 * self.remote.timeout)):
             options = [_ALL_HISTORY] if deepen else []
             despite_stale_locks(self.repository, COPIES, lambda: self.remote.fetch(refspecs, *options))
             tips = self.repository.refs(*(f"{COPIES}/{name}" for name in names))
-        base, head = tips.get(f"{COPIES}/{self.base}"), tips.get(f"{COPIES}/{branch}") if branch else None
+        base = tips.get(f"{COPIES}/{self.base}")
         if base is None:
             message = f"{self.remote.label} has no branch {self.base}, which policy names as the base"
             raise Failed("base_missing", message, f"push {self.base}, or git polaris policy set base BRANCH")
-        if head and not deepen and self.is_cut_short(base, head):
-            return self.fetch(branch, deepen=True)
-        return base, head
+        return base, {name: tip for name in branches if (tip := tips.get(f"{COPIES}/{name}"))}
 
     def last_seen_base(self) -> str | None:
         names = (f"{COPIES}/{self.base}", f"refs/remotes/{self.remote.name}/{self.base}", f"refs/heads/{self.base}")

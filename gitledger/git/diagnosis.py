@@ -13,6 +13,8 @@ class Cause(Enum):
     NOT_ATOMIC = auto()
     NAME_CONFLICT = auto()
     """One ref's name is a folder of another's."""
+    SERVER_FAULT = auto()
+    """The host failed, or asks for a pause. Its rules have nothing against the change."""
 
 
 # Git quotes paths and addresses. What it leaves bare, hosts and refs, holds no space, and each phrase has one.
@@ -24,6 +26,10 @@ _PHRASES = {
     Cause.CREDENTIALS: (
         r"^fatal: (Authentication failed|could not read (Username|Password))|returned error: 40[13]$"
         r"|Permission denied \(|^Host key verification failed"
+    ),
+    Cause.SERVER_FAULT: (
+        r"(?i)fatal error in commit_refs|internal server error|service unavailable|too many requests"
+        r"|rate limit exceeded|try again later|unpacker error|unable to migrate objects"
     ),
 }
 

@@ -54,6 +54,8 @@ class Pushed(NamedTuple):
     may_be_echo: bool = False
     """When an HTTP connection dies, curl silently posts again; the refusal may be of that copy of an applied push."""
     cause: Cause | None = None
+    stale: tuple[str, ...] = ()
+    """The refs that the remote showed to be other than expected."""
 
 
 def seconds_setting(repository: Repository, name: str, default: float) -> float:
@@ -118,7 +120,7 @@ class Remote:
 
     def failure(self, pushed: Pushed) -> Failed:
         """The error for a push that provably changed nothing."""
-        if pushed.status is PushStatus.NOT_SENT:
+        if pushed.status is PushStatus.NOT_SENT or pushed.cause is Cause.SERVER_FAULT:
             return self._unreachable(pushed.detail, pushed.cause)
         message = f"{self.label} declined the push: {pushed.detail}"
         return Failed("push_declined", message, "git polaris doctor shows what the remote accepts")
@@ -153,7 +155,8 @@ def _judge_push(done: Finished, updates: Sequence[Update]) -> Pushed:
         raced = all(_LOST_RACE.search(summary) for summary in refusals)
         posted = bool(re.search("^To https?://", done.text, re.MULTILINE)) and refusals[0].startswith("[remote")
         status = PushStatus.LOST_RACE if raced else PushStatus.DECLINED
-        return Pushed(status, f"{refusals[0]}: {complaint(done)}", posted, cause)
+        stale = tuple(ref for ref, (_, summary) in statuses.items() if "stale info" in summary)
+        return Pushed(status, f"{refusals[0]}: {complaint(done)}", posted, cause, stale)
     # An unreachable remote and a lost reply look alike. Only git's own trace can show that it got nowhere.
     began, ended = (re.search(_LISTING % edge, done.stderr) for edge in (b"enter", b"leave"))
     if began and not ended:

@@ -12,6 +12,7 @@ from gitledger.ledger import commits, heartbeats, proposals
 from gitledger.ledger.queue import rejected, succeeded, unchanged
 from gitledger.ledger.replay import MALFORMED, proof_is_genuine
 from gitledger.ledger.replica import Replica
+from gitledger.ledger.riders import moved, riders_of
 from gitledger.ledger.snapshot import Revision, Snapshot
 from gitledger.tickets.store import new_operation_id
 from gitledger.tickets.ticket import Finding, Ticket
@@ -29,6 +30,7 @@ class Batch:
         self.carried: list[Ticket] = []
         """The tickets whose events are in the chain."""
         self.displaced: list[Claim] = []
+        self.riders: dict[str, Update] = {}
 
     @property
     def is_empty(self) -> bool:
@@ -54,8 +56,12 @@ class Batch:
             message = f"the request is malformed ({type(error).__name__}: {error})"
             self.answers[ticket.id] = rejected(Failed("bad_request", message, "check the types of its arguments"))
             return
-        if written:
+        riders = {update.ref: update for update in riders_of(ticket)}
+        if written and (taken := riders.keys() & self.riders.keys()):
+            self.answers[ticket.id] = rejected(moved(min(taken)))
+        elif written:
             self.head = head
+            self.riders |= riders
             self.displaced += displaced
             self.carried.append(ticket)
             self.answers[ticket.id] = succeeded(head.commit, "the remote accepted the push")
@@ -68,6 +74,7 @@ class Batch:
         self.head = commits.append(self.replica.objects, self.head, event, self.replica.email)
 
     def updates(self) -> list[Update]:
+        """The ledger's own refs, without the riders."""
         ledger = Update(self.replica.location.ref, self.snapshot.commit, self.head.commit)
         return [ledger, *heartbeats.revocations(self.replica, self.snapshot, self.displaced, self.head.commit)]
 

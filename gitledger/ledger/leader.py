@@ -5,7 +5,9 @@ import time
 
 from gitledger.errors import Failed
 from gitledger.format.models import Actor
-from gitledger.git.remote import PushStatus
+from gitledger.git.diagnosis import Cause
+from gitledger.git.remote import Pushed, PushStatus
+from gitledger.ledger import riders
 from gitledger.ledger.backoff import Backoff, RetriesExhausted
 from gitledger.ledger.batch import Batch
 from gitledger.ledger.queue import Queue, rejected, withdrawn
@@ -26,6 +28,8 @@ class Leader:
         self.backoff = Backoff(deadline)
         self.fresh_for: set[str] = set()
         """The requests that were already waiting when we last began to fetch. Only they may be refused."""
+        self.riders_refused: dict[str, Failed] = {}
+        """By ticket. Like any refusal, it is given only once no earlier push of that request can land."""
 
     def serve(self) -> None:
         """Work until our own request has its answer. The first try is on the last known state, to save a fetch."""
@@ -71,13 +75,16 @@ class Leader:
     def _judge(self, snapshot: Snapshot) -> Batch:
         batch = Batch(self.replica, snapshot, time.time())
         for ticket in self.queue.waiting:
-            batch.add(ticket)
+            if ticket.id in self.riders_refused:
+                batch.answers[ticket.id] = rejected(self.riders_refused[ticket.id])
+            else:
+                batch.add(ticket)
         if batch.is_empty and self.queue.doubtful:
             batch.add_barrier(self.actor)
         return batch
 
     def _push(self, batch: Batch) -> None:
-        location, updates = self.replica.location, batch.updates()
+        location, updates = self.replica.location, [*batch.updates(), *batch.riders.values()]
         arbiter = location.arbiter
         came_to_nothing = self.queue.put_in_doubt(batch.carried, batch.snapshot.commit)
         began = time.monotonic()
@@ -85,10 +92,14 @@ class Leader:
         if pushed.status is PushStatus.APPLIED:
             # Our own copy is only a cache. Its trouble must not turn a known outcome into an unknown one.
             with contextlib.suppress(Failed, OSError):
-                self.replica.note_pushed(updates, batch.head)
+                copied = [each for each in updates if each.ref.startswith((location.ref, location.heartbeats))]
+                self.replica.note_pushed(copied, batch.head)
             self._hand_out(batch)
         elif pushed.status is PushStatus.UNKNOWN:
             self.backoff.lose_reply(pushed)
+        elif self._refuse_riders(batch, pushed):
+            if not pushed.may_be_echo:
+                came_to_nothing()
         elif pushed.status is PushStatus.LOST_RACE:
             if not pushed.may_be_echo:
                 came_to_nothing()
@@ -99,6 +110,19 @@ class Leader:
                 self.queue.look_up(self.replica.refresh())
             came_to_nothing()
             raise arbiter.failure(pushed)
+
+    def _refuse_riders(self, batch: Batch, pushed: Pushed) -> bool:
+        """Whether riders may be why the push failed. The requests that have none must not fail with them."""
+        is_declined = pushed.status is PushStatus.DECLINED and pushed.cause is not Cause.SERVER_FAULT
+        found = {}
+        for ticket in batch.carried:
+            for update in riders.riders_of(ticket):
+                if update.ref in pushed.stale:
+                    found[ticket.id] = riders.moved(update.ref)
+                elif is_declined:
+                    found[ticket.id] = riders.declined(pushed.detail)
+        self.riders_refused |= found
+        return bool(found)
 
     def _hand_out(self, batch: Batch) -> None:
         for ticket in self.queue.waiting:

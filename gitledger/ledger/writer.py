@@ -12,12 +12,13 @@ from gitledger.format.apply import check_format
 from gitledger.format.events import Action, Barrier, Event, Register, propose
 from gitledger.format.models import Actor
 from gitledger.format.versions import OlderFormat
-from gitledger.git.remote import seconds_setting
+from gitledger.git.remote import Update, seconds_setting
 from gitledger.ledger import commits
 from gitledger.ledger.conformity import require_conformity
 from gitledger.ledger.leader import Leader
 from gitledger.ledger.queue import KIND, Queue, is_well_formed, presence
 from gitledger.ledger.replica import Replica
+from gitledger.ledger.riders import revived
 from gitledger.ledger.snapshot import Revision
 from gitledger.system.filelock import POLL_SECONDS, FileLock, locked, longer
 from gitledger.tickets.effects import answer_for
@@ -40,9 +41,18 @@ class Writer:
         self._lock_path = replica.location.home / "write.lock"
 
     def submit(
-        self, proposals: Sequence[Event[Action]], *, may_repeat: bool = False, has: Sequence[str] = ()
+        self,
+        proposals: Sequence[Event[Action]],
+        *,
+        may_repeat: bool = False,
+        has: Sequence[str] = (),
+        riders: Sequence[Update] = (),
     ) -> Answer:
-        """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out."""
+        """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out.
+
+        The `riders` move in the same push, if any event is written; `RidersRefused` says that they cannot. Give them
+        only on format 2: the first release may lead a format 1 ledger's pushes, and would leave them behind.
+        """
         for proposal in proposals:
             require_conformity(proposal)
             self._require_format(proposal)
@@ -54,6 +64,8 @@ class Writer:
             if not is_well_formed(earlier):
                 raise blocked_by(earlier, earlier.evidence or "the ticket is malformed")
         intent = {"events": codec.plain(proposals), "may_repeat": may_repeat, "has": list(has)}
+        if riders:
+            intent["riders"] = codec.plain(riders)
         with locked(presence(self.tickets, operation), self.wait_seconds):
             ticket = self.tickets.issue(operation, KIND, target, f"{first.type} {first.task or ''}".strip(), intent)
             ticket = self._await(ticket, first.actor)
@@ -108,7 +120,7 @@ class Writer:
         if ticket.state == "ABANDONED":
             raise unknown_outcome(ticket, "its ticket was abandoned")
         if "error" in ticket.result:
-            error = PolarisError.unpack(ticket.result["error"])
+            error = revived(PolarisError.unpack(ticket.result["error"]))
             if isinstance(error, Failed):
                 raise answer_for(ticket, error)
             self.tickets.discard(ticket)
