@@ -11,6 +11,7 @@ from gitledger.format.branches import is_valid_name
 from gitledger.format.forges import FORGES, ForgeTraits
 from gitledger.format.models import RISKS, Risk
 from gitledger.format.record import Record, record
+from gitledger.format.versions import since
 from gitledger.wording import upkeep as words
 
 _SSH_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]{40,}={0,2})(?: ([^\x00-\x1f]*))?", re.ASCII)
@@ -57,6 +58,11 @@ class Policy(Record):
     project: str | None = None
     """The GitHub project that `sync` mirrors states to."""
     project_field: str = "Status"
+    approve_at: Literal["claim", "landing"] = since(2, default="claim")
+    """What a person is asked about: the task's paths before any work, or its finished diff."""
+    auto_lock: bool = since(2, default=False)
+    """A free path is locked when it is first edited."""
+    locks_in_review: Literal["hold", "free"] = since(2, default="hold")
 
     @property
     def forge_traits(self) -> ForgeTraits:
