@@ -17,7 +17,7 @@ def dispatchable(state: State, leases: Leases, has: Collection[str] = ()) -> Ite
 
 def claimable(state: State, leases: Leases) -> Iterator[Task]:
     """The tasks that `assign` would accept now, in the order in which they are handed out."""
-    for task in _in_order(state.open_tasks()):
+    for task in in_order(state.open_tasks()):
         found = waits_for(task, state, leases)
         if found and found.is_claimable:
             yield task
@@ -27,7 +27,7 @@ def needs_are_met(task: Task, has: Collection[str]) -> bool:
     return all(tag in has for tag in value_of(task, "needs"))
 
 
-def _in_order(tasks: Sequence[Task]) -> list[Task]:
+def in_order(tasks: Sequence[Task]) -> list[Task]:
     """By priority, which a task inherits from its dependants; then by their longest chain; then by age."""
     priorities = {task.id: value_of(task, "priority") for task in tasks}
     chains = dict.fromkeys(priorities, 0)

@@ -30,13 +30,17 @@ def dispatchable(session: Session, *, has: Sequence[str] = ()) -> Dispatchable:
     """What `assign` would offer now to a machine with these tags, in order; and what gate 3 or a tag holds up."""
     tags = fields.tags(has)
     snapshot = session.snapshot()
-    claimable = list(dispatch.claimable(snapshot.state, snapshot.leases(time.time())))
-    free = [task for task in claimable if dispatch.needs_are_met(task, tags)]
-    elsewhere = [task for task in claimable if not dispatch.needs_are_met(task, tags)]
-    held_up = views_of(snapshot, [task for task in snapshot.state.open_tasks() if task.state == "analyzing"])
+    ordered = dispatch.in_order(snapshot.state.open_tasks())
+    free: list[TaskView] = []
+    elsewhere: list[TaskView] = []
+    views = views_of(snapshot, ordered)
+    for task, view in zip(ordered, views, strict=True):
+        if view.next and view.next.is_claimable:
+            (free if dispatch.needs_are_met(task, tags) else elsewhere).append(view)
+    held_up = sorted((view for view in views if view.state == "analyzing"), key=lambda view: task_number(view.id))
     for_approval = [view for view in held_up if view.next and view.next.code == "approval_needed"]
     for_impact = [view for view in held_up if view.next and view.next.code != "approval_needed"]
-    return Dispatchable(views_of(snapshot, free), for_impact, for_approval, views_of(snapshot, elsewhere))
+    return Dispatchable(free, for_impact, for_approval, elsewhere)
 
 
 def locks(session: Session) -> list[LockView]:
