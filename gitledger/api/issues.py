@@ -1,15 +1,20 @@
 """Operations on the forge's issues: registering those with a label, and commenting on one."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
+from gitledger.api import issue_text
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
-from gitledger.errors import InputError, Refused
+from gitledger.errors import Failed, InputError, Refused
 from gitledger.forge.interface import Forge, Issue, no_issues
-from gitledger.format import events, limits
+from gitledger.format import events, limits, paths
 from gitledger.format.events import NewTask
+from gitledger.format.models import Task
+from gitledger.format.notes import AddNote
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
+from gitledger.git.commit_files import CommitFiles
 
 _LONGEST_COMMENT = 65_000
 _RACES = 3
@@ -41,6 +46,39 @@ def comment(session: Session, task: str, text: str, *, once: str) -> str:
     return forge.comment(found.issue, text, f"comment {once}")
 
 
+def as_edited(session: Session, policy: Policy, task: Task) -> Task:
+    """The task with what has changed in its issue since the last `sync`, if the forge can be asked."""
+    if session.offline or task.issue is None or not issue_text.is_followed(task):
+        return task
+    try:
+        forge = session.forge(policy)
+        issue = forge.issue(task.issue)
+        edit = issue and issue_text.revision(task, issue)
+        if issue and edit and is_trusted(forge, issue):
+            return replace(task, title=edit.title or task.title, description=edit.description or task.description)
+    except Failed:
+        pass
+    return task
+
+
+def follow_edit(session: Session, forge: Forge, task: Task, issue: Issue) -> str | None:
+    """Record a later edit of the task's issue. Returns what was done, if anything."""
+    edit = issue_text.revision(task, issue)
+    if edit is None:
+        return None
+    if is_trusted(forge, issue):
+        session.writer.submit([session.propose(edit, task)])
+        return f"issue #{task.issue} was edited; the task has its new text"
+    said = f"issue #{task.issue} was edited, but its author has no write access; the task keeps its text"
+    session.writer.submit([session.propose(each, task) for each in (events.Edit(extra=edit.extra), AddNote(said))])
+    return said
+
+
+def is_trusted(forge: Forge, issue: Issue) -> bool:
+    """Only its author and those who may write can edit an issue, and the forge does not say which of them did."""
+    return issue.author is not None and forge.may_instruct(issue.author)
+
+
 def issue_tracker(session: Session, policy: Policy, what: str) -> Forge:
     """The forge, for something that cannot be done without asking it about issues."""
     if not policy.forge_traits.keeps_issues:
@@ -52,9 +90,11 @@ def _register_label(session: Session, label: str) -> list[TaskView]:
     state = session.snapshot().state
     forge = issue_tracker(session, state.policy, "register --label")
     new = {issue.fact.number: issue for issue in forge.labelled(label) if _wants_task(state, issue.fact.number)}
-    entries = tuple(_entry(forge, state, issue, new) for issue in new.values())
-    if not entries:
+    if not new:
         return []
+    files = CommitFiles(session.repository, session.base_commit()).files
+    finder = issue_text.PathFinder(files, state.policy.repo or "")
+    entries = tuple(_entry(forge, state, issue, new, finder.named_in(issue)) for issue in new.values())
     try:
         return session.views(session.writer.submit([session.propose(events.Register(entries))]))
     except InputError as error:
@@ -69,7 +109,7 @@ def _wants_task(state: State, issue: int) -> bool:
     return task is None or task.state == "done"
 
 
-def _entry(forge: Forge, state: State, issue: Issue, new: Collection[int]) -> NewTask:
+def _entry(forge: Forge, state: State, issue: Issue, new: Collection[int], named: list[str]) -> NewTask:
     depends_on = []
     for number in forge.dependencies(issue):
         if number in new or state.task_of_issue(number):
@@ -78,4 +118,6 @@ def _entry(forge: Forge, state: State, issue: Issue, new: Collection[int]) -> Ne
             message = f"issue #{issue.fact.number} depends on #{number}, which has no task and is not closed"
             hint = f"git polaris register --issue {number}, or give it the label too"
             raise InputError("no_such_task", message, hint)
-    return NewTask(issue.title, issue.body, issue.fact.number, issue.fact, (), tuple(depends_on))
+    files = paths.distinct(map(paths.normalise, named))
+    extra = issue_text.fingerprint(issue) if state.version >= 2 else None
+    return NewTask(issue.title, issue.body, issue.fact.number, issue.fact, files, tuple(depends_on), extra=extra)

@@ -1,10 +1,12 @@
 """Operations up to gate 3: registering, editing and weighing tasks."""
 
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gitledger.advice import fields
-from gitledger.api import names
+from gitledger.api import issue_text, names
 from gitledger.api.drafts import Draft
 from gitledger.api.session import Session
 from gitledger.api.spelling import PathResolver
@@ -12,11 +14,14 @@ from gitledger.api.views import TaskView
 from gitledger.errors import InputError, PolarisError
 from gitledger.forge.interface import Issue
 from gitledger.format import events, limits, risk
+from gitledger.format.apply import apply
 from gitledger.format.events import Action, Event, NewTask
 from gitledger.format.models import Attachment, Impact, Task
 from gitledger.format.planning import blame_entry
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
+from gitledger.ledger import proposals
+from gitledger.tickets.store import new_operation_id
 
 
 def register(
@@ -30,12 +35,17 @@ def register(
     risk: str | None = None,
     priority: int | None = None,
     needs: Sequence[str] = (),
+    create_issue: bool = False,
 ) -> TaskView:
+    """With `create_issue`, the forge's issue is opened first, from the title and the description."""
     draft = Draft(
         issue=issue, title=title, description=description, files=files, depends_on=depends_on, risk=risk,
         priority=priority, needs=needs,
     )  # fmt: skip
-    return _register(session, [draft], PathResolver(session.repository))[0]
+    resolver = PathResolver(session.repository)
+    if create_issue:
+        draft = _with_new_issue(session, draft, resolver)
+    return _register(session, [draft], resolver)[0]
 
 
 def register_many(session: Session, drafts: Sequence[Draft]) -> list[TaskView]:
@@ -79,10 +89,11 @@ def edit(
         repo = state.policy.repo
         number = None if issue is None else names.number(issue, repo)
         seen = _issue(session, state.policy, number)
+        noted = issue_text.fingerprint(seen) if seen and state.version >= 2 else {}
         change = events.Edit(
             title, description, number, seen.fact if seen else None, locks,
             None if depends_on is None else names.dependencies(state, depends_on),
-            stated or session.impact_with(state, found, locks or ()), extra=extra,
+            stated or session.impact_with(state, found, locks or ()), extra={**(extra or {}), **noted} or None,
         )  # fmt: skip
         return session.propose(change, found)
 
@@ -161,6 +172,27 @@ def approve(session: Session, task: str, *, files: Sequence[str] = (), digest: s
     return session.views(session.writer.submit([session.as_person(session.propose(action, found), state)]))[0]
 
 
+def _with_new_issue(session: Session, draft: Draft, resolver: PathResolver) -> Draft:
+    if draft.issue is not None or not (draft.title or "").strip():
+        hint = "git polaris register --create-issue --title TEXT --description TEXT"
+        raise InputError("bad_issue", "--create-issue needs --title, and takes no --issue", hint)
+    state = session.snapshot().state
+    if not state.policy.forge_traits.keeps_issues:
+        return draft
+    # An issue cannot be taken back, so whatever would be refused afterwards is refused now.
+    entry = _entry(session, 0, draft, resolver, state)
+    apply(state, _trial(session, state, entry))
+    created = session.forge(state.policy).create_issue(entry.title, entry.description)
+    return replace(draft, issue=created.fact.number)
+
+
+def _trial(session: Session, state: State, entry: NewTask) -> Event[Action]:
+    proposal = replace(session.propose(events.Register((entry,))), operation=new_operation_id())
+    event = proposals.resolve(state, proposal, session.snapshot(fetch=False).leases(time.time()))
+    assert event
+    return event
+
+
 def _register(session: Session, drafts: Sequence[Draft], resolver: PathResolver) -> list[TaskView]:
     limits.check_size("tasks at once", drafts, limits.TASKS_PER_EVENT, "split them into several files")
     try:
@@ -188,6 +220,8 @@ def _entry(session: Session, index: int, draft: Draft, resolver: PathResolver, s
         impact = None if draft.risk is None else Impact(names.risk(draft.risk), "stated")
         extra = fields.map_for(vars(draft))
     issue = _issue(session, policy, number)
+    if issue and state.version >= 2:
+        extra = {**(extra or {}), **issue_text.fingerprint(issue)}
     title = draft.title if draft.title is not None else issue.title if issue else ""
     description = draft.description if draft.description is not None else issue.body if issue else ""
     return NewTask(title, description, number, issue.fact if issue else None, files, depends_on, impact, extra=extra)

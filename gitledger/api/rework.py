@@ -31,28 +31,46 @@ def rework(session: Session, task: str, note: str) -> TaskView:
     return _return(session, found, pull.head, [NewNote("rework", session.identity.agent, redact(note))])
 
 
+def follow(session: Session, task: Task) -> TaskView | None:
+    """Ask the forge about a task in review, and return the task if there is something to mend."""
+    state = session.snapshot(fetch=False).state
+    feedback = session.forge(state.policy).feedback(task)
+    if feedback.notes:
+        versions.require(state.version, 2, f"{_headline(feedback.notes)}, and returning {task.id}")
+        return _send_back(session, task, feedback.notes, feedback.head)
+    if feedback.red_on_base:
+        base, check = state.policy.base, shorten(feedback.red_on_base[0])
+        message = f"the check {check} fails, but it fails on {base} too"
+        raise Refused("base_red", message, f"make it pass on {base}, then git polaris sync", gate=7)
+    return None
+
+
 def send_back(session: Session, task: Task, kind: NoteKind, text: str, head: str) -> TaskView:
     """Return a task for what this process found at that head. `task` is as it was before it looked.
 
     The text's first line is the reason that lists show. Refused if the task has left that review since.
     """
-    return send_back_with(session, task, [NewNote(kind, session.identity.agent, text)], head)
+    return _send_back(session, task, [NewNote(kind, session.identity.agent, text)], head)
 
 
-def send_back_with(session: Session, task: Task, found: Sequence[NewNote], head: str) -> TaskView:
+def _send_back(session: Session, task: Task, found: Sequence[NewNote], head: str) -> TaskView:
     fitted = [replace(each, text=_fitted(each.text)) for each in found[: notes.KEPT // 2]]
     return _return(session, task, head, fitted)
 
 
 def _return(session: Session, task: Task, head: str, found: Sequence[NewNote]) -> TaskView:
     assert task.claim and task.pr
-    why = shorten(printable(found[0].text.strip().partition("\n")[0].rstrip()), 200)
+    why = _headline(found)
     parks = returns.goes_to_a_person(task)
     reason = f"returned: {why}"
     if parks:
         reason = f"returned {returns.next_count(task)} times, last because: {why}"
     action = Rework(task.claim.fence, task.pr.head, head, reason, tuple(found), parks)
     return session.views(session.writer.submit([session.propose(action, task)]))[0]
+
+
+def _headline(found: Sequence[NewNote]) -> str:
+    return shorten(printable(found[0].text.strip().partition("\n")[0].rstrip()), 200)
 
 
 def _fitted(text: str) -> str:

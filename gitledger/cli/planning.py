@@ -51,13 +51,14 @@ def _when_empty(name: str) -> Withheld:
     "--from", "source", metavar="FILE", help="Many tasks, as JSON Lines or a JSON array; - is standard input."
 )
 @click.option("--label", metavar="LABEL", help="Every open issue on the forge that has this label.")
+@click.option("--create-issue", is_flag=True, help="Open its issue on the forge, from the title and description.")
 @pass_invocation
-def register(call: Invocation, /, source: str | None, label: str | None, **fields: Any) -> Output:
+def register(call: Invocation, /, source: str | None, label: str | None, create_issue: bool, **fields: Any) -> Output:
     """Register a task, or many in one push."""
     if source is None and label is None:
-        task = call.polaris.register(**fields)
+        task = call.polaris.register(create_issue=create_issue, **fields)
         return changed(task, f"registered {task.id} for issue #{task.issue}: {task.title}")
-    if any(value not in (None, ()) for value in fields.values()) or None not in (source, label):
+    if create_issue or any(value not in (None, ()) for value in fields.values()) or None not in (source, label):
         raise click.UsageError("--from and --label each take no other option", click.get_current_context())
     tasks = call.polaris.register_file(source) if source is not None else call.polaris.register_label(str(label))
     return Output({"tasks": tasks}, [*(task_table(tasks) if tasks else ()), f"registered {count(len(tasks), 'task')}"])

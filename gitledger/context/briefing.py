@@ -4,9 +4,10 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+from gitledger.advice import returns
 from gitledger.context.budget import Part, Priority
 from gitledger.format.gates import closed_gate
-from gitledger.format.models import Task
+from gitledger.format.models import Note, Task
 from gitledger.format.policy import Policy
 from gitledger.text import argument
 from gitledger.wording import steps
@@ -27,13 +28,29 @@ def briefing(task: Task, policy: Policy) -> list[Part]:
     title = _quoted([" ".join(task.title.split())])
     url = [f"URL: {task.issue_url}"] if task.issue_url else []
     issue = f"Issue #{task.issue}" if task.issue else "Issue"
+    to_mend = returns.to_mend(task)
+    earlier = [line for note in reversed(task.notes) if note not in to_mend for line in _note_lines(note)]
     parts = [
         _rules(task, policy),
+        *map(_return, to_mend),
         Part("the issue", f"{issue} ({DATA})", [*url, *title, *_quoted(text)], Priority.ISSUE, share=0.25),
         Part("the done conditions", f"Done when ({DATA})", _quoted(conditions), Priority.CONDITIONS, share=0.2),
+        Part("the notes", f"Notes, newest first ({DATA})", earlier, Priority.CONDITIONS, least=2, share=0.15),
         Part("the impact", "Impact", _impact(task), Priority.IMPACT, share=0.05),
     ]
     return [part for part in parts if part.lines]
+
+
+def _return(note: Note) -> Part:
+    """A check's output says most at its two ends, so a long one loses its middle."""
+    lines = _note_lines(note)
+    order = sorted(range(len(lines)), key=lambda index: min(index, len(lines) - index))
+    heading = f"Why it was returned from review ({DATA})"
+    return Part("why it was returned", heading, lines, Priority.ISSUE, order, least=2, share=0.3)
+
+
+def _note_lines(note: Note) -> list[str]:
+    return [f"{note.kind}, by {note.by}, {note.time}:", *_quoted(_LINE_END.split(note.text.strip()))]
 
 
 def _rules(task: Task, policy: Policy) -> Part:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gitledger.api import planning
+from gitledger.api import issues, planning
 from gitledger.api.client import LedgerClient
 from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView
@@ -66,4 +66,9 @@ def build_context(polaris: LedgerClient, task: str, *, lines: int = DEFAULT_LINE
     commit = polaris.base_commit() if at is None else polaris.repository.commit_of(at)
     if commit is None:
         raise InputError("no_such_commit", f"this clone has no commit {at!r}", "check the name, or git fetch")
-    return compose(state.task(name), state.policy, CommitFiles(polaris.repository, commit), lines)
+    return compose(
+        issues.as_edited(polaris.session, state.policy, state.task(name)),
+        state.policy,
+        CommitFiles(polaris.repository, commit),
+        lines,
+    )

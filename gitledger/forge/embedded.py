@@ -6,12 +6,13 @@ from git objects.
 
 import random
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from gitledger.errors import InputError, Refused, Unavailable
 from gitledger.forge.branches import Branches
-from gitledger.forge.interface import Issue, Mirror, no_issues
+from gitledger.forge.conflicts import conflict_notes
+from gitledger.forge.interface import Feedback, Issue, Mirror, no_issues
 from gitledger.forge.landing import Landing, entry_point, fingerprint
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
@@ -42,6 +43,12 @@ class GitForge:
     def issue(self, number: int) -> Issue | None:
         return None
 
+    def create_issue(self, title: str, body: str) -> Issue:
+        raise no_issues("opening an issue", self.policy.forge)
+
+    def may_instruct(self, login: str) -> bool:
+        return False
+
     def labelled(self, label: str) -> list[Issue]:
         return []
 
@@ -66,7 +73,7 @@ class GitForge:
     def mirrors(self) -> list[Mirror]:
         return []
 
-    def open_pull(self, task: Task) -> str | None:
+    def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
         return None
 
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
@@ -99,6 +106,12 @@ class GitForge:
         merge = self.merge_status(task)
         state: Literal["merged", "open"] = "merged" if merge.commit else "open"
         return PullFact(task.branch, self.policy.base, merge.head, task.pr.commits or 0, state)
+
+    def feedback(self, task: Task) -> Feedback:
+        merge = self.merge_status(task)
+        if merge.commit:
+            return Feedback(merge.head)
+        return Feedback(merge.head, tuple(conflict_notes(self.branches, self.policy, task, merge.head)))
 
     def merged_pull(self, task: Task) -> int | None:
         return None

@@ -1,12 +1,13 @@
 """What every forge answers. A forge reports facts and performs changes; only the gates judge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from gitledger.errors import InputError
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
+from gitledger.format.notes import NewNote
 from gitledger.format.state import State
 from gitledger.tickets.ticket import Finding, Ticket
 
@@ -18,6 +19,19 @@ class Issue(NamedTuple):
     labels: tuple[str, ...] = ()
     node_id: str | None = None
     """The forge's own name for it, where that is not the number."""
+    author: str | None = None
+
+
+class Feedback(NamedTuple):
+    """What stands against an open pull request's head."""
+
+    head: str
+    notes: tuple[NewNote, ...] = ()
+    """What its agent must mend, and has not been told yet."""
+    pending: tuple[str, ...] = ()
+    """The checks that are still running."""
+    red_on_base: tuple[str, ...] = ()
+    """The checks that fail on the base branch too, and so are not held against it."""
 
 
 class Mirror(Protocol):
@@ -36,6 +50,12 @@ class Forge(Protocol):
 
     def issue(self, number: int) -> Issue | None:
         """`None` where the ledger itself is the issue tracker."""
+
+    def create_issue(self, title: str, body: str) -> Issue:
+        """Open one, unless an earlier call with this text did and it is still open."""
+
+    def may_instruct(self, login: str) -> bool:
+        """Whether this person's words may reach an agent unread: they may write, or policy lists them."""
 
     def labelled(self, label: str) -> list[Issue]:
         """The open issues with this label, oldest first."""
@@ -63,14 +83,17 @@ class Forge(Protocol):
 
     # Pull requests
 
-    def open_pull(self, task: Task) -> str | None:
-        """Open one from the pushed branch, unless it is there. Returns its URL, if it has one."""
+    def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
+        """Open one from the pushed branch, which has passed `checks`, unless it is there. Returns any URL."""
 
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
         """The numbered pull request, else the one from the task's branch. Refuses at gate 6 when there is none."""
 
     def recorded_pull(self, task: Task) -> PullFact:
         """How the pull request that passed gate 6 stands now, without its paths."""
+
+    def feedback(self, task: Task) -> Feedback:
+        """Of the pull request that passed gate 6. Nothing stands against one that is merged or closed."""
 
     def merged_pull(self, task: Task) -> int | None:
         """The number of a merged pull request from the task's branch, whether or not gate 6 saw it."""

@@ -1,5 +1,7 @@
 """The ledger's operations, with the few things that only a runner asks."""
 
+from collections.abc import Iterable
+
 from gitledger.api.client import LedgerClient
 from gitledger.forge.branches import Branches
 from gitledger.format.events import RecordImpact
@@ -32,6 +34,6 @@ class Holder(LedgerClient):
         self.session.writer.submit([self.session.propose(RecordImpact(impact, task.files), task)])
         return self.known_task(task.id).impact
 
-    def open_pull_request(self, task: str) -> str | None:
+    def open_pull_request(self, task: str, passed: Iterable[object] = ()) -> str | None:
         """Open it on the forge, without passing gate 6: what the ledger shows in review, any worker may land."""
-        return self.session.forge(self.known_policy()).open_pull(self.known_task(task))
+        return self.session.forge(self.known_policy()).open_pull(self.known_task(task), [*map(str, passed)])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gitledger import InputError, Refused
-from gitledger.forge.interface import Forge, Issue
+from gitledger.forge.interface import Feedback, Forge, Issue
 from gitledger.forge.registry import forge_for
 from gitledger.format import events
 from gitledger.format.facts import IssueFact
@@ -36,7 +36,7 @@ class Recording:
 
 def check_issues(host, forge, task):
     blocker = host.open_issue()
-    number = host.open_issue("Next", f"Depends on #{blocker}.")
+    number = forge.create_issue("Next", f"Depends on #{blocker}.").fact.number
     host.set_state(blocker, "closed")
     issue = forge.issue(number)
     assert (issue.title, issue.fact.state, forge.dependencies(issue)) == ("Next", "open", [blocker])
@@ -58,6 +58,8 @@ def check_no_issues(forge, task):
     assert (forge.labelled("bug"), forge.survey([task.issue], None), forge.mirrors()) == ([], {}, [])
     with pytest.raises(InputError, match="needs issues"):
         forge.comment(task.issue, "Hello", "key")
+    with pytest.raises(InputError, match="needs issues"):
+        forge.create_issue("Title", "Text")
 
 
 @pytest.mark.slow
@@ -80,6 +82,8 @@ def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
     task = host.person.snapshot().state.task(task.id)
     assert (forge.recorded_pull(task).state, forge.merged_pull(task)) == ("open", None)
     assert forge.merge_status(task).commit is None
+    assert forge.feedback(task) == Feedback(head)
+    assert forge.may_instruct("alice") == traits.checks_logins
 
     forge.integrate(task, head)
     assert (forge.merge_status(task).commit, forge.is_queued(task)) == (host.base(), False)

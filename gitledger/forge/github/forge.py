@@ -1,18 +1,18 @@
 """The `Forge` protocol, answered by the API."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.github import access, comments, issues, labels, merging, projects, pulls
+from gitledger.forge.github import access, comments, feedback, issues, labels, merging, projects, pulls
 from gitledger.forge.github.changes import Changes, Search
 from gitledger.forge.github.client import client_for
 from gitledger.forge.github.dependencies import named_in
 from gitledger.forge.github.evidence import EvidenceChecker
 from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import Issue, Mirror
+from gitledger.forge.interface import Feedback, Issue, Mirror
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
@@ -26,6 +26,7 @@ _SEARCHES: dict[str, Search] = {
     pulls.OPEN: pulls.search_open,
     merging.MERGE: merging.search_merge,
     merging.ENQUEUE: merging.search_merge,
+    issues.CREATE: issues.search_create,
     issues.CLOSE: issues.search_close,
     comments.POST: comments.search_post,
     comments.WITHDRAW: comments.search_withdraw,
@@ -53,8 +54,14 @@ class GitHubForge:
     def issue(self, number: int) -> Issue:
         return issues.read(self.site, number).as_issue()
 
-    def open_pull(self, task: Task) -> str | None:
-        return self.pull_request(task, None, create=True).url
+    def create_issue(self, title: str, body: str) -> Issue:
+        return self.issue(issues.create(self.changes, title, body))
+
+    def may_instruct(self, login: str) -> bool:
+        return feedback.may_instruct(self.pulls, login)
+
+    def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
+        return self.pulls.read(self.pulls.find_or_open(task, checks), 6).html_url
 
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
         if number is None and create:
@@ -68,6 +75,9 @@ class GitHubForge:
 
     def recorded_pull(self, task: Task) -> PullFact:
         return pulls.pull_fact(self.pulls.read(pull_number(task)))
+
+    def feedback(self, task: Task) -> Feedback:
+        return feedback.of_pull(self.pulls, task, self.pulls.read(pull_number(task)))
 
     def merged_pull(self, task: Task) -> int | None:
         pull = self.pulls.find(task)
@@ -102,7 +112,8 @@ class GitHubForge:
         return [issues.sighting(issue).as_issue() for issue in issues.labelled(self.site, label)]
 
     def dependencies(self, issue: Issue) -> list[int]:
-        return [number for number in named_in(issue.body, self.policy.repo or "") if number != issue.fact.number]
+        numbers = [*named_in(issue.body, self.policy.repo or ""), *issues.linked(self.site, issue.fact)]
+        return [number for number in dict.fromkeys(numbers) if number != issue.fact.number]
 
     def is_closed(self, number: int) -> bool:
         issue = issues.read(self.site, number).issue

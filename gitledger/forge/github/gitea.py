@@ -17,6 +17,9 @@ class GiteaSite(Site):
     page_size = ("limit", 50)
     # It takes a label that does not exist with status 200, and adds nothing.
     creates_labels_on_use = False
+    has_check_runs = False
+    position_is_line = True
+    awaited_issues = ("dependencies",)
 
     def pull(self, number: int) -> Pull | None:
         """`head.sha` follows the branch, even after the merge. Files and merges go by the pull request's own ref."""
@@ -50,6 +53,9 @@ class GiteaSite(Site):
 
     def review_counts(self, review: ReviewReply, login: str) -> bool:
         return review.official
+
+    def line_comment_paths(self, number: int, reviews: list[int]) -> list[str]:
+        return [f"/pulls/{number}/reviews/{review}/comments" for review in reviews]
 
     def merge(self, number: int, head: str, method: str, message: str) -> Call:
         body = {"head_commit_id": head, "Do": method, "MergeMessageField": message}

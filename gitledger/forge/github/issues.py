@@ -1,19 +1,22 @@
 """Issues: reading one for gate 0, and closing one for gate 8."""
 
+import hashlib
 from collections.abc import Iterator
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from gitledger.errors import Refused
 from gitledger.forge.github import comments, replies
-from gitledger.forge.github.changes import Changes, seen
-from gitledger.forge.github.client import Declined, Reply
+from gitledger.forge.github.changes import Changes, carries, mark, seen
+from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Issue
 from gitledger.format.facts import ClosingFact, IssueFact
 from gitledger.format.models import Task
 from gitledger.tickets.ticket import Finding, Ticket
 
-CLOSE = "close-issue"
+CREATE, CLOSE = "create-issue", "close-issue"
+_NEWEST_SEARCHED = 200
 _ABSENT: dict[int, Literal["missing", "deleted"]] = {404: "missing", 410: "deleted"}
 
 
@@ -26,7 +29,10 @@ class Sighting(NamedTuple):
         if self.issue is None:
             return Issue(self.fact)
         labels = tuple(label.name for label in self.issue.labels)
-        return Issue(self.fact, self.issue.title, self.issue.body or "", labels, self.issue.node_id)
+        body, author = self.issue.body or "", self.issue.user.login if self.issue.user else None
+        if carries(body, "polaris"):
+            body = body.partition("\n")[2]
+        return Issue(self.fact, self.issue.title, body, labels, self.issue.node_id, author)
 
 
 def read(site: Site, number: int) -> Sighting:
@@ -58,6 +64,52 @@ def labelled(site: Site, label: str) -> list[replies.IssueReply]:
     """Open issues, oldest first. To the API a comma parts two labels, and Gitea ignores one that it does not know."""
     found = listed(site, state="open", **({} if "," in label else {"labels": label}))
     return sorted({each.number: each for each in found if each.has_label(label)}.values(), key=lambda each: each.number)
+
+
+def linked(site: Site, issue: IssueFact) -> Iterator[int]:
+    """The issues of this repository that the forge itself has it wait for: its blockers, and its sub-issues."""
+    repository = (issue.url or "").rsplit("/", 2)[0]
+    for name in site.awaited_issues:
+        try:
+            found = list(site.pages(replies.IssueReply, f"/issues/{issue.number}/{name}"))
+        except Declined as error:
+            # An older server has no such list, and on Gitea it can be turned off.
+            if error.reply.status != 404:
+                raise
+            continue
+        yield from (each.number for each in found if each.html_url.rsplit("/", 2)[0] == repository)
+
+
+def create(changes: Changes, title: str, body: str) -> int:
+    """A command that was cut short after this, and is run again, finds its issue by the key."""
+    key = "issue:" + hashlib.sha256(f"{title}\0{body}".encode()).hexdigest()[:24]
+
+    def call(operation: str) -> Call:
+        return changes.site.call("POST", "/issues", {"title": title, "body": f"{mark(operation, key)}\n{body}"})
+
+    with changes.turn(key.replace(":", "-")) as turn:
+        if earlier := _marked(changes.site, "open", key):
+            return earlier.number
+        return int(changes.send(turn, CREATE, "opening an issue", {}, call, _created).result["number"])
+
+
+def search_create(site: Site, ticket: Ticket) -> Finding | None:
+    word = f"operation:{ticket.id}"
+    issue = _marked(site, "open", word) or _marked(site, "closed", word)
+    return _found(issue) if issue else None
+
+
+def _marked(site: Site, state: str, word: str) -> replies.IssueReply | None:
+    newest = islice(listed(site, state=state), _NEWEST_SEARCHED)
+    return next((issue for issue in newest if carries(issue.body, word)), None)
+
+
+def _created(reply: Reply) -> Finding:
+    return _found(replies.parse(replies.IssueReply, reply.data))
+
+
+def _found(issue: replies.IssueReply) -> Finding:
+    return Finding("SUCCEEDED", f"it is {issue.html_url}", {"number": issue.number})
 
 
 def close(changes: Changes, task: Task) -> ClosingFact:

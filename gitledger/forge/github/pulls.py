@@ -1,9 +1,11 @@
 """Pull requests: finding or opening a task's, and reading what it changes and who approved it."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from gitledger.errors import Refused, Unavailable
 from gitledger.forge.branches import Branches
+from gitledger.forge.github import summary
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
@@ -13,7 +15,7 @@ from gitledger.format.models import Task
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git import history
-from gitledger.text import argument, printable, shorten
+from gitledger.text import argument
 from gitledger.tickets.ticket import Finding, Ticket
 
 OPEN = "open-pull"
@@ -88,15 +90,16 @@ class Pulls:
         closed = self.site.pulls_from(task.branch, "closed")
         return next((pull for pull in closed if not pull.merged_at or pull.merged_at.timestamp() >= began), None)
 
-    def find_or_open(self, task: Task) -> int:
+    def find_or_open(self, task: Task, checks: Sequence[str] = ()) -> int:
         with self.changes.turn(f"pull-{task.id}") as turn:
             if (found := self.find(task)) and self._serves(found, task):
                 return found.number
             self._require_commits(task)
+            account = summary.body(task, self.branches, checks)
             try:
                 ticket = self.changes.send(
                     turn, OPEN, f"opening a pull request for {task.id}", {"branch": task.branch},
-                    lambda operation: self._opening(task, operation), _opened,
+                    lambda operation: self._opening(task, account, operation), _opened,
                 )  # fmt: skip
             except Declined as error:
                 if error.reply.status not in (409, 422):
@@ -122,9 +125,9 @@ class Pulls:
             hint = f"commit to {branch}, then git polaris pr {task.id} --create"
             raise Refused("no_commits", f"{branch} has no commits of its own: {base} has them all", hint, gate=6)
 
-    def _opening(self, task: Task, operation: str) -> Call:
-        body = f"{mark(operation)}\nCloses #{task.issue}.\n\nPolaris-Task: {task.id}\n"
-        fields = {"title": shorten(printable(task.title), 250), "head": task.branch, "base": self.policy.base}
+    def _opening(self, task: Task, account: str, operation: str) -> Call:
+        body = f"{mark(operation)}\nCloses #{task.issue}.\n\n{account}\n\nPolaris-Task: {task.id}\n"
+        fields = {"title": summary.title(task), "head": task.branch, "base": self.policy.base}
         return self.site.call("POST", "/pulls", {**fields, "body": body})
 
     def paths(self, pull: Pull, gate: int) -> set[str]:

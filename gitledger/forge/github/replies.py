@@ -40,6 +40,7 @@ class IssueReply(Shape, frozen=True):
     node_id: str | None = None
     labels: tuple[Label, ...] = ()
     pull_request: dict[str, Any] | None = None
+    user: User | None = None
 
     def has_label(self, name: str) -> bool:
         return any(label.name.casefold() == name.casefold() for label in self.labels)
@@ -75,6 +76,7 @@ class Pull(Shape, frozen=True):
     merged: bool = False
     """Left out of lists, as the two counts are."""
     commits: int | None = None
+    mergeable: bool | None = None
     changed_files: int | None = None
     merge_commit_sha: Oid | None = None
     """Until `merged`, a test merge."""

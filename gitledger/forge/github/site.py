@@ -16,6 +16,10 @@ class Site:
 
     page_size: tuple[str, int] = ("per_page", 100)
     creates_labels_on_use = True
+    has_check_runs = True
+    position_is_line = False
+    awaited_issues: tuple[str, ...] = ("dependencies/blocked_by", "sub_issues")
+    """Below an issue, the lists of those that it waits for."""
 
     def __init__(self, client: Client, repo: str) -> None:
         self.client = client
@@ -96,6 +100,10 @@ class Site:
         # A token that cannot see an organisation's private members is told that they are strangers.
         found = self.get(replies.Permission, f"/collaborators/{quote(login)}/permission")
         return found is not None and found.permission in ("admin", "write")
+
+    def line_comment_paths(self, number: int, reviews: list[int]) -> list[str]:
+        """A review's own list gives no line numbers."""
+        return [f"/pulls/{number}/comments"]
 
     def merge(self, number: int, head: str, method: str, message: str) -> Call:
         body = {"sha": head, "merge_method": method, "commit_message": message}

@@ -1,1 +1,3 @@
 """A local GitHub, for what Gitea does differently. `description.py` holds it to what GitHub publishes."""
+
+from tests.forge.standin import feedback as feedback

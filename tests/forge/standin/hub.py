@@ -35,6 +35,7 @@ class Pull:
     merge_commit: str | None = None
     merged_at: str | None = None
     reviews: list = field(default_factory=list)
+    line_comments: list = field(default_factory=list)
 
 
 @dataclass
@@ -51,6 +52,8 @@ class Thread:
     pull: Pull | None = None
     fate: str | None = None
     """`deleted` or `transferred`."""
+    blocked_by: list = field(default_factory=list)
+    sub_issues: list = field(default_factory=list)
 
 
 class Hub(Server):
@@ -63,6 +66,8 @@ class Hub(Server):
         self.page_limit = 100
         self.private_members = []
         self.threads = {}
+        self.check_details = {}
+        self.checks = {}
         self.graph = Graph(self)
         self._identities = count(1)
         self._answers = {}
@@ -264,7 +269,9 @@ class Hub(Server):
         state = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED"}.get(request.body["event"], "COMMENTED")
         association = "MEMBER" if request.login in MEMBERS else "NONE"
         review = shapes.review(next(self._identities), request.login, state, self.refresh(thread).head, association)
+        review["body"] = request.body.get("body", "")
         thread.pull.reviews.append(review)
+        thread.pull.line_comments += [(review, comment) for comment in request.body.get("comments", ())]
         return Answer(200, review)
 
     @route("PUT", "/pulls/N/merge")
