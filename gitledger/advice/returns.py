@@ -21,3 +21,8 @@ def to_mend(task: Task) -> list[Note]:
     if task.pr or not causes:
         return []
     return [note for note in causes if note.time == causes[-1].time]
+
+
+def was_asked_for(task: Task) -> bool:
+    """Whether someone wants a change, and not only a program."""
+    return any(note.kind in ("review", "rework") for note in to_mend(task))

@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterator
 from urllib.parse import unquote
 
 from gitledger.forge.interface import Issue
+from gitledger.format import limits
 from gitledger.format.events import Edit
 from gitledger.format.extra import Extra
-from gitledger.format.models import Task
+from gitledger.format.models import FINISHED, Task
 
 _KEY = "issue_text"
+_ADDED = "\n\nThe issue was edited, and now says:\n\n"
 _MOST_PATHS = 50
 _TEMPLATE_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _WORD = re.compile(r"`([^`\n]+)`|([^\s`\"'<>()\[\],;*|]+)")
@@ -31,14 +33,17 @@ def is_followed(task: Task) -> bool:
 def revision(task: Task, issue: Issue) -> Edit | None:
     """The edit that brings the task up to its issue. A text of the task's own is kept, and added to."""
     known, now = (task.extra or {}).get(_KEY), fingerprint(issue)
-    if issue.fact.state != "open" or not isinstance(known, list) or len(known) != 2 or known == now[_KEY]:
+    if issue.fact.state != "open" or task.state in ("merged", *FINISHED):
+        return None
+    if not isinstance(known, list) or len(known) != 2 or known == now[_KEY]:
         return None
     title = issue.title if _digest(task.title) == known[0] else None
-    if _digest(issue.body) in (known[1], _digest(task.description), _digest("")):
+    is_too_long = len(task.description) + len(issue.body) + len(_ADDED) > limits.DESCRIPTION
+    if is_too_long or _digest(issue.body) in (known[1], _digest(task.description), _digest("")):
         return Edit(title, extra=now)
     if _digest(task.description) == known[1] or not task.description.strip():
         return Edit(title, issue.body, extra=now)
-    return Edit(title, f"{task.description.rstrip()}\n\nThe issue was edited, and now says:\n\n{issue.body}", extra=now)
+    return Edit(title, task.description.rstrip() + _ADDED + issue.body, extra=now)
 
 
 class PathFinder:

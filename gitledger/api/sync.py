@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
 
-from gitledger.api import delivery
+from gitledger.api import delivery, issues, rework
 from gitledger.api.session import Session
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.forge.interface import Forge, Issue
@@ -64,6 +64,8 @@ def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced
         for task, issue in _paired(state, seen):
             with _reporting(task, result):
                 _follow_issue(session, forge, state.policy, task, issue.fact, result)
+                if said := issues.follow_edit(session, forge, task, issue):
+                    result.changes.append(Note(task.id, "issue_edited", said))
         if mirror:
             _mirror(forge, session.snapshot(fetch=False).state, seen, result)
     return result
@@ -80,6 +82,11 @@ def _follow_pull(session: Session, forge: Forge, task: Task, result: Synced) -> 
             session.writer.submit([session.propose(events.ClosePull(fact), task)])
             message = f"#{fact.number} was closed without being merged; the task is implementing again"
             result.changes.append(Note(task.id, "pull_closed", message))
+        elif returned := rework.follow(session, task):
+            result.changes.append(Note(task.id, "returned", str(returned.reason)))
+    elif task.returned and not task.claim and (number := forge.merged_pull(task)):
+        hint = f"git polaris merge {task.id} --accept --pr {number} --reason TEXT"
+        raise Refused("merged_unchecked", f"#{number} was merged after it was returned from review", hint)
     elif task.claim and task.branch and (number := forge.merged_pull(task)):
         hint = f"as its holder: git polaris pr {task.id} {number}, then git polaris merge {task.id}"
         raise Refused("merged_unchecked", f"#{number} was merged, and never passed gate 6", hint)

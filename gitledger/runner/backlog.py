@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gitledger.advice.dispatch import needs_are_met
 from gitledger.advice.waits import Next, waits_for
+from gitledger.api import rework
 from gitledger.errors import Pending, PolarisError
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
@@ -127,6 +128,8 @@ class Backlog:
 
     def _land(self, task: Task) -> None:
         """Without `--merge`, this still records a merge that a person made, which frees the task's dependants."""
+        if task.state == "reviewing" and self.holder.known_policy().forge_traits.keeps_pulls and self._heed(task):
+            return
         run = self._own_run(task)
         try:
             self.holder.merge(task.id, integrate=self.pool.merge)
@@ -141,6 +144,15 @@ class Backlog:
             endings.conclude(self.pool, run, "done")
         else:
             self.pool.watcher.event(task.id, "merged and done")
+
+    def _heed(self, task: Task) -> bool:
+        """Return the task to the queue, if the forge has something for its agent to mend."""
+        if self.holder.snapshot(fetch=False).state.version < 2:
+            return False
+        returned = rework.follow(self.holder.session, task)
+        if returned:
+            self.pool.watcher.event(task.id, str(returned.reason))
+        return returned is not None
 
     def _own_run(self, task: Task) -> Run | None:
         claim = task.claim or (task.last_claim and task.last_claim.claim)

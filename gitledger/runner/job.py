@@ -66,7 +66,7 @@ class Job:
         with steps.renewer:
             Rounds(steps).play()
             steps.enter("pull request")
-            steps.retrying(lambda: steps.holder.open_pull_request(self.task))
+            steps.retrying(lambda: steps.holder.open_pull_request(self.task, self.pool.settings.checks))
             steps.retrying(lambda: steps.holder.pr(self.task))
         self._land(steps.holder)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
+from gitledger.advice import returns
 from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
 from gitledger.format import permits
@@ -113,9 +114,22 @@ class Rounds:
             raise Refused("no_changes", "the agent said that it was done, but the branch changes nothing")
         if found := self._trespasses(changed):
             raise self._trespass(found)
+        if self._is_as_returned(fork):
+            advice = "Mend what is quoted above, under 'Why it was returned from review'."
+            raise Objection("head_returned", "the work is the same that was returned from review", advice, gate=6)
         if self.settings.checks and fork != self.base:
             self.worktree.fast_forward(self.base)
         self.run.head = self.worktree.head
+
+    def _is_as_returned(self, fork: str) -> bool:
+        """A newer base can mend a conflict or a check. It does not answer a person."""
+        task = self.holder.known_task(self.task)
+        if task.returned is None or not self.clone.commit_of(head := task.returned.pull.head):
+            return False
+        if not returns.was_asked_for(task):
+            return self.worktree.head == head and not self.worktree.is_merging and not self.worktree.has_staged_edits
+        merged = merge_commits(self.clone, fork, head, self.holder.known_policy().shared_paths)
+        return not merged.conflicts and merged.tree == self.worktree.repository.run("write-tree").text
 
     def _check(self) -> None:
         for number, command in enumerate(self.settings.checks, 1):
@@ -152,7 +166,7 @@ class Rounds:
     def _review(self) -> None:
         if (reviewer := self.settings.reviewer) is None:
             return
-        url = self.steps.retrying(lambda: self.holder.open_pull_request(self.task))
+        url = self.steps.retrying(lambda: self.holder.open_pull_request(self.task, self.settings.checks))
         self.steps.enter("reviewer", "the reviewer is reading")
         fork = self.worktree.fork(self.base)
         prompt = prompts.for_reviewer(self._context, fork, self.worktree.diff(fork))
