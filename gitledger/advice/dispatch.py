@@ -23,12 +23,26 @@ def claimable(state: State, leases: Leases) -> Iterator[Task]:
             yield task
 
 
+def landing_order(state: State, tasks: Sequence[Task]) -> list[Task]:
+    """By inherited priority, then by time in review."""
+    priorities, _ = _standings(state.open_tasks())
+    return sorted(tasks, key=lambda task: (priorities.get(task.id, 0), task.pr.opened_at if task.pr else ""))
+
+
 def needs_are_met(task: Task, has: Collection[str]) -> bool:
     return all(tag in has for tag in value_of(task, "needs"))
 
 
 def in_order(tasks: Sequence[Task]) -> list[Task]:
     """By priority, which a task inherits from its dependants; then by their longest chain; then by age."""
+    priorities, chains = _standings(tasks)
+    # One that waits for another cannot be claimed, so there is no need to ask about it.
+    free = [task for task in tasks if not task.waiting_on]
+    return sorted(free, key=lambda task: (priorities[task.id], -chains[task.id]))
+
+
+def _standings(tasks: Sequence[Task]) -> tuple[dict[str, int], dict[str, int]]:
+    """Each task's inherited priority, and the length of its longest chain of dependants."""
     priorities = {task.id: value_of(task, "priority") for task in tasks}
     chains = dict.fromkeys(priorities, 0)
     graph = {task.id: task.waiting_on for task in tasks if task.waiting_on or task.dependants}
@@ -38,6 +52,4 @@ def in_order(tasks: Sequence[Task]) -> list[Task]:
                 if dependency in chains:
                     priorities[dependency] = min(priorities[dependency], priorities[name])
                     chains[dependency] = max(chains[dependency], chains[name] + 1)
-    # One that waits for another cannot be claimed, so there is no need to ask about it.
-    free = [task for task in tasks if not task.waiting_on]
-    return sorted(free, key=lambda task: (priorities[task.id], -chains[task.id]))
+    return priorities, chains

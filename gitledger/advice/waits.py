@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gitledger.advice.fields import value_of
 from gitledger.errors import Refused
 from gitledger.format import gates
+from gitledger.format.landing import red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Holding, Task
 from gitledger.format.record import Record, record
@@ -130,6 +131,14 @@ def _review_of_another_head(case: _Case) -> Next | None:
     return _at_gate(case, gates.Closed(7, "review_needed"))
 
 
+def _red_base(case: _Case) -> Next | None:
+    red = red_base(case.state) if case.closed.code == "not_merged" else None
+    if red is None:
+        return None
+    step = steps.red_base(case.state.policy.base, red.commit, red.failure)
+    return Next(7, step.command, step.reason, "base_red", needs_person=True)
+
+
 def _long_review(case: _Case) -> Next | None:
     if case.closed.code != "not_merged" or not is_long_review(case.task, case.state, case.leases):
         return None
@@ -144,6 +153,7 @@ _CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
     _lapsed_lease,
     _branch,
     _review_of_another_head,
+    _red_base,
     _long_review,
 )
 """The first that applies is the answer. With none, it is the lowest closed gate."""

@@ -8,6 +8,7 @@ from gitledger.advice.waits import Next as Next
 from gitledger.advice.waits import is_long_review, waits_for
 from gitledger.format import risk
 from gitledger.format.events import Evidence
+from gitledger.format.facts import ChecksFact
 from gitledger.format.leases import Leases
 from gitledger.format.models import (
     Approval,
@@ -84,6 +85,8 @@ class TaskView(Record):
     notes: tuple[Note, ...] = ()
     returns: int = 0
     """How often it was sent back from review."""
+    checked: ChecksFact | None = None
+    """With a `merge_commit`, `None` says that it landed unchecked, or on a format 1 ledger."""
 
 
 @record
@@ -144,6 +147,7 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         branch=task.branch,
         pr=pull.number if pull else None,
         merge_commit=task.merge_commit,
+        checked=task.checked,
         next=waits_for(task, state, leases),
         issue_url=task.issue_url,
         waiting_on=task.waiting_on,

@@ -91,6 +91,7 @@ def task_details(task: TaskView) -> Iterator[str]:
         "branch": task.branch,
         "pull request": pull and (pull.url or f"at {pull.head[:12]}"),
         "merged as": task.merge_commit,
+        "checks": task.merge_commit and _checks(task),
     }
     rows = [[name, value] for name, value in facts.items() if value]
     rows += [["paths" if index == 0 else "", path] for index, path in enumerate(task.files)]
@@ -105,6 +106,13 @@ def task_details(task: TaskView) -> Iterator[str]:
 
 def _is_set(task: TaskView, advisory: str) -> bool:
     return bool(getattr(task, advisory) != ADVISORY[advisory].default)
+
+
+def _checks(task: "TaskView") -> str:
+    if task.checked is None:
+        return "none recorded for its landing"
+    flaky = "".join(f"; {name} is flaky" for name in task.checked.flaky)
+    return f"passed on {task.checked.node}, for the tree {task.checked.tree[:12]}{flaky}"
 
 
 def _standing(task: TaskView) -> str | None:

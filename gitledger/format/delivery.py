@@ -5,6 +5,7 @@ from dataclasses import replace
 from gitledger.errors import Refused
 from gitledger.format import authority, gates
 from gitledger.format.events import Action, Branch, ClosePull, Done, Event, Merge, OpenPull, Review
+from gitledger.format.landing import forget_red_base
 from gitledger.format.leases import Leases
 from gitledger.format.lifecycle import save, without_claim
 from gitledger.format.models import FINISHED, PullRequest, Task
@@ -59,8 +60,11 @@ def merge(state: NextState, event: Event[Merge]) -> None:
     gates.is_merged(state, task, fact, _leases(event))
     pull = replace(pull, head=fact.head, paths=(), reviewed_by=fact.reviewed_by or pull.reviewed_by)
     state.index_merged(fact.head, task.id)
+    checked = event.data.checked
     task = without_claim(task, "merged", str(event.actor))
-    save(state, replace(task, state="merged", pr=pull, merge_commit=fact.commit), event.time)
+    save(state, replace(task, state="merged", pr=pull, merge_commit=fact.commit, checked=checked), event.time)
+    if checked:
+        forget_red_base(state)
 
 
 def done(state: NextState, event: Event[Done]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 from gitledger.format import codec
 from gitledger.format.extra import Extra
-from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
+from gitledger.format.facts import ChecksFact, ClosingFact, IssueFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Actor, Attachment, Basis, Counters, Impact, Origin, ParkCause
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
@@ -300,6 +300,8 @@ class Merge(Action, name="merge"):
     fact: MergeFact
     fence: int | None = None
     """The claim whose pull request the fact is about."""
+    checked: ChecksFact | None = since(2, default=None)
+    """`None`: it landed unchecked, as far as anyone knows."""
 
 
 @record

@@ -43,6 +43,18 @@ class MergeFact(Record):
 
 
 @record
+class ChecksFact(Record):
+    """That the tree which a landing gave the base had passed the checks, as the machine that ran them says."""
+
+    tree: str
+    checks: str
+    """The digest of the setup and check commands."""
+    node: str
+    flaky: tuple[str, ...] = ()
+    """The checks that passed only when they were tried again."""
+
+
+@record
 class ClosingFact(Record):
     issue_closed: bool
     comment_url: str | None = None

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from gitledger.format.extra import Extra
+from gitledger.format.facts import ChecksFact
 from gitledger.format.record import Record, record
 from gitledger.format.versions import NEWEST, since
 
@@ -200,6 +201,8 @@ class Task(Record):
     """Not known of a task that was parked in format 1."""
     notes: tuple[Note, ...] = since(2, default=())
     returned: Returned | None = since(2, default=None)
+    checked: ChecksFact | None = since(2, default=None)
+    """The checks that its landing passed."""
 
     @property
     def latest_pull(self) -> PullRequest | None:

@@ -63,6 +63,8 @@ class Policy(Record):
     auto_lock: bool = since(2, default=False)
     """A free path is locked when it is first edited."""
     locks_in_review: Literal["hold", "free"] = since(2, default="hold")
+    require_checks: bool = since(2, default=False)
+    """A machine that has no checks set may land nothing."""
 
     @property
     def forge_traits(self) -> ForgeTraits:

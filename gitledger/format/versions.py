@@ -21,6 +21,7 @@ GAINS = {
         "a huge issue number no longer stops automatic numbering",
         "an issue always leads to its latest task, also after edit --issue",
         "the base can be renamed while tasks are in review",
+        "a landing moves the base and the ledger in one push, and records its checks or a base that fails them",
     ),
 }
 """What `upgrade` tells a person about each version."""

@@ -14,7 +14,10 @@ def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, aft
     """Drop the paths that `after`, a commit or a tree, has just as merging their task into `before` leaves them.
 
     Comparing contents makes a merge, a squash and a rebase all count. A conflict may be resolved in any way.
+    Where policy requires checks, no landing by hand counts.
     """
+    if snapshot.state.policy.require_checks:
+        return found
     repository = snapshot.location.repository
     for name in {each.holder.task for each in found if each.holder and each.holder.in_review}:
         for head in _heads(snapshot, snapshot.state.task(name)):

@@ -15,7 +15,9 @@ from gitledger.git.repository import Repository
 from gitledger.runner.commands import PRESETS, Program, Role, parse
 
 FILE = ".polaris.toml"
-_SHARED = ("agent", "setup", "check", "reviewer", "rounds", "timeout", "allow_commits", "context_lines")
+_FOR_LANDING = ("setup", "check", "check_retries", "timeout")
+_SHARED = (*_FOR_LANDING, "agent", "reviewer", "rounds", "allow_commits", "context_lines")
+_NO_AGENT = Program("agent", ("none",))
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -32,6 +34,8 @@ class Settings:
     allow_commits: bool
     context_lines: int
     worktrees: Path | None
+    check_retries: int = 0
+    """How many more tries a check gets when it fails."""
 
 
 class _Given(NamedTuple):
@@ -42,6 +46,21 @@ class _Given(NamedTuple):
 
 def load_settings(polaris: LedgerClient, **flags: Any) -> Settings:
     """Each flag is named as in the file, and `None` leaves it to the config. Every program must be there."""
+    given = _gather(polaris, flags)
+    agent = _command("agent", given.get("agent"))
+    if agent is None:
+        hint = f"give its command after --, or --preset {'|'.join(PRESETS)}, or git config polaris.run.agent COMMAND"
+        raise InputError("no_command", "no agent is configured", hint)
+    return _settings(agent, given)
+
+
+def load_landing_settings(polaris: LedgerClient, **flags: Any) -> Settings:
+    """A machine that only lands needs neither the agent nor the reviewer."""
+    given = _gather(polaris, flags)
+    return _settings(_NO_AGENT, {key: given[key] for key in (*_FOR_LANDING, "worktrees") if key in given})
+
+
+def _gather(polaris: LedgerClient, flags: dict[str, Any]) -> dict[str, _Given]:
     if unknown := flags.keys() - {*_SHARED, "worktrees"}:
         raise TypeError(f"load_settings() has no flag {min(unknown)!r}")
     repository = polaris.repository
@@ -50,10 +69,11 @@ def load_settings(polaris: LedgerClient, **flags: Any) -> Settings:
         if value is not None:
             source = "the agent's command" if key == "agent" else f"--{key.replace('_', '-')}"
             given[key] = _Given(value, source, repository.cwd)
-    agent, worktrees = _command("agent", given.get("agent")), given.get("worktrees")
-    if agent is None:
-        hint = f"give its command after --, or --preset {'|'.join(PRESETS)}, or git config polaris.run.agent COMMAND"
-        raise InputError("no_command", "no agent is configured", hint)
+    return given
+
+
+def _settings(agent: Program, given: dict[str, _Given]) -> Settings:
+    worktrees = given.get("worktrees")
     return Settings(
         agent=agent,
         setup=_commands("setup", given.get("setup")),
@@ -64,6 +84,7 @@ def load_settings(polaris: LedgerClient, **flags: Any) -> Settings:
         allow_commits=_truth(given.get("allow_commits")),
         context_lines=_whole(given.get("context_lines"), DEFAULT_LINES),
         worktrees=(worktrees.folder / Path(worktrees.value).expanduser()).resolve() if worktrees else None,
+        check_retries=_whole(given.get("check_retries"), 0, least=0),
     )
 
 
@@ -111,12 +132,12 @@ def _commands(role: Role, given: _Given | None) -> tuple[Program, ...]:
     return tuple(filter(None, (_command(role, given._replace(value=value)) for value in values)))
 
 
-def _whole(given: _Given | None, default: int) -> int:
+def _whole(given: _Given | None, default: int, least: int = 1) -> int:
     if given is None:
         return default
     text = str(given.value).strip()
-    if not (text.isdecimal() and len(text) < 10 and int(text)):
-        raise _wrong(given, "a whole number above 0")
+    if not (text.isdecimal() and len(text) < 10 and int(text) >= least):
+        raise _wrong(given, "a whole number above 0" if least else "a whole number")
     return int(text)
 
 

@@ -9,6 +9,7 @@ from gitledger.errors import PolarisError, Refused
 from gitledger.runner import endings
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
+from gitledger.text import duration
 
 T = TypeVar("T")
 _LONGEST_PAUSE = 30
@@ -45,19 +46,30 @@ class Steps:
         self.renewer.check()
 
     def retrying(self, step: Callable[[], T]) -> T:
-        """Wait out a remote that fails, for up to one lease. A step whose outcome is unknown first settles that."""
-        deadline, pause = time.monotonic() + self._lease_seconds, 0.5
-        while True:
-            try:
-                return step()
-            except PolarisError as error:
-                if not endings.is_outside_trouble(error) or time.monotonic() + pause > deadline:
-                    raise
-                self.pool.watcher.event(self.task, f"will try again: {error.message}")
-            self.pool.stopping.wait(pause)
-            self.must_go_on()
-            pause = min(2 * pause, _LONGEST_PAUSE)
+        return waiting_out(step, self.pool, self.task, self._lease_seconds, self.must_go_on)
 
     def _renew(self) -> None:
         with self.pool.receipts.kept():
             self._renewing.heartbeat(self.task)
+
+
+def waiting_out(step: Callable[[], T], pool: JobPool, task: str, lease: float, must_go_on: Callable[[], None]) -> T:
+    """Repeat a step while the remote or the forge fails. A step whose outcome is unknown first settles that.
+
+    A fault that passes gets as long as a command may take, and whatever wait it asks for. Any other gets one lease.
+    """
+    began, pause = time.monotonic(), 0.5
+    while True:
+        try:
+            return step()
+        except PolarisError as error:
+            patience = max(lease, pool.settings.timeout) if error.is_passing else lease
+            if not endings.is_outside_trouble(error) or time.monotonic() + pause > began + patience:
+                raise
+            wait = max(pause, error.retry_after or 0)
+            pool.watcher.event(task, f"will try again in {duration(max(wait, 1))}: {error.message}")
+        until = time.monotonic() + wait
+        while (left := until - time.monotonic()) > 0:
+            pool.stopping.wait(min(left, 1))
+            must_go_on()
+        pause = min(2 * pause, _LONGEST_PAUSE)

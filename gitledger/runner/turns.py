@@ -144,7 +144,7 @@ class Turns:
             **({"POLARIS_FENCE": str(run.fence)} if is_agent else {}),
             "POLARIS_AGENT": run.agent if is_agent else f"{run.agent}/{command.role}",
             "POLARIS_NODE": run.node,
-            "POLARIS_TASK": str(run.task),
+            "POLARIS_TASK": run.task or "",
             "POLARIS_BRANCH": str(run.branch),
             "POLARIS_ROUND": str(run.round),
             "POLARIS_RUN": str(self._log.parent),
@@ -160,7 +160,9 @@ class Turns:
                 whole = len(chunk) == _KEPT_BYTES
                 lines = chunk[: chunk.rfind(b"\n") + 1] or (chunk if final or whole else b"")
                 if lines:
-                    self._pool.watcher.output(str(self._run.task), lines.decode("utf-8", "replace").splitlines())
+                    self._pool.watcher.output(
+                        self._run.task or self._run.id, lines.decode("utf-8", "replace").splitlines()
+                    )
                 log.seek(self._shown + len(lines))
                 self._shown += len(lines)
                 # A command that prints without end must not keep us from its time limit.

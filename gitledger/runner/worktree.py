@@ -31,6 +31,15 @@ class Worktree:
     def has_staged_edits(self) -> bool:
         return not self.repository.run(*_STAGED, "--quiet", "HEAD", "--", check=False).ok
 
+    @property
+    def staged_tree(self) -> str:
+        return self.repository.run("write-tree").text
+
+    def ignored(self) -> set[str]:
+        """The ignored files that are here. A folder that is ignored as a whole counts as one."""
+        options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
+        return history.split_paths(self.repository.run("ls-files", *options).stdout)
+
     def stage(self) -> None:
         # Whatever could have held the index has been stopped, and one that was killed leaves its lock.
         (self.repository.git_dir / "index.lock").unlink(missing_ok=True)

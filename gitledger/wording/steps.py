@@ -81,6 +81,11 @@ def no_branch(task: Task, branch: str) -> NextStep:
     return NextStep("has no branch", f"git polaris branch {task.id} {branch}")
 
 
+def red_base(base: str, commit: str, failure: str) -> NextStep:
+    reason = f"waits for someone to mend {base}, which failed by itself at {commit[:12]}: {failure}"
+    return NextStep(reason, "git polaris land")
+
+
 def long_review(task: Task) -> NextStep:
     reason = "has been in review for long, and keeps its locks"
     return NextStep(reason, f"git polaris merge {task.id} --integrate")

@@ -1,0 +1,91 @@
+"""The commits that bring tasks onto the base, and the trailers that say which checks they passed."""
+
+from gitledger.errors import Refused
+from gitledger.format.facts import ChecksFact
+from gitledger.format.models import Task
+from gitledger.format.policy import Policy
+from gitledger.git import history
+from gitledger.git.merges import merge_commits
+from gitledger.git.remote import SELF, Remote
+from gitledger.git.repository import Repository
+from gitledger.text import argument, count, printable, shorten
+
+_CHECKED = "Polaris-Checked"
+_TASKS = "Polaris-Checked-Tasks"
+_FLAKY = "Polaris-Flaky"
+_RECENT_COMMITS = 500
+
+
+def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, head: str, author: str) -> str:
+    """A new commit that merges or squashes the head onto another. It moves no ref, and refuses a conflict."""
+    merged = merge_commits(repository, onto, head, policy.shared_paths)
+    tree, conflicts = merged.tree, merged.conflicts
+    if conflicts:
+        raise Refused(
+            "merge_conflict",
+            f"{task.branch} conflicts with {policy.base} in {count(len(conflicts), 'file')}: "
+            + ", ".join(conflicts[:5]),
+            f"merge {policy.base} into the branch and push it, then git polaris merge {task.id} --integrate",
+            gate=7,
+            details={"files": list(conflicts)},
+            rows=[[path, "conflict"] for path in conflicts],
+        )
+    # A squash that changes nothing could never be proven afterwards.
+    squash = policy.merge_method == "squash" and history.paths_between(repository, onto, tree)
+    parents = ["-p", onto] if squash else ["-p", onto, "-p", head]
+    message = f"Merge {task.id}: {_line(task.title)}\n\nPolaris-Task: {task.id}\n"
+    env = repository.author_environment(author)
+    return repository.run("commit-tree", *parents, tree, stdin=message.encode(), env=env).text
+
+
+def marked(repository: Repository, tip: str, tasks: list[str], checked: ChecksFact, author: str) -> str:
+    """A chain's last commit, made again with trailers, for whoever records gate 7 if the lander dies first."""
+    shown = repository.run("rev-list", "-1", "--no-commit-header", "--encoding=UTF-8", "--format=%P%n%B", tip)
+    parents, _, message = shown.text.partition("\n")
+    lines = [
+        message.rstrip(),
+        f"{_CHECKED}: {checked.tree} {checked.checks} {_line(checked.node)}",
+        f"{_TASKS}: {' '.join(tasks)}",
+        *(f"{_FLAKY}: {_line(name)}" for name in checked.flaky),
+    ]
+    options = [word for parent in parents.split() for word in ("-p", parent)]
+    text, env = "\n".join(lines) + "\n", repository.author_environment(author)
+    return repository.run("commit-tree", *options, checked.tree, stdin=text.encode(), env=env).text
+
+
+def checks_of(repository: Repository, base: str, merge: str, task: str) -> ChecksFact | None:
+    """What the trailers say of the landing that brought the task's merge commit onto the base."""
+    for tree, trailers in _marks(repository, base, "--not", f"{merge}^@"):
+        words = trailers[_CHECKED][0].split(" ", 2)
+        # A commit that someone rebased keeps its trailers, and has another tree.
+        if len(words) == 3 and words[0] == tree and task in " ".join(trailers[_TASKS]).split():
+            return ChecksFact(tree, words[1], words[2], tuple(trailers[_FLAKY]))
+    return None
+
+
+def has_passed_before(repository: Repository, base: str, checks: str) -> bool:
+    """Whether a recent landing on the base passed the checks with this digest."""
+    return any(checks in trailers[_CHECKED][0] for _, trailers in _marks(repository, base))
+
+
+def require_base_is_movable(remote: Remote, base: str, task: Task) -> None:
+    if remote.name == SELF and base in remote.repository.checked_out_branches():
+        message = f"{base} is checked out here, and moving it would leave that work tree behind"
+        hint = f"on {base}: git merge {argument(task.branch or '')}, then git polaris merge {task.id}"
+        raise Refused("base_checked_out", message, hint, gate=7)
+
+
+def _marks(repository: Repository, *revisions: str) -> list[tuple[str, dict[str, list[str]]]]:
+    options = ("--first-parent", f"--max-count={_RECENT_COMMITS}", "--no-commit-header", "--format=%T%n%B%x00")
+    marks = []
+    for entry in repository.run("rev-list", *options, *revisions, "--").text.split("\0"):
+        tree, *lines = entry.strip().split("\n")
+        pairs = [line.partition(": ") for line in lines]
+        trailers = {key: [value for name, _, value in pairs if name == key] for key in (_CHECKED, _TASKS, _FLAKY)}
+        if trailers[_CHECKED]:
+            marks.append((tree, trailers))
+    return marks
+
+
+def _line(text: str) -> str:
+    return printable(shorten(" ".join(text.split()), 200))
