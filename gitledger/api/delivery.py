@@ -76,7 +76,7 @@ def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -
     delivery.in_review(state, task)
     forge = session.forge(state.policy)
     fact = forge.merge_status(task)
-    if integrate and fact.commit is None:
+    if integrate and fact.commit is None and fact.paths:
         gates.head_may_land(state, task, fact, leases)
         forge.integrate(task, fact.head)
         fact = forge.merge_status(task)

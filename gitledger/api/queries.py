@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from gitledger.advice import dispatch, fields
@@ -46,7 +47,9 @@ def dispatchable(session: Session, *, has: Sequence[str] = ()) -> Dispatchable:
 def locks(session: Session) -> list[LockView]:
     snapshot = session.snapshot()
     leases = snapshot.leases(time.time())
-    return [view for holding in snapshot.state.holdings() for view in lock_views(holding, leases)]
+    state = snapshot.state
+    holdings = [replace(each, files=tuple(state.locks(each))) for each in state.holdings()]
+    return [view for holding in holdings for view in lock_views(holding, leases)]
 
 
 def dag(session: Session, *, finished: bool = False) -> list[list[str]]:

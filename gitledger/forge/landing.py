@@ -3,15 +3,19 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
 
+from gitledger.forge.work import NO_CHANGE, Work, loss_on_the_way
 from gitledger.format import paths
 from gitledger.format.facts import MergeFact
-from gitledger.format.models import PullRequest
+from gitledger.format.models import PullRequest, Task
 from gitledger.git import history
 from gitledger.git.merges import Merged, merge_commits
 from gitledger.git.repository import Repository
 
 _POSITION = re.compile(rb"^(@@ .*|index [0-9a-f]+\.\.[0-9a-f]+.*(?=\n--- ))$", re.MULTILINE)
+_MADE_HERE = ("commit:", "commit (amend):", "cherry-pick:", "revert:", "am:")
 
 
 def fingerprint(repository: Repository, old: str, new: str) -> str | None:
@@ -29,6 +33,23 @@ def entry_point(repository: Repository, base: str, head: str) -> str:
     while entry != head and (parent[entry] == head or parent[entry] in parent):
         entry = parent[entry]
     return entry
+
+
+def came_from_its_branch(repository: Repository, task: Task, entry: str, head: str) -> bool:
+    """Whether the merge `entry` took the head from the task's branch.
+
+    Someone's `git pull` of the base makes a merge of the very same shape, so it takes a sign: a merge on the way names
+    the branch or the task, or this clone made one of the merged commits on that branch.
+    """
+    merges = history.messages(repository, "--merges", "--ancestry-path", f"{head}..{entry}")
+    names = re.compile(rf"(?<![\w-])({re.escape(task.branch or task.id)}|{task.id})(?![\w/-])")
+    if any(map(names.search, merges.values())):
+        return True
+    options = ("--walk-reflogs", "--no-show-signature", "--format=%H %gs")
+    reflog = repository.run("log", *options, f"refs/heads/{task.branch}", "--", check=False).text
+    steps = (line.partition(" ") for line in reflog.splitlines())
+    made = {commit for commit, _, action in steps if action.startswith(_MADE_HERE)}
+    return not made.isdisjoint(history.commits(repository, head, f"^{entry}^1"))
 
 
 class Landing:
@@ -72,18 +93,21 @@ class Landing:
 
     def _merged_by(self, entry: str, head: str) -> MergeFact:
         before = f"{entry}^1"
-        changed = history.paths_of_branch(self.repository, before, head)
+        changed = history.paths_of_branch(self.repository, self._later_base(before, head), head)
         if not history.is_ancestor(self.repository, self.pull.head, head):
             # A branch that was reset to someone else's commit is in the base too, without any work of its own.
             ours = list(filter(paths.index_of(self.locks).covers, self.pull.paths))
             is_old = history.is_ancestor(self.repository, head, self.pull.base_commit or self.pull.head)
             if is_old or changed.isdisjoint(ours or self.pull.paths):
                 return self._not_its_own(head)
-        if not history.paths_between(self.repository, before, entry):
-            due = self._merge(before, head)
-            if history.paths_between(self.repository, before, due.tree):
-                return MergeFact(head, _sorted(changed), note=f"the merge {entry[:12]} discarded all of its changes")
-        return MergeFact(head, _sorted(changed), entry, "merge")
+        fact = MergeFact(head, _sorted(changed), entry, "merge")
+        seen = self.pull.head
+        if seen != head and history.is_ancestor(self.repository, seen, before):
+            # Merging a branch again does not bring back what an earlier merge of it threw away.
+            first = entry_point(self.repository, self.base, seen)
+            if self._loss(seen, first, self.pull.base_commit):
+                fact = self._if_kept(fact, seen, self.pull.base_commit, entry)
+        return self._if_kept(fact, head, self.pull.base_commit)
 
     def _fast_forwarded(self, head: str) -> MergeFact:
         """A fast-forward leaves no mark of where the base stood, so gate 6's commits must show which are its own."""
@@ -93,7 +117,7 @@ class Landing:
         if pull.head == head or pull.head in line:
             newer = line[line.index(pull.head) + 1 :] if pull.head != head else []
             changed = history.paths_of_commits(self.repository, newer).union(pull.paths)
-            return MergeFact(head, _sorted(changed), head, "fast-forward")
+            return self._if_kept(MergeFact(head, _sorted(changed), head, "fast-forward"), head, pull.base_commit)
         if history.is_ancestor(self.repository, pull.head, head):
             return self.of(pull.head)
         # A rebase or an amend keeps a commit's author, date and subject.
@@ -103,27 +127,55 @@ class Landing:
         first = next((index for index, commit in enumerate(line) if landed[commit] in seen.values()), None)
         if first is None:
             return self._not_its_own(head)
-        return MergeFact(head, _sorted(history.paths_of_commits(self.repository, line[first:])), head, "fast-forward")
+        changed = history.paths_of_commits(self.repository, line[first:])
+        return self._if_kept(MergeFact(head, _sorted(changed), head, "fast-forward"), head, f"{line[first]}^")
 
     def _rewritten(self, head: str) -> MergeFact:
         """By a squash or a rebase: some run of commits on the base does exactly what merging the head there would."""
         fork = history.merge_base(self.repository, self.base, head)
         net = history.paths_between(self.repository, fork, head) if fork else set()
+        if fork is None or not net:
+            return MergeFact(head, note=NO_CHANGE)
         own = history.commits(self.repository, head, f"^{self.base}")
         changed = _sorted(history.paths_of_commits(self.repository, own) | net)
+        fact = MergeFact(head, changed)
         for before, commit, length in self._spans(head, net, len(own)):
             merged = self._merge(before, head)
-            if not merged.conflicts and not history.paths_between(self.repository, merged.tree, commit):
-                return MergeFact(head, changed, commit, "squash" if length == 1 else "rebase")
-        return MergeFact(head, changed)
+            strayed = history.paths_between(self.repository, merged.tree, commit)
+            if merged.conflicts or not strayed <= net.intersection(merged.joined):
+                continue
+            # Entries that we would have joined, a person may have put in another order.
+            if not strayed or Work(self.repository, fork, head).is_in(commit, strayed):
+                fact = self._if_kept(MergeFact(head, changed, commit, _rewrite(length)), commit, before)
+            if fact.commit:
+                break
+        return fact
 
     def _by_fingerprint(self) -> MergeFact:
         """With the branch's commits gone, the fingerprint that gate 6 recorded still proves a squash."""
         pull = self.pull
+        fact = MergeFact(pull.head, pull.paths, note="the branch is gone, and no commit there makes its change")
         for before, commit, length in self._spans(pull.base_commit, set(pull.paths), pull.commits or 1):
             if pull.fingerprint and fingerprint(self.repository, before, commit) == pull.fingerprint:
-                return MergeFact(pull.head, pull.paths, commit, "squash" if length == 1 else "rebase")
-        return MergeFact(pull.head, pull.paths, note="the branch is gone, and no commit there makes its change")
+                fact = self._if_kept(MergeFact(pull.head, pull.paths, commit, _rewrite(length)), commit, before)
+            if fact.commit:
+                break
+        return fact
+
+    def _if_kept(self, fact: MergeFact, tip: str, since: str | None, end: str | None = None) -> MergeFact:
+        """The fact, if the work from `since` to `tip` was still there when it reached the base."""
+        loss = self._loss(tip, end or entry_point(self.repository, self.base, tip), since)
+        return replace(fact, commit=None, method=None, note=loss) if loss else fact
+
+    def _loss(self, tip: str, end: str, since: str | None) -> str | None:
+        return loss_on_the_way(self.repository, tip, end, [since], self.shared, self.pull.head)
+
+    def _later_base(self, before: str, head: str) -> str:
+        """After someone's `git pull`, the base's first parents skip commits that gate 6 saw on it."""
+        seen = self.pull.base_commit
+        if seen and history.is_ancestor(self.repository, seen, head):
+            return before if history.is_ancestor(self.repository, seen, before) else seen
+        return before
 
     def _spans(self, since: str | None, wanted: set[str], longest: int) -> Iterator[tuple[str, str, int]]:
         """Runs of base commits that change something, and only wanted paths: each as start, end and length."""
@@ -158,6 +210,10 @@ class Landing:
     def _not(self, commit: str | None) -> list[str]:
         """The commit's exclusion for `rev-list`, if this clone has it."""
         return [f"^{commit}"] if commit and self.repository.commit_of(commit) else []
+
+
+def _rewrite(commits: int) -> Literal["squash", "rebase"]:
+    return "squash" if commits == 1 else "rebase"
 
 
 def _sorted(changed: set[str]) -> tuple[str, ...]:

@@ -95,7 +95,7 @@ def issue_is_free(state: State, issue: int, fact: IssueFact | None) -> None:
 def obstacles(state: State, task: Task) -> list[tuple[str, Holding]]:
     """Each path of the task that another task's lock is in the way of."""
     in_the_way = state.lock_index.owners_in_the_way
-    return [(lock, held) for lock in task.files for held in in_the_way(lock) if held.task != task.id]
+    return [(lock, held) for lock in state.locks(task) for held in in_the_way(lock) if held.task != task.id]
 
 
 def task_is_unclaimed(state: State, task: Task, leases: Leases, taken_over: Collection[str]) -> None:

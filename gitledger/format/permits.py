@@ -24,7 +24,7 @@ def trespasses(state: State, task: str | None, changed: Iterable[str]) -> list[T
     own = index_of(held.files if held else ())
     found = []
     for path in sorted(changed):
-        if own.covers(path):
+        if own.covers(path) or state.never_locked.covers(path):
             continue
         others = [holding for holding in state.lock_index.owners_in_the_way(as_lock(path)) if holding.task != task]
         if others:

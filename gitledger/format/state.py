@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from gitledger.errors import InputError
 from gitledger.format.models import FINISHED, Counters, Format, Holding, Origin, Pointer, Task, task_id, task_number
-from gitledger.format.paths import LockIndex
+from gitledger.format.paths import LockIndex, index_of
 from gitledger.format.policy import Policy
 from gitledger.wording import planning as words
 
@@ -111,7 +111,16 @@ class State:
 
     @cached_property
     def lock_index(self) -> LockIndex[Holding]:
-        return LockIndex((lock, holding) for holding in self.holdings() for lock in holding.files)
+        return LockIndex((lock, holding) for holding in self.holdings() for lock in self.locks(holding))
+
+    def locks(self, owner: Task | Holding) -> list[str]:
+        """Those of its paths that it keeps from others."""
+        return [path for path in owner.files if not self.never_locked.includes(path)]
+
+    @cached_property
+    def never_locked(self) -> LockIndex[None]:
+        """Format 1 let a task lock a shared path."""
+        return index_of(self.policy.shared_paths if self.version >= 2 else ())
 
     def _tasks(self, folder: str) -> list[Task]:
         return sorted(self.records.under(folder, Task).values(), key=lambda task: task_number(task.id))

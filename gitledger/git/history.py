@@ -1,6 +1,7 @@
 """Questions about commits: ancestry and changed paths."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from gitledger.errors import Failed
 from gitledger.git.command import complaint
@@ -9,6 +10,11 @@ from gitledger.system.process import Finished
 
 # A project's .gitmodules can tell git to hide a submodule's changes.
 DIFF_TREE = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
+
+
+class Entry(NamedTuple):
+    mode: str
+    oid: str
 
 
 def commits(repository: Repository, *arguments: str) -> list[str]:
@@ -20,6 +26,19 @@ def first_parents(repository: Repository, *arguments: str) -> dict[str, str]:
     """The commits that `git rev-list` names, in its order, each with its first parent. A root is left out."""
     lines = repository.run("rev-list", "--parents", *arguments, "--").text.splitlines()
     return {words[0]: words[1] for words in map(str.split, lines) if len(words) > 1}
+
+
+def descendants(repository: Repository, start: str, end: str) -> dict[str, list[str]]:
+    """The commits that lead from `start` to `end`, each with its parents and after them."""
+    options = ("--parents", "--ancestry-path", "--topo-order", "--reverse")
+    lines = repository.run("rev-list", *options, f"{start}..{end}", "--").text.splitlines()
+    return {commit: parents for commit, *parents in map(str.split, lines)}
+
+
+def messages(repository: Repository, *arguments: str) -> dict[str, str]:
+    """The commits that `git rev-list` names, in its order, each with its message."""
+    listing = repository.run("rev-list", "--no-commit-header", "--format=%x00%H %B", *arguments, "--").text
+    return {commit: message for commit, _, message in (each.partition(" ") for each in listing.split("\0")[1:])}
 
 
 def authorships(repository: Repository, *arguments: str) -> dict[str, str]:
@@ -39,8 +58,9 @@ def is_ancestor(repository: Repository, older: str, newer: str) -> bool:
     return _merge_base(repository, "--is-ancestor", older, newer).ok
 
 
-def merge_base(repository: Repository, one: str, other: str) -> str | None:
-    return _merge_base(repository, one, other).text or None
+def merge_base(repository: Repository, one: str, *others: str) -> str | None:
+    """With several others, as if they had been merged first."""
+    return _merge_base(repository, one, *others).text or None
 
 
 def _merge_base(repository: Repository, *arguments: str) -> Finished:
@@ -74,6 +94,20 @@ def paths_by_commit(repository: Repository, parents: Mapping[str, str]) -> dict[
 
 def paths_between(repository: Repository, old: str, new: str) -> set[str]:
     return split_paths(repository.run(*DIFF_TREE, "--name-only", "-z", old, new).stdout)
+
+
+def changes_between(repository: Repository, old: str, new: str) -> dict[str, tuple[Entry | None, Entry | None]]:
+    """Each changed path as it was and as it is. `None` where there is no such file."""
+    fields = repository.run(*DIFF_TREE, "-z", old, new).stdout.split(b"\0")
+    changes = {}
+    for row, name in zip(fields[::2], fields[1::2], strict=False):
+        old_mode, new_mode, old_oid, new_oid, _ = row.decode().removeprefix(":").split()
+        changes[path_text(name)] = (_entry(old_mode, old_oid), _entry(new_mode, new_oid))
+    return changes
+
+
+def _entry(mode: str, oid: str) -> Entry | None:
+    return Entry(mode, oid) if int(mode) else None
 
 
 def paths_of_branch(repository: Repository, base: str, head: str) -> set[str]:
