@@ -12,7 +12,7 @@ from typing import Literal
 from gitledger.errors import InputError, Refused, Unavailable
 from gitledger.forge.branches import Branches
 from gitledger.forge.conflicts import conflict_notes
-from gitledger.forge.interface import Feedback, Issue, Mirror, no_issues
+from gitledger.forge.interface import Feedback, Issue, Mirror, Standing, no_issues
 from gitledger.forge.landing import Landing, entry_point, fingerprint
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
@@ -112,6 +112,12 @@ class GitForge:
         if merge.commit:
             return Feedback(merge.head)
         return Feedback(merge.head, tuple(conflict_notes(self.branches, self.policy, task, merge.head)))
+
+    def standings(self, tasks: Sequence[Task]) -> dict[str, Standing] | None:
+        return None
+
+    def merge_methods(self) -> tuple[str, ...]:
+        return self.policy.forge_traits.merge_methods
 
     def merged_pull(self, task: Task) -> int | None:
         return None

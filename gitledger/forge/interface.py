@@ -1,7 +1,7 @@
 """What every forge answers. A forge reports facts and performs changes; only the gates judge."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from gitledger.errors import InputError
 from gitledger.format.events import Action, Event
@@ -20,6 +20,7 @@ class Issue(NamedTuple):
     node_id: str | None = None
     """The forge's own name for it, where that is not the number."""
     author: str | None = None
+    may_have_comments: bool = True
 
 
 class Feedback(NamedTuple):
@@ -32,6 +33,28 @@ class Feedback(NamedTuple):
     """The checks that are still running."""
     red_on_base: tuple[str, ...] = ()
     """The checks that fail on the base branch too, and so are not held against it."""
+
+
+Checks = Literal["none", "pending", "failed", "passed"]
+Hold = Literal["unknown", "conflict", "behind", "draft", "review", "blocked"]
+
+
+class Standing(NamedTuple):
+    """A pull request at a glance. It says what is worth a closer look, and opens no gate."""
+
+    head: str
+    state: Literal["open", "closed", "merged"]
+    changed_at: float
+    checks: Checks = "none"
+    hold: Hold | None = None
+    """Why the forge's own rules forbid the merge, though they may let an administrator pass."""
+    is_approved: bool = False
+    wants_changes: bool = False
+    has_queue: bool = False
+    is_queued: bool = False
+    dropped_for: str | None = None
+    """Why the merge queue threw out this head."""
+    base_is_red: bool = False
 
 
 class Mirror(Protocol):
@@ -94,6 +117,15 @@ class Forge(Protocol):
 
     def feedback(self, task: Task) -> Feedback:
         """Of the pull request that passed gate 6. Nothing stands against one that is merged or closed."""
+
+    def standings(self, tasks: Sequence[Task]) -> dict[str, Standing] | None:
+        """By task, in as few calls as the forge allows. `None` where each must be asked about by itself.
+
+        A task that has not passed gate 6 is there only if its branch has a pull request that may have been merged.
+        """
+
+    def merge_methods(self) -> tuple[str, ...]:
+        """Those that the repository allows."""
 
     def merged_pull(self, task: Task) -> int | None:
         """The number of a merged pull request from the task's branch, whether or not gate 6 saw it."""

@@ -83,6 +83,9 @@ def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
     assert (forge.recorded_pull(task).state, forge.merged_pull(task)) == ("open", None)
     assert forge.merge_status(task).commit is None
     assert forge.feedback(task) == Feedback(head)
+    assert forge.merge_methods() == traits.merge_methods
+    standings = forge.standings([task])
+    assert (standings and standings[task.id][:2]) == ((head, "open") if traits.keeps_pulls else None)
     assert forge.may_instruct("alice") == traits.checks_logins
 
     forge.integrate(task, head)

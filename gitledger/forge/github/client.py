@@ -1,6 +1,7 @@
 """HTTP through PyGithub's requester. A read is tried again; a change is sent exactly once."""
 
 import json
+import os
 import re
 import ssl
 import threading
@@ -8,11 +9,13 @@ import time
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import parse_qsl, urljoin, urlsplit
 
 import requests
 from github import Auth, Github
 from github.Requester import HTTPRequestsConnectionClass, HTTPSRequestsConnectionClass
+from requests.adapters import HTTPAdapter
+from requests.utils import parse_header_links
 from urllib3.exceptions import ConnectTimeoutError, ProxyError, SSLError
 
 from gitledger.errors import Failed, Unavailable
@@ -30,6 +33,7 @@ class Call(NamedTuple):
     path: str
     """From the host's root, with its query."""
     body: dict[str, Any] | None = None
+    etag: str | None = None
 
 
 class Reply(NamedTuple):
@@ -39,7 +43,15 @@ class Reply(NamedTuple):
 
     @property
     def is_redirect(self) -> bool:
-        return 300 <= self.status < 400
+        return _is_redirect(self.status)
+
+    @property
+    def next_query(self) -> dict[str, str] | None:
+        """What asks for the next page. The rest of the address in a `Link` header is never used."""
+        for link in parse_header_links(self.headers.get("link", "")):
+            if link.get("rel") == "next":
+                return dict(parse_qsl(urlsplit(link["url"]).query))
+        return None
 
     @property
     def errors(self) -> list[dict[str, Any]]:
@@ -115,6 +127,15 @@ class _Redirect(Exception):
         self.reply = reply
 
 
+class _TrustingAdapter(HTTPAdapter):
+    """`requests` reads its own bundle of authorities. This adds those that OpenSSL's variables name."""
+
+    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
+        super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
+        if not conn.conn_kw.get("ssl_context"):
+            conn.conn_kw["ssl_context"] = ssl.create_default_context()
+
+
 class Client:
     """It speaks to one scheme, host and port, whatever a reply says."""
 
@@ -137,6 +158,8 @@ class Client:
         kind = HTTPSRequestsConnectionClass if parts.scheme == "https" else HTTPRequestsConnectionClass
         name = parts.netloc.removesuffix(f":{parts.port}")
         self._connection = kind(name, parts.port, timeout=max(1, round(timeout)), retry=None)
+        if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+            self._connection.session.mount("https://", _TrustingAdapter())
         # PyGithub would follow a 301 itself, and send a change again to another issue.
         self._connection.session.hooks["response"].append(_stop_at_redirect)
 
@@ -160,9 +183,12 @@ class Client:
 
     def send(self, call: Call) -> Reply:
         """Once. Raises `NoReply` unless the forge gave a verdict."""
+        asked = dict(_HEADERS)
+        if call.etag:
+            asked["If-None-Match"] = call.etag
         try:
             status, headers, text = self._requester.requestJson(
-                call.verb, call.path, headers=dict(_HEADERS), input=call.body, cnx=self._connection
+                call.verb, call.path, headers=asked, input=call.body, cnx=self._connection
             )
         except _Redirect as redirect:
             return redirect.reply
@@ -201,8 +227,12 @@ def _kept_client(api_url: str, token: str, timeout: float, thread: int) -> Clien
     return Client(api_url, token, timeout)
 
 
+def _is_redirect(status: int) -> bool:
+    return 300 <= status < 400 and status != 304
+
+
 def _stop_at_redirect(response: requests.Response, **_: Any) -> None:
-    if 300 <= response.status_code < 400:
+    if _is_redirect(response.status_code):
         response.close()
         raise _Redirect(Reply(response.status_code, dict(response.headers.lower_items()), None))
 

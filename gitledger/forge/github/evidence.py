@@ -64,7 +64,8 @@ class EvidenceChecker:
             return
         if not any(pulls.is_on(name, fact.commit or "") for name in {base, pulls.policy.base}):
             yield f"the merge commit of #{number} is not on {base}"
-        if fact.reviewed_by and fact.reviewed_by.lstrip("@").lower() not in pulls.approvals(pull):
+        is_recorded = fact.reviewed_by == pulls.recorded_reviewer(pull, task.pr)
+        if fact.reviewed_by and not is_recorded and fact.reviewed_by.lstrip("@").lower() not in pulls.approvals(pull):
             yield f"#{number} has no approving review of its head by {fact.reviewed_by}"
         try:
             if hidden := sorted(pulls.paths(pull, 7) - set(fact.paths)):

@@ -12,7 +12,7 @@ from gitledger.forge.github.dependencies import named_in
 from gitledger.forge.github.evidence import EvidenceChecker
 from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import Feedback, Issue, Mirror
+from gitledger.forge.interface import Feedback, Issue, Mirror, Standing
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
@@ -45,7 +45,8 @@ class GitHubForge:
         url = access.trusted_api_url(remote, policy)
         client = client_for(url, access.token_for(url), remote.timeout)
         self.policy = policy
-        self.site = (GiteaSite if access.is_gitea(url) else Site)(client, policy.repo or "")
+        cache = remote.repository.home / "forge-replies"
+        self.site = (GiteaSite if access.is_gitea(url) else Site)(client, policy.repo or "", cache)
         settle_seconds = seconds_setting(remote.repository, "settle", _SETTLE_SECONDS)
         self.changes = Changes(self.site, tickets, _SEARCHES, settle_seconds)
         self.pulls = pulls.Pulls(self.changes, Branches(remote, policy.base), policy)
@@ -79,13 +80,20 @@ class GitHubForge:
     def feedback(self, task: Task) -> Feedback:
         return feedback.of_pull(self.pulls, task, self.pulls.read(pull_number(task)))
 
+    def standings(self, tasks: Sequence[Task]) -> dict[str, Standing]:
+        known = [task for task in tasks if task.branch]
+        return self.site.standings(known, self.policy.base, self.policy.approver_logins)
+
+    def merge_methods(self) -> tuple[str, ...]:
+        return self.site.merge_methods()
+
     def merged_pull(self, task: Task) -> int | None:
         pull = self.pulls.find(task)
         return pull.number if pull and pull.merged_at else None
 
     def merge_status(self, task: Task) -> MergeFact:
         with self.changes.turn(merging.target(task)):
-            return self.pulls.merge_fact(pull_number(task))
+            return self.pulls.merge_fact(pull_number(task), task.pr)
 
     def is_queued(self, task: Task) -> bool:
         return any(ticket.state == "ADMITTED" for ticket in self.changes.tickets.open(merging.target(task)))
@@ -120,9 +128,12 @@ class GitHubForge:
         return issue is not None and issue.state == "closed"
 
     def survey(self, wanted: Iterable[int], since: float | None) -> dict[int, Issue]:
-        """It takes a call for each hundred."""
-        recent = {} if since is None else {"since": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since))}
-        found = [*issues.listed(self.site, state="open"), *issues.listed(self.site, state="closed", **recent)]
+        """Oldest first, and from midnight on, so that a page mostly stays as it was and is not counted."""
+        recent = {} if since is None else {"since": time.strftime("%Y-%m-%dT00:00:00Z", time.gmtime(since))}
+        found = [
+            *issues.listed(self.site, state="open", direction="asc"),
+            *issues.listed(self.site, state="closed", direction="asc", **recent),
+        ]
         seen = {issue.number: issues.sighting(issue).as_issue() for issue in found}
         return seen | {number: self.issue(number) for number in wanted if number not in seen}
 

@@ -1,16 +1,28 @@
 """Where Gitea's API differs from GitHub's."""
 
 import time
+from collections.abc import Collection, Sequence
+from datetime import datetime
 from itertools import islice
 from typing import Any
+from urllib.parse import quote
 
 from gitledger.errors import Failed, Unavailable
+from gitledger.forge.github import checks
 from gitledger.forge.github.client import Call, Reply
-from gitledger.forge.github.replies import CommitReply, Label, Pull, Ref, ReviewReply, parse, unexpected
+from gitledger.forge.github.replies import CommitReply, Label, Pull, Ref, ReviewReply, Shape, parse, unexpected
 from gitledger.forge.github.site import Site
+from gitledger.forge.github.standings import unreported_checks
+from gitledger.forge.interface import Checks, Hold, Standing
+from gitledger.format.models import Task
 
 _CLOSED_PULLS_SEARCHED = 200
 _CATCH_UP_SECONDS = 0.5
+
+
+class _Rules(Shape, frozen=True):
+    required_approvals: int = 0
+    enable_status_check: bool = False
 
 
 class GiteaSite(Site):
@@ -46,6 +58,27 @@ class GiteaSite(Site):
         ours = [pull for pull in recent if _branch(pull) == branch and not pull.from_fork]
         return sorted(ours, key=lambda pull: -pull.number)
 
+    def standings(self, tasks: Sequence[Task], base: str, approvers: Collection[str]) -> dict[str, Standing]:
+        """It has no batched query, and no hourly limit either."""
+        found = self._merged_unrecorded([task for task in tasks if task.pr is None])
+        recorded = [(task, task.pr.number) for task in tasks if task.pr and task.pr.number]
+        if not recorded:
+            return found
+        rules, on_base = self.get(_Rules, f"/branches/{quote(base)}") or _Rules(), self._checks(base)
+        for task, number in recorded:
+            if pull := super().pull(number):
+                standing = _outline(pull)
+                if standing.state == "open":
+                    outcome = self._checks_of_head(task, standing, rules, on_base)
+                    standing = standing._replace(checks=outcome, base_is_red=on_base == "failed")
+                    standing = self._with_reviews(standing, pull, rules, approvers)
+                found[task.id] = standing
+        return found
+
+    def last_force_push(self, number: int) -> datetime | None:
+        """A review stays with the commit that it was given for."""
+        return None
+
     def has_more(self, reply: Reply, seen: int) -> bool:
         """Some lists have no `Link` header."""
         total = reply.headers.get("x-total-count", "")
@@ -67,6 +100,48 @@ class GiteaSite(Site):
     def graphql(self, query: str, **variables: Any) -> Call:
         raise Failed("no_projects", "Gitea has no API for projects", "git polaris policy set project none")
 
+    def _merged_unrecorded(self, tasks: Sequence[Task]) -> dict[str, Standing]:
+        if not tasks:
+            return {}
+        recent = islice(self.pages(Pull, "/pulls", state="closed", sort="recentupdate"), _CLOSED_PULLS_SEARCHED)
+        merged = {_branch(pull): _outline(pull) for pull in recent if pull.merged}
+        return {task.id: merged[task.branch] for task in tasks if task.branch in merged}
+
+    def _checks(self, commit: str) -> Checks:
+        outcomes = {check.outcome for check in checks.of_commit(self, commit)}
+        if "failed" in outcomes:
+            return "failed"
+        if "pending" in outcomes:
+            return "pending"
+        return "passed" if outcomes else "none"
+
+    def _checks_of_head(self, task: Task, standing: Standing, rules: _Rules, on_base: Checks) -> Checks:
+        assert task.pr
+        outcome = self._checks(standing.head)
+        if outcome != "none":
+            return outcome
+        if rules.enable_status_check:
+            return "pending"
+        had_some = task.pr.head != standing.head and self._checks(task.pr.head) != "none"
+        return unreported_checks(had_some or on_base != "none", standing.changed_at)
+
+    def _with_reviews(self, standing: Standing, pull: Pull, rules: _Rules, approvers: Collection[str]) -> Standing:
+        last = {
+            review.user.login.lower(): review
+            for review in self.pages(ReviewReply, f"/pulls/{pull.number}/reviews")
+            if review.user and review.state in ("APPROVED", "REQUEST_CHANGES") and not review.dismissed
+        }
+        verdicts = [review.state for login, review in last.items() if review.official or login in approvers]
+        hold: Hold | None = None
+        if pull.draft:
+            hold = "draft"
+        elif not pull.mergeable:
+            hold = "conflict"
+        elif verdicts.count("APPROVED") < rules.required_approvals:
+            hold = "review"
+        wants_changes = "REQUEST_CHANGES" in verdicts
+        return standing._replace(hold=hold, is_approved="APPROVED" in verdicts, wants_changes=wants_changes)
+
     def _own_head(self, number: int) -> str:
         name = f"refs/pull/{number}/head"
         found = self.accepted(self.ask(f"/git/{name}"), f"/git/{name}")
@@ -74,6 +149,11 @@ class GiteaSite(Site):
             if ref.ref == name:
                 return ref.object.sha
         raise unexpected(f"there is no {name}")
+
+
+def _outline(pull: Pull) -> Standing:
+    changed_at = pull.updated_at.timestamp() if pull.updated_at else 0
+    return Standing(pull.head.sha, "merged" if pull.merged else pull.state, changed_at)
 
 
 def _branch(pull: Pull) -> str:

@@ -32,7 +32,7 @@ class Sighting(NamedTuple):
         body, author = self.issue.body or "", self.issue.user.login if self.issue.user else None
         if carries(body, "polaris"):
             body = body.partition("\n")[2]
-        return Issue(self.fact, self.issue.title, body, labels, self.issue.node_id, author)
+        return Issue(self.fact, self.issue.title, body, labels, self.issue.node_id, author, self.issue.comments != 0)
 
 
 def read(site: Site, number: int) -> Sighting:

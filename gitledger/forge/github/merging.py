@@ -1,18 +1,18 @@
 """Merging exactly the head that was checked, directly or through a merge queue."""
 
-import contextlib
 import time
 from enum import Enum, auto
 
-from gitledger.errors import Failed, Pending, Refused
+from gitledger.errors import Pending, Refused
+from gitledger.forge import holds, updating
 from gitledger.forge.github.changes import seen
 from gitledger.forge.github.client import Declined, Reply
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.replies import Pull, Shape, parse
 from gitledger.forge.github.site import Site
+from gitledger.forge.interface import Standing
 from gitledger.format.models import Task
-from gitledger.git.merges import merge_commits
-from gitledger.text import count
+from gitledger.git import history
 from gitledger.tickets.effects import Turn
 from gitledger.tickets.ticket import Finding, Ticket
 
@@ -34,6 +34,8 @@ class Obstacle(Enum):
     BUSY = auto()
     """On GitHub another merge came first; Gitea is working out whether it can merge."""
     QUEUE = auto()
+    BEHIND = auto()
+    METHOD = auto()
     PERSON = auto()
     CHECKS = auto()
     """Or anything else that may clear by itself."""
@@ -44,6 +46,10 @@ def obstacle_in(reply: Reply) -> Obstacle:
         return Obstacle.QUEUE
     if reply.says("base branch was modified", "try again later"):
         return Obstacle.BUSY
+    if reply.says("behind the base", "out of date"):
+        return Obstacle.BEHIND
+    if reply.says("merges are not allowed", "commits are not allowed", "merge style", "not contain merge commits"):
+        return Obstacle.METHOD
     if reply.says("review", "approval", "draft", "work in progress"):
         return Obstacle.PERSON
     return Obstacle.CHECKS
@@ -74,18 +80,44 @@ class Merger:
             if any(ticket.state == "ADMITTED" for ticket in turn.unsettled):
                 return
             for pause in (*_PAUSES, None):
-                if self._waiting() is None or not (declined := self._try(turn)):
+                if (pull := self._waiting()) is None or not (busy := self._attempt(turn, pull)):
                     return
-                if (pull := self._waiting()) is None:
-                    return
-                obstacle = obstacle_in(declined.reply)
-                if obstacle is Obstacle.QUEUE:
-                    self._enqueue(turn, pull)
-                    return
-                self._require_no_conflict()
-                if pause is None or obstacle is not Obstacle.BUSY:
-                    raise self._declined(declined)
+                if pause is None:
+                    raise busy
                 time.sleep(pause)
+
+    def _attempt(self, turn: Turn, pull: Pull) -> Refused | None:
+        """Returns why not, if it is worth asking again in a moment."""
+        policy = self.pulls.policy
+        standing = self.site.standings([self.task], policy.base, policy.approver_logins).get(self.task.id)
+        if standing is None or standing.head != self.head or standing.hold in ("unknown", "conflict"):
+            self._update_if(is_required=False)
+            return Pending("merge_declined", f"the forge cannot say yet if #{self.number} merges", self._hint, gate=7)
+        self._respect(standing)
+        if standing.has_queue:
+            self._enqueue(turn, pull)
+            return None
+        if not (declined := self._try(turn)) or self._waiting() is None:
+            return None
+        obstacle = obstacle_in(declined.reply)
+        if obstacle is Obstacle.QUEUE:
+            self._enqueue(turn, pull)
+            return None
+        self._update_if(is_required=obstacle is Obstacle.BEHIND)
+        if obstacle is not Obstacle.BUSY:
+            raise self._declined(declined)
+        return self._declined(declined)
+
+    def _respect(self, standing: Standing) -> None:
+        """The merge call would let an administrator's token pass all of these."""
+        if standing.dropped_for:
+            raise holds.dropped(self.task, standing)
+        if standing.hold in ("draft", "review"):
+            raise holds.held(self.task, standing)
+        # A queue tests the merge with the base itself, and takes nothing that its rules forbid.
+        if standing.hold and not standing.has_queue:
+            self._update_if(is_required=standing.hold == "behind")
+            raise holds.held(self.task, standing)
 
     def _waiting(self) -> Pull | None:
         """The pull request, if it is open to the base with the checked head. Otherwise gate 7 will say what it is."""
@@ -118,8 +150,7 @@ class Merger:
 
     def _enqueue(self, turn: Turn, pull: Pull) -> None:
         if _standing(self.site, pull).isInMergeQueue:
-            message = f"#{self.number} is in the merge queue, which is not yet a merge"
-            raise Pending("not_merged", message, self._hint, gate=7)
+            raise holds.queued(self.task)
         call = self.site.graphql(_ENQUEUE, input={"pullRequestId": pull.node_id, "expectedHeadOid": self.head})
         try:
             self.changes.send(turn, ENQUEUE, f"queueing #{self.number}", self._intent, call, lambda _: QUEUED)
@@ -128,23 +159,16 @@ class Merger:
                 raise
             raise self._declined(error) from None
 
-    def _require_no_conflict(self) -> None:
-        """The forge does not name the files, and Gitea does not even say that it is a conflict."""
-        branches, conflicts = self.pulls.branches, []
-        with contextlib.suppress(Failed):
-            base, _ = branches.fetch(self.task.branch)
-            merged = merge_commits(branches.repository, base, self.head)
-            # The forge joins nothing.
-            conflicts = sorted([*merged.conflicts, *merged.joined])
-        if conflicts:
-            raise Refused(
-                "merge_conflict",
-                f"#{self.number} conflicts with {branches.base} in {count(len(conflicts), 'file')}",
-                f"merge {branches.base} into the branch and push it, then git polaris merge {self.task.id} --integrate",
-                gate=7,
-                details={"files": conflicts},
-                rows=[[path, "conflict"] for path in conflicts],
-            )
+    def _update_if(self, is_required: bool) -> None:
+        """Refuses a conflict. What only git polaris can join, such as a changelog, is a conflict to the forge."""
+        branches = self.pulls.branches
+        base, head = branches.fetch(self.task.branch)
+        if head != self.head or history.is_ancestor(branches.repository, base, head):
+            return
+        merged = updating.clean_merge(branches, self.pulls.policy, self.task, base, head)
+        if is_required or merged.joined:
+            updating.update_branch(branches, self.changes.tickets, self.task, base, head, merged.tree)
+            raise holds.updated(self.task, branches.base)
 
     @property
     def _intent(self) -> dict[str, int | str]:
@@ -152,10 +176,15 @@ class Merger:
 
     @property
     def _hint(self) -> str:
-        return f"see #{self.number} on the forge, then git polaris merge {self.task.id} --integrate"
+        return holds.hint(self.task)
 
     def _declined(self, error: Declined) -> Refused:
-        kind = Refused if obstacle_in(error.reply) is Obstacle.PERSON else Pending
+        obstacle = obstacle_in(error.reply)
+        if obstacle is Obstacle.METHOD:
+            others = [each for each in self.site.merge_methods() if each != self.pulls.policy.merge_method]
+            hint = f"git polaris policy set merge_method {others[0]}" if others else self._hint
+            return Refused("merge_declined", error.message, hint, gate=7)
+        kind = Refused if obstacle is Obstacle.PERSON else Pending
         return kind("merge_declined", error.message, self._hint, gate=7)
 
 

@@ -10,8 +10,9 @@ from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
 from gitledger.forge.github.site import Site
+from gitledger.forge.updating import heads_before_updates
 from gitledger.format.facts import MergeFact, PullFact
-from gitledger.format.models import Task
+from gitledger.format.models import PullRequest, Task
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git import history
@@ -50,7 +51,7 @@ class Pulls:
             "contention", f"pull request #{number} keeps changing", "try again when the pushes have ended"
         )
 
-    def merge_fact(self, number: int) -> MergeFact:
+    def merge_fact(self, number: int, recorded: PullRequest | None) -> MergeFact:
         pull, paths = self.with_paths(number, 7)
         commit, note = pull.merge_commit_sha if pull.merged else None, None
         if pull.merged and not (commit and self.is_on(self.policy.base, commit)):
@@ -59,21 +60,38 @@ class Pulls:
             note = f"#{number} was closed without being merged"
         elif not pull.merged and pull.base.ref != self.policy.base:
             note = f"#{number} targets {pull.base.ref} now"
-        return MergeFact(pull.head.sha, paths, commit, reviewed_by=self._reviewer(pull), note=note)
+        reviewer = self._reviewer(pull) or self.recorded_reviewer(pull, recorded)
+        return MergeFact(pull.head.sha, paths, commit, reviewed_by=reviewer, note=note)
 
     def is_on(self, branch: str, commit: str) -> bool:
         return self.site.commits_ahead(branch, commit) == 0
 
     def approvals(self, pull: Pull) -> dict[str, ReviewReply]:
-        """By login in lower case: those, other than the author, whose last verdict approves this very head."""
+        """By login in lower case: those, other than the author, whose last verdict approves this head's change."""
         reviews = self.site.pages(ReviewReply, f"/pulls/{pull.number}/reviews")
         last = {review.user.login.lower(): review for review in reviews if review.user and review.state in _VERDICTS}
-        return {
+        approving = {
             login: review
             for login, review in last.items()
-            if (review.state, review.commit_id, review.dismissed) == ("APPROVED", pull.head.sha, False)
+            if review.state == "APPROVED"
+            and not review.dismissed
             and not (pull.user and pull.user.login.lower() == login)
+            and self._is_same_change(pull, review.commit_id)
         }
+        forced_at = self.site.last_force_push(pull.number) if approving else None
+        if forced_at is None:
+            return approving
+        return {login: each for login, each in approving.items() if each.submitted_at and each.submitted_at > forced_at}
+
+    def recorded_reviewer(self, pull: Pull, recorded: PullRequest | None) -> str | None:
+        """Whose `git polaris review` was of a head into which only the base has been merged since."""
+        if recorded is None or recorded.reviewed_head in (None, pull.head.sha):
+            return None
+        return recorded.reviewed_by if self._is_same_change(pull, recorded.reviewed_head) else None
+
+    def _is_same_change(self, pull: Pull, reviewed: str | None) -> bool:
+        head = pull.head.sha
+        return reviewed == head or reviewed in heads_before_updates(self.branches, self.policy, pull.head.ref, head)
 
     def _reviewer(self, pull: Pull) -> str | None:
         for login, review in self.approvals(pull).items():

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from gitledger.errors import Failed
 
@@ -26,6 +26,14 @@ class Repo(Shape, frozen=True):
     has_issues: bool = True
 
 
+class MergeSettings(Shape, frozen=True):
+    """GitHub leaves these out for a token that may not write."""
+
+    merge: bool = Field(True, validation_alias=AliasChoices("allow_merge_commit", "allow_merge_commits"))
+    squash: bool = Field(True, validation_alias="allow_squash_merge")
+    rebase: bool = Field(True, validation_alias=AliasChoices("allow_rebase_merge", "allow_rebase"))
+
+
 class Label(Shape, frozen=True):
     name: str
     id: int | None = None
@@ -41,6 +49,7 @@ class IssueReply(Shape, frozen=True):
     labels: tuple[Label, ...] = ()
     pull_request: dict[str, Any] | None = None
     user: User | None = None
+    comments: int | None = None
 
     def has_label(self, name: str) -> bool:
         return any(label.name.casefold() == name.casefold() for label in self.labels)
@@ -77,6 +86,8 @@ class Pull(Shape, frozen=True):
     """Left out of lists, as the two counts are."""
     commits: int | None = None
     mergeable: bool | None = None
+    draft: bool = False
+    updated_at: datetime | None = None
     changed_files: int | None = None
     merge_commit_sha: Oid | None = None
     """Until `merged`, a test merge."""
@@ -101,6 +112,7 @@ class ReviewReply(Shape, frozen=True):
     author_association: str | None = None
     dismissed: bool = False
     official: bool = False
+    submitted_at: datetime | None = None
 
 
 class Permission(Shape, frozen=True):

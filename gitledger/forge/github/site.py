@@ -1,14 +1,35 @@
 """One repository on GitHub: reading it, and spelling the calls that change it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from itertools import count
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from gitledger.errors import Failed
-from gitledger.forge.github import replies
+from gitledger.forge.github import replies, standings
+from gitledger.forge.github.cache import ReplyCache
 from gitledger.forge.github.client import Call, Client, Reply, declined
-from gitledger.forge.github.replies import Label, Pull, ReviewReply, S, parse
+from gitledger.forge.github.replies import Label, Pull, ReviewReply, S, Shape, parse
+from gitledger.forge.interface import Standing
+from gitledger.format.models import Task
+
+_FORCE_PUSHES = """query ForcePushes($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    timelineItems(last: 1, itemTypes: [HEAD_REF_FORCE_PUSHED_EVENT]) {
+      nodes { __typename ... on HeadRefForcePushedEvent { createdAt } }
+    }
+  } }
+}"""
+
+
+class _ForcePush(Shape, frozen=True):
+    createdAt: datetime
+
+
+class _ForcePushes(Shape, frozen=True):
+    timelineItems: standings.Nodes[_ForcePush]
 
 
 class Site:
@@ -21,8 +42,9 @@ class Site:
     awaited_issues: tuple[str, ...] = ("dependencies/blocked_by", "sub_issues")
     """Below an issue, the lists of those that it waits for."""
 
-    def __init__(self, client: Client, repo: str) -> None:
+    def __init__(self, client: Client, repo: str, cache: Path) -> None:
         self.client = client
+        self._cache = ReplyCache(client, cache)
         self.repo = repo
 
     def call(self, verb: str, path: str, body: dict[str, Any] | None = None) -> Call:
@@ -31,20 +53,21 @@ class Site:
     def ask(self, path: str, **query: str | int) -> Reply:
         """A 404 or a redirect from here is about the path: the repository itself is there, and readable."""
         path, name = path + (f"?{urlencode(query)}" if query else ""), self.repo
-        reply = self.client.read(self.call("GET", path))
+        reply = self._cache.read(self.call("GET", path))
         if reply.is_redirect or reply.status in (404, 410):
             self._find_repository(needs_issues=path.startswith("/issues"))
-        return reply if self.repo == name else self.client.read(self.call("GET", path))
+        return reply if self.repo == name else self._cache.read(self.call("GET", path))
 
     def get(self, shape: type[S], path: str, **query: str | int) -> S | None:
         reply = self.ask(path, **query)
         return None if reply.status == 404 else parse(shape, self.accepted(reply, path))
 
     def pages(self, shape: type[S], path: str, **query: str | int) -> Iterator[S]:
-        """Every page, each asked for by its number: the address in a `Link` header is never used."""
-        seen = 0
+        """Every page. GitHub refuses a high page number that comes without the cursor from the page before."""
+        seen, place = 0, dict[str, str]()
         for page in count(1):
-            reply = self.ask(path, **query, **dict([self.page_size]), page=page)
+            reply = self.ask(path, **{**query, **dict([self.page_size]), "page": page, **place})
+            place = reply.next_query or {}
             items = self.accepted(reply, path)
             if not isinstance(items, list):
                 raise replies.unexpected(f"{path} is not a list")
@@ -63,6 +86,21 @@ class Site:
         if reply.status != 200 or reply.errors or not isinstance(reply.data, dict):
             raise declined(self.client.host, reply, "a GraphQL query")
         return reply.data.get("data")
+
+    def _about_repository(self, query: str, **variables: Any) -> dict[str, Any]:
+        """A part that is not found is null, and spoils none of the others."""
+        owner, _, name = self.repo.partition("/")
+        reply = self.client.read(self.graphql(query, owner=owner, name=name, **variables))
+        data = reply.data.get("data") if isinstance(reply.data, dict) else None
+        found = data.get("repository") if isinstance(data, dict) else None
+        if isinstance(found, dict) and all(each.get("type") == "NOT_FOUND" for each in reply.errors):
+            return found
+        self._find_repository(needs_issues=False)
+        raise declined(self.client.host, reply, "a GraphQL query")
+
+    def merge_methods(self) -> tuple[str, ...]:
+        allowed = self.get(replies.MergeSettings, "") or replies.MergeSettings.model_validate({})
+        return tuple(method for method, is_allowed in allowed if is_allowed)
 
     def commits_ahead(self, base: str, head: str) -> int | None:
         """How many commits `head` has that `base` lacks; `None` when one of the two is unknown."""
@@ -90,8 +128,24 @@ class Site:
         found = self.pages(Pull, "/pulls", state=state, head=f"{self.repo.partition('/')[0]}:{branch}")
         return [pull for pull in found if pull.head.ref == branch and not pull.from_fork]
 
+    def standings(self, tasks: Sequence[Task], base: str, approvers: Collection[str]) -> dict[str, Standing]:
+        found = {}
+        for start in range(0, len(tasks), standings.BATCH):
+            batch = tasks[start : start + standings.BATCH]
+            query, variables = standings.query_for(batch)
+            answers = self._about_repository(query, **variables)
+            for index, task in enumerate(batch):
+                if standing := standings.standing_in(answers.get(f"t{index}"), approvers):
+                    found[task.id] = standing
+        return found
+
+    def last_force_push(self, number: int) -> datetime | None:
+        """After a rebase, GitHub can show an old approval as one of the new head."""
+        found = parse(_ForcePushes, self._about_repository(_FORCE_PUSHES, number=number).get("pullRequest"))
+        return next((each.createdAt for each in found.timelineItems.nodes), None)
+
     def has_more(self, reply: Reply, seen: int) -> bool:
-        return 'rel="next"' in reply.headers.get("link", "")
+        return reply.next_query is not None
 
     def review_counts(self, review: ReviewReply, login: str) -> bool:
         """Anyone at all can approve a public repository's pull request."""

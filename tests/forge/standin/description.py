@@ -9,7 +9,7 @@ from tests.support.tools import NODE_MODULES
 
 REST, GRAPHQL = "@octokit/openapi", "@octokit/graphql-schema"
 # GitHub's general documentation gives these for every endpoint, and its description lists them for only some.
-_ANYWHERE = (301, 307, 401, 404, 410)
+_ANYWHERE = (301, 304, 307, 401, 404, 410)
 
 
 @cache
@@ -37,7 +37,8 @@ class Description:
     def _check_rest(self, request):
         operation, status = self._operation(request), request.answer.status
         parameters = {each["name"]: each for each in map(self._resolved, operation["parameters"])}
-        for name, value in request.query.items():
+        # A cursor is not described: a client only copies it from the `Link` header.
+        for name, value in (each for each in request.query.items() if each[0] != "after"):
             assert parameters.get(name, {}).get("in") == "query", f"{request.line} takes no {name}"
             schema = parameters[name]["schema"]
             self._validate(int(value) if schema.get("type") == "integer" else value, schema)
@@ -90,7 +91,10 @@ class Description:
         from graphql import graphql_sync
 
         data = request.answer.body["data"]
-        result = graphql_sync(self._schema, request.body["query"], data, variable_values=request.body["variables"])
+        result = graphql_sync(
+            self._schema, request.body["query"], data, variable_values=request.body["variables"],
+            field_resolver=lambda parent, info, **_: parent.get(info.path.key),
+        )  # fmt: skip
         assert not result.errors, result.errors
         assert result.data == data
 

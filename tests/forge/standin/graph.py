@@ -1,4 +1,4 @@
-"""The stand-in's GraphQL: one project, `owner/7`, and a merge queue."""
+"""The stand-in's GraphQL: how pull requests stand, a merge queue, and one project, `owner/7`."""
 
 
 class Graph:
@@ -14,6 +14,56 @@ class Graph:
         variables = request.body["variables"]
         return getattr(self, "_" + request.line.split()[1].lower())(**variables.get("input", variables))
 
+    def drop(self, number, reason="failed_checks"):
+        self.queue.remove(number)
+        self.hub.threads[number].pull.timeline.append({"__typename": "RemovedFromMergeQueueEvent", "reason": reason})
+
+    def _standings(self, owner, name, **wanted):
+        if f"{owner}/{name}".lower() not in (self.hub.repo.lower(), *self.hub.old_names):
+            return _error("NOT_FOUND", {"repository": None})
+        pulls, tips, found = [each for each in self.hub.threads.values() if each.pull], self.hub._tips(), {}
+        for alias, key in wanted.items():
+            matching = [self._glance(each, tips) for each in pulls if key in (each.number, each.pull.branch)][-1:]
+            found[alias] = {"nodes": matching} if isinstance(key, str) else next(iter(matching), None)
+        answer = {"repository": found}
+        return _error("NOT_FOUND", answer) if None in found.values() else {"data": answer}
+
+    def _glance(self, thread, tips):
+        hub, pull = self.hub, self.hub.refresh(thread, tips)
+        commits = hub._about_commits("rev-list", "-5", "--reverse", pull.head, f"^{pull.base_commit}").split()
+        verdicts = [
+            {
+                "state": state,
+                "authorCanPushToRepository": login in ("owner", "alice", "bob", *hub.private_members),
+                "author": {"__typename": "User", "login": login},
+            }
+            for login, state in hub.verdicts(pull).items()
+        ]
+        last = [{key: each[key] for key in each.keys() - {"createdAt"}} for each in pull.timeline[-1:]]
+        return {
+            "state": "MERGED" if pull.merged_at else thread.state.upper(),
+            "headRefOid": pull.head,
+            "updatedAt": pull.updated_at((pull.head, len(pull.reviews), len(thread.comments))),
+            "isDraft": pull.is_draft,
+            "mergeStateStatus": hub.merge_state(pull) if thread.state == "open" else "UNKNOWN",
+            "reviewDecision": hub.review_decision(pull),
+            "isMergeQueueEnabled": self.queue is not None,
+            "isInMergeQueue": thread.state == "open" and thread.number in (self.queue or ()),
+            "baseRef": {"target": {"__typename": "Commit", **self._rollup(pull.base_commit)}},
+            "commits": {"nodes": [{"commit": {"oid": oid, **self._rollup(oid)}} for oid in commits]},
+            "latestOpinionatedReviews": {"nodes": verdicts},
+            "timelineItems": {"nodes": last},
+        }
+
+    def _rollup(self, commit):
+        states = set(self.hub.checks.get(commit, {}).values())
+        state = "FAILURE" if states - {"success", "pending"} else "PENDING" if "pending" in states else "SUCCESS"
+        return {"statusCheckRollup": {"state": state} if states else None}
+
+    def _forcepushes(self, owner, name, number):
+        forced = [each for each in self.hub.refresh(self.hub.threads[number]).timeline if "createdAt" in each]
+        return {"data": {"repository": {"pullRequest": {"timelineItems": {"nodes": forced[-1:]}}}}}
+
     def _standing(self, id):
         thread = self.hub.threads[int(id[3:])]
         queued = thread.state == "open" and thread.number in (self.queue or ())
@@ -22,7 +72,8 @@ class Graph:
 
     def _enqueue(self, pullRequestId, expectedHeadOid):
         thread = self.hub.threads[int(pullRequestId[3:])]
-        if self.hub.refresh(thread).head != expectedHeadOid or thread.number in self.queue:
+        is_blocked = self.hub.merge_state(self.hub.refresh(thread)) in ("BLOCKED", "DIRTY")
+        if is_blocked or thread.pull.head != expectedHeadOid or thread.number in self.queue:
             return _error("UNPROCESSABLE", {"enqueuePullRequest": None})
         self.queue.append(thread.number)
         return {"data": {"enqueuePullRequest": {"mergeQueueEntry": {"id": "MQE_1"}}}}

@@ -1,9 +1,11 @@
 """One repository's REST API, over a real bare repository."""
 
+import hashlib
 import re
+import time
 from dataclasses import dataclass, field
 from itertools import count
-from urllib.parse import unquote
+from urllib.parse import unquote, urlencode
 
 from tests.forge.landing import Conflict, land
 from tests.forge.standin import shapes
@@ -36,6 +38,22 @@ class Pull:
     merged_at: str | None = None
     reviews: list = field(default_factory=list)
     line_comments: list = field(default_factory=list)
+    timeline: list = field(default_factory=list)
+    """Its pushes, and its removals from the merge queue, as GraphQL gives them."""
+    is_draft: bool = False
+    _times: dict = field(default_factory=dict)
+
+    def updated_at(self, version):
+        return self._times.setdefault(version, shapes.now())
+
+
+@dataclass
+class Protection:
+    """The rules of the base branch. As on GitHub they do not bind an administrator, and `owner` is one."""
+
+    checks: tuple = ()
+    up_to_date: bool = False
+    approvals: int = 0
 
 
 @dataclass
@@ -68,6 +86,11 @@ class Hub(Server):
         self.threads = {}
         self.check_details = {}
         self.checks = {}
+        self.protection = Protection()
+        self.merge_methods = ("merge", "squash", "rebase")
+        self.closes_by_keyword = False
+        self.last_numbered_page = 100
+        self._seconds = count()
         self.graph = Graph(self)
         self._identities = count(1)
         self._answers = {}
@@ -77,20 +100,71 @@ class Hub(Server):
         self.threads[number] = Thread(number, author, title, body, list(labels), pull=pull)
         return self.threads[number]
 
-    def refresh(self, thread):
+    def moment(self):
+        """Each is later than the last, however quickly a test runs."""
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + next(self._seconds)))
+
+    def counted(self, login="owner"):
+        """The calls that come off a token's hourly allowance."""
+        return [each for each in self.seen("", login) if not (each.answer and each.answer.status == 304)]
+
+    def refresh(self, thread, tips=None):
         """A pull request follows its branch until it is closed."""
         pull = thread.pull
         if thread.state == "open":
-            tips = self._tips()
+            tips, old = tips or self._tips(), pull.head
             pull.head, pull.base_commit = tips.get(pull.branch, pull.head), tips[pull.base]
+            if old and old != pull.head:
+                self._note_push(pull, old)
         return pull
+
+    def _note_push(self, pull, old):
+        if not self._apart(old, pull.head)[0]:
+            pull.timeline.append({"__typename": "PullRequestCommit"})
+            return
+        pull.timeline.append({"__typename": "HeadRefForcePushedEvent", "createdAt": self.moment()})
+        for review in pull.reviews:
+            review["commit_id"] = pull.head
+
+    def verdicts(self, pull):
+        return {each["user"]["login"]: each["state"] for each in pull.reviews if each["state"] != "COMMENTED"}
+
+    def review_decision(self, pull):
+        verdicts = [state for login, state in self.verdicts(pull).items() if login in MEMBERS]
+        if not self.protection.approvals:
+            return None
+        if "CHANGES_REQUESTED" in verdicts:
+            return "CHANGES_REQUESTED"
+        return "APPROVED" if verdicts.count("APPROVED") >= self.protection.approvals else "REVIEW_REQUIRED"
+
+    def merge_state(self, pull):
+        is_behind, checks = self._apart(pull.base_commit, pull.head)[0], self.checks.get(pull.head, {})
+        if is_behind and "CONFLICT" in self._about_commits("merge-tree", "--write-tree", pull.base_commit, pull.head):
+            return "DIRTY"
+        if is_behind and self.protection.up_to_date:
+            return "BEHIND"
+        has_passed = all(checks.get(name) == "success" for name in self.protection.checks)
+        if not has_passed or self.review_decision(pull) not in (None, "APPROVED"):
+            return "BLOCKED"
+        return "UNSTABLE" if set(checks.values()) - {"success"} else "CLEAN"
 
     def land(self, thread, method="merge", message="Land"):
         pull = self.refresh(thread)
         pull.merge_commit = land(self.remote, pull.base, pull.head, method, message)
         pull.merged_at, thread.state = shapes.now(), "closed"
+        for number in re.findall(r"Closes #(\d+)", thread.body or "") if self.closes_by_keyword else ():
+            self.threads[int(number)].state = "closed"
 
     def _route(self, request):
+        answer = self._answer(request)
+        if request.verb != "GET" or answer.status != 200:
+            return answer
+        etag = ("ETag", f'W/"{hashlib.sha256(repr(answer.body).encode()).hexdigest()}"')
+        if request.headers.get("if-none-match") == etag[1]:
+            return Answer(304, None, (etag,))
+        return answer._replace(headers=(*answer.headers, etag))
+
+    def _answer(self, request):
         if "secret-of-" not in request.headers.get("authorization", ""):
             return refuse(401, "Bad credentials")
         if request.path == "/api/graphql":
@@ -133,7 +207,12 @@ class Hub(Server):
 
     def _page(self, request, items, render=lambda item: item):
         size, page = min(int(request.query.get("per_page", 30)), self.page_limit), int(request.query.get("page", 1))
-        link = (("Link", f'<{self.url}{request.path}?page={page + 1}>; rel="next"'),)
+        following = {**request.query, "page": page + 1}
+        if request.path.endswith("/issues"):
+            if page > self.last_numbered_page and request.query.get("after") != f"cursor={page}":
+                return refuse(422, "Pagination with the page parameter is not supported for large datasets")
+            following["after"] = f"cursor={page + 1}"
+        link = (("Link", f'<{self.url}{request.path}?{urlencode(following)}>; rel="next"'),)
         body = [render(item) for item in items[(page - 1) * size : page * size]]
         return Answer(200, body, link if page * size < len(items) else ())
 
@@ -159,7 +238,9 @@ class Hub(Server):
 
     @route("GET", "")
     def _repository(self, request):
-        return Answer(200, shapes.repository(self.repo, self.has_issues))
+        flags = {"merge": "allow_merge_commit", "squash": "allow_squash_merge", "rebase": "allow_rebase_merge"}
+        allowed = {flag: method in self.merge_methods for method, flag in flags.items()}
+        return Answer(200, shapes.repository(self.repo, self.has_issues) | allowed)
 
     @route("GET", "/collaborators/(.+)/permission")
     def _permission(self, request, login):
@@ -181,6 +262,8 @@ class Hub(Server):
             for each in reversed(self.threads.values())
             if not each.fate and each.state == request.query["state"] and wanted <= set(map(str.lower, each.labels))
         ]
+        if request.query.get("direction") == "asc":
+            found.reverse()
         return self._page(request, found, lambda each: shapes.issue(self.repo, each))
 
     @route("POST", "/issues")
@@ -269,6 +352,7 @@ class Hub(Server):
         state = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED"}.get(request.body["event"], "COMMENTED")
         association = "MEMBER" if request.login in MEMBERS else "NONE"
         review = shapes.review(next(self._identities), request.login, state, self.refresh(thread).head, association)
+        review["submitted_at"] = self.moment()
         review["body"] = request.body.get("body", "")
         thread.pull.reviews.append(review)
         thread.pull.line_comments += [(review, comment) for comment in request.body.get("comments", ())]
@@ -276,7 +360,12 @@ class Hub(Server):
 
     @route("PUT", "/pulls/N/merge")
     def _merge(self, request, thread):
-        if self.graph.queue is not None:
+        is_admin = request.login == "owner"
+        if request.body["merge_method"] not in self.merge_methods:
+            return refuse(405, "Merge commits are not allowed on this repository.")
+        if not is_admin and self.merge_state(self.refresh(thread)) in ("BLOCKED", "BEHIND"):
+            return refuse(405, "Required status checks are expected.")
+        if not is_admin and self.graph.queue is not None:
             return refuse(405, "Repository rule violations found\n\nChanges must be made through the merge queue")
         head = self.refresh(thread).head
         if request.body.get("sha", head) != head:

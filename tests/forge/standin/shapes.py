@@ -15,7 +15,7 @@ def _urls(names):
 
 
 def _identity(kind, number):
-    return {"id": number, "node_id": f"{kind}_{number}", "created_at": LONG_AGO, "updated_at": now()}
+    return {"id": number, "node_id": f"{kind}_{number}", "created_at": LONG_AGO, "updated_at": LONG_AGO}
 
 
 def user(login):

@@ -1,0 +1,63 @@
+"""Merging the base into a pull request's branch, and knowing such a merge afterwards."""
+
+from functools import partial
+
+from gitledger.errors import Refused
+from gitledger.forge.branches import Branches
+from gitledger.format.models import Task
+from gitledger.format.policy import Policy
+from gitledger.git import history
+from gitledger.git.merges import Merged, merge_commits
+from gitledger.git.remote import Update
+from gitledger.text import count
+from gitledger.tickets import effects, pushes
+from gitledger.tickets.store import Tickets
+
+_MOST_UPDATES = 100
+
+
+def clean_merge(branches: Branches, policy: Policy, task: Task, base: str, head: str) -> Merged:
+    """Refuses a conflict. A forge does not name the files, and Gitea does not even say that it is one."""
+    merged = merge_commits(branches.repository, base, head, policy.shared_paths)
+    if merged.conflicts:
+        files = list(merged.conflicts)
+        raise Refused(
+            "merge_conflict",
+            f"{task.branch} conflicts with {policy.base} in {count(len(files), 'file')}: {', '.join(files[:5])}",
+            f"merge {policy.base} into the branch and push it, then git polaris merge {task.id} --integrate",
+            gate=7,
+            details={"files": files},
+            rows=[[path, "conflict"] for path in files],
+        )
+    return merged
+
+
+def update_branch(branches: Branches, tickets: Tickets, task: Task, base: str, head: str, tree: str) -> None:
+    """Push a merge of the base onto the head. If the branch has moved meanwhile, it is left as it is."""
+    repository = branches.repository
+    signing = repository.run("config", "--type=bool", "commit.gpgsign", check=False).text == "true"
+    options = ["-p", head, "-p", base, *(["-S"] if signing else [])]
+    message = f"Merge {branches.base} into {task.branch}\n\nPolaris-Task: {task.id}\n"
+    env = repository.author_environment("git polaris")
+    commit = repository.run("commit-tree", *options, tree, stdin=message.encode(), env=env).text
+    with effects.turn(tickets, f"push-{task.id}", partial(pushes.look_at_push, repository)) as turn:
+        update = Update(f"refs/heads/{task.branch}", head, commit)
+        pushes.push(turn, branches.remote, [update], f"update {task.branch}")
+
+
+def heads_before_updates(branches: Branches, policy: Policy, branch: str, head: str) -> set[str]:
+    """The earlier heads from which this one differs only by merges of the base that nobody edited."""
+    repository, found = branches.repository, set[str]()
+    base, _ = branches.fetch(branch)
+    if not branches.obtain(head):
+        return found
+    for _ in range(_MOST_UPDATES):
+        tree, *parents = repository.run("rev-list", "-1", "--no-commit-header", "--format=%T %P", head).text.split()
+        if len(parents) != 2 or not history.is_ancestor(repository, parents[1], base):
+            break
+        merged = merge_commits(repository, parents[1], parents[0], policy.shared_paths)
+        if merged.conflicts or merged.tree != tree:
+            break
+        head = parents[0]
+        found.add(head)
+    return found
