@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gitledger.advice.fields import value_of
 from gitledger.errors import Refused
-from gitledger.format import gates
+from gitledger.format import gates, risk
 from gitledger.format.landing import red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Holding, Task
@@ -121,6 +121,13 @@ def _branch(case: _Case) -> Next | None:
     return Next(5, step.command, step.reason, "no_branch")
 
 
+def _diff(case: _Case) -> Next | None:
+    if case.closed != (7, "approval_needed"):
+        return None
+    step = steps.diff_approval(case.task, risk.diff_digest(case.task), case.state.policy)
+    return Next(7, step.command, step.reason, "approval_needed", needs_person=True)
+
+
 def _review_of_another_head(case: _Case) -> Next | None:
     """Format 1 keeps a review when a new head is recorded, though gate 7 will not count it."""
     pull, policy = case.task.pr, case.state.policy
@@ -152,6 +159,7 @@ _CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
     _needs,
     _lapsed_lease,
     _branch,
+    _diff,
     _review_of_another_head,
     _red_base,
     _long_review,

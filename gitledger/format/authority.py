@@ -4,8 +4,8 @@ import hashlib
 
 from gitledger.errors import Refused
 from gitledger.format import codec, gates, unicode
-from gitledger.format.events import Action, Approve, Event
-from gitledger.format.models import Claim, Task
+from gitledger.format.events import Action, Approve, ApproveDiff, Event
+from gitledger.format.models import Basis, Claim, Task
 from gitledger.format.policy import Policy
 from gitledger.wording import refusals
 
@@ -65,6 +65,10 @@ def person(event: Event[Action], policy: Policy) -> str:
     return policy.approver_keys[event.proof.by] if event.proof.kind == "ssh" else f"@{event.proof.by}"
 
 
+def basis_of(event: Event[Action]) -> Basis:
+    return "verified" if event.proof else "asserted"
+
+
 def statement(ledger: str, event: Event[Action]) -> bytes:
     """What a person signs. A digest, fence, head or revision in the data keeps it from being used again."""
     return codec.canonical({"ledger": ledger, "type": event.type, "task": event.task, "data": event.data})
@@ -72,6 +76,6 @@ def statement(ledger: str, event: Event[Action]) -> bytes:
 
 def statement_digest(ledger: str, event: Event[Action]) -> str:
     """What a person names in a comment on the forge, in place of a signature."""
-    if isinstance(event.data, Approve):
+    if isinstance(event.data, Approve | ApproveDiff):
         return event.data.digest
     return hashlib.sha256(statement(ledger, event)).hexdigest()[:16]

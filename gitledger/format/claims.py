@@ -54,7 +54,7 @@ def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tu
     gates.is_unmerged(task)
     gates.has_reached(task, 3 if event.data.files else 4, state.policy)
     wider = risk.with_files(task, task.files + event.data.files, event.data.impact, state.policy)
-    if risk.wants_approval(wider) and event.data.files:
+    if risk.wants_approval(wider, state.policy) and event.data.files:
         raise Refused("approval_needed", *refusals.paths_need_approval(task, event.data.files), gate=3)
     gates.has_reached(wider, 4, state.policy)
     in_the_way = {holding.task: holding for _, holding in gates.obstacles(state, wider)}

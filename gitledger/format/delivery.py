@@ -32,6 +32,9 @@ def open_pull(state: NextState, event: Event[OpenPull]) -> None:
     )  # fmt: skip
     if state.version >= 2 and pull.reviewed_head != fact.head:
         pull = replace(pull, reviewed_head=None, reviewed_by=None)
+    if state.policy.locks_in_review == "free":
+        pull = replace(pull, frees_paths=True)
+    task = gates.with_weighed_diff(state, task, fact, gate=6)
     save(state, replace(task, state="reviewing", pr=pull), event.time)
 
 
@@ -40,7 +43,13 @@ def close_pull(state: NextState, event: Event[ClosePull]) -> None:
     gates.is_unmerged(task)
     if task.pr is None or fact.number is None or (fact.number, fact.state) != (task.pr.number, "closed"):
         raise Refused("pull_changed", *refusals.pull_changed(task))
-    save(state, replace(task, state="implementing", pr=None), event.time)
+    was_free = task.pr.frees_paths
+    task = replace(task, state="implementing", pr=None)
+    # The paths that it freed in review may be another's by now. Then it waits for them at gate 4.
+    state.put(task)
+    if was_free and gates.obstacles(state, task):
+        task = without_claim(task, "released", str(event.actor))
+    save(state, task, event.time)
 
 
 def review(state: NextState, event: Event[Review]) -> None:
@@ -58,6 +67,7 @@ def merge(state: NextState, event: Event[Merge]) -> None:
     if task.claim is None or task.claim.fence != event.data.fence:
         raise Refused("claim_changed", *refusals.claimed_anew_before_merge(task), gate=7)
     gates.is_merged(state, task, fact, _leases(event))
+    task = gates.with_weighed_diff(state, task, fact, gate=7)
     pull = replace(pull, head=fact.head, paths=(), reviewed_by=fact.reviewed_by or pull.reviewed_by)
     state.index_merged(fact.head, task.id)
     checked = event.data.checked

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 from gitledger.format import codec
 from gitledger.format.extra import Extra
 from gitledger.format.facts import ChecksFact, ClosingFact, IssueFact, MergeFact, Proof, PullFact
-from gitledger.format.models import Actor, Attachment, Basis, Counters, Impact, Origin, ParkCause
+from gitledger.format.models import Actor, Attachment, Basis, Counters, Diff, Impact, Origin, ParkCause
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
 from gitledger.format.state import State
@@ -292,6 +292,20 @@ class ClosePull(Action, name="pr_closed"):
 class Review(Action, name="review"):
     traits = Traits(since=1, person=Person(gate=7), evidence=(), carried_over=False)
     head: str
+
+
+@record
+class RecordDiff(Action, name="diff"):
+    traits = Traits(since=2, person=None, evidence=(by_forge(7),), carried_over=False)
+    diff: Diff
+    follows: str | None
+    """The change that was on record when this one was weighed."""
+
+
+@record
+class ApproveDiff(Action, name="approve_diff"):
+    traits = Traits(since=2, person=Person(gate=7), evidence=(), carried_over=False)
+    digest: str
 
 
 @record

@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+from gitledger.format.models import ChecksFact as ChecksFact
+from gitledger.format.models import Diff
 from gitledger.format.record import Record, record
+from gitledger.format.versions import since
 
 
 @record
@@ -26,6 +29,7 @@ class PullFact(Record):
     url: str | None = None
     base_commit: str | None = None
     fingerprint: str | None = None
+    diff: Diff | None = since(2, default=None)
 
 
 @record
@@ -40,18 +44,7 @@ class MergeFact(Record):
     """Someone other than the author who approved this very head on the forge."""
     note: str | None = None
     """Why it does not count as merged."""
-
-
-@record
-class ChecksFact(Record):
-    """That the tree which a landing gave the base had passed the checks, as the machine that ran them says."""
-
-    tree: str
-    checks: str
-    """The digest of the setup and check commands."""
-    node: str
-    flaky: tuple[str, ...] = ()
-    """The checks that passed only when they were tried again."""
+    diff: Diff | None = since(2, default=None)
 
 
 @record

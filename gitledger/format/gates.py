@@ -1,6 +1,7 @@
 """The nine gates. Each function returns when its gate is open, and raises `Refused` when it is not."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from gitledger.errors import Refused
@@ -10,7 +11,9 @@ from gitledger.format.leases import Leases
 from gitledger.format.models import FINISHED, Holding, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
-from gitledger.wording import refusals
+from gitledger.wording import diffs, refusals
+
+_DEFAULTS = Policy()
 
 
 class Closed(NamedTuple):
@@ -26,7 +29,7 @@ def closed_gate(task: Task, policy: Policy) -> Closed | None:
         return Closed(None, "parked")
     if task.state == "merged":
         return Closed(8, "issue_open")
-    if early := closed_before_claim(task):
+    if early := closed_before_claim(task, policy):
         return early
     if task.claim is None:
         return Closed(4, "not_claimed")
@@ -34,12 +37,14 @@ def closed_gate(task: Task, policy: Policy) -> Closed | None:
         return Closed(5, "no_branch")
     if task.pr is None:
         return Closed(6, "no_pull_request")
+    if risk.diff_wants_approval(task):
+        return Closed(7, "approval_needed")
     if ledger_holds_reviews(policy) and task.pr.reviewed_head is None:
         return Closed(7, "review_needed")
     return Closed(7, "not_merged")
 
 
-def closed_before_claim(task: Task) -> Closed | None:
+def closed_before_claim(task: Task, policy: Policy = _DEFAULTS) -> Closed | None:
     """Gates 0 to 3, which the task's own record decides."""
     if task.issue is None:
         return Closed(0, "no_issue")
@@ -47,11 +52,13 @@ def closed_before_claim(task: Task) -> Closed | None:
         return Closed(1, "blank_description")
     if task.stranded_by or task.waiting_on:
         return Closed(2, "dependency_not_done")
+    if risk.is_judged_by_diff(task, policy) and not task.flagged:
+        return None
     if task.impact is None:
         return Closed(3, "no_impact")
     if not risk.is_known(task):
         return Closed(3, "unknown_impact")
-    if risk.wants_approval(task):
+    if risk.wants_approval(task, policy):
         return Closed(3, "approval_needed")
     return None
 
@@ -95,7 +102,9 @@ def issue_is_free(state: State, issue: int, fact: IssueFact | None) -> None:
 def obstacles(state: State, task: Task) -> list[tuple[str, Holding]]:
     """Each path of the task that another task's lock is in the way of."""
     in_the_way = state.lock_index.owners_in_the_way
-    return [(lock, held) for lock in state.locks(task) for held in in_the_way(lock) if held.task != task.id]
+    own = state.holding(task.id)
+    wanted = [lock for lock in state.locks(task) if not (own and lock in own.freed)]
+    return [(lock, held) for lock in wanted for held in in_the_way(lock) if held.task != task.id]
 
 
 def task_is_unclaimed(state: State, task: Task, leases: Leases, taken_over: Collection[str]) -> None:
@@ -179,9 +188,28 @@ def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) ->
         if merge.commit and refusal.code == "lock_conflict":
             refusal.hint = refusals.after_merged_trespass(task)
         raise refusal
+    diff_is_harmless_or_approved(state, task, merge)
     reviewed = merge.reviewed_by or (task.pr and task.pr.reviewed_head == merge.head)
     if state.policy.require_review and not reviewed:
         raise Refused("review_needed", *refusals.review_needed(task, merge.head, state.policy), gate=7)
+
+
+def with_weighed_diff(state: State, task: Task, fact: PullFact | MergeFact, gate: int) -> Task:
+    """The task with the fact's diff, where policy judges diffs."""
+    if not risk.is_judged_by_diff(task, state.policy):
+        return task
+    if fact.diff is None or fact.diff.head != fact.head:
+        raise Refused("diff_not_weighed", *diffs.not_weighed(task, fact.head, gate), gate=gate)
+    impact = risk.raised_to_floor(fact.diff.impact, fact.paths, state.policy)
+    return risk.with_diff(task, replace(fact.diff, impact=impact))
+
+
+def diff_is_harmless_or_approved(state: State, task: Task, merge: MergeFact) -> None:
+    task = with_weighed_diff(state, task, merge, gate=7)
+    if risk.diff_wants_approval(task):
+        digest = risk.diff_digest(task)
+        words = diffs.not_approved(task, digest, state.policy)
+        raise Refused("approval_needed", *words, gate=7, details={"digest": digest})
 
 
 def is_merged(state: State, task: Task, merge: MergeFact, leases: Leases) -> None:

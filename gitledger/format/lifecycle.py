@@ -16,7 +16,7 @@ def save(state: NextState, task: Task, time: str) -> None:
     """An unclaimed task's state always follows from its lowest closed gate."""
     earned = task.state
     if earned in UNCLAIMED:
-        closed = gates.closed_before_claim(task)
+        closed = gates.closed_before_claim(task, state.policy)
         earned = _WAITING_AT[closed.gate] if closed else "ready"
     state.put(replace(task, state=earned, updated_at=time))
 

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from gitledger.format.extra import Extra
-from gitledger.format.facts import ChecksFact
 from gitledger.format.record import Record, record
 from gitledger.format.versions import NEWEST, since
 
@@ -86,6 +85,32 @@ class Approval(Record):
 
 
 @record
+class Diff(Record):
+    """What a task's branch changes on the base, and how far that reaches."""
+
+    head: str
+    tip: str
+    """The head; or, once it is merged, the commit on the base that brought it in."""
+    fork: str | None
+    """Where the tip parted from the base. `None` if git could not show that."""
+    change: str
+    """Names the change. Merging the base in keeps the name, and anything else gives a new one."""
+    impact: Impact
+
+
+@record
+class ChecksFact(Record):
+    """That the tree which a landing gave the base had passed the checks, as the machine that ran them says."""
+
+    tree: str
+    checks: str
+    """The digest of the setup and check commands."""
+    node: str
+    flaky: tuple[str, ...] = ()
+    """The checks that passed only when they were tried again."""
+
+
+@record
 class Claim(Record):
     agent: str
     node: str
@@ -120,6 +145,7 @@ class PullRequest(Record):
     paths: tuple[str, ...] = ()
     reviewed_head: str | None = None
     reviewed_by: str | None = None
+    frees_paths: bool = since(2, default=False)
 
 
 @record
@@ -203,6 +229,9 @@ class Task(Record):
     returned: Returned | None = since(2, default=None)
     checked: ChecksFact | None = since(2, default=None)
     """The checks that its landing passed."""
+    diff: Diff | None = since(2, default=None)
+    """The last that was weighed. It outlives a claim, so that a new one does not shake it off."""
+    diff_approval: Approval | None = since(2, default=None)
 
     @property
     def latest_pull(self) -> PullRequest | None:
@@ -222,6 +251,8 @@ class Holding(Record):
     files: tuple[str, ...] = ()
     branch: str | None = None
     in_review: bool = False
+    freed: tuple[str, ...] = since(2, default=())
+    """The paths that its branch may change, though in review it no longer keeps others from them."""
 
 
 def task_id(number: int) -> str:

@@ -21,7 +21,7 @@ def trespasses(state: State, task: str | None, changed: Iterable[str]) -> list[T
     """The changed paths that another task holds; and, for a task's branch, those that it has not locked."""
     shared = index_of(state.policy.shared_paths)
     held = state.holding(task) if task else None
-    own = index_of(held.files if held else ())
+    own = index_of(held.files + held.freed if held else ())
     found = []
     for path in sorted(changed):
         if own.covers(path) or state.never_locked.covers(path):

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -168,6 +169,8 @@ class NextState(State):
         if finished:
             self.changes[task_path(FINISHED_TASKS, task.id)] = task
         holding = task.claim and Holding(task.id, task.claim, task.issue, task.files, task.branch, task.pr is not None)
+        if holding and task.pr and task.pr.frees_paths:
+            holding = replace(holding, files=(), freed=task.files)
         if holding != self.holding(task.id):
             self.changes[task_path(LOCKS, task.id)] = holding
             self.__dict__.pop("lock_index", None)

@@ -37,10 +37,15 @@ def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
     if new.base != old.base:
         _check_base_change(state, new)
     state.changes[POLICY] = new
-    if new.risk_floors != old.risk_floors:
+    if (new.risk_floors, new.approve_at) != (old.risk_floors, old.approve_at):
         for task in state.open_tasks():
-            if task.state != "merged" and (raised := risk.with_impact(task, task.impact, new)) != task:
-                save(state, raised, event.time)
+            judged = risk.under_new_policy(task, old, new)
+            if task.state != "merged" and (judged != task or new.approve_at != old.approve_at):
+                save(state, judged, event.time)
+    if (old.locks_in_review, new.locks_in_review) == ("hold", "free"):
+        for task in state.open_tasks():
+            if task.claim and task.pr:
+                save(state, replace(task, pr=replace(task.pr, frees_paths=True)), event.time)
 
 
 def _check_forge_change(state: State) -> None:

@@ -72,6 +72,17 @@ def offered_only_with(task: Task, tags: Sequence[str]) -> NextStep:
     return NextStep(reason, f"git polaris assign {task.id}")
 
 
+def diff_approval(task: Task, digest: str, policy: Policy) -> NextStep:
+    assert task.diff
+    impact = task.diff.impact
+    reason = f"needs a person's approval of its {impact.risk} diff"
+    if impact.risk == "UNKNOWN":
+        reason = f"needs a person's approval of its diff, which could not be analysed ({impact.note})"
+    if policy.approver_logins and policy.forge_traits.checks_logins:
+        reason += f"; an approver may comment '/polaris approve {digest}' on issue #{task.issue}"
+    return NextStep(reason, f"git polaris approve {task.id} --digest {digest}{_key(policy)}")
+
+
 def lease_lapsed(task: Task) -> NextStep:
     reason = f"can be taken over, since the lease of {task.claim} has lapsed"
     return NextStep(reason, f"git polaris assign {task.id}")
@@ -87,7 +98,9 @@ def red_base(base: str, commit: str, failure: str) -> NextStep:
 
 
 def long_review(task: Task) -> NextStep:
-    reason = "has been in review for long, and keeps its locks"
+    reason = "has been in review for long"
+    if task.pr and not task.pr.frees_paths:
+        reason += ", and keeps its locks"
     return NextStep(reason, f"git polaris merge {task.id} --integrate")
 
 
@@ -109,6 +122,8 @@ def _dependencies(task: Task) -> NextStep:
 
 def _approval(task: Task, policy: Policy) -> NextStep:
     risk = "lowered"
+    if task.pr and task.diff and not task.flagged:
+        risk = task.diff.impact.risk
     if task.impact and task.impact.risk in ("HIGH", "CRITICAL"):
         risk = task.impact.risk
     reason = f"needs a person's approval of its {risk} risk"
