@@ -11,17 +11,16 @@ from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
 from gitledger.impact.graph import DEPTH, Graph, spread
 from gitledger.impact.languages import LANGUAGES, language_of
-from gitledger.impact.languages.javascript import JAVASCRIPT
 from gitledger.impact.reading import matching
 from gitledger.impact.scope import not_understood, scope_of
 from gitledger.impact.symbols import Callers
 from gitledger.impact.syntax import Language, Target, folder_of, folders_above
+from gitledger.impact.unseen import EMBEDDING, Unseen, hidden_by_flaws, package_data, risk_with, unseen
 from gitledger.text import count, printable, shorten
 
 LISTED = 50
 # Python runs these for every file below their folder, though none imports them.
 _ENCLOSING = ("__init__.py", "conftest.py")
-_NAMED_FOR_FOLDER = ("__init__", "index", "mod", "lib")
 
 
 def analyse(
@@ -39,11 +38,15 @@ def analyse(
     nearest = [printable(name) for level in analysis.levels for name in sorted(level)]
     direct, total = len(analysis.levels[0]), len(nearest)
     counted = total > 0 or not analysis.causes
-    remarks = [listed(analysis.causes, "; ")] if analysis.causes else analysis.remarks
+    remarks = analysis.remarks
+    if analysis.causes:
+        remarks = [listed(analysis.causes, "; ")]
+    elif analysis.doubts:
+        remarks.insert(0, listed((doubt.reason for doubt in analysis.doubts), "; "))
     if analysis.causes and total:
         remarks.append(f"what could be analysed is {policy.risk_of(direct, total)} by itself")
     return Impact(
-        risk="UNKNOWN" if analysis.causes else policy.risk_of(direct, total),
+        risk="UNKNOWN" if analysis.causes else risk_with(policy, direct, total, analysis.doubts),
         source="auto",
         symbols=total if counted else None,
         direct=direct if counted else None,
@@ -81,23 +84,27 @@ class _Analysis:
         self.levels: list[set[str]] = [set() for _ in range(DEPTH)]
         self.causes: list[str] = []
         """Why the risk is UNKNOWN."""
+        self.doubts: list[Unseen] = []
+        """Why it is not LOW."""
         self.remarks: list[str] = []
 
     def from_files(self) -> None:
         scope = self._scope
         self.causes += scope.opaque
+        loose = scope.assets + scope.prose
         for language in LANGUAGES:
             starts = [path for path in scope.sources + scope.planned if language_of(path) is language]
-            if language is JAVASCRIPT:
-                imported = [path for path in scope.assets + scope.prose if self._graph(language).dependants(path)]
-                self.causes += [not_understood(path) for path in scope.assets if path not in imported]
-                starts += imported
+            if language in EMBEDDING:
+                starts += [path for path in scope.assets + scope.prose if self._graph(language).dependants(path)]
             if starts:
                 self._spread_files(self._graph(language), starts)
+            loose = [path for path in loose if path not in starts]
+        self.causes += [not_understood(path) for path in loose if path in scope.assets]
+        self.doubts += filter(None, (package_data(self._snapshot, path) for path in loose))
         if scope.planned:
             self.remarks.append(f"not there yet: {listed(scope.planned)}")
-        if scope.prose:
-            self.remarks.append(f"{count(len(scope.prose), 'file')} of prose or images, taken to have no dependants")
+        if loose:
+            self.remarks.append(f"{count(len(loose), 'file')} of prose or images, taken to have no dependants")
 
     def _spread_files(self, graph: Graph, starts: list[str]) -> None:
         enclosing = {folder_of(path) for path in starts if path.rpartition("/")[2] in _ENCLOSING}
@@ -156,20 +163,16 @@ class _Analysis:
         return paths
 
     def _doubt(self, graph: Graph, starts: list[Target], direct: set[str]) -> None:
-        """A file that could not be read matters if it is a start, or if it names one and may be a hidden dependant."""
-        own = {start.path for start in starts}
-        names = {_likely_word(start) for start in starts if start.path in self._snapshot.files}
-        flawed = {path: summary for path, summary in graph.summaries.items() if summary.flaw}
-        for path, summary in flawed.items():
-            if path in own:
-                self.causes.append(f"{path} {summary.flaw}")
-            elif path not in direct and (named := names.intersection(summary.words.split())):
-                self.causes.append(f"{path} {summary.flaw}, and may use {min(named)}")
-        above = {folder for path in own for folder in folders_above(path)}
-        unreadable = graph.resolver.unreadable
-        self.causes += [f"{path} cannot be read" for path in unreadable if folder_of(path) in above]
-        if flawed or unreadable:
-            self.remarks.append(f"not read in full: {listed([*flawed, *unreadable])}")
+        self.causes += hidden_by_flaws(graph, starts, direct)
+        existing = [path for path in dict.fromkeys(start.path for start in starts) if path in self._snapshot.files]
+        for doubt in filter(None, (unseen(graph, path) for path in existing)):
+            if doubt.dependants is None:
+                self.causes.append(doubt.reason)
+            else:
+                self.doubts.append(doubt)
+        flawed = [path for path, summary in graph.summaries.items() if summary.flaw]
+        if unread := flawed + graph.resolver.unreadable:
+            self.remarks.append(f"not read in full: {listed(unread)}")
 
     def _graph_of(self, path: str) -> Graph:
         language = language_of(path)
@@ -184,13 +187,3 @@ class _Analysis:
 
 def _spelled(target: Target) -> str:
     return f"{target.path}::{target.name}" if target.name else target.path
-
-
-def _likely_word(start: Target) -> str:
-    """A word that any file which uses the start directly would hold."""
-    if start.name:
-        return start.name.rpartition(".")[2]
-    *folders, name = start.path.split("/")
-    stem = name.partition(".")[0]
-    is_folders = folders and (stem in _NAMED_FOR_FOLDER or name.endswith(".go"))
-    return (folders[-1] if is_folders else stem).rpartition("-")[2]

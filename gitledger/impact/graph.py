@@ -1,5 +1,6 @@
 """Who depends on what, among the files of one language at one commit."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
@@ -10,19 +11,25 @@ from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.cache import BlobCache
 from gitledger.impact.languages import language_of
 from gitledger.impact.reading import outline, summarise
-from gitledger.impact.syntax import EVERYTHING, MEMBER, Import, Language, Resolver, Summary, Target
+from gitledger.impact.syntax import EVERYTHING, MEMBER, Import, Language, Resolver, Summary, Target, TypedResolver
 
 T = TypeVar("T")
 DEPTH = 3
+_VENDORED = re.compile(r"(?:^|/)(?:node_modules/|vendor/[^/]+\.[^/]+/.*\.go$)")
+
+
+def is_vendored(path: str) -> bool:
+    """Whether a file is a package manager's copy of someone else's. Those are not read."""
+    return bool(_VENDORED.search(path))
 
 
 class Graph:
     def __init__(self, home: Path, snapshot: CommitFiles, language: Language, planned: Sequence[str] = ()) -> None:
         """`planned` files do not exist yet, but imports that wait for them lead to them."""
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._language = language
         folder = home / "impact" / language.name
-        paths = [p for p in snapshot.files if language_of(p) is language and "node_modules/" not in p]
+        paths = [p for p in snapshot.files if language_of(p) is language and not is_vendored(p)]
         cached = BlobCache(folder / "imports", snapshot, partial(summarise, language)).get(paths)
         self.summaries = {path: Summary([], []) for path in planned if language_of(path) is language}
         for path, (imports, *rest) in cached.items():
@@ -33,7 +40,12 @@ class Graph:
 
     @cached_property
     def resolver(self) -> Resolver:
-        return self._language.resolver(self._snapshot, self.summaries)
+        return self._language.resolver(self.snapshot, self.summaries)
+
+    @cached_property
+    def typed(self) -> TypedResolver | None:
+        """With one, `users` gives the definition that uses a target, and not the target's local name."""
+        return self.resolver if isinstance(self.resolver, TypedResolver) else None
 
     def imported_by(self, path: str) -> set[str]:
         """The files that the file's own import statements name."""
@@ -58,6 +70,8 @@ class Graph:
             for alias, target in self._links(path, summary):
                 for file, name in self._origins.get(target) or self._trace(target):
                     users[file][name].append((path, alias))
+            for definition, (file, name) in self.typed.uses(path) if self.typed else ():
+                users[file][name].append((path, definition))
         return users
 
     def _links(self, path: str, summary: Summary) -> Iterator[tuple[str, Target]]:
@@ -90,12 +104,20 @@ class Graph:
                 own, starred = self._own_names(source)
                 if source == path:
                     offers = own
-                shadowed = set(self.summaries[path].defines) if source != path else own.keys()
-                for name in own.keys() - shadowed - {"default"}:
-                    offers.setdefault(name, []).append(Target(source, name))
+                    shadowed = self._exported(path, self.summaries[path].defines if own else ())
+                else:
+                    for name in self._exported(source, own) - shadowed - {"default"}:
+                        offers.setdefault(name, []).append(Target(source, name))
                 sources += [file for file in starred if file not in sources]
             self._offers[path] = offers
         return self._offers[path]
+
+    def _exported(self, path: str, names: Iterable[str]) -> set[str]:
+        """Those of a file's names that it hands to one that takes everything."""
+        summary = self.summaries.get(path)
+        if summary and summary.exports is not None:
+            return set(summary.exports).intersection(names)
+        return set(names)
 
     def _own_names(self, path: str) -> tuple[dict[str, list[Target]], list[str]]:
         """The names that a file defines or imports one by one, and the files from which it takes all."""

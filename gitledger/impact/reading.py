@@ -1,11 +1,14 @@
 """Turning one file into the facts that are cached for it."""
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gitledger.impact.languages import language_of
 from gitledger.impact.syntax import EVERYTHING, Definition, Language, Parsed, Summary, blanked, words
 from gitledger.system.textfile import decoded
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 MAX_BYTES = 2_000_000
 
@@ -27,10 +30,15 @@ def summarise(language: Language, path: str, content: bytes) -> Summary:
         used = language.unqualified(parsed)
     elif any(imported.name == EVERYTHING for imported in imports):
         used = words(parsed.code)
-    if parsed.flaw:
-        used |= _all_words(source)
     defines = list(dict.fromkeys(definition.name for definition in _definitions(language, parsed)))
-    return Summary(imports, defines, " ".join(sorted(used)), parsed.flaw)
+    exports = language.exports(parsed) if language.exports else None
+    try:
+        facts = language.facts(parsed) if language.facts else None
+    except RecursionError:
+        return _unread(source, "is nested too deeply")
+    role = language.role(parsed) if language.role else ""
+    unread = _all_words(_near_flaws(language, parsed)) if parsed.flaw else ""
+    return Summary(imports, defines, " ".join(sorted(used)), parsed.flaw, unread, exports, facts, role)
 
 
 def outline(language: Language, path: str, content: bytes) -> dict[str, str]:
@@ -69,8 +77,26 @@ def _definitions(language: Language, parsed: Parsed) -> list[Definition]:
 
 
 def _unread(source: bytes, flaw: str) -> Summary:
-    return Summary([], [], " ".join(sorted(_all_words(source))), flaw)
+    return Summary([], [], flaw=flaw, unread=_all_words(source))
 
 
-def _all_words(source: bytes) -> set[str]:
-    return {word.lstrip(".") for word in words(source)}
+def _near_flaws(language: Language, parsed: Parsed) -> bytes:
+    """The text that may hide an import. Statements that parse were read like any others."""
+    rest = parsed.source
+    if not parsed.root.is_error:
+        sound = (node for node in parsed.root.children if not node.has_error)
+        rest = blanked(rest, (node.byte_range for node in sound if not _shares_line_with_flaw(node)))
+    if language.importing:
+        return b" ".join(found[0] for found in language.importing.finditer(rest))
+    return rest
+
+
+def _shares_line_with_flaw(node: "Node") -> bool:
+    before, after = node.prev_sibling, node.next_sibling
+    if before and before.has_error and before.end_point[0] == node.start_point[0]:
+        return True
+    return bool(after and after.has_error and after.start_point[0] == node.end_point[0])
+
+
+def _all_words(source: bytes) -> str:
+    return " ".join(sorted({word.lstrip(".") for word in words(source)}))

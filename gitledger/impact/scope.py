@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from gitledger.format.paths import LockIndex, is_glob
 from gitledger.git.commit_files import CommitFiles
+from gitledger.impact.graph import is_vendored
 from gitledger.impact.languages import language_of, suffix_of
 from gitledger.impact.languages.javascript import COMPONENTS
 from gitledger.impact.languages.node import MANIFEST
@@ -48,7 +49,7 @@ def scope_of(snapshot: CommitFiles, locks: Sequence[str]) -> Scope:
         exists, suffix = path in snapshot.files, suffix_of(path)
         if link:
             scope.opaque.append(f"{link} is {snapshot.links[link]}")
-        elif language_of(path) and suffix not in COMPONENTS and "node_modules/" not in path:
+        elif language_of(path) and suffix not in COMPONENTS and not is_vendored(path):
             (scope.sources if exists else scope.planned).append(path)
         elif is_prose(path):
             scope.prose.append(path)
@@ -67,4 +68,6 @@ def is_prose(path: str) -> bool:
 
 
 def not_understood(path: str) -> str:
+    if is_vendored(path):
+        return f"{path} is vendored, and vendored code is not read"
     return f"{path} is not Python, JavaScript, TypeScript, Go or Rust"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from gitledger.impact.graph import Graph
-from gitledger.impact.syntax import MEMBER, Target
+from gitledger.impact.syntax import MEMBER, Target, folder_of
 
 
 class Callers:
@@ -17,8 +17,21 @@ class Callers:
 
     def of(self, symbols: set[Target]) -> set[Target]:
         named = [symbol for symbol in symbols if symbol.name]
+        if self._graph.typed:
+            return {user for symbol in named for user in self._of_typed(symbol)}
         self._load({path for symbol in named for path in self._within_sight(symbol)})
         return {user for symbol in named for user in self._of_one(symbol)}
+
+    def _of_typed(self, symbol: Target) -> set[Target]:
+        found = {Target(*user) for user in self._graph.users(symbol)}
+        found = {user for user in found if not _is_within(user, symbol)}
+        owner, _, member = symbol.name.rpartition(".")
+        if found or not (owner and member[:1].isupper()):
+            return found
+        # Another module may reach it through an interface or by reflection. So it counts as a part of its type,
+        # whose users follow at the next depth.
+        beside = (path for path in self._graph.summaries if folder_of(path) == folder_of(symbol.path))
+        return {Target(path, owner) for path in beside if owner in self._graph.summaries[path].defines}
 
     def _of_one(self, symbol: Target) -> set[Target]:
         owner, _, member = symbol.name.rpartition(".")
@@ -41,7 +54,7 @@ class Callers:
         for path, alias in self._graph.users(Target(symbol.path)):
             found |= self._using(path, MEMBER + name, *([] if alias else [name]))
         named_in = {user.path for user in found if user.name} | {symbol.path}
-        inner = {user for user in found if user.path == symbol.path and f"{user.name}.".startswith(f"{name}.")}
+        inner = {user for user in found if _is_within(user, symbol)}
         return {user for user in found - inner if user.name or user.path not in named_in}
 
     def _within_sight(self, symbol: Target) -> set[str]:
@@ -63,3 +76,7 @@ class Callers:
             for name, words in uses.items():
                 for word in words.split():
                     index[word].append(name)
+
+
+def _is_within(user: Target, symbol: Target) -> bool:
+    return user.path == symbol.path and f"{user.name}.".startswith(f"{symbol.name}.")

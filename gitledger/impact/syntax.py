@@ -4,7 +4,7 @@ import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from gitledger.git.commit_files import CommitFiles
 
@@ -16,6 +16,12 @@ EVERYTHING = "*"
 MEMBER = "."
 _WORD = re.compile(r"(?:(?<!\.)\.\s*|::)?[\w$]+")
 _DOTTED = re.compile(rb"[^\w$.\x80-\xff]([\w$\x80-\xff]++)\??\.([\w$\x80-\xff]++(?:\.[\w$\x80-\xff]++)*)")
+_TEST = re.compile(
+    r"(?:^|/)(?:(?:tests?|__tests__|spec|e2e|benches)/|test_[^/]*\.py$|tests?\.(?:py|rs)$)"
+    r"|_test\.(?:go|py)$|[._](?:test|spec|test-d|cy)\.[cm]?[jt]sx?$"
+)
+Role = Literal["", "program", "global"]
+"""What a file says of how it is reached: it is run by itself, or it declares names that need no import."""
 
 
 class Import(NamedTuple):
@@ -46,6 +52,13 @@ class Summary(NamedTuple):
     """The names that the file uses, kept only where its imports do not tell."""
     flaw: str = ""
     """Why the file could not be read in full."""
+    unread: str = ""
+    """The words in those parts of it where the flaw may hide an import."""
+    exports: list[str] | None = None
+    """The names that taking everything from the file gives, if it says which; else all that it has."""
+    facts: Any = None
+    """What its language's `facts` made of it."""
+    role: Role = ""
 
 
 class Resolver(Protocol):
@@ -55,6 +68,13 @@ class Resolver(Protocol):
     """The manifests that it needed and could not understand."""
 
     def targets(self, path: str, imported: Import) -> list[Target]: ...
+
+
+@runtime_checkable
+class TypedResolver(Resolver, Protocol):
+    """One that infers types, and so knows what each definition uses."""
+
+    def uses(self, path: str) -> Iterable[tuple[str, Target]]: ...
 
 
 class Grammar(NamedTuple):
@@ -108,6 +128,12 @@ class Language(NamedTuple):
     resolver: Callable[[CommitFiles, Mapping[str, Summary]], Resolver]
     unqualified: Callable[[Parsed], set[str]] | None = None
     """For a language whose files use each other's names without importing them: the names that one uses."""
+    exports: Callable[[Parsed], list[str] | None] | None = None
+    facts: Callable[[Parsed], Any] | None = None
+    """Whatever else its resolver needs to know of a file, as JSON values."""
+    importing: re.Pattern[bytes] | None = None
+    """Matches all text that could be an import. Without it, any word near a flaw may be the use of another file."""
+    role: Callable[[Parsed], Role] | None = None
 
 
 @cache
@@ -163,6 +189,10 @@ def define(name: str, node: "Node", source: bytes) -> Definition:
             break
         start, above = above.start_byte, above.prev_named_sibling
     return Definition(name, start, node.end_byte)
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
 
 
 def folder_of(path: str) -> str:

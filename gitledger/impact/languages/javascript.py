@@ -13,6 +13,7 @@ from gitledger.impact.syntax import (
     Import,
     Language,
     Parsed,
+    Role,
     define,
     field,
     inside,
@@ -36,6 +37,14 @@ _JAVASCRIPT = Grammar("tree_sitter_javascript", "language", _QUERY + "(jsx_text)
 _TYPESCRIPT = Grammar("tree_sitter_typescript", "language_typescript", _QUERY)
 _TSX = Grammar("tree_sitter_typescript", "language_tsx", _QUERY + "(jsx_text) @inert")
 _SCRIPT = re.compile(rb"""<script\b(?:[^>"']|"[^"]*"|'[^']*')*>(.*?)</script>|\A---\n(.*?)\n---""", re.DOTALL)
+_TAKES_NAMES = re.compile(r"\w+\s*(?:type\s*)?\{\s*[\w$]")
+_IMPORTING = re.compile(
+    rb"""\b(?:import|export)\b[\w\s{},*$]*\bfrom\b.*|\b(?:from|import|require)\s*\(?\s*["'`].*|^\s*import\b.*""",
+    re.MULTILINE,
+)
+_AMBIENT = re.compile(r"""declare\s+(?:global\b|module\s*["'])""")
+_LONE_AMPERSAND = re.compile(rb"(?<!&)&(?![&=])")
+_GENERIC_SIGNATURE = re.compile(rb"""(?<=[\w\])>}'"])[ \t\r]*\n\s*(?=[ \t]<)""")
 _BY_NAME = re.compile(
     rb"""(require\.resolve|(?:jest|vi)\.(?:mock|requireActual|importActual)|new URL)\(\s*["']([^"'\n]+)["']"""
 )
@@ -51,12 +60,56 @@ def _parse(path: str, source: bytes) -> Parsed:
         return Parsed(_TYPESCRIPT, b"\n".join(script or front for script, front in _SCRIPT.findall(source)))
     if name.endswith((".ts", ".mts", ".cts")):
         # The grammar does not know `export type *`; for dependants it is the same as `export *`.
-        return Parsed(_TYPESCRIPT, source.replace(b"export type *", b"export      *"))
+        return _parsed(_TYPESCRIPT, source.replace(b"export type *", b"export      *"))
     if name.endswith(".tsx"):
-        return Parsed(_TSX, source)
-    plain = Parsed(_JAVASCRIPT, source)
+        return _parsed(_TSX, source)
+    plain = _parsed(_JAVASCRIPT, source)
     # Most of Flow's annotations read as TypeScript.
-    return typed if plain.flaw and not (typed := Parsed(_TSX, source)).flaw else plain
+    return typed if plain.flaw and not (typed := _parsed(_TSX, source)).flaw else plain
+
+
+def _parsed(grammar: Grammar, source: bytes) -> Parsed:
+    """Two common things that the grammars wrongly reject are respelled, with every byte still in its place."""
+    parsed = Parsed(grammar, source)
+    if not parsed.flaw:
+        return parsed
+    respelled = bytearray(source)
+    if grammar is _TYPESCRIPT:
+        # An overload that starts with `<T>` needs a semicolon before it.
+        for gap in _GENERIC_SIGNATURE.finditer(parsed.code):
+            respelled[gap.end()] = ord(";")
+    else:
+        # In JSX, a `&` is taken for the start of an entity.
+        for found in _LONE_AMPERSAND.finditer(source):
+            if _is_rejected(parsed.root.descendant_for_byte_range(*found.span())):
+                respelled[found.start()] = ord("|")
+    again = Parsed(grammar, bytes(respelled))
+    return parsed if again.flaw else again
+
+
+def _is_rejected(node: "Node | None") -> bool:
+    return bool(node and (node.is_error or (node.parent and node.parent.is_error)))
+
+
+def _exports(parsed: Parsed) -> list[str] | None:
+    """`None` for CommonJS, whose exports are made as it runs."""
+    statements = [node for node in parsed.root.named_children if node.type == "export_statement"]
+    if not statements or parsed.flaw:
+        return None
+    names: list[str] = []
+    for statement in statements:
+        if statement.child_by_field_name("declaration"):
+            if all(child.type != "default" for child in statement.children):
+                names += [definition.name for definition in _declared(statement, parsed.source)]
+        else:
+            names += [imported.alias for imported in _of_statement(statement)]
+    return sorted({name for name in names if name and MEMBER not in name})
+
+
+def _role(parsed: Parsed) -> Role:
+    if any(node.type == "ambient_declaration" and _AMBIENT.match(text(node)) for node in parsed.root.named_children):
+        return "global"
+    return "program" if parsed.source.startswith(b"#!") else ""
 
 
 def _imports(parsed: Parsed) -> Iterator[Import]:
@@ -76,8 +129,10 @@ def _imports(parsed: Parsed) -> Iterator[Import]:
 def _of_statement(statement: "Node") -> Iterator[Import]:
     module = field(statement, "source")[1:-1]
     kinds = [child.type for child in statement.children]
-    if module:
-        yield Import(module, EVERYTHING if "*" in kinds else "")
+    if module and "*" in kinds:
+        yield Import(module, EVERYTHING)
+    elif module and not _TAKES_NAMES.match(text(statement)):
+        yield Import(module)
     if "default" in kinds:
         value = statement.child_by_field_name("declaration") or statement.child_by_field_name("value")
         yield from _as_default(value)
@@ -169,13 +224,28 @@ def _declared(statement: "Node", source: bytes) -> Iterator[Definition]:
     if node.type in ("lexical_declaration", "variable_declaration"):
         for declarator in node.named_children:
             is_import = field(declarator, "value").startswith(("require(", "await import("))
-            if _NAME.fullmatch(name := field(declarator, "name")) and not is_import:
+            if is_import:
+                continue
+            for name in _bound(declarator.child_by_field_name("name")):
                 yield from _with_members(name, statement, declarator.child_by_field_name("value") or node, source)
     elif node.type == "export_statement":
         if (value := node.child_by_field_name("value")) and value.type != "identifier":
             yield from _with_members(field(value, "name") or "default", statement, value, source)
     elif name := field(node, "name"):
         yield from _with_members(name, statement, node, source)
+
+
+def _bound(pattern: "Node | None") -> Iterator[str]:
+    """The names that a declaration binds: `a` and `c` for `{a, b: c = 1}`."""
+    if not pattern:
+        return
+    if pattern.type in ("identifier", "shorthand_property_identifier_pattern"):
+        yield text(pattern)
+    elif inner := pattern.child_by_field_name("left") or pattern.child_by_field_name("value"):
+        yield from _bound(inner)
+    else:
+        for part in pattern.named_children:
+            yield from _bound(part)
 
 
 def _with_members(name: str, statement: "Node", value: "Node", source: bytes) -> Iterator[Definition]:
@@ -189,4 +259,6 @@ def _with_members(name: str, statement: "Node", value: "Node", source: bytes) ->
             yield from (inner._replace(name=f"{name}.{inner.name}") for inner in _declared(member, source))
 
 
-JAVASCRIPT = Language("javascript", _parse, _imports, _definitions, NodeModules)
+JAVASCRIPT = Language(
+    "javascript", _parse, _imports, _definitions, NodeModules, exports=_exports, importing=_IMPORTING, role=_role
+)

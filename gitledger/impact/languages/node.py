@@ -3,17 +3,34 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from gitledger.git.commit_files import CommitFiles
-from gitledger.impact.syntax import EVERYTHING, Import, Summary, Target, folder_of, folders_above, joined
+from gitledger.impact.syntax import EVERYTHING, Import, Summary, Target, folder_of, folders_above, is_test, joined
 from gitledger.system.jsonfile import json_settings
 from gitledger.system.textfile import decoded
 
 SUFFIXES = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 MANIFEST = re.compile(r"(?:^|/)(?:package|[tj]sconfig[^/]*)\.json$")
+TOOL_CONFIG = re.compile(
+    r"(?:^|/)(?:[^/]+\.(?:config|conf)(?:\.(?!test\.|spec\.)\w+)?|(?:webpack|rollup|vitest|jest)\.[\w.-]+|\.\w+rc"
+    r"|[gG]ulpfile|Gruntfile|setupTests|\.storybook/\w+)\.[cm]?[jt]s$"
+)
+_LITERAL = re.compile(r"""["'`](?:<rootDir>/)?([\w./@-]+)["'`]""")
+# `name: resolve(__dirname, "src", "lib")` and `{find: "name", replacement: "./src/lib"}`; Jest's `"^name/(.*)$"` too.
+_ALIAS = re.compile(
+    r"""(?:\bfind:\s*)?["']?\^?([\w@~#$][\w@~#$./-]*?)(?:/?\(\.[*+]\))?\$?["']?"""
+    r"""(?::|,\s*replacement:)\s*((?:(?:new )?[\w.]+\(\s*)+[^()]*|["'`][^\n,]*)"""
+)
+_PLACE = re.compile(r"""["'`](?:<rootDir>|\$\{\w+\})?([\w./@-]+?)(?:/\$1)?["'`]""")
 _IMPLIED = (*SUFFIXES, ".d.ts", ".json", ".vue", ".ios.tsx", ".android.tsx", ".ios.js", ".android.js")
 _COMPILED = re.compile(r"(?:\.d)?\.[cm]?[jt]sx?$")
+_BUILT_IN = {
+    "assert", "buffer", "child_process", "cluster", "constants", "crypto", "dns", "events", "fs", "http", "http2",
+    "https", "module", "net", "os", "path", "perf_hooks", "process", "querystring", "readline", "stream", "timers",
+    "tls", "tty", "url", "util", "vm", "worker_threads", "zlib",
+}  # fmt: skip
 _BUILD_FOLDER = re.compile(r"^(?:\./)?(?:(?:dist|build|lib|out|esm?|cjs|types)/)+")
 
 
@@ -27,6 +44,7 @@ class NodeModules:
         self._known: dict[tuple[str, str], list[str]] = {}
         paths = [path for path in snapshot.files if MANIFEST.search(path) and "node_modules/" not in path]
         self._snapshot = snapshot
+        self._summaries = summaries
         for path, content in snapshot.read_many(paths):
             manifest = self._remember(path, content)
             if not path.endswith("package.json"):
@@ -47,10 +65,29 @@ class NodeModules:
         name = "" if imported.name == EVERYTHING else imported.name
         if not imported.module:
             return [Target(path, name)]
+        return [Target(file, name) for file in self._found(path, imported) or self._in_bundle(imported)]
+
+    def may_import(self, path: str) -> set[str]:
+        """The files with an import that leads nowhere, and that ends as the path does."""
+        ending = _COMPILED.sub("", path).removesuffix("/index").rpartition("/")[2]
+        return self._lost.get(ending, set()) - {path}
+
+    @cached_property
+    def named_by_tools(self) -> dict[str, str]:
+        """The files that a tool's config names, such as a test's set-up, each with that config."""
+        return {
+            file: config
+            for config, source in self._tool_configs.items()
+            for literal in _LITERAL.findall(source)
+            if "/" in literal or _COMPILED.search(literal)
+            for file in self._files_at(joined(folder_of(config), literal), as_package=False)
+        }
+
+    def _found(self, path: str, imported: Import) -> list[str]:
         key = (folder_of(path), imported.module)
         if key not in self._known:
             self._known[key] = self._resolve(path, imported.module.partition("?")[0].rpartition("!")[2])
-        return [Target(file, name) for file in self._known[key]]
+        return self._known[key]
 
     def _resolve(self, path: str, specifier: str) -> list[str]:
         if specifier in (".", "..") or specifier.startswith(("./", "../")):
@@ -62,7 +99,9 @@ class NodeModules:
             imports = self._manifests.get(joined(folder, "package.json"), {}).get("imports")
             if found := self._built_from(folder, list(_mapped(imports, specifier))):
                 return found
-        return self._in_workspace(specifier) or self._by_convention(path, specifier)
+        return (
+            self._in_workspace(specifier) or self._by_bundler(path, specifier) or self._by_convention(path, specifier)
+        )
 
     def _files_at(self, place: str, *, as_package: bool = True) -> list[str]:
         if "*" in place:
@@ -128,8 +167,81 @@ class NodeModules:
                 found += self._files_at(joined(package, place), as_package=False)
         return sorted(set(found))
 
+    def _in_bundle(self, imported: Import) -> list[str]:
+        """A workspace's export that is built from a file of another name. Any of the package's roots may be that."""
+        name = _package_and_rest(imported.module)[0]
+        if name not in self._packages or imported.module.endswith((".css", ".json")):
+            return []
+        return [file for package in self._packages[name] for file in self._roots.get(package, ())]
+
+    @cached_property
+    def _roots(self) -> dict[str, list[str]]:
+        """For each package, the sources that its build config names, and those that none of its own imports."""
+        sources = [path for path in self._summaries if not is_test(path) and not TOOL_CONFIG.search(path)]
+        imported = {
+            file
+            for path in sources
+            for each in self._summaries[path].imports
+            for file in (self._found(path, each) if each.module.startswith(".") else ())
+        }
+        roots: dict[str, list[str]] = defaultdict(list)
+        for path in sources:
+            if path in self.named_by_tools or (path not in imported and not self._summaries[path].role):
+                roots[self._package_of(path)].append(path)
+        return roots
+
+    @cached_property
+    def _lost(self) -> dict[str, set[str]]:
+        """Importers by the last name of a specifier that is neither a file nor a declared dependency."""
+        declared = {*_BUILT_IN, *self._packages}
+        for manifest in self._manifests.values():
+            declared.update(
+                name for key in manifest if key.lower().endswith("dependencies") for name in _object(manifest[key])
+            )
+        lost: dict[str, set[str]] = defaultdict(set)
+        for path, summary in self._summaries.items():
+            for imported in summary.imports:
+                is_bare = imported.module and not imported.module.startswith((".", "node:", "bun:"))
+                if (
+                    is_bare
+                    and _package_and_rest(imported.module)[0] not in declared
+                    and not self._found(path, imported)
+                ):
+                    lost[_COMPILED.sub("", imported.module).rpartition("/")[2].lstrip("@~#$")].add(path)
+        return lost
+
+    @cached_property
+    def _tool_configs(self) -> dict[str, str]:
+        paths = [path for path in self._summaries if TOOL_CONFIG.search(path) and path in self._snapshot.files]
+        return {path: decoded(content) for path, content in self._snapshot.read_many(paths)}
+
+    @cached_property
+    def _bundler_aliases(self) -> dict[str, dict[str, list[str]]]:
+        """By folder, as tsconfig's `paths` would put them. A config is a program, so only literals can be read."""
+        aliases: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for config, source in self._tool_configs.items():
+            start = re.search(r"(?i)alias|moduleNameMapper", source)
+            for name, value in _ALIAS.findall(source[start.end() :]) if start else ():
+                if place := "/".join(_PLACE.findall(value)):
+                    home = folder_of(config)
+                    # One in `config/` or `.storybook/` serves the package around it.
+                    for folder in {home, self._package_of(config)}:
+                        aliases[folder][name.rstrip("/")].append(joined(home, place))
+                        aliases[folder][name.rstrip("/") + "/*"].append(joined(home, place + "/*"))
+        return aliases
+
+    def _package_of(self, path: str) -> str:
+        return next((each for each in folders_above(path) if joined(each, "package.json") in self._manifests), "")
+
+    def _by_bundler(self, path: str, specifier: str) -> list[str]:
+        for folder in folders_above(path):
+            for place in _mapped(self._bundler_aliases.get(folder), specifier):
+                if found := self._files_at(place):
+                    return found
+        return []
+
     def _by_convention(self, path: str, specifier: str) -> list[str]:
-        """Aliases that are set in a bundler's config, which is a program and cannot be read."""
+        """Aliases that a framework sets by itself."""
         head, _, rest = specifier.partition("/")
         inner = {"@": rest, "~": rest, "": rest, "$lib": f"lib/{rest}", "src": rest}.get(head)
         for folder in folders_above(path) if inner else ():

@@ -16,6 +16,7 @@ from gitledger.impact.syntax import (
     Import,
     Language,
     Parsed,
+    Role,
     Summary,
     Target,
     define,
@@ -26,6 +27,7 @@ from gitledger.impact.syntax import (
     joined,
     members,
     text,
+    words,
 )
 
 if TYPE_CHECKING:
@@ -37,6 +39,9 @@ _GRAMMAR = Grammar(
     "[(comment) (string_content)] @inert [(import_statement) (import_from_statement)] @import",
 )
 _BY_NAME = re.compile(rb"""(import_module|__import__|importorskip)\(\s*["'](\.*\w[\w.]*)["']\s*[,)]""")
+_IMPORTING = re.compile(rb"(?:\bfrom\b.*)?\bimport\s*\([^)]*|\b(?:from|import|import_module)\b(?:.*\\\r?\n)*.*")
+_ALL = re.compile(rb"""^__all__\b[^=\n]*=\s*[\[(]([\s"',]*)[\])][ \t\r]*$""", re.MULTILINE)
+_MAIN = re.compile(rb"""\nif __name__ == ["']__main__["']""")
 _BLOCKS = ("block", "_clause", "if_statement", "try_statement", "with_statement")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "manage.py")
 
@@ -59,6 +64,18 @@ def _imports(parsed: Parsed) -> Iterator[Import]:
     for call in _BY_NAME.finditer(parsed.source):
         if parsed.code.startswith(call[1], call.start()):
             yield Import(call[2].decode())
+
+
+def _exports(parsed: Parsed) -> list[str] | None:
+    """`__all__`, if it is a plain list that nothing adds to."""
+    listed = parsed.code.count(b"__all__") == 1 and _ALL.search(parsed.code)
+    if not listed:
+        return None
+    return sorted(words(parsed.source[listed.start(1) : listed.end(1)]))
+
+
+def _role(parsed: Parsed) -> Role:
+    return "program" if _MAIN.search(parsed.source) else ""
 
 
 def _definitions(parsed: Parsed) -> Iterator[Definition]:
@@ -143,4 +160,13 @@ def _roots_near(folder: str) -> list[str]:
     return [root for above in (folder, *folders_above(folder)) for root in (above, joined(above, "src"))]
 
 
-PYTHON = Language("python", lambda _, source: Parsed(_GRAMMAR, source), _imports, _definitions, _ImportPath)
+PYTHON = Language(
+    "python",
+    lambda _, source: Parsed(_GRAMMAR, source),
+    _imports,
+    _definitions,
+    _ImportPath,
+    exports=_exports,
+    importing=_IMPORTING,
+    role=_role,
+)

@@ -15,6 +15,7 @@ from gitledger.impact.syntax import (
     Import,
     Language,
     Parsed,
+    Role,
     Summary,
     Target,
     blanked,
@@ -42,11 +43,16 @@ _MOD = re.compile(rb"\bmod\s+(?:r#)?(\w+)\s*;")
 _BRACE = re.compile(rb"(?:\bmod\s+(?:r#)?(\w+)\s*)?\{|\}")
 _PATH = re.compile(rb"(?<![\w:])[a-z_]\w*(?:::(?:r#)?\w+)+")
 _MACRO = re.compile(rb"\bmacro_rules!\s*(\w+)|(?<!\w)(\w+)!\s*[(\[{]")
-_INCLUDE = re.compile(rb'\binclude!\s*\(\s*"([^"\n]+)"')
+_INCLUDE = re.compile(rb'\binclude(?:_str|_bytes)?!\s*\(\s*r?#*"([^"\n]+)"')
+_INCLUDE_FROM_CRATE = re.compile(rb'\binclude\w*!\s*\(\s*concat!\s*\(\s*env!\("CARGO_MANIFEST_DIR"\),\s*"([^"\n]+)"')
+_MAIN = re.compile(rb"^(?:pub )?(?:async )?fn main\(", re.MULTILINE)
+_TO_CARGO = re.compile(rb'println!\(\s*"cargo:')
+_IMPORTING = re.compile(rb"\b(?:use|mod)\s[^;]*|\w+(?:::\w+)+")
 _PATH_ATTRIBUTE = re.compile(rb'\bpath\s*=\s*"([^"\n]+)"[^;{}]*\Z')
 _TOKEN = re.compile(r"[{},*]|\w+")
 # Imports that are no path: a module's file, by its usual place or a stated one, and a macro's definition or use.
 _CHILD, _FILE, _INLINE, _DEFINES_MACRO, _USES_MACRO = "mod ", "file ", "{}", "macro!", "!"
+_FROM_CRATE = "/"
 
 
 def _imports(parsed: Parsed) -> Iterator[Import]:
@@ -62,6 +68,7 @@ def _imports(parsed: Parsed) -> Iterator[Import]:
         place = "/".join([*scope(found), stated[1].decode() if stated else name])
         yield Import((_FILE if stated else _CHILD) + place, alias=name)
     yield from (Import(_FILE + place.decode()) for place in _INCLUDE.findall(parsed.source))
+    yield from (Import(_FILE + place.decode(), _FROM_CRATE) for place in _INCLUDE_FROM_CRATE.findall(parsed.source))
     uses = list(_USE.finditer(parsed.code))
     for found in uses:
         for names, alias in _leaves((found[1] or found[2]).decode("utf-8", "replace")):
@@ -71,6 +78,13 @@ def _imports(parsed: Parsed) -> Iterator[Import]:
         yield Import(_from_file(found[0].decode().replace("r#", "").split("::"), scope(found)), alias=MEMBER)
     for defined, used in _MACRO.findall(parsed.code):
         yield Import(_DEFINES_MACRO if defined else _USES_MACRO, (defined or used).decode())
+
+
+def _role(parsed: Parsed) -> Role:
+    if not _MAIN.search(parsed.code):
+        return ""
+    # A build script can have any name, but it talks to Cargo.
+    return "global" if _TO_CARGO.search(parsed.source) else "program"
 
 
 def _inline_modules(code: bytes) -> Iterator[tuple[int, int, str]]:
@@ -133,6 +147,7 @@ class _Crates:
     def __init__(self, snapshot: CommitFiles, summaries: Mapping[str, Summary]) -> None:
         self.unreadable: list[str] = []
         self._summaries = summaries
+        self._files = {*snapshot.files, *summaries}
         self._libraries: dict[str, list[Target]] = defaultdict(list)
         self._read_manifests(snapshot)
         self._parents: dict[str, list[str]] = defaultdict(list)
@@ -168,6 +183,8 @@ class _Crates:
     def _declared(self, path: str, imported: Import) -> list[Target]:
         folder, place = folder_of(path), imported.module.partition(" ")[2]
         if imported.module.startswith(_FILE):
+            if imported.name == _FROM_CRATE:
+                folder = self._package_of(path) or ""
             options = [joined(folder, place)]
         elif imported.module.startswith(_CHILD):
             owns_folder = path.rpartition("/")[2] in ("mod.rs", "lib.rs", "main.rs")
@@ -175,7 +192,7 @@ class _Crates:
             options = [joined(home, place + ending) for home in homes for ending in (".rs", "/mod.rs")]
         else:
             return []
-        return [Target(option) for option in options if option in self._summaries][:1]
+        return [Target(option) for option in options if option in self._files][:1]
 
     def targets(self, path: str, imported: Import) -> list[Target]:
         if imported.module == _USES_MACRO:
@@ -226,4 +243,12 @@ def _renamed(table: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield from _renamed(value)
 
 
-RUST = Language("rust", lambda _, source: Parsed(_GRAMMAR, source), _imports, _definitions, _Crates)
+RUST = Language(
+    "rust",
+    lambda _, source: Parsed(_GRAMMAR, source),
+    _imports,
+    _definitions,
+    _Crates,
+    importing=_IMPORTING,
+    role=_role,
+)
