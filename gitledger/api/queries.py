@@ -4,16 +4,23 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from gitledger.advice import dispatch, fields
 from gitledger.api.session import Session
 from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
+from gitledger.errors import InputError
 from gitledger.format import codec
 from gitledger.format.dag import levels
 from gitledger.format.events import Register, Repair
 from gitledger.format.models import Task, task_number
+from gitledger.format.policy import Policy
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision, Snapshot
+from gitledger.text import shorten
+
+if TYPE_CHECKING:
+    from gitledger.impact.diff import DiffImpact
 
 
 def status(session: Session, task: str) -> TaskView:
@@ -62,6 +69,23 @@ def log(session: Session, task: str | None = None, *, limit: int | None = None) 
     snapshot = session.snapshot()
     name = None if task is None else session.find(snapshot.state, task).id
     return list(islice(history_of(snapshot, name), limit))[::-1]
+
+
+def impact_diff(session: Session, base: str, head: str) -> "DiffImpact":
+    """What merging `head` into `base` changes, and who uses it. A clone that has seen no ledger gets default policy."""
+    from gitledger.impact.diff import analyse_diff
+
+    known = session.replica.known()
+    policy = known.state.policy if known else Policy()
+    return analyse_diff(session.repository, _commit(session, base), _commit(session, head), policy)
+
+
+def _commit(session: Session, revision: str) -> str:
+    commit = session.repository.commit_of(revision)
+    if commit is None:
+        message = f"{shorten(revision)!r} names no commit in this clone"
+        raise InputError("bad_revision", message, "give a branch, a tag or a commit; git fetch brings the remote's")
+    return commit
 
 
 def views_of(snapshot: Snapshot, tasks: list[Task]) -> list[TaskView]:

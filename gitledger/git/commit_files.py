@@ -18,7 +18,9 @@ class CommitFiles:
         self.files: dict[str, str] = {}
         """Each regular file's blob id, in git's order."""
         self.links: dict[str, str] = {}
-        """Symbolic links and submodules, each with what it is. They lead out of the commit, so they are never read."""
+        """Symbolic links and submodules, each with what it is. They may lead out of the commit, so none is followed."""
+        self.submodules: set[str] = set()
+        self.executables: set[str] = set()
         for entry in filter(None, repository.run("ls-tree", "-r", "-z", "--full-tree", commit).stdout.split(b"\0")):
             head, _, name = entry.partition(b"\t")
             mode, _, oid = head.split(b" ")
@@ -27,6 +29,13 @@ class CommitFiles:
                 self.links[path] = _NOT_FILES[mode]
             else:
                 self.files[path] = oid.decode()
+            if mode == b"160000":
+                self.submodules.add(path)
+            elif mode == b"100755":
+                self.executables.add(path)
+
+    def link_target(self, path: str) -> str:
+        return self._repository.run("cat-file", "blob", f"{self.commit}:{path}").text
 
     def read(self, path: str) -> bytes:
         return dict(self.read_many([path]))[path]

@@ -16,6 +16,7 @@ from gitledger.impact.languages import suffix_of
 from gitledger.system.files import read_bytes, write_atomically
 
 _SPARE_ENTRIES = 500
+_GRAMMARS = ("python", "javascript", "typescript", "go", "rust", "java", "c_sharp", "c", "cpp", "ruby", "php")
 
 
 class BlobCache:
@@ -60,7 +61,7 @@ def _stamp() -> bytes:
     """Changes whenever this package's code or a grammar does."""
     from importlib.util import find_spec
 
-    grammars = (find_spec(f"tree_sitter_{name}") for name in ("python", "javascript", "typescript", "go", "rust"))
+    grammars = (find_spec(f"tree_sitter_{name}") for name in _GRAMMARS)
     folders = [Path(spec.origin).parent for spec in grammars if spec and spec.origin]
     sizes = sorted(file.stat().st_size for folder in folders for file in folder.glob("_binding*"))
     code = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))

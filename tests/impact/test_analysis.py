@@ -67,7 +67,7 @@ def test_the_commit_is_analysed_and_not_the_work_tree(project):
 
 def test_what_cannot_be_analysed_is_unknown_with_its_cause(project):
     repo = project({
-        **CHAIN, "a.rb": "", "bad.py": "x = 1\ndef f(:\n", "conf.yml": "", "data.json": "{}", "requirements.txt": "",
+        **CHAIN, "a.lua": "", "bad.py": "x = 1\ndef f(:\n", "conf.yml": "", "data.json": "{}", "requirements.txt": "",
         "big.js": "//" + "x" * 2_000_000, "web/tsconfig.json": "{oops", "web/a.ts": "", "package.json": "{}",
         "victim.py": "", "hider.py": "x = (\nfrom victim imp",
     })  # fmt: skip
@@ -75,7 +75,7 @@ def test_what_cannot_be_analysed_is_unknown_with_its_cause(project):
     repo.git("update-index", "--add", "--cacheinfo", f"120000,{blob},link.py", "--cacheinfo", f"160000,{blob},sub")
     repo.git("commit", "--quiet", "--message", "Link")
     causes = {
-        "a.rb": "a.rb is not Python", "bad.py": "bad.py does not parse at line 2", "conf.yml": "conf.yml is not",
+        "a.lua": "a.lua is not Python", "bad.py": "bad.py does not parse at line 2", "conf.yml": "conf.yml is not",
         "data.json": "data.json is not", "requirements.txt": "requirements.txt is not", "big.js": "larger than 2 MB",
         "web/a.ts": "web/tsconfig.json cannot be read", "package.json": "package.json is not",
         "victim.py": "and may use victim", "link.py": "a symbolic link", "sub/a.py": "sub is a submodule",

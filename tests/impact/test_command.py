@@ -20,10 +20,10 @@ def test_a_computed_impact_opens_gate_three(mac):
 
 
 def test_an_unknown_impact_keeps_gate_three_closed_until_a_risk_is_stated(mac):
-    task = mac.ready_task("Main.java", risk=None)
+    task = mac.ready_task("Main.kt", risk=None)
     found = mac.run("impact", task, "--auto")["task"]
     assert (found["impact"]["risk"], found["next"]["gate"]) == ("UNKNOWN", 3)
-    with pytest.raises(Refused, match=r"Main\.java is not Python"):
+    with pytest.raises(Refused, match=r"Main\.kt is not Python"):
         mac.api().assign(task)
     stated = mac.run("impact", task, "--risk", "medium", "--symbols", 7)["task"]
     assert (stated["state"], stated["impact"]["risk"], stated["impact"]["symbols"]) == ("ready", "MEDIUM", 7)

@@ -56,11 +56,11 @@ def test_a_bare_name_means_the_one_in_the_tasks_files(project):
         ("", "no definition of"),
         ("views.py::login", "no definition of views.py::login"),
         ("gone.py::login", "gone.py is no file"),
-        ("a.rb::login", "a.rb is not Python"),
+        ("a.lua::login", "a.lua is not Python"),
     ],
 )
 def test_a_symbol_that_is_not_exactly_one_definition_is_unknown(project, symbol, cause):
-    impact = project(SHOP | {"a.rb": "def login; end"}).impact(symbols=["logout", symbol])
+    impact = project(SHOP | {"a.lua": "def login; end"}).impact(symbols=["logout", symbol])
     assert impact.risk == "UNKNOWN"
     assert cause in impact.note
 

@@ -1,5 +1,6 @@
 """The languages that can be analysed, by file suffix."""
 
+from gitledger.impact.languages import declared
 from gitledger.impact.languages.go import GO
 from gitledger.impact.languages.javascript import COMPONENTS, JAVASCRIPT
 from gitledger.impact.languages.node import SUFFIXES
@@ -7,12 +8,13 @@ from gitledger.impact.languages.python import PYTHON
 from gitledger.impact.languages.rust import RUST
 from gitledger.impact.syntax import Language
 
-LANGUAGES = (PYTHON, JAVASCRIPT, GO, RUST)
+LANGUAGES = (PYTHON, JAVASCRIPT, GO, RUST, *declared.DECLARED)
 _BY_SUFFIX = {
     **dict.fromkeys((".py", ".pyi", ".pyw"), PYTHON),
     **dict.fromkeys((*SUFFIXES, *COMPONENTS), JAVASCRIPT),
     ".go": GO,
     ".rs": RUST,
+    **{suffix: language for language in declared.DECLARED for suffix in declared.SUFFIXES[language.name]},
 }
 
 

@@ -1,0 +1,289 @@
+"""The impact of a finished change: the definitions that it changes or removes, and who uses them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from gitledger.format.models import RISKS, Impact, Risk
+from gitledger.format.policy import Policy
+from gitledger.git import history
+from gitledger.git.commit_files import CommitFiles
+from gitledger.git.repository import Repository
+from gitledger.impact import estimates
+from gitledger.impact.analysis import LISTED, _collector_paused, _spelled, listed
+from gitledger.impact.changes import TOP_LEVEL, How, Version, differences
+from gitledger.impact.graph import Graph, spread
+from gitledger.impact.inheritance import FamilyCallers
+from gitledger.impact.languages import language_of, suffix_of
+from gitledger.impact.languages.javascript import COMPONENTS
+from gitledger.impact.reading import MAX_BYTES
+from gitledger.impact.scope import is_prose
+from gitledger.impact.syntax import MEMBER, Language, Target, folder_of, joined
+from gitledger.text import printable, shorten
+
+_TEST = re.compile(
+    r"(^|/)(tests?|__tests__|__mocks__|testdata|e2e|[^/]+[-_.][Tt]ests?|Tests?)/|^spec/"
+    r"|(^|/)(test_[^/]*\.(py|rb|c|cc|cpp)|conftest\.py|tests\.(py|rs))$"
+    r"|([._](test|spec)|_unittest)\.\w+$|[a-z0-9]Tests?\.(java|cs|php|kt|swift|scala)$"
+)
+_PROGRAMS = {".exe", ".dll", ".so", ".dylib", ".a", ".o", ".jar", ".class", ".wasm", ".node", ".pyd", ".pyc", ".whl"}
+
+
+@dataclass(frozen=True)
+class Change:
+    """A definition that a diff changes, or a file when `name` is empty."""
+
+    path: str
+    name: str
+    how: How | Literal["estimated"]
+    direct: int
+    users: tuple[str, ...]
+    """The first of its direct dependants."""
+
+    def __str__(self) -> str:
+        return _spelled(Target(self.path, self.name))
+
+
+@dataclass(frozen=True)
+class DiffImpact:
+    risk: Risk
+    """Never UNKNOWN: what cannot be analysed raises it, and `notes` say so."""
+    symbols: int
+    direct: int
+    estimated: bool
+    """Whether some dependants were found by a search for a name, and not by a grammar."""
+    base: str
+    head: str
+    changes: tuple[Change, ...]
+    """The most used first."""
+    dependants: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def recorded(self) -> Impact:
+        """As much of it as a ledger keeps."""
+        return Impact(
+            risk=self.risk,
+            source="auto",
+            symbols=self.symbols,
+            direct=self.direct,
+            dependants=self.dependants,
+            targets=tuple(map(str, self.changes[:LISTED])),
+            commit=self.head,
+            note=shorten("; ".join(self.notes), 900) or None,
+        )
+
+
+def analyse_diff(repository: Repository, base: str, head: str, policy: Policy) -> DiffImpact:
+    """Judge what landing the commit `head` on the commit `base` would change. Dependants are counted at `base`."""
+    with _collector_paused():
+        diff = _Diff(repository, base, head)
+        diff.analyse()
+    if (floor := policy.floor_of(tuple(diff.paths))) != "LOW":
+        for path in diff.paths:
+            if policy.floor_of((path,)) == floor:
+                diff.at_least(floor, "by a risk floor", path)
+    nearest = list(dict.fromkeys(name for level in diff.levels for name in sorted(map(_spelled, level))))
+    direct = len(diff.levels[0])
+    doubts = sorted(diff.doubts, key=lambda doubt: -RISKS.index(doubt[0]))
+    return DiffImpact(
+        risk=max([policy.risk_of(direct, len(nearest)), *(risk for risk, _ in doubts)], key=RISKS.index),
+        symbols=len(nearest),
+        direct=direct,
+        estimated=any(change.how == "estimated" for change in diff.changes),
+        base=base,
+        head=head,
+        changes=tuple(sorted(diff.changes, key=lambda change: (-change.direct, change.path, change.name))),
+        dependants=tuple(map(printable, nearest[:LISTED])),
+        notes=tuple(printable(f"at least {risk}, {why}: {listed(diff.doubts[risk, why])}") for risk, why in doubts),
+    )
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+class _Users(FamilyCallers):
+    """Dependants in one language, without the tests."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.graph = graph
+
+    def of(self, symbols: set[Target]) -> set[Target]:
+        return {user for user in super().of(symbols) if not is_test(user.path) and not self._is_inline_test(user)}
+
+    def of_file(self, path: str) -> set[Target]:
+        return {Target(user) for user in self.graph.dependants(path) if not is_test(user)}
+
+    def _of_unnamed(self, owner: Target) -> set[Target]:
+        return set()
+
+    def _load(self, paths: Iterable[str]) -> None:
+        super()._load(path for path in paths if path not in self._index and not is_test(path))
+
+    def _using(self, path: str, *words: str) -> set[Target]:
+        return super()._using(path, *words) if path in self._index else set()
+
+    def _is_inline_test(self, user: Target) -> bool:
+        """Rust keeps tests beside the code, under `#[test]` or `#[tokio::test]`."""
+        return user.path.endswith(".rs") and bool(user.name) and self.uses(user, "test", ".test")
+
+
+class _Diff:
+    def __init__(self, repository: Repository, base: str, head: str) -> None:
+        self._home = repository.home
+        fork = history.merge_base(repository, base, head) or base
+        self.paths = sorted(history.paths_between(repository, fork, head))
+        self._old = CommitFiles(repository, fork)
+        self._new = CommitFiles(repository, head)
+        self._base = self._old if fork == base else CommitFiles(repository, base)
+        if any(path in self._old.files and path not in self._base.files for path in self.paths):
+            # The base has moved a file that the diff changes, so only the fork knows it by this name.
+            self._base = self._old
+        kept = self._old.files.keys() & self._new.files.keys()
+        self._mode_changes = (self._old.executables ^ self._new.executables) & kept
+        self._languages: dict[Language, _Users] = {}
+        self._unread: dict[str, set[str]] = {}
+        self._direct: set[Target] = set()
+        self._files: set[str] = set()
+        self.levels: list[set[Target]] = []
+        self.changes: list[Change] = []
+        self.doubts: dict[tuple[Risk, str], list[str]] = {}
+
+    def at_least(self, risk: Risk, why: str, path: str) -> None:
+        self.doubts.setdefault((risk, why), []).append(path)
+
+    def analyse(self) -> None:
+        wanted = [path for path in self.paths if not is_prose(path)]
+        old = dict(self._old.read_many(path for path in wanted if path in self._old.files))
+        new = dict(self._new.read_many(path for path in wanted if path in self._new.files))
+        for path in self.paths:
+            self._judge_entry(path)
+            if old.get(path) != new.get(path):
+                self._judge_content(path, old.get(path), new.get(path))
+        self._estimate()
+        self.levels = [self._direct, *spread(self._direct, self._onward)[:-1]]
+
+    def _judge_entry(self, path: str) -> None:
+        """What the tree says of a path, whatever it holds."""
+        if path in self._new.submodules or path in self._old.submodules:
+            self.at_least("HIGH", "as the code of a submodule is not in the diff", path)
+        elif path in self._new.links and _leads_out(path, self._new.link_target(path)):
+            self.at_least("HIGH", "as a symbolic link leads out of the repository", path)
+        elif path in self._new.links or path in self._old.links:
+            self.at_least("MEDIUM", "as symbolic links are not followed", path)
+            self._unread[path] = set()
+        elif path in self._mode_changes:
+            self.at_least("MEDIUM", "as a file's mode changes", path)
+
+    def _judge_content(self, path: str, old: bytes | None, new: bytes | None) -> None:
+        language = language_of(path)
+        if new is None and is_test(path):
+            self.at_least("MEDIUM", "as tests are removed", path)
+        if new and b"\0" in new and (suffix_of(path) in _PROGRAMS or path in self._new.executables):
+            self.at_least("HIGH", "as a compiled program cannot be read", path)
+        elif language is None or "node_modules/" in path or suffix_of(path) in COMPONENTS:
+            self._leave_to_estimate(path, old, new)
+        elif max(len(old or b""), len(new or b"")) > MAX_BYTES:
+            self.at_least("MEDIUM", "as a file is too large to read", path)
+            if old is not None:
+                self._start(language, Target(path), "changed")
+        elif old is not None:
+            self._compare(language, path, old, new)
+        elif not is_test(path) and Version(language, path, new or b"").flaw:
+            self.at_least("MEDIUM", "as a file does not parse", path)
+
+    def _compare(self, language: Language, path: str, old: bytes, new: bytes | None) -> None:
+        users = self._users(language)
+        if is_test(path) and not users.of_file(path):
+            return
+        before, after = Version(language, path, old), Version(language, path, new or b"")
+        found = differences(before, after)
+        if before.flaw or after.flaw:
+            self.at_least("MEDIUM", "as a file does not parse", path)
+        if new is None:
+            found[TOP_LEVEL] = "removed"
+        elif after.flaw and not before.flaw:
+            found[TOP_LEVEL] = "changed"
+        count = len(self.changes)
+        for name, how in found.items():
+            target = Target(path, name)
+            if how == "added" and not (name in before.words or users.overrides(target)):
+                continue
+            if how == "removed" and name and name not in before.tokens:
+                self._drop_import(users, target, after)
+            else:
+                self._start(language, target, how)
+        if len(self.changes) > count and not users.graph.dependants(path):
+            self.at_least("MEDIUM", "as nothing imports it, so something unseen may run it", path)
+
+    def _drop_import(self, users: _Users, target: Target, after: Version) -> None:
+        """An import that its file no longer needs matters only to those who took the name from there."""
+        found = users.of({target})
+        if target.name not in after.words:
+            found = {user for user in found if user.path != target.path}
+        if found:
+            self._record(target, "removed", found)
+
+    def _start(self, language: Language, target: Target, how: How) -> None:
+        users = self._users(language)
+        if target.name in (TOP_LEVEL, "__getattr__") or (target.name == "init" and language.name == "go"):
+            found = users.of_file(target.path)
+            self._files |= {user.path for user in found}
+        else:
+            found = users.of({target})
+        if not found and MEMBER in target.name:
+            self.at_least("MEDIUM", "as a framework may call a member that nothing names", _spelled(target))
+        if how == "removed" and target.name == TOP_LEVEL:
+            # A file that also stands for its definitions would be counted twice.
+            found -= {Target(user.path) for user in self._direct if user.name}
+        self._record(target, how, found)
+
+    def _record(self, target: Target, how: How | Literal["estimated"], users: set[Target]) -> None:
+        self._direct |= users
+        names = tuple(map(printable, sorted(map(_spelled, users))[:LISTED]))
+        self.changes.append(Change(printable(target.path), printable(target.name), how, len(users), names))
+
+    def _leave_to_estimate(self, path: str, old: bytes | None, new: bytes | None) -> None:
+        if old is None:
+            self.at_least("MEDIUM", "as a new file of this kind is not analysed", path)
+        elif estimates.is_source(path):
+            self._unread[path] = estimates.names_at_stake(path, old, new or b"")
+        else:
+            self._unread[path] = set()
+        if old is not None:
+            self.at_least("MEDIUM", "and estimated from where its name occurs", path)
+
+    def _estimate(self) -> None:
+        if not self._unread:
+            return
+        among = [path for path in self._base.files if not is_test(path) and not is_prose(path)]
+        for path, users in estimates.mentions(self._base, self._unread, among).items():
+            self._record(Target(path), "estimated", set(map(Target, users)))
+
+    def _onward(self, reached: set[Target]) -> set[Target]:
+        """Those who use what was reached. Code that runs on import reaches whoever imports its importers."""
+        found: set[Target] = set()
+        files = {target.path for target in reached if not target.name} & self._files
+        for language, users in self._languages.items():
+            found |= users.of(_within(language, reached))
+            for path in files.intersection(users.graph.summaries):
+                importers = users.of_file(path)
+                self._files |= {importer.path for importer in importers}
+                found |= importers
+        return found
+
+    def _users(self, language: Language) -> _Users:
+        if language not in self._languages:
+            self._languages[language] = _Users(Graph(self._home, self._base, language))
+        return self._languages[language]
+
+
+def _within(language: Language, targets: Iterable[Target]) -> set[Target]:
+    return {target for target in targets if language_of(target.path) is language}
+
+
+def _leads_out(link: str, target: str) -> bool:
+    first = joined(folder_of(link), target.replace("\\", "/")).partition("/")[0]
+    return first.lower() in ("..", ".git") or target.startswith(("/", "\\")) or ":" in target
