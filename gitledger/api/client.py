@@ -97,10 +97,13 @@ class LedgerClient:
     cancel = _method(planning.cancel)
     park = _method(planning.park)
     unpark = _method(planning.unpark)
+    unpark_many = _method(planning.unpark_many)
+    split = _method(planning.split)
     impact = _method(planning.impact)
     impact_auto = _method(planning.impact_auto)
     impact_from = _method(planning.impact_from)
     approve = _method(planning.approve)
+    approve_many = _method(planning.approve_many)
 
     register_label = _method(issues.register_label)
     comment = _method(issues.comment)

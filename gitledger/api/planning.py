@@ -1,7 +1,8 @@
 """Operations up to gate 3: registering, editing and weighing tasks."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from gitledger.format.events import Action, Event, NewTask
 from gitledger.format.models import Attachment, Impact, Task
 from gitledger.format.planning import blame_entry
 from gitledger.format.policy import Policy
+from gitledger.format.splitting import Split
 from gitledger.format.state import State
 from gitledger.ledger import proposals
 from gitledger.tickets.store import new_operation_id
@@ -124,6 +126,33 @@ def unpark(session: Session, task: str) -> TaskView:
     return session.change_task(task, lambda _, found: session.propose(events.Unpark(), found))
 
 
+def unpark_many(session: Session, tasks: Sequence[str] | None = None) -> list[TaskView]:
+    """One push: all are unparked, or none. `None` means every parked task."""
+    state = session.snapshot().state
+    found = [task for task in state.open_tasks() if task.state == "parked"]
+    if tasks is not None:
+        found = _distinct(session, state, tasks)
+    return _submit_all(session, [session.propose(events.Unpark(), task) for task in found])
+
+
+def split(session: Session, task: str, source: str | Path | Sequence[Draft]) -> list[TaskView]:
+    """Replace a task by parts, given as for `register_file` or `register_many`. Its dependants wait for all of them."""
+    from gitledger.api.taskfile import read_drafts
+
+    drafts = read_drafts(source) if isinstance(source, str | Path) else source
+    resolver = PathResolver(session.repository, from_root=True)
+
+    def build(state: State) -> Event[Action]:
+        whole = session.find(state, task)
+        entries = _entries(session, drafts, resolver, state)
+        if whole.claim:
+            return session.as_holder(whole, lambda fence: Split(entries, fence))
+        return session.propose(Split(entries), whole)
+
+    with _blaming_the_line(drafts):
+        return session.views(session.change(build))
+
+
 def add_attachments(session: Session, task: str, attachments: Sequence[Attachment]) -> TaskView:
     return session.change_task(task, lambda _, found: session.propose(events.Attach(add=tuple(attachments)), found))
 
@@ -165,11 +194,34 @@ def approve(session: Session, task: str, *, files: Sequence[str] = (), digest: s
     """Approve the task's impact and paths, and any `files` that it may add. `digest` pins what was reviewed."""
     more = session.resolve_paths(files)
     state = session.snapshot().state
-    found = session.find(state, task)
-    impact = session.impact_with(state, found, found.files + more)
-    subject = risk.with_files(found, found.files + more, impact, state.policy)
+    return _submit_all(session, [_approval(session, state, session.find(state, task), more, digest)])[0]
+
+
+def approve_many(session: Session, tasks: Sequence[str]) -> list[TaskView]:
+    """One push: all are approved, or none."""
+    state = session.snapshot().state
+    return _submit_all(
+        session, [_approval(session, state, task, (), None) for task in _distinct(session, state, tasks)]
+    )
+
+
+def _approval(session: Session, state: State, task: Task, more: tuple[str, ...], digest: str | None) -> Event[Action]:
+    impact = session.impact_with(state, task, task.files + more)
+    subject = risk.with_files(task, task.files + more, impact, state.policy)
     action = events.Approve(digest or risk.digest(subject) or "", more, impact)
-    return session.views(session.writer.submit([session.as_person(session.propose(action, found), state)]))[0]
+    return session.as_person(session.propose(action, task), state)
+
+
+def _distinct(session: Session, state: State, typed: Sequence[str]) -> list[Task]:
+    found = (session.find(state, name) for name in typed)
+    return list({task.id: task for task in found}.values())
+
+
+def _submit_all(session: Session, steps: Sequence[Event[Action]]) -> list[TaskView]:
+    if not steps:
+        return []
+    answer = session.writer.submit(steps)
+    return session.views(answer._replace(tasks=[step.task for step in steps if step.task]))
 
 
 def _with_new_issue(session: Session, draft: Draft, resolver: PathResolver) -> Draft:
@@ -194,12 +246,19 @@ def _trial(session: Session, state: State, entry: NewTask) -> Event[Action]:
 
 
 def _register(session: Session, drafts: Sequence[Draft], resolver: PathResolver) -> list[TaskView]:
+    with _blaming_the_line(drafts):
+        return register_entries(session, lambda state: _entries(session, drafts, resolver, state))
+
+
+def _entries(session: Session, drafts: Sequence[Draft], resolver: PathResolver, state: State) -> tuple[NewTask, ...]:
     limits.check_size("tasks at once", drafts, limits.TASKS_PER_EVENT, "split them into several files")
+    return tuple(_entry(session, index, draft, resolver, state) for index, draft in enumerate(drafts))
+
+
+@contextmanager
+def _blaming_the_line(drafts: Sequence[Draft]) -> Iterator[None]:
     try:
-        return register_entries(
-            session,
-            lambda state: [_entry(session, index, draft, resolver, state) for index, draft in enumerate(drafts)],
-        )
+        yield
     except PolarisError as error:
         draft = drafts[error.details.pop("entry")] if "entry" in error.details else None
         if draft and draft.place:

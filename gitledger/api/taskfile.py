@@ -17,9 +17,13 @@ _OF_OTHER_TOOLS = ("tasks", "id", "status", "master")
 
 
 def read_drafts(path: str | Path) -> list[Draft]:
+    return parse_drafts(read_text(path), str(path))
+
+
+def parse_drafts(text: str, path: str) -> list[Draft]:
     drafts = []
-    for line, value in json_values(read_text(path), str(path)):
-        drafts.append(_draft(value, str(path), line))
+    for line, value in json_values(text, path):
+        drafts.append(_draft(value, path, line))
         limits.check_size(f"tasks in {path}", drafts, limits.TASKS_PER_EVENT, "split it into several files")
     if not drafts:
         raise InputError(

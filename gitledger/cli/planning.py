@@ -1,11 +1,13 @@
 """Commands up to gate 3."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 
 from gitledger.api.drafts import TASK_FIELDS
+from gitledger.api.taskfile import parse_drafts
+from gitledger.api.views import TaskView
 from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, pass_invocation
 from gitledger.cli.offer import InTool, Withheld, tool
 from gitledger.cli.render import changed, task_table
@@ -61,7 +63,7 @@ def register(call: Invocation, /, source: str | None, label: str | None, create_
     if create_issue or any(value not in (None, ()) for value in fields.values()) or None not in (source, label):
         raise click.UsageError("--from and --label each take no other option", click.get_current_context())
     tasks = call.polaris.register_file(source) if source is not None else call.polaris.register_label(str(label))
-    return Output({"tasks": tasks}, [*(task_table(tasks) if tasks else ()), f"registered {count(len(tasks), 'task')}"])
+    return _several("registered", tasks)
 
 
 @tool("changes", lists_tasks=False, **{f"no_{name}": _when_empty(name) for name in _LISTS})
@@ -124,11 +126,16 @@ def impact(
 
 @click.command(cls=Command)
 @click.argument("task")
+@click.argument("more", nargs=-1, metavar="[TASK]...")
 @click.option("--files", cls=MultiValueOption, metavar="PATH...", help="Also approve paths that it wants to add.")
 @click.option("--digest", metavar="DIGEST", help="Approve only if the impact and paths still have this digest.")
 @pass_invocation
-def approve(call: Invocation, task: str, files: tuple[str, ...], digest: str | None) -> Output:
+def approve(call: Invocation, task: str, more: tuple[str, ...], files: tuple[str, ...], digest: str | None) -> Output:
     """As a person, approve a task's impact and paths (gate 3)."""
+    if more and (files or digest):
+        raise click.UsageError("--files and --digest go with one task", click.get_current_context())
+    if more:
+        return _several("approved", call.polaris.approve_many([task, *more]))
     found = call.polaris.approve(task, files=files, digest=digest)
     given = found.approval
     assert given
@@ -148,14 +155,46 @@ def park(call: Invocation, task: str, reason: str) -> Output:
     return changed(found, f"parked {found.id}")
 
 
-@tool("changes")
+@tool("changes", "Let a parked task be dispatched again.", more=Withheld(), every=Withheld())
+@click.command(cls=Command)
+@click.argument("task", required=False)
+@click.argument("more", nargs=-1, metavar="[TASK]...")
+@click.option("--all", "every", is_flag=True, help="Every parked task.")
+@pass_invocation
+def unpark(call: Invocation, task: str | None, more: tuple[str, ...], every: bool) -> Output:
+    """Let parked tasks be dispatched again, in one push."""
+    if every == (task is not None):
+        raise click.UsageError("name the tasks, or give --all", click.get_current_context())
+    if task is not None and not more:
+        found = call.polaris.unpark(task)
+        return changed(found, f"{found.id} is {found.state} again")
+    return _several("unparked", call.polaris.unpark_many(None if task is None else [task, *more]))
+
+
+@tool(
+    "is final",
+    "Replace a task that is too large by smaller ones. What depended on it waits for all of them.",
+    source=Withheld(),
+    parts=InTool(help='Each a JSON object, like {"title": "…", "description": "…", "files": ["…"]}.'),
+)
 @click.command(cls=Command)
 @click.argument("task")
+@click.option("--from", "source", metavar="FILE", help="The parts, as for register --from.")
+@click.option("--part", "parts", multiple=True, metavar="JSON", help="One part, in place of a file. Repeat it.")
 @pass_invocation
-def unpark(call: Invocation, task: str) -> Output:
-    """Let a parked task be dispatched again."""
-    found = call.polaris.unpark(task)
-    return changed(found, f"{found.id} is {found.state} again")
+def split(call: Invocation, task: str, source: str | None, parts: tuple[str, ...]) -> Output:
+    """Replace a task by its parts, in one push.
+
+    The task is cancelled. The parts wait for what it waited for, and its dependants wait for all of the parts.
+    """
+    if (source is None) != bool(parts):
+        raise click.UsageError("give --from FILE, or --part JSON", click.get_current_context())
+    given = parse_drafts("\n".join(parts), "the parts") if source is None else source
+    return _several(f"split {task} into", call.polaris.split(task, given))
+
+
+def _several(done: str, tasks: Sequence[TaskView]) -> Output:
+    return Output({"tasks": tasks}, [*(task_table(tasks) if tasks else ()), f"{done} {count(len(tasks), 'task')}"])
 
 
 @tool("is final")

@@ -37,10 +37,10 @@ def register(state: NextState, event: Event[Register]) -> None:
         with blame_entry(index):
             if ids[index] in entry.depends_on:
                 raise InputError("no_such_task", *words.no_task_yet(ids[index]))
-            graph[ids[index]] = _resolve(state, entry.depends_on, ids)
+            graph[ids[index]] = resolved(state, entry.depends_on, ids)
     dag.levels(graph, {task: _label(entry, task) for task, entry in zip(ids, entries, strict=True)})
     for task, dependencies in graph.items():
-        save(state, _depend(state, state.task(task), dependencies), event.time)
+        save(state, depending_on(state, state.task(task), dependencies), event.time)
     state.changes[COUNTERS] = replace(state.counters, next_task=first + len(entries))
 
 
@@ -66,9 +66,9 @@ def edit(state: NextState, event: Event[Edit]) -> None:
     elif change.impact:
         task = risk.with_impact(task, change.impact, state.policy)
     if change.depends_on is not None:
-        dependencies = _resolve(state, change.depends_on, ())
+        dependencies = resolved(state, change.depends_on, ())
         dag.levels({other.id: other.waiting_on for other in state.open_tasks()} | {task.id: dependencies})
-        task = _depend(state, task, dependencies)
+        task = depending_on(state, task, dependencies)
     save(state, task, event.time)
 
 
@@ -126,7 +126,7 @@ def approve(state: NextState, event: Event[Approve]) -> None:
         raise Refused("approval_outdated", *words.approval_outdated(task, event.data.digest), gate=3)
     approval = Approval(
         by=authority.person(event, state.policy),
-        basis="verified" if event.proof else "asserted",
+        basis=authority.basis_of(event),
         digest=event.data.digest,
         risk=subject.impact.risk,
         symbols=subject.impact.symbols,
@@ -184,7 +184,7 @@ def _take_issue(state: NextState, task: Task, issue: int, fact: IssueFact | None
     return replace(task, issue=issue, issue_url=fact.url if fact else None)
 
 
-def _resolve(state: State, references: Sequence[str], entries: Sequence[str]) -> tuple[str, ...]:
+def resolved(state: State, references: Sequence[str], entries: Sequence[str]) -> tuple[str, ...]:
     limits.check_size("dependencies of one task", references, limits.DEPENDENCIES_PER_TASK, "group them under one task")
     return tuple(dict.fromkeys(_dependency(state, reference, entries) for reference in references))
 
@@ -200,7 +200,7 @@ def _dependency(state: State, reference: str, entries: Sequence[str]) -> str:
     return task.id
 
 
-def _depend(state: NextState, task: Task, dependencies: tuple[str, ...]) -> Task:
+def depending_on(state: NextState, task: Task, dependencies: tuple[str, ...]) -> Task:
     """Replace the task's dependencies, and keep their lists of dependants in step."""
     if task.state in FINISHED:
         return replace(task, depends_on=dependencies)

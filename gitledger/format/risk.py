@@ -116,6 +116,11 @@ def diff_wants_approval(task: Task) -> bool:
     return task.diff_approval is None or task.diff_approval.digest != diff_digest(task)
 
 
+def waits_differently(task: Task, after: Task) -> bool:
+    """Whether a newer diff is another change, or needs a person where the recorded one did not."""
+    return (diff_digest(task), diff_wants_approval(task)) != (diff_digest(after), diff_wants_approval(after))
+
+
 def diff_digest(task: Task) -> str:
     """A short name for the diff that a person is asked to approve. Sending the task back ends their consent."""
     returns = task.returned.count if task.returned else 0

@@ -42,7 +42,7 @@ class Judge:
             if self.identity and not self.identity.holds(holding.claim, self.snapshot.location.clone):
                 self._refuse_stranger(self.state.task(holding.task))
             return holding
-        if branch is None or branch == self.policy.base or branches.matches(self.policy.exempt_branches, branch):
+        if branch is None or branch == self.policy.base or self._is_exempt(branch):
             return None
         issue = branches.issue_in(self.policy.branch_patterns, branch)
         task = self.state.task_of_issue(issue) if issue else None
@@ -64,6 +64,13 @@ class Judge:
 
     def is_stale(self, holding: Holding | None) -> bool:
         return holding is not None and self.snapshot.leases(time.time()).is_stale(holding)
+
+    def _is_exempt(self, branch: str) -> bool:
+        """`*` stands for people's own branches. Whoever has lost a task's claim is still told so."""
+        patterns = self.policy.exempt_branches
+        if branches.matches([each for each in patterns if each != "*"], branch):
+            return True
+        return "*" in patterns and all(task.branch != branch for task in self.state.open_tasks())
 
     def _way_to_the_paths(self, holding: Holding | None, found: list[Trespass]) -> str | None:
         holders = [each.holder for each in found if each.holder]

@@ -50,7 +50,9 @@ def _complete(
     if isinstance(action, OpenPull):
         task = delivery.held_at(state, event, 6)
         gates.pull_request_fits(state, task, action.fact, leases)
-        return None if task.pr and (task.pr.head, task.pr.number) == (action.fact.head, action.fact.number) else event
+        is_recorded = task.pr and (task.pr.head, task.pr.number) == (action.fact.head, action.fact.number)
+        after = gates.with_weighed_diff(state, task, action.fact, gate=6)
+        return None if is_recorded and not risk.waits_differently(task, after) else event
     if isinstance(action, Merge):
         return None if state.task(event.task).state in ("merged", "done") else event
     if isinstance(action, Done):
