@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from gitledger.ledger.snapshot import Snapshot as Snapshot
     from gitledger.memory import Memo as Memo
     from gitledger.memory import Promotion as Promotion
+    from gitledger.runner import Landed as Landed
     from gitledger.runner import Run as Run
     from gitledger.runner import Settings as Settings
     from gitledger.runner import Watcher as Watcher
@@ -58,7 +59,7 @@ _EXPORTS = {
     "importers": ["Exported", "Imported"],
     "ledger.snapshot": ["Snapshot"],
     "memory": ["Memo", "Promotion"],
-    "runner": ["Run", "Settings", "Watcher", "WorkResult"],
+    "runner": ["Landed", "Run", "Settings", "Watcher", "WorkResult"],
     "tickets.ticket": ["Ticket"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gitledger.hooks.check import Checked
     from gitledger.importers import Exported, Imported
     from gitledger.memory import Memo, Promotion
-    from gitledger.runner import Run, Settings, Watcher, WorkResult
+    from gitledger.runner import Landed, Run, Settings, Watcher, WorkResult
 
 
 class Polaris(LedgerClient):
@@ -150,6 +150,25 @@ class Polaris(LedgerClient):
             watcher=watcher,
             has=has,
         )
+
+    def land(
+        self,
+        tasks: Sequence[str] = (),
+        *,
+        check: Sequence[str | Sequence[str]] | None = None,
+        setup: Sequence[str | Sequence[str]] | None = None,
+        check_retries: int | None = None,
+        timeout: int | None = None,
+        worktrees: str | Path | None = None,
+        watcher: "Watcher | None" = None,
+    ) -> "Landed":
+        """Check the tasks together and merge those that pass; by default, all in review. Settings are as for `run`."""
+        from gitledger.runner import land, load_landing_settings
+
+        settings = load_landing_settings(
+            self, check=check, setup=setup, check_retries=check_retries, timeout=timeout, worktrees=worktrees
+        )
+        return land(self, tasks, settings, watcher=watcher)
 
     def runs(self, which: str | None = None) -> "list[Run]":
         """This clone's runs, oldest first. `which` is a task, or the start of a run's id."""

@@ -18,6 +18,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         **dict.fromkeys(["assign", "lock", "unlock", "heartbeat", "release"], "claims"),
         "context": "context",
         **dict.fromkeys(["branch", "pr", "review", "merge"], "delivery"),
+        "land": "landing",
         **dict.fromkeys(["note", "rework"], "notes"),
         "memo": "memo",
     },

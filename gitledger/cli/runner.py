@@ -28,6 +28,7 @@ _OPTIONS = [
     click.option("--preset", metavar="claude|codex|openclaw", help="A known agent, in place of CMD."),
     click.option("--setup", multiple=True, metavar="CMD", help="Prepares each new worktree. Repeats."),
     click.option("--check", multiple=True, metavar="CMD", help="Must pass before the work is committed. Repeats."),
+    click.option("--check-retries", metavar="N", help="More tries for a check that fails.  [default: 0]"),
     click.option("--reviewer", metavar="CMD", help="A command or a preset that reviews the pushed branch."),
     click.option("--merge", is_flag=True, help="Land finished work, unless policy asks for a review that it lacks."),
     click.option("--rounds", metavar="N", help="How many turns the agent gets to meet objections.  [default: 3]"),

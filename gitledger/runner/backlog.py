@@ -1,6 +1,7 @@
 """What a worker does for the tasks that no agent is working on, and what it must leave to a person."""
 
 import random
+import threading
 import time
 from dataclasses import dataclass
 
@@ -8,13 +9,15 @@ from gitledger.advice.dispatch import needs_are_met
 from gitledger.advice.waits import Next, waits_for
 from gitledger.api import rework
 from gitledger.errors import Pending, PolarisError
+from gitledger.format.landing import red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.runner import endings
 from gitledger.runner.holder import Holder
+from gitledger.runner.lander import Lander, Outcome
 from gitledger.runner.pool import JobPool
-from gitledger.runner.records import Run, run_of
+from gitledger.runner.records import run_of
 from gitledger.tickets.report import report
 
 _RELEASED_CODES = {"dependency_not_done": "dependency_cancelled"}
@@ -41,9 +44,13 @@ class _Chore:
     """The task and the policy as they were. When either changes, what was refused is tried again at once."""
     due: float
     deadline: float
-    """Until when the forge's own checks and its merge queue are worth waiting for."""
+    """Until when the forge's checks and its merge queue are worth waiting for, or a fault that passes."""
     tries: int = 0
     error: PolarisError | None = None
+
+    @property
+    def waits_for_the_base(self) -> bool:
+        return self.error is not None and self.error.code == "base_red"
 
     @property
     def is_stuck(self) -> bool:
@@ -51,7 +58,28 @@ class _Chore:
             return False
         if isinstance(self.error, Pending):
             return time.monotonic() > self.deadline
-        return not self.error.is_passing or self.tries >= _MOST_TRIES
+        return not self.error.is_passing or (self.tries >= _MOST_TRIES and time.monotonic() > self.deadline)
+
+
+class _Landing(threading.Thread):
+    """Checks take long, and the worker must go on handing out tasks meanwhile."""
+
+    def __init__(self, pool: JobPool, lander: Lander, tasks: list[str]) -> None:
+        super().__init__(daemon=True)
+        self.pool, self.lander, self.tasks = pool, lander, tasks
+        self.outcome = Outcome()
+        self.error: PolarisError | None = None
+        self.has_ended = False
+
+    def run(self) -> None:
+        try:
+            with self.pool.receipts.kept():
+                self.lander.land(self.tasks, self.outcome)
+        except Exception as exception:
+            self.error = report({}, exception).error
+        finally:
+            self.has_ended = True
+            self.pool.news.set()
 
 
 class Backlog:
@@ -59,30 +87,86 @@ class Backlog:
         self.pool, self.holder = pool, holder
         self.finished: list[str] = []
         self._chores: dict[str, _Chore] = {}
+        self._lander = Lander(pool)
+        self._landing: _Landing | None = None
+        self._base_is_due = 0.0
 
     def attend(self, state: State) -> bool:
-        """Compute one missing impact, or finish one task in review. Returns whether there was one to try."""
+        """Begin a landing, compute one missing impact, or record one merge. Returns whether there was one to try."""
+        if self._landing and self._landing.has_ended:
+            self.finish_landing()
+            return True
         tasks = [task for task in state.open_tasks() if self._is_a_chore(task)]
         self._chores = {task.id: self._chore(task, state) for task in tasks}
         due = [task for task in tasks if self._chores[task.id].due <= time.monotonic()]
+        if self.pool.merge:
+            if self._landing is None and self._begin_landing(state, [task for task in tasks if task.pr], due):
+                return True
+            due = [task for task in due if not task.pr]
         if not due:
             return False
         # By chance, so that the workers of several machines seldom do the same one.
         task = random.choice(due)
-        chore = self._chores[task.id]
+        error = None
         try:
-            self._weigh(task) if task.state == "analyzing" else self._land(task)
+            self._weigh(task) if task.state == "analyzing" else self._record_merge(task)
         except Exception as exception:  # One file that cannot be analysed must not stop the running agents.
-            chore.error = report({}, exception).error
-        chore.tries += 1
-        # However many tasks wait, asking about them must not use up a forge's hourly allowance.
-        longest = max(_LONGEST_PAUSE, _SECONDS_PER_CHORE * len(tasks))
-        chore.due = time.monotonic() + min(2 ** min(chore.tries, 20), longest)
+            error = report({}, exception).error
+        self._put_off(task.id, error)
         return True
+
+    def finish_landing(self) -> None:
+        """Wait for the landing that is under way, and take note of what it did."""
+        landing, self._landing = self._landing, None
+        if landing is None:
+            return
+        landing.join()
+        outcome = landing.outcome
+        self.finished += outcome.landed
+        if landing.error and landing.error.is_passing:
+            self.pool.watcher.event(None, f"will try to land again: {landing.error.message}")
+        for task in landing.tasks:
+            if task not in outcome.landed and task not in outcome.returned:
+                self._put_off(task, outcome.held.get(task, landing.error))
+        if outcome.landed and not outcome.red_base:
+            self._chores = {task: each for task, each in self._chores.items() if not each.waits_for_the_base}
+
+    def _begin_landing(self, state: State, in_review: list[Task], due: list[Task]) -> bool:
+        batch = [task for task in in_review if task in due]
+        if state.policy.forge_traits.keeps_pulls:
+            batch = [task for task in batch if self._is_up_to_standard(task)]
+        elif batch:
+            batch = [task for task in in_review if task in due or not self._chores[task.id].tries]
+        is_red = red_base(state) and self.pool.settings.checks and time.monotonic() >= self._base_is_due
+        if not batch and not is_red:
+            return False
+        self._base_is_due = time.monotonic() + _LONGEST_PAUSE
+        self._landing = _Landing(self.pool, self._lander, [task.id for task in batch])
+        self._landing.start()
+        return True
+
+    def _is_up_to_standard(self, task: Task) -> bool:
+        try:
+            if not self._heed(task):
+                return True
+            self._put_off(task.id, None)
+            self.pool.news.set()
+        except PolarisError as error:
+            self._put_off(task.id, error)
+        return False
+
+    def _put_off(self, task: str, error: PolarisError | None) -> None:
+        if chore := self._chores.get(task):
+            chore.error = error
+            chore.tries += 1
+            # However many tasks wait, asking about them must not use up a forge's hourly allowance.
+            longest = max(_LONGEST_PAUSE, _SECONDS_PER_CHORE * len(self._chores))
+            pause = min(2 ** min(chore.tries, 20), longest)
+            chore.due = time.monotonic() + max(pause, (error and error.retry_after) or 0)
 
     def may_move(self, state: State, leases: Leases) -> bool:
         """Whether something is under way that may yet give this worker work, with no person's help."""
-        if any(not chore.is_stuck for chore in self._chores.values()):
+        if self._landing or any(not chore.is_stuck for chore in self._chores.values()):
             return True
         busy = [each for each in state.holdings() if not each.in_review and not leases.has_lapsed(each)]
         # Another worker's task becomes ours if that worker dies.
@@ -118,7 +202,7 @@ class Backlog:
         if known and known.standing == standing:
             return known
         # Another machine's run that has just reached review is most likely landing its work itself.
-        is_anothers = task.claim and run_of(task.claim.agent) and not self._own_run(task)
+        is_anothers = task.claim and run_of(task.claim.agent) and not endings.own_run(self.pool, task)
         due = time.monotonic() + (_HEAD_START_SECONDS if is_anothers and not known else 0)
         return _Chore(standing, due, due + self.pool.settings.timeout)
 
@@ -126,35 +210,19 @@ class Backlog:
         if impact := self.holder.supply_impact(task):
             self.pool.watcher.event(task.id, f"its impact is {impact.risk}")
 
-    def _land(self, task: Task) -> None:
-        """Without `--merge`, this still records a merge that a person made, which frees the task's dependants."""
-        if task.state == "reviewing" and self.holder.known_policy().forge_traits.keeps_pulls and self._heed(task):
-            return
-        run = self._own_run(task)
-        try:
-            self.holder.merge(task.id, integrate=self.pool.merge)
-        except PolarisError as error:
-            if error.code != "merge_conflict" or run is None:
-                raise
-            endings.send_back(self.pool, run, error)
-            return
-        self.finished.append(task.id)
-        if run:
-            run.code = run.reason = None
-            endings.conclude(self.pool, run, "done")
-        else:
-            self.pool.watcher.event(task.id, "merged and done")
+    def _record_merge(self, task: Task) -> None:
+        """One that a person made, which frees the task's dependants."""
+        if not self._heed(task):
+            self.holder.merge(task.id)
+            self.finished.append(task.id)
+            endings.conclude_landed(self.pool, task)
 
     def _heed(self, task: Task) -> bool:
         """Return the task to the queue, if the forge has something for its agent to mend."""
-        if self.holder.snapshot(fetch=False).state.version < 2:
+        state = self.holder.snapshot(fetch=False).state
+        if state.version < 2 or task.state != "reviewing" or not state.policy.forge_traits.keeps_pulls:
             return False
         returned = rework.follow(self.holder.session, task)
         if returned:
             self.pool.watcher.event(task.id, str(returned.reason))
         return returned is not None
-
-    def _own_run(self, task: Task) -> Run | None:
-        claim = task.claim or (task.last_claim and task.last_claim.claim)
-        name = claim and run_of(claim.agent)
-        return self.pool.records.find(name) if name else None

@@ -5,13 +5,15 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from gitledger.api import rework
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
-from gitledger.format.models import Task
+from gitledger.format.models import NoteKind, Task
 from gitledger.format.state import State
 from gitledger.format.times import stamp
 from gitledger.runner import isolation
+from gitledger.runner.holder import Holder
 from gitledger.runner.pool import JobPool
-from gitledger.runner.records import Run, RunState, RunStore
+from gitledger.runner.records import Run, RunState, RunStore, run_of
 from gitledger.system.process_tree import ProcessTree
 from gitledger.text import printable, redact, shorten
 
@@ -41,12 +43,39 @@ def hand_back(pool: JobPool, run: Run) -> None:
     conclude(pool, run, state)
 
 
-def send_back(pool: JobPool, run: Run, conflict: PolarisError) -> None:
-    """Take a task out of review, so that its next run merges the base in and has the agent resolve the conflict."""
-    pool.holder(run).release(str(run.task), reason=f"{conflict.message} (run {run.id} on {run.node})")
-    blame(run, conflict)
-    run.parks = False
-    conclude(pool, run, "released")
+def own_run(pool: JobPool, task: Task) -> Run | None:
+    """This clone's run that took the task to review."""
+    claim = task.claim or (task.last_claim and task.last_claim.claim)
+    name = claim and run_of(claim.agent)
+    return pool.records.find(name) if name else None
+
+
+def send_back(pool: JobPool, holder: Holder, task: Task, why: Refused, head: str | None, output: str) -> bool:
+    """Take a task out of review, for its agent to mend. On format 1 only the clone of its run can."""
+    assert task.pr
+    run = own_run(pool, task)
+    if holder.snapshot(fetch=False).state.version >= 2:
+        kind: NoteKind = "conflict" if why.code == "merge_conflict" else "checks"
+        view = rework.send_back(holder.session, task, kind, f"{why.message}\n{output}", head or task.pr.head)
+    elif run:
+        view = pool.holder(run).release(task.id, reason=f"{why.message} (run {run.id} on {run.node})")
+    else:
+        return False
+    if run is None:
+        pool.watcher.event(task.id, str(view.reason))
+        return True
+    blame(run, why)
+    run.step, run.parks = "merge", False
+    conclude(pool, run, "parked" if view.state == "parked" else "released")
+    return True
+
+
+def conclude_landed(pool: JobPool, task: Task) -> None:
+    if run := own_run(pool, task):
+        run.code = run.reason = None
+        conclude(pool, run, "done")
+    else:
+        pool.watcher.event(task.id, "merged and done")
 
 
 def conclude(pool: JobPool, run: Run, state: RunState) -> None:
@@ -84,7 +113,10 @@ def settle_abandoned(pool: JobPool) -> bool:
 
 def kill_commands(records: RunStore, runs: Iterable[Run]) -> None:
     """End what the runs started. Each such process has its run's folder in its environment."""
-    folders = {str(records.folder(run.id)) for run in runs}
+    kill_commands_of({str(records.folder(run.id)) for run in runs})
+
+
+def kill_commands_of(folders: set[str]) -> None:
     ProcessTree(lambda process: process.environ().get("POLARIS_RUN") in folders).end(grace=0)
 
 

@@ -12,6 +12,7 @@ from gitledger.runner.worktree import Worktree
 
 # Such a run's edits stay where they are, for a person to look at.
 _SUSPECT = ("git_state_changed", "agent_failed", "timed_out")
+_AFTER_THE_TURN = ("vetting", "checks", "commit", "push", "reviewer", "update", "pull request")
 
 
 class Start(NamedTuple):
@@ -19,9 +20,13 @@ class Start(NamedTuple):
     patch: bytes = b""
     """Uncommitted edits."""
     paths: frozenset[str] = frozenset()
+    is_finished: bool = False
+    """The agent has had its turn. It needs another only if its work meets an objection."""
 
 
-def starting_point(clone: Repository, records: RunStore, run: Run, base: str, pushed: str | None) -> Start:
+def starting_point(
+    clone: Repository, records: RunStore, run: Run, base: str, pushed: str | None, has_notes: bool
+) -> Start:
     """What is pushed always counts. Unpushed work counts where it goes on from that."""
     local = clone.commit_of(f"refs/heads/{run.branch}")
     tip = local if local and _goes_on_from(clone, local, pushed) else pushed
@@ -29,8 +34,10 @@ def starting_point(clone: Repository, records: RunStore, run: Run, base: str, pu
     if earlier and (last := earlier[-1]).worktree and last.code not in _SUSPECT and last.state != "running":
         with contextlib.suppress(PolarisError, OSError):
             if (left := _left_by(last, clone, base)) and _goes_on_from(clone, left.commit, tip):
-                return left
-    return Start(tip or base)
+                return left._replace(is_finished=last.step in _AFTER_THE_TURN and not last.parks)
+    # Format 1 has no note for what a landing's check printed, so the agent gets that from the run's own check.
+    was_returned = bool(earlier) and (earlier[-1].step, earlier[-1].code) == ("merge", "check_failed")
+    return Start(tip or base, is_finished=was_returned and not has_notes)
 
 
 def _goes_on_from(clone: Repository, commit: str, earlier: str | None) -> bool:

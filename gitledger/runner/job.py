@@ -1,8 +1,7 @@
-"""One run, from the claim to its end."""
+"""One run, from the claim to review."""
 
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.runner import endings
-from gitledger.runner.holder import Holder
 from gitledger.runner.pool import JobPool
 from gitledger.runner.rounds import Rounds
 from gitledger.runner.steps import Steps
@@ -68,17 +67,4 @@ class Job:
             steps.enter("pull request")
             steps.retrying(lambda: steps.holder.open_pull_request(self.task, self.pool.settings.checks))
             steps.retrying(lambda: steps.holder.pr(self.task))
-        self._land(steps.holder)
-
-    def _land(self, holder: Holder) -> None:
-        """From here on anyone can finish the task, so nothing that fails is held against it."""
-        if self.pool.merge:
-            self.run.step = "merge"
-            try:
-                holder.merge(self.task, integrate=True)
-            except PolarisError as error:
-                self.error = error
-                if error.code == "merge_conflict":
-                    return endings.send_back(self.pool, self.run, error)
-                endings.blame(self.run, error)
-        return endings.conclude(self.pool, self.run, "done" if self.pool.merge and not self.error else "reviewing")
+        endings.conclude(self.pool, self.run, "reviewing")

@@ -1,4 +1,4 @@
-"""What the command line calls: `run`, `work` and `runs`."""
+"""What the command line calls: `run`, `work`, `land` and `runs`."""
 
 import contextlib
 import threading
@@ -13,9 +13,11 @@ from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, R
 from gitledger.runner import endings
 from gitledger.runner.backlog import Waiting
 from gitledger.runner.job import Job
+from gitledger.runner.lander import Lander, Outcome
 from gitledger.runner.pool import JobPool, Watcher
 from gitledger.runner.records import Run, RunStore
 from gitledger.runner.settings import Settings
+from gitledger.runner.steps import waiting_out
 from gitledger.runner.worker import Worker
 from gitledger.text import count, shorten
 from gitledger.tickets.report import Terminated
@@ -35,6 +37,23 @@ class WorkResult:
     """Why it fell short. `OutcomeUnknown` whenever one of its changes may or may not have been made."""
 
 
+@dataclass(frozen=True)
+class Landed:
+    """What one call of `land` did."""
+
+    landed: list[str]
+    returned: list[str]
+    reasons: dict[str, str]
+    """Why each was returned."""
+    waiting: list[Waiting]
+    """The tasks that it left where they were."""
+    flaky: list[str]
+    has_checks: bool
+    check_runs: int
+    error: PolarisError | None
+    """Set if a task was returned, failed or conflicts, if one that was named did not land, or if the base is red."""
+
+
 def run_task(
     polaris: LedgerClient, task: str, settings: Settings, *, merge: bool = False, watcher: Watcher | None = None
 ) -> WorkResult:
@@ -46,6 +65,8 @@ def run_task(
             endings.settle_abandoned(pool)
             job = Job(pool, task)
         job.carry_out()
+        if merge and job.run.state == "reviewing":
+            _land_run(pool, job)
         return job
 
     job = _attended(pool, one_job)
@@ -85,6 +106,35 @@ def work(
     return WorkResult(runs, list(merged), worker.waiting, interrupted, _verdict(pool, error))
 
 
+def land(polaris: LedgerClient, tasks: Sequence[str], settings: Settings, *, watcher: Watcher | None = None) -> Landed:
+    """Land the tasks; with none, all that are in review and may land."""
+    pool, state = _pool(polaris, settings, True, watcher), polaris.snapshot().state
+    named = [polaris.session.find(state, each).id for each in ([tasks] if isinstance(tasks, str) else tasks)]
+    in_review = [task.id for task in state.open_tasks() if task.state in ("reviewing", "merged")]
+    outcome = Outcome()
+
+    def land_all() -> tuple[int, PolarisError | None]:
+        lander = Lander(pool)
+        with pool.receipts.kept():
+            try:
+                lander.land(list(dict.fromkeys(named or in_review)), outcome)
+            except PolarisError as error:
+                return lander.checks.runs, error
+        return lander.checks.runs, outcome.shortfall(named)
+
+    runs, error = _attended(pool, land_all)
+    return Landed(
+        landed=outcome.landed,
+        returned=list(outcome.returned),
+        reasons={task: why.message for task, why in outcome.returned.items()},
+        waiting=[Waiting(task, why.code, why.message, why.hint) for task, why in outcome.held.items()],
+        flaky=outcome.flaky,
+        has_checks=bool(settings.checks),
+        check_runs=runs,
+        error=_verdict(pool, error),
+    )
+
+
 def list_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
     """This clone's runs, oldest first. `which` is a task, or the start of a run's id. It needs no network."""
     runs = RunStore(polaris.repository.home).all()
@@ -119,6 +169,23 @@ def _pool(
     if polaris.offline:
         raise InputError("offline", "a run needs the remote, which decides its claim", "run it without --offline")
     return JobPool(polaris, settings, merge, watcher, has)
+
+
+def _land_run(pool: JobPool, job: Job) -> None:
+    """From here on anyone can finish the task, so nothing that fails is held against it."""
+    lander, outcome, holder = Lander(pool), Outcome(), pool.holder()
+    with pool.receipts.kept():
+        try:
+            lease = holder.known_policy().lease_seconds
+            waiting_out(lambda: lander.land([job.task], outcome), pool, job.task, lease, lander.must_go_on)
+            job.error = (outcome.returned | outcome.held).get(job.task)
+        except PolarisError as error:
+            job.error = error
+    job.run = endings.after_review(pool.records.find(job.run.id) or job.run, holder.snapshot(fetch=False).state)
+    if job.error and job.run.state == "reviewing":
+        endings.blame(job.run, job.error)
+        job.run.step, job.run.parks = "merge", False
+        pool.records.save(job.run)
 
 
 def _attended(pool: JobPool, body: Callable[[], T]) -> T:

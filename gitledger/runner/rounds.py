@@ -11,6 +11,7 @@ from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
 from gitledger.runner import isolation, prompts
+from gitledger.runner.checks import Checks, Failure, run_checks
 from gitledger.runner.commands import Program
 from gitledger.runner.handover import Start, starting_point
 from gitledger.runner.prompts import Objection
@@ -30,6 +31,9 @@ class Rounds:
         self.shared_paths = self.holder.known_policy().shared_paths
         self.conflicts: list[str] = []
         self.history: list[str] = []
+        self.checks = Checks(steps.pool, self.holder)
+        self.has_ignored_work = False
+        """The agent left files that no commit will hold, so a check that passes here proves nothing of the tree."""
         steps.enter("checkout")
         self.base, self.start = self._find_start()
         path = isolation.parent_folder(self.clone, self.settings.worktrees) / f"{self.task}-{self.run.id}"
@@ -44,9 +48,10 @@ class Rounds:
         """Returns when the branch is pushed and has passed everything; else raises."""
         objection = self._prepare()
         while self.run.round < self.settings.rounds:
-            self.run.round += 1
             try:
-                self._implement(objection)
+                if objection or not self.start.is_finished:
+                    self.run.round += 1
+                    self._implement(objection)
                 self._vet()
                 self._check()
                 self._commit()
@@ -72,7 +77,7 @@ class Rounds:
                 name, pushed = branch_name(patterns, task.issue, f"{self.run.id} {task.title}"), None
             self.steps.retrying(lambda: self.holder.branch(self.task, name))
         self.run.branch = name
-        return base, starting_point(self.clone, self.steps.pool.records, self.run, base, pushed)
+        return base, starting_point(self.clone, self.steps.pool.records, self.run, base, pushed, bool(task.notes))
 
     def _prepare(self) -> Objection | None:
         objection = None
@@ -90,16 +95,23 @@ class Rounds:
         if self.settings.setup and not objection:
             self.worktree.drop_unstaged()
         left_out = [each.path for each in self._trespasses(self.start.paths)]
-        if len(left_out) < len(self.start.paths) and not objection and self.worktree.apply(self.start.patch, left_out):
+        has_edits = len(left_out) < len(self.start.paths)
+        is_applied = has_edits and not objection and self.worktree.apply(self.start.patch, left_out)
+        if is_applied:
             self.history.append("The uncommitted edits here are from an attempt that did not finish: git status")
+        if left_out or has_edits != is_applied:
+            self.start = self.start._replace(is_finished=False)
         self.run.head = self.worktree.head
         return objection
 
     def _implement(self, objection: Objection | None) -> None:
         prompt = prompts.for_agent(self._context, self.task, self.settings.allow_commits, self.history, objection)
         self.steps.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
+        before = self.worktree.ignored() if self.settings.checks else set()
         if (ended := self._take(self.settings.agent, prompt)).status:
             raise Refused("agent_failed", f"the agent {ended}")
+        if self.settings.checks and self.worktree.ignored() - before:
+            self.has_ignored_work = True
 
     def _vet(self) -> None:
         """The files decide, whatever the agent said."""
@@ -129,16 +141,35 @@ class Rounds:
         if not returns.was_asked_for(task):
             return self.worktree.head == head and not self.worktree.is_merging and not self.worktree.has_staged_edits
         merged = merge_commits(self.clone, fork, head, self.holder.known_policy().shared_paths)
-        return not merged.conflicts and merged.tree == self.worktree.repository.run("write-tree").text
+        return not merged.conflicts and merged.tree == self.worktree.staged_tree
 
     def _check(self) -> None:
-        for number, command in enumerate(self.settings.checks, 1):
-            self.steps.enter("checks", f"check: {command}")
-            ended = self._take(command)
-            self.worktree.drop_unstaged()
-            if ended.status:
-                message = f"check {number} ({command.name}) {ended}"
-                raise Objection("check_failed", message, f"Make this pass: {command}", ended.output)
+        if not self.settings.checks:
+            return
+        tree = self.worktree.staged_tree
+        failure, flaky = run_checks(self.settings, self.worktree, self._take_check)
+        for note in (f"{name} is flaky: it failed, and then passed" for name in flaky):
+            self.run.notes.append(note)
+            self.steps.pool.watcher.event(self.task, f"note: {note}")
+        if failure and not self._is_the_bases_fault(failure):
+            raise Objection("check_failed", failure.message, f"Make this pass: {failure.command}", failure.output)
+        if not failure and not self.has_ignored_work:
+            self.checks.remember(tree, flaky)
+
+    def _take_check(self, command: Program) -> Exit:
+        self.steps.enter("checks", f"check: {command}")
+        return self._take(command)
+
+    def _is_the_bases_fault(self, failure: Failure) -> bool:
+        """The work then goes to review, where the landing holds it until it passes."""
+        if not self.steps.pool.merge:
+            return False
+        fork, is_last = self.worktree.fork(self.base), self.run.round == self.settings.rounds
+        broken = self.steps.retrying(lambda: self.checks.breakage(fork, self.steps.must_go_on, try_parent=is_last))
+        if broken is None or broken.command != failure.command:
+            return False
+        self.steps.enter("checks", f"{self.base_name} fails by itself: {broken.message}")
+        return True
 
     def _commit(self, subject: str | None = None) -> None:
         if not self.worktree.is_merging and not self.worktree.has_staged_edits:

@@ -43,6 +43,7 @@ class Worker:
         finally:
             for thread in self._jobs.values():
                 thread.join()
+            self.backlog.finish_landing()
             self._collect()
 
     def _loop(self) -> None:

@@ -36,10 +36,11 @@ def test_the_checks_see_a_base_that_moved_while_the_agent_worked(mac, script, ru
 
 
 def test_two_changes_that_fail_only_together_are_not_merged(world, mac, script, run, lands):
-    check = script(f"{lands({'README.md': '# theirs'})}; sys.exit(Path('README.md').read_text() == '# theirs')")
+    together = "Path('README.md').read_text() == '# theirs' and 'round' in Path('src/auth.py').read_text()"
+    check = script(f"{lands({'README.md': '# theirs'})}; sys.exit({together})")
     ended = run(mac, mac.ready_task("src/auth.py"), script("edit()"), check=[check], rounds=1)
 
-    assert (ended.state, ended.code, len(check.calls)) == ("parked", "check_failed", 2)
+    assert (ended.state, ended.code, len(check.calls)) == ("parked", "check_failed", 3)
     assert world.git("log", "-1", "--format=%s", "main") == "Somebody else's work"
 
 
@@ -54,6 +55,5 @@ def test_a_conflict_that_arises_in_review_sends_the_task_back_to_an_agent(world,
     linux.commit({"src/auth.py": "# theirs"})
     linux.git("push")
 
-    assert [each.code for each in work_off(linux, script("pass")).waiting] == ["merge_conflict"]
-    assert work_off(mac, script("Path('src/auth.py').write_text('# both')")).merged == ["task-001"]
+    assert work_off(linux, script("Path('src/auth.py').write_text('# both')")).merged == ["task-001"]
     assert world.git("show", "main:src/auth.py") == "# both"

@@ -1,0 +1,64 @@
+"""`land`."""
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
+from gitledger.cli.offer import Withheld, tool
+from gitledger.text import count
+
+if TYPE_CHECKING:
+    from gitledger.runner import Landed
+
+
+@tool(
+    "is final",
+    "Merge tasks in review into the base, once the repository's checks pass on the result. By default, all that may.",
+    check=Withheld(),
+    setup=Withheld(),
+    check_retries=Withheld(),
+    timeout=Withheld(),
+    worktrees=Withheld(),
+    verbose=Withheld(),
+)
+@click.command(cls=Command)
+@click.argument("tasks", nargs=-1, metavar="[TASK]...")
+@click.option("--check", multiple=True, metavar="CMD", help="Must pass on the merged tree. Repeats.")
+@click.option("--setup", multiple=True, metavar="CMD", help="Prepares each checkout. Repeats.")
+@click.option("--check-retries", metavar="N", help="More tries for a check that fails.  [default: 0]")
+@click.option("--timeout", metavar="SECONDS", help="The longest that one command may take.  [default: 3600]")
+@click.option("--worktrees", metavar="FOLDER", help="Where checkouts go.  [default: CLONE.runs, beside the clone]")
+@click.option("-v", "--verbose", is_flag=True, help="Show what the checks print.")
+@pass_invocation
+def land(call: Invocation, /, tasks: tuple[str, ...], verbose: bool, **flags: Any) -> Output:
+    """Check tasks in review together, and merge those that pass.
+
+    By default it takes all that may land. One that fails or conflicts goes back to its agent. What the flags leave out
+    comes from git config polaris.run.*, then from .polaris.toml on the base branch.
+    """
+    from gitledger.runner.progress import Progress
+
+    given = {key: value for key, value in flags.items() if value != ()}
+    with Progress(sys.stderr if verbose else None) as progress:
+        done = call.polaris.land(tasks, watcher=progress, **given)
+    payload = {key: value for key, value in vars(done).items() if key != "error"}
+    return Output(payload, _summary(done), done.error)
+
+
+def _summary(done: "Landed") -> Iterator[str]:
+    if done.landed:
+        how = f"after {count(done.check_runs, 'run')} of the checks" if done.has_checks else "with no checks set"
+        yield f"landed {count(len(done.landed), 'task')}, {how}: {', '.join(done.landed)}"
+    for task in done.returned:
+        yield f"{task} went back: {done.reasons[task]}"
+    for each in done.waiting:
+        yield f"{each.task} did not land: {each.reason}"
+        if each.command and not done.error:
+            yield f"  next: {each.command}"
+    for name in done.flaky:
+        yield f"flaky: {name} failed, and then passed"
+    if not (done.landed or done.returned or done.waiting or done.error):
+        yield "nothing is in review"

@@ -1,0 +1,288 @@
+"""The merge queue: every value that it gives the base is a tree on which the checks passed.
+
+A pass looks at the remote, merges the queue into a chain, and acts on what is known of that chain. If it has to run
+checks, it acts on nothing: they take long, so the next pass looks again, and finds their answers known.
+"""
+
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gitledger.advice.dispatch import landing_order
+from gitledger.api import delivery
+from gitledger.api.landing import Chains, Link, require_may_land
+from gitledger.errors import Pending, PolarisError, Refused, Unavailable
+from gitledger.format.delivery import in_review
+from gitledger.format.facts import MergeFact
+from gitledger.format.landing import red_base
+from gitledger.format.models import Task
+from gitledger.ledger.landing_lease import LandingLease
+from gitledger.runner import endings
+from gitledger.runner.checks import Checks, Failure
+from gitledger.runner.pool import JobPool
+from gitledger.system.filelock import FileLock
+from gitledger.text import count
+
+_MOST_IDLE_PASSES = 50
+_LONGEST_PAUSE = 5
+_FOR_THE_AGENT = ("merge_conflict", "check_failed")
+_FAULTS = (*_FOR_THE_AGENT, "checks_required", "base_checked_out")
+
+
+@dataclass
+class Outcome:
+    landed: list[str] = field(default_factory=list)
+    returned: dict[str, PolarisError] = field(default_factory=dict)
+    held: dict[str, PolarisError] = field(default_factory=dict)
+    """The tasks that stay in review, each with why."""
+    flaky: list[str] = field(default_factory=list)
+    red_base: Refused | None = None
+
+    def shortfall(self, named: Sequence[str]) -> PolarisError | None:
+        """A task that only waits its turn, or for a person, is none unless it was asked for."""
+        if self.returned:
+            why = next(iter(self.returned.values()))
+            message = f"returned {', '.join(self.returned)}: {why.message}"
+            hint = f"git polaris status {next(iter(self.returned))}"
+            return Refused(why.code, message, hint, gate=7, details=why.details, rows=why.rows)
+        faults = (why for task, why in self.held.items() if task in named or why.code in _FAULTS)
+        return self.red_base or next(faults, None)
+
+
+class Lander:
+    """For one thread at a time. It remembers failed trees between calls."""
+
+    def __init__(self, pool: JobPool) -> None:
+        self._pool = pool
+        self._holder = pool.holder()
+        self._session = self._holder.session
+        self._lease = LandingLease(self._session.replica, self._session.actor)
+        self.checks = Checks(pool, self._holder)
+
+    def land(self, tasks: Sequence[str], outcome: Outcome) -> None:
+        """Fill in the outcome, which stays true if this raises. It waits while another is landing."""
+        self._outcome, self._queue, self._chains = outcome, list(tasks), Chains(self._session)
+        lock = FileLock(self._session.location.home / "landing.lock")
+        while not lock.try_acquire():
+            self._pause(0.1)
+        try:
+            self._work_off()
+        finally:
+            try:
+                self._lease.give_up()
+            finally:
+                lock.release()
+
+    def _work_off(self) -> None:
+        idle = 0
+        while idle < _MOST_IDLE_PASSES:
+            waiting, runs = len(self._queue), self.checks.runs
+            self._await_turn()
+            self._pass()
+            if not self._queue:
+                return
+            idle = idle + 1 if len(self._queue) == waiting else 0
+            if idle > 1 and runs == self.checks.runs:
+                self._pause(random.uniform(0, 0.1 * min(idle, 10)))
+        raise Unavailable("contention", f"{self._state.policy.base} keeps moving", "git polaris land")
+
+    def _await_turn(self) -> None:
+        pause, is_told = 0.5, False
+        while True:
+            self.must_go_on()
+            self._snapshot = self._session.snapshot()
+            self._state = self._snapshot.state
+            try:
+                return self._lease.respect(self._snapshot)
+            except Pending as busy:
+                if self._queue and all(self._state.task(name).state != "reviewing" for name in self._queue):
+                    return None
+                if not is_told:
+                    self._pool.watcher.event(None, f"waiting: {busy.message}")
+            self._pause(pause)
+            pause, is_told = min(1.5 * pause, _LONGEST_PAUSE), True
+
+    def _pass(self) -> None:
+        tasks = landing_order(self._state, [self._state.task(name) for name in self._queue])
+        if self._state.policy.forge_traits.keeps_pulls:
+            for task in tasks[:1]:
+                self._ask_the_forge(task)
+        elif tasks:
+            self._chains.fetch(self._state, tasks)
+            heads = [(task, fact.head) for task in tasks if (fact := self._admit(task))]
+            if links := self._chain(heads):
+                self._advance(links, heads)
+        if not tasks and red_base(self._state) and self._pool.settings.checks:
+            self._look_at_red_base()
+
+    def _admit(self, task: Task) -> MergeFact | None:
+        """The branch as it stands, if it is still to be merged and may be. Any other task leaves the queue."""
+        try:
+            if task.state not in ("merged", "done"):
+                in_review(self._state, task)
+                fact = self._chains.status(task)
+                if fact.commit is None:
+                    leases, is_checked = self._snapshot.leases(time.time()), bool(self._pool.settings.checks)
+                    require_may_land(self._state, task, fact, leases, is_checked=is_checked)
+                    return fact
+            self._finish(task)
+        except Refused as refusal:
+            self._turn_down(task, refusal)
+        return None
+
+    def _chain(self, heads: Sequence[tuple[Task, str]]) -> list[Link]:
+        """One that does not fit after the others stays in the queue: whether they land is not known yet."""
+        links: list[Link] = []
+        for task, head in heads:
+            try:
+                links.append(self._chains.link(task, head, links[-1].commit if links else self._chains.base))
+            except Refused as refusal:
+                if not links:
+                    self._turn_down(task, refusal, head)
+        return links
+
+    def _advance(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> None:
+        if good := self._cleared(links, heads):
+            checked = self.checks.passed(good[-1].commit) if self._pool.settings.checks else None
+            ending = self._lease.ending() if len(good) == len(self._queue) else []
+            try:
+                is_recorded = self._chains.push(good, checked, ending)
+            except Refused as refusal:
+                # The ledger judges the events once more. If it has changed, the next pass finds whom that concerns.
+                if self._session.snapshot(fetch=False).commit == self._snapshot.commit:
+                    self._turn_down(good[0].task, refusal)
+                return
+            if is_recorded:
+                self._lease.is_ours &= not ending
+                for link in good:
+                    self._conclude(self._holder.known_task(link.task.id))
+
+    def _cleared(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> list[Link]:
+        """The chain that may be pushed now. With none, checks were run, or tasks have left the queue."""
+        if not self._pool.settings.checks or self.checks.passed(links[-1].commit):
+            return links
+        runs = self.checks.runs
+        try:
+            good, culprit = self._search(links, heads)
+        except _LeaseLost:
+            return []
+        if self.checks.runs > runs:
+            return []
+        if good:
+            return good
+        if culprit:
+            self._blame(culprit)
+        else:
+            self._hold_for_red_base([task for task, _ in heads if task.id in self._queue])
+        return []
+
+    def _search(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> tuple[list[Link], Link | None]:
+        """The longest start of the chain that is found to pass, and the link after it, which fails."""
+        if self._passes(links):
+            return links, None
+        if not self._passes([]):
+            alone = (self._chain([each]) for each in heads if each[0].id in self._queue)
+            return next((chain for chain in alone if chain and self._passes(chain)), []), None
+        passing = 0
+        known = (number for number, link in enumerate(links, 1) if self.checks.failed(link.commit))
+        failing = next(known, len(links))
+        while failing - passing > 1:
+            middle = (passing + failing) // 2
+            if self._passes(links[:middle]):
+                passing = middle
+            else:
+                failing = middle
+        return links[:passing], links[passing]
+
+    def _passes(self, links: Sequence[Link]) -> bool:
+        """Of the base with this chain on it."""
+        base, name = self._chains.base, self._state.policy.base
+        commit, task = (links[-1].commit, links[-1].task.id) if links else (base, None)
+        if not self.checks.is_known(commit):
+            if not self._lease.take():
+                raise _LeaseLost
+            what = f"with {task if len(links) == 1 else count(len(links), 'task')}" if links else "by itself"
+            self._pool.watcher.event(None, f"checking {name} {what}")
+        if not links:
+            return self.checks.judge_base(base, self.must_go_on) is None
+        return self.checks.judge(commit, base, task, self.must_go_on) is None
+
+    def _blame(self, link: Link) -> None:
+        if failure := self.checks.failed(link.commit):
+            message = f"merged into {self._state.policy.base}, {failure.message}"
+            hint = f"mend {link.task.branch}, and push it; the output is in {self.checks.log}"
+            self._turn_down(link.task, Refused("check_failed", message, hint, gate=7), link.fact.head, failure)
+
+    def _hold_for_red_base(self, tasks: Sequence[Task]) -> None:
+        if failure := self.checks.failed(self._chains.base):
+            base = self._state.policy.base
+            message = f"{base} fails by itself at {self._chains.base[:12]}: {failure.message}"
+            hint = f"mend {base}, or land a change that does; the output is in {self.checks.log}"
+            self._outcome.red_base = Refused("base_red", message, hint, gate=7)
+            for task in tasks:
+                self._turn_down(task, self._outcome.red_base)
+
+    def _look_at_red_base(self) -> None:
+        """With nothing to land, only this tells the other machines that a person has mended it."""
+        self._chains.fetch(self._state, [])
+        try:
+            if not self._passes([]):
+                self._hold_for_red_base([])
+        except _LeaseLost:
+            pass
+
+    def _ask_the_forge(self, task: Task) -> None:
+        """A hosted forge merges one pull request at a time, by its own rules."""
+        try:
+            if not self._pool.settings.checks:
+                return self._finish(task, integrate=True)
+            self._chains.fetch(self._state, [task])
+            fact = self._admit(task)
+            heads = [(task, fact.head)] if fact else []
+            links = self._chain(heads)
+            # Its merge call cannot name the base, so only the lease keeps other landers from moving that first.
+            if links and self._cleared(links, heads) and self._lease.take():
+                self._session.forge(self._state.policy).integrate(task, links[0].fact.head)
+                self._finish(task)
+        except Refused as refusal:
+            if refusal.code == "interrupted":
+                raise
+            self._turn_down(task, refusal)
+
+    def _finish(self, task: Task, *, integrate: bool = False) -> None:
+        delivery.merge(self._session, task.id, integrate=integrate)
+        self._conclude(self._holder.known_task(task.id))
+
+    def _conclude(self, task: Task) -> None:
+        self._queue.remove(task.id)
+        self._outcome.landed.append(task.id)
+        endings.conclude_landed(self._pool, task)
+        for name in task.checked.flaky if task.checked else ():
+            if name not in self._outcome.flaky:
+                self._outcome.flaky.append(name)
+                self._pool.watcher.event(task.id, f"{name} is flaky: it failed, and then passed")
+
+    def _turn_down(self, task: Task, why: Refused, head: str | None = None, failure: Failure | None = None) -> None:
+        self._queue.remove(task.id)
+        outcome = self._outcome.held
+        if why.code in _FOR_THE_AGENT:
+            try:
+                if endings.send_back(self._pool, self._holder, task, why, head, failure.output if failure else ""):
+                    outcome = self._outcome.returned
+            except Refused as refusal:
+                why = refusal
+        outcome[task.id] = why
+
+    def must_go_on(self) -> None:
+        if self._pool.stopping.is_set():
+            raise Refused("interrupted", "the runner was told to stop", "git polaris land")
+        self._lease.renew()
+
+    def _pause(self, seconds: float) -> None:
+        self._pool.stopping.wait(seconds)
+        self.must_go_on()
+
+
+class _LeaseLost(Exception):
+    """Another machine took the lease first."""
