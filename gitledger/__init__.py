@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from gitledger.format.models import Attachment as Attachment
     from gitledger.format.policy import Policy as Policy
     from gitledger.hooks.check import Checked as Checked
+    from gitledger.impact.diff import DiffImpact as DiffImpact
     from gitledger.importers import Exported as Exported
     from gitledger.importers import Imported as Imported
     from gitledger.ledger.snapshot import Snapshot as Snapshot
@@ -56,6 +57,7 @@ _EXPORTS = {
     "format.models": ["Attachment"],
     "format.policy": ["Policy"],
     "hooks.check": ["Checked"],
+    "impact.diff": ["DiffImpact"],
     "importers": ["Exported", "Imported"],
     "ledger.snapshot": ["Snapshot"],
     "memory": ["Memo", "Promotion"],

@@ -102,6 +102,7 @@ class LedgerClient:
     impact = _method(planning.impact)
     impact_auto = _method(planning.impact_auto)
     impact_from = _method(planning.impact_from)
+    impact_diff = _method(queries.impact_diff)
     approve = _method(planning.approve)
     approve_many = _method(planning.approve_many)
 

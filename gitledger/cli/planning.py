@@ -8,6 +8,7 @@ import click
 from gitledger.api.drafts import TASK_FIELDS
 from gitledger.api.taskfile import parse_drafts
 from gitledger.api.views import TaskView
+from gitledger.cli.diff_report import diff_report
 from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, pass_invocation
 from gitledger.cli.offer import InTool, Withheld, tool
 from gitledger.cli.render import changed, task_table
@@ -85,11 +86,12 @@ def edit(call: Invocation, /, task: str, **fields: Any) -> Output:
     "changes",
     "Record how far a task's change reaches (gate 3). It is computed from the source unless you state a `risk`.",
     named=InTool("start_from", "Without risk: symbols, as NAME or PATH::NAME."),
-    auto=Withheld(lambda given: given["risk"] is None),
+    auto=Withheld(lambda given: given["risk"] is None and not given["diff"]),
     source=Withheld(),
+    diff=InTool(help="Instead of a task: two revisions, base and head. Judges their diff and records nothing."),
 )
 @click.command(cls=Command)
-@click.argument("task")
+@click.argument("task", required=False)
 @click.option("--risk", metavar="RISK", help="State it: LOW, MEDIUM, HIGH or CRITICAL.")
 @click.option(
     "--symbols", type=click.IntRange(0, 10**9), metavar="N", help="With --risk: how many symbols are affected."
@@ -99,17 +101,25 @@ def edit(call: Invocation, /, task: str, **fields: Any) -> Output:
     "--symbol", "named", multiple=True, metavar="NAME", help="With --auto: start from NAME or PATH::NAME instead."
 )
 @click.option("--from", "source", metavar="FILE", help="Read the JSON of gitnexus impact.")
+@click.option("--diff", nargs=2, metavar="BASE HEAD", help="With no task: judge this diff, and record nothing.")
 @pass_invocation
 def impact(
     call: Invocation,
-    task: str,
+    task: str | None,
     risk: str | None,
     symbols: int | None,
     auto: bool,
     named: tuple[str, ...],
     source: str | None,
+    diff: tuple[str, ...] | None,
 ) -> Output:
-    """Record how far a task's change reaches (gate 3)."""
+    """Record how far a task's change reaches (gate 3), or show how far a diff does."""
+    is_alone = (task, risk, symbols, source) == (None,) * 4 and not (auto or named)
+    if diff and len(diff) == 2 and is_alone:
+        judged = call.polaris.impact_diff(*diff)
+        return Output({"impact": judged}, diff_report(judged))
+    if diff or task is None:
+        raise click.UsageError("give either a TASK, or only --diff BASE HEAD", click.get_current_context())
     if (risk is not None) + (auto or bool(named)) + (source is not None) != 1 or (symbols is not None and risk is None):
         raise click.UsageError(
             "give exactly one of --risk [--symbols N], --auto and --from", click.get_current_context()

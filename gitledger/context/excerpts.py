@@ -11,6 +11,7 @@ from gitledger.format.paths import fold
 from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.analysis import listed
 from gitledger.impact.reading import MAX_BYTES, matching, spans
+from gitledger.impact.scope import not_understood
 from gitledger.system.textfile import decoded
 
 _RANGE_HINT = "attach a range of lines, as PATH:FROM-TO"
@@ -90,7 +91,7 @@ def _range(path: str, selector: str, lines: list[str]) -> Excerpt:
 def _symbol(path: str, selector: str, lines: list[str]) -> Excerpt:
     found = spans(path, "\n".join(lines))
     if found is None:
-        raise InputError("no_such_symbol", f"{path} is not Python, JavaScript, TypeScript, Go or Rust", _RANGE_HINT)
+        raise InputError("no_such_symbol", not_understood(path), _RANGE_HINT)
     names = matching(selector, [span.name for span in found])
     if len(names) > 1:
         message = f"{selector} is ambiguous in {path}: {listed(names)}"

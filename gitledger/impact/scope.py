@@ -70,4 +70,4 @@ def is_prose(path: str) -> bool:
 def not_understood(path: str) -> str:
     if is_vendored(path):
         return f"{path} is vendored, and vendored code is not read"
-    return f"{path} is not Python, JavaScript, TypeScript, Go or Rust"
+    return f"{path} is not Python, JavaScript, TypeScript, Go, Rust, Java, C#, C, C++, Ruby or PHP"
