@@ -1,10 +1,11 @@
 """Starting a ledger, and setting its policy."""
 
-from typing import Literal
+from dataclasses import replace
+from typing import Any, Literal, cast
 
 from gitledger.api import names
 from gitledger.api.session import Session
-from gitledger.errors import InputError
+from gitledger.errors import Failed, InputError
 from gitledger.format import events
 from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy, check_policy
@@ -42,8 +43,16 @@ def init(
     base = base and _branch_name(session, base)
     check_policy(Policy(base=base or "main", repo=repo, api_url=api_url))
 
+    def trust() -> None:
+        for key, trusted in (("polaris.apiUrl", api_url), ("polaris.repo", repo)):
+            if trusted:
+                session.repository.set_config(key, trusted)
+
     def first() -> Policy:
-        return first_policy(session.location.arbiter, base or _default_base(session), forge, repo, api_url)
+        chosen = first_policy(session.location.arbiter, base or _default_base(session), forge, repo, api_url)
+        check_policy(chosen)
+        trust()
+        return _with_allowed_method(session, chosen)
 
     snapshot, created = start(session.writer, session.actor, first)
     found = snapshot.state.policy
@@ -51,11 +60,20 @@ def init(
         if given not in (None, getattr(found, key)) and not created:
             message = f"the ledger exists already, and its {key} is {getattr(found, key)}"
             raise InputError("ledger_exists", message, f"git polaris policy set {key} {given}")
-    for key, trusted in (("polaris.apiUrl", api_url), ("polaris.repo", repo)):
-        if trusted:
-            session.repository.set_config(key, trusted)
+    trust()
     remote = None if session.location.is_local else redact(session.location.remote_name)
     return Started(created, snapshot.state.format.ledger, session.location.ref, remote, found)
+
+
+def _with_allowed_method(session: Session, chosen: Policy) -> Policy:
+    """`init` needs no token. Without one the default stays, and a merge that is declined for it names the remedy."""
+    try:
+        allowed = session.forge(chosen).merge_methods()
+    except Failed:
+        return chosen
+    if not allowed or chosen.merge_method in allowed:
+        return chosen
+    return replace(chosen, merge_method=cast(Any, allowed[0]))
 
 
 def policy(session: Session) -> Policy:

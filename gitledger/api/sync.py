@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
 
-from gitledger.api import delivery, issues, rework
+from gitledger.api import delivery, issues
 from gitledger.api.session import Session
+from gitledger.api.standings import heed
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
-from gitledger.forge.interface import Forge, Issue
+from gitledger.forge.interface import Forge, Issue, Standing
 from gitledger.format import events, gates, risk
-from gitledger.format.facts import IssueFact, Proof
+from gitledger.format.facts import Proof
 from gitledger.format.models import FINISHED, Task
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
@@ -53,17 +54,16 @@ def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced
         raise InputError("offline", "sync needs the forge", "run it without --offline")
     result, state = Synced(), session.snapshot().state
     forge = session.forge(state.policy)
-    for task in state.open_tasks():
-        with _reporting(task, result):
-            _follow_pull(session, forge, task, result)
+    _follow_pulls(session, forge, list(state.open_tasks()), result)
     if state.policy.forge_traits.keeps_issues:
         # The ledger is read before the issues: a task that is done in it has had its issue closed by then.
         state = session.snapshot().state
-        live = [task.issue for task in state.open_tasks() if task.issue]
+        live = [task.issue for task in state.open_tasks() if task.issue and task.state != "parked"]
         seen = forge.survey(live, None if full else time.time() - _RECENT_SECONDS)
+        state = _catch_up_with_closings(session, forge, state, seen, result)
         for task, issue in _paired(state, seen):
             with _reporting(task, result):
-                _follow_issue(session, forge, state.policy, task, issue.fact, result)
+                _follow_issue(session, forge, state.policy, task, issue, result)
                 if said := issues.follow_edit(session, forge, task, issue):
                     result.changes.append(Note(task.id, "issue_edited", said))
         if mirror:
@@ -71,18 +71,48 @@ def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced
     return result
 
 
-def _follow_pull(session: Session, forge: Forge, task: Task, result: Synced) -> None:
+def _follow_pulls(session: Session, forge: Forge, tasks: list[Task], result: Synced) -> None:
+    standings = forge.standings([task for task in tasks if task.state != "merged" and (task.claim or task.returned)])
+    for task in tasks:
+        standing = standings.get(task.id) if standings else None
+        is_unmerged = standings is not None and (standing is None or standing.state != "merged")
+        if task.state in ("reviewing", "merged") or not is_unmerged:
+            with _reporting(task, result):
+                _follow_pull(session, forge, task, standing, result)
+
+
+def _catch_up_with_closings(
+    session: Session, forge: Forge, state: State, seen: dict[int, Issue], result: Synced
+) -> State:
+    """A merge since the pull requests were read has closed its issue by `Closes #N`. That is nobody's mistake.
+
+    Returns the state to hold the issues against. Any other task that has been finished since is taken out of `seen`.
+    """
+    reported = {note.task for note in result.unreconciled}
+    closed = {task.id for task, issue in _paired(state, seen) if task.claim and issue.fact.state == "closed"}
+    if not closed - reported:
+        return state
+    now = session.snapshot().state
+    _follow_pulls(session, forge, [now.task(name) for name in sorted(closed - reported)], result)
+    now = session.snapshot(fetch=False).state
+    for task, issue in _paired(state, seen):
+        if task.state != "done" and issue.fact.state == "open" and now.task(task.id).state == "done":
+            del seen[issue.fact.number]
+    return now
+
+
+def _follow_pull(session: Session, forge: Forge, task: Task, standing: Standing | None, result: Synced) -> None:
     if task.state == "merged":
         _finish(session, task, result)
     elif task.state == "reviewing":
-        fact = forge.recorded_pull(task)
-        if fact.state == "merged":
+        fact = None if standing and standing.state == "open" else forge.recorded_pull(task)
+        if fact and fact.state == "merged":
             _finish(session, task, result)
-        elif fact.state == "closed":
+        elif fact and fact.state == "closed":
             session.writer.submit([session.propose(events.ClosePull(fact), task)])
             message = f"#{fact.number} was closed without being merged; the task is implementing again"
             result.changes.append(Note(task.id, "pull_closed", message))
-        elif returned := rework.follow(session, task):
+        elif returned := heed(session, task, standing):
             result.changes.append(Note(task.id, "returned", str(returned.reason)))
     elif task.returned and not task.claim and (number := forge.merged_pull(task)):
         hint = f"git polaris merge {task.id} --accept --pr {number} --reason TEXT"
@@ -97,7 +127,8 @@ def _finish(session: Session, task: Task, result: Synced) -> None:
     result.changes.append(Note(task.id, "done", f"merged as {(done.merge_commit or '')[:12]}; the task is done"))
 
 
-def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, fact: IssueFact, result: Synced) -> None:
+def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, issue: Issue, result: Synced) -> None:
+    fact = issue.fact
     if any(note.task == task.id for note in result.unreconciled) or task.state in ("merged", "cancelled"):
         return
     if fact.state != "open":
@@ -108,7 +139,7 @@ def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, fa
     elif task.state == "parked" and _is_parked_for_its_issue(task, fact.number):
         session.writer.submit([session.propose(events.Unpark(), task)])
         result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
-    elif proof := _approval(forge, policy, task):
+    elif issue.may_have_comments and (proof := _approval(forge, policy, task)):
         proposal = session.propose(events.Approve(risk.digest(task) or ""), task)
         session.writer.submit([replace(proposal, proof=proof)])
         result.changes.append(Note(task.id, "approved", f"@{proof.by} approved it on issue #{fact.number}"))

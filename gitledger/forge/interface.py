@@ -56,6 +56,11 @@ class Standing(NamedTuple):
     """Why the merge queue threw out this head."""
     base_is_red: bool = False
 
+    @property
+    def has_objection(self) -> bool:
+        """Whether there may be something for its agent to mend."""
+        return self.checks == "failed" or self.wants_changes or self.hold == "conflict" or bool(self.dropped_for)
+
 
 class Mirror(Protocol):
     """A place on the forge that shows each task's state. Nothing is ever read back from it."""

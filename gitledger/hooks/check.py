@@ -1,14 +1,18 @@
 """The hooks' judgement of a whole branch, for CI."""
 
+import re
 from dataclasses import dataclass
 
 from gitledger.api.client import LedgerClient
 from gitledger.errors import InputError
+from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.repository import Repository
 from gitledger.hooks.judgement import Judge
 from gitledger.hooks.landing import without_landings
 from gitledger.text import shorten
+
+_QUEUED = re.compile(r"gh-readonly-queue/.+/pr-(?P<pull>[0-9]{1,9})-[0-9a-f]{40,64}")
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ def check_branch(polaris: LedgerClient, base: str | None, head: str | None, bran
     tip = _commit(repository, "--head", head or "HEAD")
     start = _commit(repository, "--base", base) if base is not None else None
     judge = Judge(polaris.snapshot(), None)
+    if queued := _QUEUED.fullmatch(name):
+        name = _branch_of_pull(judge.state, int(queued["pull"]))
     start = start or polaris.base_commit()
     if repository.shallow_commits().intersection(history.commits(repository, tip, f"^{start}")):
         message = "this clone is shallow, and its history ends before the branch meets the base"
@@ -38,6 +44,12 @@ def check_branch(polaris: LedgerClient, base: str | None, head: str | None, bran
         found = without_landings(judge.snapshot, found, start, tip)
     judge.require_none(f"the branch {name}", holding, found)
     return Checked(name, holding.task if holding else None, start, tip, sorted(paths))
+
+
+def _branch_of_pull(state: State, number: int) -> str:
+    """A merge queue's own branch stands for a pull request. One that is no task's is judged as the base would be."""
+    ours = (task.branch for task in state.open_tasks() if task.pr and task.pr.number == number)
+    return next(ours, None) or state.policy.base
 
 
 def _branch_name(repository: Repository, branch: str | None, head: str | None) -> str:

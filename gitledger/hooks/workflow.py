@@ -24,6 +24,8 @@ on:
     branches: [@BASE@]
   pull_request:
     branches: [@BASE@]
+  # Without this, a merge queue that requires these jobs drops every pull request.
+  merge_group:
   # A push to the ledger's own ref is not known to start a workflow.
   schedule:
     - cron: "17 * * * *"
@@ -62,6 +64,7 @@ _SET_UP = """\
       - name: Name the ledger
         run: git config polaris.ref "$LEDGER_REF"
 """
+_OF_A_PULL = "github.event_name == 'pull_request' || github.event_name == 'merge_group'"
 _VERIFY = f"""\
   verify:
 {_SET_UP}\
@@ -75,7 +78,7 @@ _VERIFY = f"""\
         run: git polaris verify --remember "$RUNNER_TEMP/polaris-tip"
       # A pull request's own memory would hide the base branch's newer one from its later runs.
       - name: Remember this tip
-        if: github.event_name != 'pull_request'
+        if: ${{{{ !({_OF_A_PULL}) }}}}
         uses: actions/cache/save@v4
         with:
           path: ${{{{ runner.temp }}}}/polaris-tip
@@ -83,18 +86,18 @@ _VERIFY = f"""\
 """
 _CHECK = f"""
   check:
-    if: github.event_name == 'pull_request'
+    if: {_OF_A_PULL}
 {_SET_UP}\
       - name: Check the branch's name and paths
         env:
-          BASE: ${{{{ github.base_ref }}}}
-          BRANCH: ${{{{ github.head_ref }}}}
-          HEAD: ${{{{ github.event.pull_request.head.sha }}}}
-        run: git polaris check --base="refs/remotes/origin/$BASE" --head="$HEAD" --branch="$BRANCH"
+          BASE: ${{{{ github.event.merge_group.base_sha || format('refs/remotes/origin/{{0}}', github.base_ref) }}}}
+          BRANCH: ${{{{ github.event.merge_group.head_ref || github.head_ref }}}}
+          HEAD: ${{{{ github.event.merge_group.head_sha || github.event.pull_request.head.sha }}}}
+        run: git polaris check --base="$BASE" --head="$HEAD" --branch="$BRANCH"
 """
 _SYNC = f"""
   sync:
-    if: github.event_name != 'pull_request'
+    if: ${{{{ !({_OF_A_PULL}) }}}}
     needs: verify
     concurrency: polaris-sync
     permissions:

@@ -1,0 +1,24 @@
+"""Acting on how a pull request stands on the forge."""
+
+from gitledger.api import rework
+from gitledger.api.session import Session
+from gitledger.api.views import TaskView
+from gitledger.forge import holds
+from gitledger.forge.interface import Standing
+from gitledger.format.models import Task
+
+_DROPPED = "The queue tests the branch together with the base, and with the pull requests that are ahead of it."
+
+
+def heed(session: Session, task: Task, standing: Standing | None) -> TaskView | None:
+    """Return a task in review to the queue, if its agent has something to mend. Asks nothing when all is well."""
+    if standing and not standing.has_objection:
+        return None
+    if returned := rework.follow(session, task):
+        return returned
+    if standing is None or standing.dropped_for is None:
+        return None
+    refusal = holds.dropped(task, standing)
+    if session.snapshot(fetch=False).state.version < 2:
+        raise refusal
+    return rework.send_back(session, task, "checks", f"{refusal.message}\n{_DROPPED}", standing.head)
