@@ -9,6 +9,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from gitledger.api import (
     claims,
     delivery,
+    diffs,
     evidence,
     integrity,
     issues,
@@ -104,6 +105,7 @@ class LedgerClient:
     impact_from = _method(planning.impact_from)
     impact_diff = _method(queries.impact_diff)
     approve = _method(planning.approve)
+    diff = _method(diffs.diff)
     approve_many = _method(planning.approve_many)
 
     register_label = _method(issues.register_label)

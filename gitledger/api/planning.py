@@ -14,7 +14,7 @@ from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, PolarisError
 from gitledger.forge.interface import Issue
-from gitledger.format import events, limits, risk
+from gitledger.format import events, gates, limits, risk
 from gitledger.format.apply import apply
 from gitledger.format.events import Action, Event, NewTask
 from gitledger.format.models import Attachment, Impact, Task
@@ -191,7 +191,10 @@ def impact_from(session: Session, task: str, path: str | Path) -> TaskView:
 
 
 def approve(session: Session, task: str, *, files: Sequence[str] = (), digest: str | None = None) -> TaskView:
-    """Approve the task's impact and paths, and any `files` that it may add. `digest` pins what was reviewed."""
+    """Approve the task's impact and paths, and any `files` that it may add; or, in review, its recorded diff.
+
+    `digest` pins what was reviewed.
+    """
     more = session.resolve_paths(files)
     state = session.snapshot().state
     return _submit_all(session, [_approval(session, state, session.find(state, task), more, digest)])[0]
@@ -206,6 +209,10 @@ def approve_many(session: Session, tasks: Sequence[str]) -> list[TaskView]:
 
 
 def _approval(session: Session, state: State, task: Task, more: tuple[str, ...], digest: str | None) -> Event[Action]:
+    is_past_gate_3 = gates.closed_before_claim(task, state.policy) is None
+    if task.pr and task.diff and is_past_gate_3 and not more:
+        of_diff = events.ApproveDiff(digest or risk.diff_digest(task))
+        return session.as_person(session.propose(of_diff, task), state)
     impact = session.impact_with(state, task, task.files + more)
     subject = risk.with_files(task, task.files + more, impact, state.policy)
     action = events.Approve(digest or risk.digest(subject) or "", more, impact)

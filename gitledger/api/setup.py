@@ -1,15 +1,19 @@
 """Starting a ledger, and setting its policy."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, cast
 
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import Failed, InputError
-from gitledger.format import events
+from gitledger.format import events, versions
+from gitledger.format.events import Action, Event
 from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy, check_policy
 from gitledger.format.record import Record, record
+from gitledger.format.state import State
 from gitledger.git.remote import SELF
 from gitledger.text import redact
 
@@ -32,8 +36,14 @@ def init(
     repo: str | None = None,
     api_url: str | None = None,
     base: str | None = None,
+    unattended: bool = False,
+    issue: int | str | None = None,
 ) -> Started:
-    """Create the ledger, or join the one that is there. This clone trusts an `api_url` or `repo` given here."""
+    """Create the ledger, or join the one that is there. This clone trusts an `api_url` or `repo` given here.
+
+    `unattended` sets the policy for a fleet that nobody watches. On an existing ledger that is a person's change, and
+    `issue` is as for `set_policy`.
+    """
     from gitledger.forge.registry import first_policy
     from gitledger.ledger.start import start
 
@@ -52,7 +62,8 @@ def init(
         chosen = first_policy(session.location.arbiter, base or _default_base(session), forge, repo, api_url)
         check_policy(chosen)
         trust()
-        return _with_allowed_method(session, chosen)
+        chosen = _with_allowed_method(session, chosen)
+        return _for_unattended(session, chosen) if unattended else chosen
 
     snapshot, created = start(session.writer, session.actor, first)
     found = snapshot.state.policy
@@ -61,8 +72,30 @@ def init(
             message = f"the ledger exists already, and its {key} is {getattr(found, key)}"
             raise InputError("ledger_exists", message, f"git polaris policy set {key} {given}")
     trust()
+    if unattended:
+        found = _go_unattended(session, snapshot.state, issue)
     remote = None if session.location.is_local else redact(session.location.remote_name)
     return Started(created, snapshot.state.format.ledger, session.location.ref, remote, found)
+
+
+def _go_unattended(session: Session, state: State, issue: int | str | None) -> Policy:
+    versions.require(state.version, 2, "init --unattended")
+    if _for_unattended(session, state.policy) == state.policy:
+        return state.policy
+    return _change_policy(session, partial(_for_unattended, session), issue)
+
+
+def _for_unattended(session: Session, before: Policy) -> Policy:
+    from gitledger.api.unattended import changelogs_of, with_unattended
+    from gitledger.forge.branches import Branches
+
+    try:
+        commit: str | None = Branches(session.location.arbiter, before.base).fetch()[0]
+    except Failed as failure:
+        if failure.code != "base_missing":
+            raise
+        commit = session.repository.commit_of("HEAD")
+    return with_unattended(before, changelogs_of(session.repository, commit) if commit else [])
 
 
 def _with_allowed_method(session: Session, chosen: Policy) -> Policy:
@@ -97,13 +130,16 @@ def set_policy(
         return before
     if after.base != before.base:
         value = _branch_name(session, after.base)
-    where = None if issue is None else names.number(issue, before.repo)
-    answer = session.change(
-        lambda state: session.as_person(
-            session.propose(events.SetPolicy(changed(state.policy, key, value, how))), state, where
-        )
-    )
-    return answer.revision.state.policy
+    return _change_policy(session, lambda current: changed(current, key, value, how), issue)
+
+
+def _change_policy(session: Session, change: Callable[[Policy], Policy], issue: int | str | None) -> Policy:
+    def build(state: State) -> Event[Action]:
+        where = None if issue is None else names.number(issue, state.policy.repo)
+        proposed = replace(change(state.policy), revision=state.policy.revision + 1)
+        return session.as_person(session.propose(events.SetPolicy(proposed)), state, where)
+
+    return session.change(build).revision.state.policy
 
 
 def has_branch(session: Session, name: str) -> bool:

@@ -139,9 +139,7 @@ def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, is
     elif task.state == "parked" and _is_parked_for_its_issue(task, fact.number):
         session.writer.submit([session.propose(events.Unpark(), task)])
         result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
-    elif issue.may_have_comments and (proof := _approval(forge, policy, task)):
-        proposal = session.propose(events.Approve(risk.digest(task) or ""), task)
-        session.writer.submit([replace(proposal, proof=proof)])
+    elif issue.may_have_comments and (proof := approve_by_comment(session, forge, policy, task)):
         result.changes.append(Note(task.id, "approved", f"@{proof.by} approved it on issue #{fact.number}"))
 
 
@@ -170,11 +168,17 @@ def _reason(issue: int, fate: str) -> str:
     return f"issue #{issue} {_FATES[fate]} on the forge"
 
 
-def _approval(forge: Forge, policy: Policy, task: Task) -> Proof | None:
+def approve_by_comment(session: Session, forge: Forge, policy: Policy, task: Task) -> Proof | None:
+    """Record the approval that the task waits for, if an approver has given it on its issue."""
     closed = gates.closed_gate(task, policy)
-    if task.issue and closed and closed.code == "approval_needed" and policy.approver_logins:
-        return forge.confirmation(task.issue, risk.digest(task) or "")
-    return None
+    if not (task.issue and closed and closed.code == "approval_needed" and policy.approver_logins):
+        return None
+    action: events.Approve | events.ApproveDiff = events.Approve(risk.digest(task) or "")
+    if closed.gate == 7:
+        action = events.ApproveDiff(risk.diff_digest(task))
+    if proof := forge.confirmation(task.issue, action.digest):
+        session.writer.submit([replace(session.propose(action, task), proof=proof)])
+    return proof
 
 
 def _paired(state: State, seen: dict[int, Issue]) -> list[tuple[Task, Issue]]:

@@ -15,6 +15,7 @@ from gitledger.format.models import (
     Attachment,
     Basis,
     Holding,
+    Impact,
     Note,
     Origin,
     PullRequest,
@@ -39,6 +40,14 @@ class ImpactView(Record):
     note: str | None
     digest: str | None
     """What an approval names."""
+
+
+@record
+class DiffView(Record):
+    head: str
+    fork: str | None
+    impact: ImpactView
+    """Its `targets` are the changed definitions."""
 
 
 @record
@@ -87,6 +96,8 @@ class TaskView(Record):
     """How often it was sent back from review."""
     checked: ChecksFact | None = None
     """With a `merge_commit`, `None` says that it landed unchecked, or on a format 1 ledger."""
+    diff: DiffView | None = None
+    diff_approval: Approval | None = None
 
 
 @record
@@ -142,7 +153,9 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         state=task.state,
         depends_on=task.depends_on,
         files=task.files,
-        impact=_impact_view(task),
+        impact=_impact_view(task.impact, risk.digest(task)) if task.impact else None,
+        diff=_diff_view(task),
+        diff_approval=task.diff_approval,
         claim=_claim_view(task, leases),
         branch=task.branch,
         pr=pull.number if pull else None,
@@ -170,13 +183,16 @@ def lock_views(holding: Holding, leases: Leases) -> list[LockView]:
     return [LockView(path, holding.task, holding.claim.agent, holding.claim.node, *standing) for path in holding.files]
 
 
-def _impact_view(task: Task) -> ImpactView | None:
-    impact = task.impact
-    if impact is None:
+def _diff_view(task: Task) -> DiffView | None:
+    if task.diff is None:
         return None
+    return DiffView(task.diff.head, task.diff.fork, _impact_view(task.diff.impact, risk.diff_digest(task)))
+
+
+def _impact_view(impact: Impact, digest: str | None) -> ImpactView:
     return ImpactView(
         impact.risk, impact.symbols, impact.direct, impact.source, impact.basis,
-        impact.dependants, impact.targets, impact.commit, impact.note, risk.digest(task),
+        impact.dependants, impact.targets, impact.commit, impact.note, digest,
     )  # fmt: skip
 
 

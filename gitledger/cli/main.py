@@ -10,7 +10,9 @@ from gitledger.cli.frame import Command, EarlyExit, Group, Output, help_output
 SECTIONS: dict[str, dict[str, str]] = {
     "Start": {"demo": "demo", "init": "setup", "policy": "setup", "hooks": "hooks", "doctor": "doctor"},
     "Plan": {
-        **dict.fromkeys(["register", "edit", "impact", "approve", "park", "unpark", "cancel"], "planning"),
+        **dict.fromkeys(
+            ["register", "edit", "impact", "diff", "approve", "park", "unpark", "split", "cancel"], "planning"
+        ),
         **dict.fromkeys(["attach", "detach"], "context"),
         **dict.fromkeys(["import", "export"], "transfer"),
     },

@@ -138,20 +138,38 @@ def impact(
 @click.argument("task")
 @click.argument("more", nargs=-1, metavar="[TASK]...")
 @click.option("--files", cls=MultiValueOption, metavar="PATH...", help="Also approve paths that it wants to add.")
-@click.option("--digest", metavar="DIGEST", help="Approve only if the impact and paths still have this digest.")
+@click.option("--digest", metavar="DIGEST", help="Approve only if what is approved still has this digest.")
 @pass_invocation
 def approve(call: Invocation, task: str, more: tuple[str, ...], files: tuple[str, ...], digest: str | None) -> Output:
-    """As a person, approve a task's impact and paths (gate 3)."""
+    """As a person, approve a task's impact and paths (gate 3); or, in review, its diff (gate 7)."""
     if more and (files or digest):
         raise click.UsageError("--files and --digest go with one task", click.get_current_context())
     if more:
         return _several("approved", call.polaris.approve_many([task, *more]))
     found = call.polaris.approve(task, files=files, digest=digest)
+    if found.pull_request and found.diff and (given := found.diff_approval) and not files:
+        return changed(found, f"{given.by} approved the {given.risk} diff of {found.id} ({given.basis})")
     given = found.approval
     assert given
     return changed(
         found, f"{given.by} approved {found.id}: {given.risk} risk, {count(len(given.files), 'path')} ({given.basis})"
     )
+
+
+@tool("reads")
+@click.command(cls=Command)
+@click.argument("task")
+@pass_invocation
+def diff(call: Invocation, task: str) -> Output:
+    """Show a task's recorded diff, the definitions that it changes and who uses them."""
+    from gitledger.cli.diff_report import diff_report
+    from gitledger.system.terminal import indented, paragraphs
+
+    found = call.polaris.diff(task)
+    lines = [*indented(paragraphs(found.patch)), "", *diff_report(found.impact)]
+    if found.needs_approval:
+        lines.append(f"next: git polaris approve {found.task_id} --digest {found.digest}")
+    return call.read(dict(vars(found)), lines)
 
 
 @tool("changes")

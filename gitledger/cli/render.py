@@ -62,7 +62,7 @@ def task_table(tasks: Sequence[TaskView]) -> Iterator[str]:
             task.id,
             task.issue and f"#{task.issue}",
             shown_state(task),
-            task.impact and task.impact.risk,
+            _risk(task),
             *(shorten(as_text(getattr(task, name)), 20) for name in advisory),
             _standing(task),
             shorten(task.title),
@@ -90,6 +90,7 @@ def task_details(task: TaskView) -> Iterator[str]:
         "claim": task.claim and f"{_standing(task)}; fence {task.claim.fence}",
         "branch": task.branch,
         "pull request": pull and (pull.url or f"at {pull.head[:12]}"),
+        **_diff_facts(task),
         "merged as": task.merge_commit,
         "checks": task.merge_commit and _checks(task),
     }
@@ -102,6 +103,25 @@ def task_details(task: TaskView) -> Iterator[str]:
         yield from indented([f"{note.kind}, by {note.by}, {note.time}"])
         yield from [*indented(f"| {line}" for line in paragraphs(note.text)), ""]
     yield from next_step(task)
+
+
+def _risk(task: TaskView) -> str | None:
+    impact = task.diff.impact if task.diff else task.impact
+    return impact.risk if impact else None
+
+
+def _diff_facts(task: TaskView) -> dict[str, str | None]:
+    if task.diff is None:
+        return {}
+    impact, approval = task.diff.impact, task.diff_approval
+    is_approved = approval is not None and approval.digest == impact.digest
+    return {
+        "diff": f"{impact.risk}; digest {impact.digest}; to read it: git polaris diff {task.id}",
+        "changes": shorten(", ".join(impact.targets), 400),
+        "used by": shorten(", ".join(impact.dependants[: impact.direct]), 400),
+        "because": impact.note,
+        "diff approval": f"by {approval.by}, {approval.basis}" if approval and is_approved else None,
+    }
 
 
 def _is_set(task: TaskView, advisory: str) -> bool:

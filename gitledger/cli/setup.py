@@ -22,18 +22,25 @@ from gitledger.system.terminal import table
 @click.option("--api-url", metavar="URL", help="The forge's API. This clone then trusts it with your token.")
 @click.option("--base", metavar="BRANCH", help="The branch that tasks merge into.")
 @click.option("--ci", is_flag=True, help="Also write a GitHub Actions workflow that checks the ledger.")
+@click.option("--unattended", is_flag=True, help="Ask a person only about dangerous diffs. Tasks then need no paths.")
+@click.option("--issue", metavar="N", help="With --unattended: the issue on which a listed person confirmed it.")
 @pass_invocation
 def init(
-    call: Invocation, forge: str | None, repo: str | None, api_url: str | None, base: str | None, ci: bool
-) -> Output:
+    call: Invocation, forge: str | None, repo: str | None, api_url: str | None, base: str | None, ci: bool,
+    unattended: bool, issue: str | None,
+) -> Output:  # fmt: skip
     """Create the ledger, or join the one that is there.
 
     Safe to repeat and to race. With no remote, the repository is its own arbiter until a later init publishes it.
     """
-    started = call.polaris.init(forge=forge, repo=repo, api_url=api_url, base=base)
+    started = call.polaris.init(forge=forge, repo=repo, api_url=api_url, base=base, unattended=unattended, issue=issue)
     where = f"{started.ref} on {started.remote or 'this repository (it has no remote)'}"
     lines = [f"{'created' if started.created else 'found'} the ledger at {where}"]
     lines.append(f"forge {started.policy.forge}, base {started.policy.base}")
+    if unattended:
+        from gitledger.api.unattended import KEYS
+
+        lines += [f"{key} is {_shown(started.policy, key)}" for key in KEYS]
     payload = dict(vars(started))
     if base:
         _warn_of_a_missing_base(call, started.policy)

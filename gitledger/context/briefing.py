@@ -36,7 +36,7 @@ def briefing(task: Task, policy: Policy) -> list[Part]:
         Part("the issue", f"{issue} ({DATA})", [*url, *title, *_quoted(text)], Priority.ISSUE, share=0.25),
         Part("the done conditions", f"Done when ({DATA})", _quoted(conditions), Priority.CONDITIONS, share=0.2),
         Part("the notes", f"Notes, newest first ({DATA})", earlier, Priority.CONDITIONS, least=2, share=0.15),
-        Part("the impact", "Impact", _impact(task), Priority.IMPACT, share=0.05),
+        Part("the impact", "Impact", _impact(task, policy), Priority.IMPACT, share=0.05),
     ]
     return [part for part in parts if part.lines]
 
@@ -56,11 +56,15 @@ def _note_lines(note: Note) -> list[str]:
 def _rules(task: Task, policy: Policy) -> Part:
     branch = task.branch or f"none yet; for example {steps.branch_name(policy.branch_patterns, task.issue, task.title)}"
     paths = _listing("Change only these paths:", [*map(argument, task.files)] or ["none yet"])
+    other = f"For any other path, first run: git polaris lock {task.id} PATH"
+    if policy.auto_lock:
+        paths = _listing("Locked so far:", [*map(argument, task.files)] or ["nothing"])
+        other = "Change any path that the task needs. It is locked for you; if another task holds it, your work waits."
     lines = [
         f"Branch: {branch} (base: {policy.base})",
         *paths,
         *_listing("Shared by all tasks:", [*map(argument, policy.shared_paths)]),
-        f"For any other path, first run: git polaris lock {task.id} PATH",
+        other,
         f"Next: {_next(task, policy)}",
     ]
     order = [0, 1, len(lines) - 1, *range(2, len(lines) - 1)]
@@ -75,8 +79,10 @@ def _next(task: Task, policy: Policy) -> str:
     return steps.at_gate(closed.code, task, policy).command
 
 
-def _impact(task: Task) -> list[str]:
+def _impact(task: Task, policy: Policy) -> list[str]:
     impact = task.impact
+    if impact is None and policy.approve_at == "landing":
+        return ["The finished diff is judged. A change to a definition that many use waits for a person."]
     if impact is None:
         return ["Not recorded yet."]
     counts = [(impact.direct, "direct"), (impact.symbols, "in all")]

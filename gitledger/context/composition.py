@@ -6,11 +6,13 @@ from typing import Literal
 from gitledger.context.briefing import DATA, briefing
 from gitledger.context.budget import Omission, Part, Priority, fit
 from gitledger.context.excerpts import Excerpt, lines_of, moved, select
+from gitledger.context.likely import likely_files
 from gitledger.context.relevance import files_to_change, most_wanted, relevant_section
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment, Task
 from gitledger.format.policy import Policy
 from gitledger.git.commit_files import CommitFiles
+from gitledger.text import argument
 
 _MARKS = {"lines": ":", "symbol": "::", "section": "#"}
 _LINES_PER_FILE = 10
@@ -50,9 +52,12 @@ def compose(task: Task, policy: Policy, snapshot: CommitFiles, budget: int) -> C
     links = [f"> {each.source}" for each, _ in resolved if each.kind == "url"]
     warnings = [f"{each.reference}: {each.note}" for each, _ in resolved if each.status in ("changed", "gone")]
     attached = [(each, excerpt) for each, excerpt in resolved if excerpt]
-    found, skipped = _found(snapshot, task, [each for each, _ in attached], budget)
+    files = files_to_change(snapshot, task)
+    likely = likely_files(snapshot, task) if policy.auto_lock and not files else []
+    found, skipped = _found(snapshot, task, [*files, *likely], [each for each, _ in attached], budget)
     parts = [
         *briefing(task, policy),
+        Part("the likely files", "Likely files, from the task's words", [*map(argument, likely)], Priority.IMPACT),
         Part("the warnings", "Changed since it was attached", warnings, Priority.WARNINGS, share=0.1),
         Part("the links", f"Links (not fetched; {DATA})", links, Priority.ATTACHED),
         *(_part(each.reference, excerpt, Priority.ATTACHED, each.status) for each, excerpt in attached),
@@ -83,10 +88,9 @@ def _resolve(snapshot: CommitFiles, attachment: Attachment) -> tuple[Resolved, E
 
 
 def _found(
-    snapshot: CommitFiles, task: Task, attached: list[Resolved], budget: int
+    snapshot: CommitFiles, task: Task, files: list[str], attached: list[Resolved], budget: int
 ) -> tuple[list[Part], list[Omission]]:
     """Attaching code, or a section, replaces our own choice of that kind."""
-    files = files_to_change(snapshot, task)
     sources = {each.source for each in attached}
     parts: list[Part] = []
     skipped: list[Omission] = []

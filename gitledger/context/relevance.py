@@ -23,7 +23,7 @@ _COMMON = {
 
 def files_to_change(snapshot: CommitFiles, task: Task) -> list[str]:
     """Those that the issue or a lock names come first."""
-    said = _terms(f"{task.title} {task.description}")
+    said = terms_of(f"{task.title} {task.description}")
     by_lock = covered(snapshot, task.files)
     paths = dict.fromkeys(path for found in by_lock.values() for path in found if not is_memo(path))
     return sorted(paths, key=lambda path: (path not in by_lock, path not in task.description, not _stem(path) & said))
@@ -46,14 +46,14 @@ def most_wanted(path: str, lines: list[str], task: Task) -> list[int]:
 
 def relevant_section(snapshot: CommitFiles, task: Task, files: Sequence[str]) -> tuple[str, Excerpt] | None:
     """The section that names the task's paths, or else whose heading and text share the rarest words with the task."""
-    terms = _terms(task.title).union(*map(_stem, files[:20]))
+    terms = terms_of(task.title).union(*map(_stem, files[:20]))
     paths = {path for path in (*task.files, *files[:20]) if "/" in path.rstrip("/") or "." in path}
     candidates = []
     for path, name, lines in _sections(snapshot, set(files)):
         text = "\n".join(lines.values())
         named = sum(each in text for each in paths)
         candidates.append(
-            (path, Excerpt(name, lines), named, terms & _terms(name), terms & _terms(text), terms & _stem(path))
+            (path, Excerpt(name, lines), named, terms & terms_of(name), terms & terms_of(text), terms & _stem(path))
         )
     holding = Counter(term for *_, in_text, _ in candidates for term in in_text)
     best, best_score = None, 0.0
@@ -81,9 +81,9 @@ def _opens(name: str, line: str) -> bool:
     return name.rpartition(".")[2] in line and not line.lstrip().startswith(("#", "/", "*", "@"))
 
 
-def _terms(text: str) -> set[str]:
+def terms_of(text: str) -> set[str]:
     return {word.removesuffix("s") for word in set(re.findall(r"[^\W\d_]{3,}", text.casefold())) - _COMMON}
 
 
 def _stem(path: str) -> set[str]:
-    return _terms(path.rpartition("/")[2].partition(".")[0])
+    return terms_of(path.rpartition("/")[2].partition(".")[0])

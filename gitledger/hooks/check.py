@@ -1,10 +1,14 @@
 """The hooks' judgement of a whole branch, for CI."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from gitledger.api import diffs
 from gitledger.api.client import LedgerClient
 from gitledger.errors import InputError
+from gitledger.format import gates
+from gitledger.format.facts import MergeFact
+from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.repository import Repository
@@ -25,7 +29,7 @@ class Checked:
 
 
 def check_branch(polaris: LedgerClient, base: str | None, head: str | None, branch: str | None) -> Checked:
-    """Raises `Refused` at gate 4 or 5. Who made the commits cannot be known here, and is not judged."""
+    """Raises `Refused` at gate 4, 5 or 7. Who made the commits cannot be known here, and is not judged."""
     repository = polaris.repository
     name = _branch_name(repository, branch, head)
     tip = _commit(repository, "--head", head or "HEAD")
@@ -43,7 +47,15 @@ def check_branch(polaris: LedgerClient, base: str | None, head: str | None, bran
     if holding is None:
         found = without_landings(judge.snapshot, found, start, tip)
     judge.require_none(f"the branch {name}", holding, found)
+    if holding and paths:
+        _require_approval(polaris, judge.state, judge.state.task(holding.task), start, MergeFact(tip, tuple(paths)))
     return Checked(name, holding.task if holding else None, start, tip, sorted(paths))
+
+
+def _require_approval(polaris: LedgerClient, state: State, task: Task, base: str, fact: MergeFact) -> None:
+    """With this check required, the forge's own merge button waits for gate 7 too. It records nothing."""
+    diff = diffs.weigh(polaris.session, state.policy, task, fact.head, base)
+    gates.diff_is_harmless_or_approved(state, task, replace(fact, diff=diff))
 
 
 def _branch_of_pull(state: State, number: int) -> str:

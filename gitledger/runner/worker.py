@@ -17,6 +17,7 @@ from gitledger.text import count
 
 _SHORTEST_PAUSE = 1.0
 _LONGEST_PAUSE = 15
+_AT_GATE_3 = ("unknown_impact", "approval_needed")
 
 
 class Worker:
@@ -31,6 +32,7 @@ class Worker:
         self._jobs: dict[Job, threading.Thread] = {}
         self._failures = 0
         self._has_loose_ends = True
+        self._has_advised = False
         self._tip, self._last_change = "", time.monotonic()
         self._trouble: tuple[float, str] | None = None
 
@@ -120,6 +122,13 @@ class Worker:
                 step = f"; next: {each.command}" if each.command else ""
                 self.pool.watcher.event(each.task, f"waits for a person: {each.reason}{step}")
         self.waiting = waiting
+        is_held = any(each.code in _AT_GATE_3 for each in waiting)
+        if is_held and not self._has_advised and self.holder.known_policy().approve_at == "claim":
+            self._has_advised = True
+            first = "git polaris upgrade, then " if self.holder.snapshot(fetch=False).state.version < 2 else ""
+            self.pool.watcher.event(
+                None, f"to be asked only about dangerous diffs: {first}git polaris init --unattended"
+            )
 
     def _endure(self, error: PolarisError) -> None:
         """A worker that is meant to end gives up on a failing remote after one lease. Any other waits for it."""

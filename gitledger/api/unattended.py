@@ -1,0 +1,47 @@
+"""The policy that `init --unattended` sets."""
+
+import re
+from dataclasses import replace
+
+from gitledger.format import paths
+from gitledger.format.models import Risk
+from gitledger.format.policy import Policy
+from gitledger.git import changelogs, history
+from gitledger.git.repository import Repository
+
+KEYS = ("approve_at", "auto_lock", "locks_in_review", "risk_floors", "shared_paths", "exempt_branches")
+_STEERING = (
+    ".polaris.toml",
+    # What agents read and obey.
+    "**/AGENTS.md", "**/AGENTS.override.md", "**/CLAUDE.md", "**/GEMINI.md", ".agents/", ".claude/", ".codex/",
+    ".cursor/", ".cursorrules", ".gemini/", ".mcp.json", ".opencode/", "opencode.json", ".aider.conf.yml",
+    ".github/copilot-instructions.md",
+    # CI, and who must review.
+    ".github/workflows/", ".github/actions/", ".gitea/workflows/", ".forgejo/workflows/", ".gitlab-ci.yml",
+    ".circleci/", ".buildkite/", "azure-pipelines.yml", "Jenkinsfile", "**/CODEOWNERS",
+    # Hooks.
+    ".githooks/", ".husky/", ".pre-commit-config.yaml", "lefthook.*", ".lefthook.*",
+)  # fmt: skip
+_CHANGELOG = re.compile(
+    r"(docs?/)?(change-?log|changes|history|news|release[-_]?notes|releases)(\.\w+)?", re.IGNORECASE
+)
+
+
+def with_unattended(policy: Policy, logs: list[str]) -> Policy:
+    """What the user had set stays: their own floors, shared paths and exempt branches."""
+    floors: dict[str, Risk] = dict.fromkeys(_STEERING, "HIGH")
+    return replace(
+        policy,
+        approve_at="landing",
+        auto_lock=True,
+        locks_in_review="free",
+        risk_floors=floors | policy.risk_floors,
+        shared_paths=tuple(dict.fromkeys([*policy.shared_paths, *logs])),
+        exempt_branches=tuple(dict.fromkeys([*policy.exempt_branches, "*"])),
+    )
+
+
+def changelogs_of(repository: Repository, commit: str) -> list[str]:
+    listing = repository.run("ls-tree", "-r", "--full-tree", "--name-only", "-z", commit).stdout
+    found = (name for name in history.split_paths(listing) if _CHANGELOG.fullmatch(name))
+    return sorted(paths.as_lock(name) for name in found if changelogs.is_prose(name))
