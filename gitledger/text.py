@@ -28,6 +28,12 @@ def argument(text: str) -> str:
     return shlex.quote("./" + text if text.startswith("-") else text)
 
 
+def fenced(text: str) -> str:
+    """Markdown that shows the text as it is."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text}\n{fence}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -14,6 +14,7 @@ from gitledger.format import gates, risk
 from gitledger.format.landing import red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Holding, Task
+from gitledger.format.pause import paused
 from gitledger.format.record import Record, record
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
@@ -39,7 +40,16 @@ class Next(Record):
 
     @property
     def is_claimable(self) -> bool:
-        return self.code in ("not_claimed", "lease_lapsed")
+        return self.gate == 4 and self.code in ("not_claimed", "lease_lapsed")
+
+
+@record
+class InboxItem(Record):
+    task: str | None
+    """`None` for what concerns the whole fleet."""
+    code: str
+    reason: str
+    command: str
 
 
 class _Case(NamedTuple):
@@ -61,6 +71,21 @@ def waits_for(task: Task, state: State, leases: Leases) -> Next | None:
     return _at_gate(case, closed)
 
 
+def for_a_person(state: State, leases: Leases) -> list[InboxItem]:
+    """The inbox. A pause is in it once, however many tasks it holds up; a red base also when it holds up none."""
+    items = []
+    for task in state.open_tasks():
+        found = waits_for(task, state, leases)
+        if found and found.needs_person:
+            items.append(InboxItem(task.id, found.code, found.reason, found.command))
+    if (red := red_base(state)) and not any(item.code == "base_red" for item in items):
+        step = steps.red_base(state.policy.base, red.commit, red.failure)
+        items.insert(0, InboxItem(None, "base_red", f"the fleet {step.reason}", step.command))
+    if pause := paused(state):
+        items.insert(0, InboxItem(None, "paused", *steps.paused(pause, state.policy)))
+    return items
+
+
 def held_paths(task: Task, state: State, leases: Leases) -> list[tuple[str, Holding]]:
     """Each path of the task that another holds, and that `assign` could not take over."""
     pairs = gates.obstacles(state, task)
@@ -71,6 +96,24 @@ def is_long_review(task: Task, state: State, leases: Leases) -> bool:
     if task.pr is None or task.claim is None:
         return False
     return leases.now - seconds_of(task.pr.opened_at) > state.policy.long_review_seconds
+
+
+def _question(case: _Case) -> Next | None:
+    if case.task.question is None:
+        return None
+    return replace(_at_gate(case, case.closed), code="question")
+
+
+def _pause(case: _Case) -> Next | None:
+    """Only where the next step would be to claim or to land."""
+    pause = paused(case.state)
+    if pause is None:
+        return None
+    if case.closed.code not in ("not_claimed", "not_merged") and not _lapsed_lease(case):
+        return None
+    step = steps.paused(pause, case.state.policy)
+    gate = 7 if case.task.pr else 4
+    return Next(gate, step.command, f"waits, since {step.reason}", "paused")
 
 
 def _dependencies(case: _Case) -> Next | None:
@@ -146,6 +189,14 @@ def _red_base(case: _Case) -> Next | None:
     return Next(7, step.command, step.reason, "base_red", needs_person=True)
 
 
+def _stall(case: _Case) -> Next | None:
+    stall = case.task.pr and case.task.pr.stall
+    if case.closed.code != "not_merged" or not stall:
+        return None
+    step = steps.stalled(case.task, stall)
+    return Next(7, step.command, step.reason, stall.code, needs_person=True)
+
+
 def _long_review(case: _Case) -> Next | None:
     if case.closed.code != "not_merged" or not is_long_review(case.task, case.state, case.leases):
         return None
@@ -154,14 +205,17 @@ def _long_review(case: _Case) -> Next | None:
 
 
 _CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
+    _question,
     _dependencies,
     _locks,
+    _diff,
+    _review_of_another_head,
+    _pause,
     _needs,
     _lapsed_lease,
     _branch,
-    _diff,
-    _review_of_another_head,
     _red_base,
+    _stall,
     _long_review,
 )
 """The first that applies is the answer. With none, it is the lowest closed gate."""

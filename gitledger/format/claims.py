@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
-from gitledger.format import authority, gates, limits, paths, risk
+from gitledger.format import authority, gates, limits, paths, pause, risk
 from gitledger.format.events import Assign, Event, Lock, Release, Takeover, Unlock
 from gitledger.format.leases import Leases, Renewal
 from gitledger.format.lifecycle import give_up, save, without_claim
@@ -52,6 +52,8 @@ def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tu
     if isinstance(event.data, Lock):
         authority.holder(task, event.actor.agent, event.data.fence, state.policy)
     gates.is_unmerged(task)
+    if isinstance(event.data, Assign):
+        pause.require_running(state, gate=4)
     gates.has_reached(task, 3 if event.data.files else 4, state.policy)
     wider = risk.with_files(task, task.files + event.data.files, event.data.impact, state.policy)
     if risk.wants_approval(wider, state.policy) and event.data.files:

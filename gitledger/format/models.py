@@ -12,8 +12,8 @@ FORMAT_VERSION = NEWEST
 Risk = Literal["LOW", "MEDIUM", "HIGH", "CRITICAL", "UNKNOWN"]
 RISKS: tuple[Risk, ...] = ("LOW", "MEDIUM", "HIGH", "CRITICAL")
 Basis = Literal["verified", "asserted"]
-ParkCause = Literal["request", "lost_issue", "returns"]
-NoteKind = Literal["note", "rework", "checks", "review", "conflict"]
+ParkCause = Literal["request", "lost_issue", "returns", "question"]
+NoteKind = Literal["note", "rework", "checks", "review", "conflict", "question", "answer"]
 TaskState = Literal[
     "draft", "blocked", "analyzing", "ready", "implementing", "reviewing", "merged", "done", "cancelled", "parked"
 ]
@@ -133,6 +133,15 @@ class EndedClaim(Record):
 
 
 @record
+class Stall(Record):
+    """Why a task in review will not land without a person, as a worker found. No gate reads it."""
+
+    code: str
+    reason: str
+    node: str
+
+
+@record
 class PullRequest(Record):
     head: str
     opened_at: str
@@ -146,6 +155,7 @@ class PullRequest(Record):
     reviewed_head: str | None = None
     reviewed_by: str | None = None
     frees_paths: bool = since(2, default=False)
+    stall: Stall | None = since(2, default=None)
 
 
 @record
@@ -154,6 +164,13 @@ class Note(Record):
     by: str
     text: str
     time: str
+
+
+@record
+class Question(Record):
+    seq: int
+    """Of the event that asked it. An answer names it."""
+    text: str
 
 
 @record
@@ -232,6 +249,8 @@ class Task(Record):
     diff: Diff | None = since(2, default=None)
     """The last that was weighed. It outlives a claim, so that a new one does not shake it off."""
     diff_approval: Approval | None = since(2, default=None)
+    question: Question | None = since(2, default=None)
+    """Until it is answered, the task is parked."""
 
     @property
     def latest_pull(self) -> PullRequest | None:

@@ -66,7 +66,9 @@ def rework(state: NextState, event: Event[Rework]) -> None:
 
     earlier = task.returned or Returned(pull, 0)
     sources = (*earlier.sources, *(note.source for note in action.notes if note.source))
-    returned = Returned(replace(pull, head=action.head, paths=()), earlier.count + 1, sources[-SOURCES_KEPT:])
+    returned = Returned(
+        replace(pull, head=action.head, paths=(), stall=None), earlier.count + 1, sources[-SOURCES_KEPT:]
+    )
     task = with_notes(task, action.notes, event.time)
     task = without_claim(task, "released", str(event.actor))
     task = replace(task, returned=returned, reason=action.reason)

@@ -11,6 +11,7 @@ from gitledger.format.events import Approve, Attach, Cancel, Edit, Event, NewTas
 from gitledger.format.facts import IssueFact
 from gitledger.format.lifecycle import give_up, save
 from gitledger.format.models import FINISHED, Approval, Task, task_id
+from gitledger.format.questions import require_no_question
 from gitledger.format.state import COUNTERS, NextState, State
 from gitledger.wording import planning as words
 
@@ -91,6 +92,7 @@ def unpark(state: NextState, event: Event[Unpark]) -> None:
     task = state.task(event.task)
     if task.state != "parked":
         raise Refused("not_parked", *words.not_parked(task))
+    require_no_question(task)
     save(state, replace(task, state="ready", reason=None, parked_for=None), event.time)
 
 

@@ -19,6 +19,7 @@ GAINS = {
         "tasks and events can hold fields that format 1 has no room for, such as priority and needs",
         "red checks, requested changes and conflicts become notes, and return a task to its agent",
         "init --unattended: a person is asked about dangerous diffs, and a task needs no paths and no risk",
+        "an agent can ask a person a question, and a person can pause the fleet",
         "a huge issue number no longer stops automatic numbering",
         "an issue always leads to its latest task, also after edit --issue",
         "the base can be renamed while tasks are in review",

@@ -9,10 +9,11 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from gitledger.text import count
+from gitledger.text import count, shorten
 
 if TYPE_CHECKING:
-    from gitledger.format.models import Holding, Task
+    from gitledger.format.models import Holding, Stall, Task
+    from gitledger.format.pause import Paused
     from gitledger.format.policy import Policy
 
 
@@ -25,6 +26,9 @@ def at_gate(code: str, task: Task, policy: Policy) -> NextStep:
     """The step for a code of `gates.closed_gate`."""
     name = task.id
     match code:
+        case "parked" if task.question:
+            asked = shorten(" ".join(task.question.text.split()), 500)
+            return NextStep(f"asks: {asked}", f"git polaris answer {name} TEXT{_key(policy)}")
         case "parked":
             return NextStep(f"is parked: {task.reason}", f"git polaris unpark {name}")
         case "no_issue":
@@ -95,6 +99,19 @@ def no_branch(task: Task, branch: str) -> NextStep:
 def red_base(base: str, commit: str, failure: str) -> NextStep:
     reason = f"waits for someone to mend {base}, which failed by itself at {commit[:12]}: {failure}"
     return NextStep(reason, "git polaris land")
+
+
+def paused(pause: Paused, policy: Policy) -> NextStep:
+    """Its reason is a whole sentence, since it is about no task."""
+    return NextStep(f"the fleet was paused by {pause.by}: {pause.reason}", f"git polaris resume{_key(policy)}")
+
+
+def stalled(task: Task, stall: Stall) -> NextStep:
+    """The command is our own, since anyone may have written the stall."""
+    reason = f"could not be landed on {stall.node}: {stall.reason}"
+    if stall.code == "not_merged":
+        reason = "waits for a person to merge it"
+    return NextStep(reason, f"git polaris land {task.id}")
 
 
 def long_review(task: Task) -> NextStep:

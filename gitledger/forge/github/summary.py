@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gitledger.errors import Failed
 from gitledger.forge.branches import Branches
 from gitledger.format.models import Task
-from gitledger.text import count, printable, redact, shorten
+from gitledger.text import count, fenced, printable, redact, shorten
 
 _JOINER = "\u2060"
 """It has no width, and parts a word for whatever looks for that word."""
@@ -62,8 +62,7 @@ def _block(text: str) -> str:
     """A squash can make the body a commit's message, where a fence protects nothing and a line can be a trailer."""
     lines = [printable(line.expandtabs(4)) for line in shorten(redact(text).strip(), _LONGEST_BLOCK).splitlines()]
     shown = shorten(_closing_nothing("\n".join(lines)), _LONGEST_BLOCK).replace("Polaris-", f"Polaris{_JOINER}-")
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", shown)), default=0))
-    return f"{fence}text\n{shown}\n{fence}"
+    return fenced(shown)
 
 
 def _closing_nothing(text: str) -> str:

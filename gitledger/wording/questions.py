@@ -1,0 +1,16 @@
+"""Refusals about questions: a message and a next step."""
+
+from gitledger.format.models import Task
+from gitledger.wording.refusals import Words
+
+
+def question_is_open(task: Task) -> Words:
+    return f"{task.id} waits for the answer to a question", f"git polaris answer {task.id} TEXT"
+
+
+def no_question(task: Task) -> Words:
+    return f"{task.id} has no open question", f"git polaris note {task.id} TEXT"
+
+
+def question_changed(task: Task) -> Words:
+    return f"{task.id} has asked another question since", f"git polaris status {task.id}"
