@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from gitledger.errors import Failed, InputError, OutcomeUnknown, Pending, PolarisError, Refused, Unavailable
 
 if TYPE_CHECKING:
+    from gitledger.advice.waits import InboxItem as InboxItem
     from gitledger.api.drafts import Draft as Draft
     from gitledger.api.integrity import ProblemView as ProblemView
     from gitledger.api.integrity import Repaired as Repaired
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from gitledger.doctor.finding import Diagnosis as Diagnosis
     from gitledger.forge.interface import Issue as Issue
     from gitledger.format.models import Attachment as Attachment
+    from gitledger.format.models import Paused as Paused
     from gitledger.format.policy import Policy as Policy
     from gitledger.hooks.check import Checked as Checked
     from gitledger.impact.diff import DiffImpact as DiffImpact
@@ -44,6 +46,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 _EXPORTS = {
+    "advice.waits": ["InboxItem"],
     "api.drafts": ["Draft"],
     "api.integrity": ["ProblemView", "Repaired", "SideCommitView", "Upgraded", "Verification"],
     "api.polaris": ["Polaris"],
@@ -54,7 +57,7 @@ _EXPORTS = {
     "context": ["Context"],
     "doctor.finding": ["Diagnosis"],
     "forge.interface": ["Issue"],
-    "format.models": ["Attachment"],
+    "format.models": ["Attachment", "Paused"],
     "format.policy": ["Policy"],
     "hooks.check": ["Checked"],
     "impact.diff": ["DiffImpact"],

@@ -15,9 +15,11 @@ from gitledger.api import (
     issues,
     planning,
     queries,
+    questions,
     recovery,
     rework,
     setup,
+    steering,
     sync,
 )
 from gitledger.api.session import Session
@@ -126,6 +128,12 @@ class LedgerClient:
 
     note = _method(rework.note)
     rework = _method(rework.rework)
+    ask = _method(questions.ask)
+    answer = _method(questions.answer)
+
+    inbox = _method(steering.inbox)
+    pause = _method(steering.pause)
+    resume = _method(steering.resume)
 
     sync = _method(sync.sync)
 

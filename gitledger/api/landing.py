@@ -10,7 +10,7 @@ from gitledger.errors import Refused
 from gitledger.forge import chain
 from gitledger.forge.branches import Branches
 from gitledger.forge.landing import Landing
-from gitledger.format import events, gates
+from gitledger.format import events, gates, pause
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ChecksFact, MergeFact
 from gitledger.format.landing import CheckBase
@@ -25,6 +25,7 @@ from gitledger.wording import refusals
 
 def require_may_land(state: State, task: Task, head: MergeFact, leases: Leases, *, is_checked: bool) -> None:
     """The one place that says whether we may put a task's unmerged head on the base."""
+    pause.require_running(state, gate=7)
     gates.head_may_land(state, task, head, leases)
     if state.policy.require_checks and not is_checked:
         message = f"policy has require_checks, and no check is set for landing {task.id}"

@@ -129,7 +129,7 @@ def unpark(session: Session, task: str) -> TaskView:
 def unpark_many(session: Session, tasks: Sequence[str] | None = None) -> list[TaskView]:
     """One push: all are unparked, or none. `None` means every parked task."""
     state = session.snapshot().state
-    found = [task for task in state.open_tasks() if task.state == "parked"]
+    found = [task for task in state.open_tasks() if task.state == "parked" and not task.question]
     if tasks is not None:
         found = _distinct(session, state, tasks)
     return _submit_all(session, [session.propose(events.Unpark(), task) for task in found])

@@ -21,13 +21,14 @@ SECTIONS: dict[str, dict[str, str]] = {
         "context": "context",
         **dict.fromkeys(["branch", "pr", "review", "merge"], "delivery"),
         "land": "landing",
-        **dict.fromkeys(["note", "rework"], "notes"),
+        **dict.fromkeys(["note", "rework", "ask"], "notes"),
         "memo": "memo",
     },
     "Look": {
         **dict.fromkeys(["status", "dispatchable", "locks", "dag", "log"], "queries"),
         **dict.fromkeys(["board", "stats"], "board"),
     },
+    "Steer": {"inbox": "steering", "answer": "notes", "pause": "steering", "resume": "steering"},
     "Run agents": {
         **dict.fromkeys(["run", "work", "runs"], "runner"),
         "guard": "guard",

@@ -32,3 +32,27 @@ def rework(call: Invocation, task: str, note: str) -> Output:
     if found.state == "parked":
         return changed(found, f"{found.id} is parked: {found.reason}")
     return changed(found, f"{found.id} is back in the queue")
+
+
+@tool("changes")
+@click.command(cls=Command)
+@click.argument("task")
+@click.argument("text")
+@pass_invocation
+def ask(call: Invocation, task: str, text: str) -> Output:
+    """Ask a person a question, and set the task aside until it is answered.
+
+    This ends your claim, so push what you have first; under the runner your edits are kept. Then stop work on the task.
+    """
+    found = call.polaris.ask(task, text)
+    return Output({"task": found}, [f"{found.id} waits for a person's answer; stop work on it"])
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.argument("text")
+@pass_invocation
+def answer(call: Invocation, task: str, text: str) -> Output:
+    """Answer a task's question, which puts it back in the queue."""
+    found = call.polaris.answer(task, text)
+    return changed(found, f"answered {found.id}")

@@ -280,6 +280,8 @@ class OpenPull(Action, name="pr"):
     traits = Traits(since=1, person=None, evidence=(by_forge(6),), carried_over=False)
     fact: PullFact
     fence: int | None = None
+    left_to_a_person: bool = since(2, default=False)
+    """By a runner that will not land it."""
 
 
 @record

@@ -274,6 +274,15 @@ class Holding(Record):
     """The paths that its branch may change, though in review it no longer keeps others from them."""
 
 
+@record
+class Paused(Record):
+    reason: str
+    by: str
+    time: str
+    now: bool = False
+    """Running agents are stopped too."""
+
+
 def task_id(number: int) -> str:
     return f"task-{number:03d}"
 

@@ -3,20 +3,12 @@
 from gitledger.errors import Refused
 from gitledger.format import authority, limits
 from gitledger.format.events import Action, Event, Person, Traits
+from gitledger.format.models import Paused
 from gitledger.format.record import Record, record
 from gitledger.format.state import NextState, State
 from gitledger.wording import steps
 
 PAUSE = "pause.json"
-
-
-@record
-class Paused(Record):
-    reason: str
-    by: str
-    time: str
-    now: bool = False
-    """Running agents are stopped too."""
 
 
 @record

@@ -1,7 +1,13 @@
 """Refusals about questions: a message and a next step."""
 
-from gitledger.format.models import Task
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from gitledger.wording.refusals import Words
+
+if TYPE_CHECKING:
+    from gitledger.format.models import Task
 
 
 def question_is_open(task: Task) -> Words:

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gitledger.text import count, shorten
 
 if TYPE_CHECKING:
-    from gitledger.format.models import Holding, Stall, Task
-    from gitledger.format.pause import Paused
+    from gitledger.format.models import Holding, Paused, Stall, Task
     from gitledger.format.policy import Policy
 
 

@@ -1,0 +1,59 @@
+"""An agent's question and a person's answer, in the ledger and on the task's issue."""
+
+import contextlib
+from functools import partial
+
+from gitledger.api.session import Session
+from gitledger.api.views import TaskView
+from gitledger.errors import Failed, InputError, Refused
+from gitledger.format import unicode, versions
+from gitledger.format.models import Task
+from gitledger.format.questions import Answer, Ask, open_question
+from gitledger.format.state import State
+from gitledger.text import fenced, redact
+
+
+def ask(session: Session, task: str, text: str) -> TaskView:
+    """Set the task aside until a person answers. Its locks are freed, and it keeps its branch."""
+    _require_text("question", text)
+    asked = session.change_task(task, lambda _, found: session.as_holder(found, partial(Ask, redact(text))))
+    state = session.snapshot(fetch=False).state
+    # The question stands in the ledger whatever the forge does. `sync` and `work` post it later, or say why not.
+    with contextlib.suppress(Failed, Refused):
+        if is_on_issue(state, state.task(asked.id)):
+            _post(session, state, state.task(asked.id))
+    return asked
+
+
+def answer(session: Session, task: str, text: str) -> TaskView:
+    """Answer the task's question, which puts it back in the queue."""
+    _require_text("answer", text)
+    state = session.snapshot().state
+    versions.require(state.version, 2, "answer")
+    found = session.find(state, task)
+    proposal = session.propose(Answer(open_question(found).seq, redact(text)), found)
+    return session.views(session.writer.submit([session.as_person(proposal, state)]))[0]
+
+
+def is_on_issue(state: State, task: Task) -> bool:
+    """Whether the task has a question that can be answered on the forge."""
+    return bool(task.question and task.issue and state.policy.forge_traits.keeps_issues)
+
+
+def _post(session: Session, state: State, task: Task) -> None:
+    assert task.issue
+    text = (
+        f"{task.id} waits for an answer to this question:\n\n{fenced(open_question(task).text)}\n\n"
+        f"The next comment by someone with write access is taken as the answer. "
+        f"Or run `git polaris answer {task.id} TEXT`."
+    )
+    session.forge(state.policy).comment(task.issue, text, _key(state, task))
+
+
+def _key(state: State, task: Task) -> str:
+    return f"question {state.format.ledger} {open_question(task).seq}"
+
+
+def _require_text(what: str, text: str) -> None:
+    if unicode.is_blank(text):
+        raise InputError("bad_text", f"the {what} is blank", "give it some text")
