@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.cache import BlobCache
@@ -23,6 +23,11 @@ def is_vendored(path: str) -> bool:
     return bool(_VENDORED.search(path))
 
 
+class _Edges(NamedTuple):
+    users: dict[str, dict[str, list[tuple[str, str]]]]
+    dependants: dict[str, set[str]]
+
+
 class Graph:
     def __init__(self, home: Path, snapshot: CommitFiles, language: Language, planned: Sequence[str] = ()) -> None:
         """`planned` files do not exist yet, but imports that wait for them lead to them."""
@@ -37,6 +42,8 @@ class Graph:
         self._outlines = BlobCache(folder / "uses", snapshot, partial(outline, language))
         self._origins: dict[Target, list[Target]] = {}
         self._offers: dict[str, dict[str, list[Target]]] = {}
+        self._passed_on: set[Target] = set()
+        """Names that a file has only by taking everything from another."""
 
     @cached_property
     def resolver(self) -> Resolver:
@@ -54,25 +61,39 @@ class Graph:
 
     def dependants(self, path: str) -> set[str]:
         """The files that import this one, or use something of it through a re-export."""
-        return {user for users in self._users.get(path, {}).values() for user, _ in users} - {path}
+        return self._edges.dependants.get(path, set()) - {path}
+
+    def relying_on(self, path: str) -> set[str]:
+        """Its dependants, and the files that get a name by way of its `export *` without naming the file."""
+        found = self.dependants(path)
+        names = [name for name in self._offered(path) if Target(path, name) in self._passed_on]
+        barrels = [path]
+        for barrel in barrels:
+            found.update(user for name in names for user, _ in self.users(Target(barrel, name)))
+            onward = {user for user, alias in self.users(Target(barrel)) if alias == EVERYTHING}
+            barrels += onward.difference(barrels)
+        return found - {path}
 
     def users(self, target: Target) -> list[tuple[str, str]]:
         """Each file that takes the target, with the name that it goes by there."""
-        return self._users.get(target.path, {}).get(target.name, [])
+        return self._edges.users.get(target.path, {}).get(target.name, [])
 
     def outlines(self, paths: Iterable[str]) -> dict[str, dict[str, str]]:
         return self._outlines.get(paths)
 
     @cached_property
-    def _users(self) -> dict[str, dict[str, list[tuple[str, str]]]]:
-        users: dict[str, dict[str, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
+    def _edges(self) -> _Edges:
+        users, dependants = edges = _Edges(defaultdict(lambda: defaultdict(list)), defaultdict(set))
         for path, summary in self.summaries.items():
             for alias, target in self._links(path, summary):
-                for file, name in self._origins.get(target) or self._trace(target):
-                    users[file][name].append((path, alias))
+                for step in self._origins.get(target) or self._trace(target):
+                    users[step.path][step.name].append((path, alias))
+                    if step == target or step not in self._passed_on:
+                        dependants[step.path].add(path)
             for definition, (file, name) in self.typed.uses(path) if self.typed else ():
                 users[file][name].append((path, definition))
-        return users
+                dependants[file].add(path)
+        return edges
 
     def _links(self, path: str, summary: Summary) -> Iterator[tuple[str, Target]]:
         for imported in summary.imports:
@@ -83,7 +104,9 @@ class Graph:
                 yield EVERYTHING, target
                 if not target.name:
                     used = self._offered(target.path).keys() & summary.words.split()
-                    yield from ((name, Target(target.path, name)) for name in used)
+                    public = self._exported(target.path, used)
+                    taken = (Target(target.path, name) for name in used)
+                    yield from ((each.name, each) for each in taken if each.name in public or each in self._passed_on)
 
     def _trace(self, target: Target) -> list[Target]:
         """The target, and each one that it is re-exported from."""
@@ -107,6 +130,8 @@ class Graph:
                     shadowed = self._exported(path, self.summaries[path].defines if own else ())
                 else:
                     for name in self._exported(source, own) - shadowed - {"default"}:
+                        if name not in offers:
+                            self._passed_on.add(Target(path, name))
                         offers.setdefault(name, []).append(Target(source, name))
                 sources += [file for file in starred if file not in sources]
             self._offers[path] = offers

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from gitledger.format.models import Risk
 from gitledger.format.policy import Policy
 from gitledger.git.commit_files import CommitFiles
-from gitledger.impact.graph import Graph
+from gitledger.impact.graph import Graph, is_vendored
+from gitledger.impact.languages import language_of, suffix_of
 from gitledger.impact.languages.go import GO
 from gitledger.impact.languages.javascript import JAVASCRIPT
 from gitledger.impact.languages.node import TOOL_CONFIG, NodeModules
 from gitledger.impact.languages.rust import RUST
 from gitledger.impact.syntax import Target, folder_of, folders_above, is_test, joined
+from gitledger.system.textfile import decoded
 from gitledger.text import count
 
 EMBEDDING = (JAVASCRIPT, GO, RUST)
@@ -22,6 +25,16 @@ _BUILD_SCRIPT = re.compile(
 )
 # These names are ordinary modules anywhere but beside their manifest.
 _BESIDE = {"build.rs": "Cargo.toml", "build.py": "pyproject.toml"}
+_SETTINGS = re.compile(
+    r"(?:^|/)(?:(?:package|deno|angular|nx|project|[tj]sconfig[^/]*|[^/]+\.config)\.jsonc?"
+    r"|\.\w+rc(?:\.(?:jsonc?|ya?ml))?|(?:pyproject|Cargo|bunfig|pytest)\.toml|setup\.(?:cfg|py)"
+    r"|(?:tox|pytest)\.ini|build\.rs|Makefile|CMakeLists\.txt|meson\.build)$"
+)
+_PATH_OR_MODULE = re.compile(r"(?<![\w@-])[\w@-]*+[./][\w./@-]+")
+_TEST_CASE = re.compile(
+    r"(?:^|/)(?:test_[^/]*|tests?\.py|(?:tests|benches)/[^/]+\.rs)$|(?:[._](?:test|spec|test-d|cy)|Tests?)\.\w+$"
+)
+_FOR_PEOPLE = ("README", "LICEN", "CHANGE", "CONTRIBUTING", "NOTICE", ".")
 _DECLARATIONS = (".d.ts", ".d.mts", ".d.cts")
 _NAMED_FOR_FOLDER = ("__init__", "index", "mod", "lib")
 
@@ -30,38 +43,30 @@ class Unseen(NamedTuple):
     reason: str
     dependants: int | None = None
     """How many direct ones may have been missed; `None` if anything could depend on the file."""
+    is_unasked: bool = False
+    """Whether the file takes effect by being there, so that even new code in it has dependants."""
 
 
 def unseen(graph: Graph, path: str) -> Unseen | None:
     """Why the dependants found for a file may not be all; `None` if they can be trusted."""
-    users = graph.dependants(path)
-    summary = graph.summaries.get(path)
-    if not summary:
+    if path not in graph.summaries:
+        users = graph.dependants(path)
         if users and not isinstance(graph.resolver, NodeModules):
             return Unseen(f"{path} is compiled into {min(users)}", 0)
         return None
-    if summary.role == "global":
-        return Unseen(f"{path} declares names for files that do not import it")
-    if _is_read_by_a_tool(graph, path):
-        return Unseen(f"{path} is read by a compiler, a build or a test tool")
-    if path.rpartition("/")[2] == "conftest.py":
-        return Unseen(f"pytest runs {path} for every test below it", 0)
-    if isinstance(graph.resolver, NodeModules):
-        if not users and (config := graph.resolver.named_by_tools.get(path)):
-            return Unseen(f"{config} hands {path} to a tool")
-        if maybe := graph.resolver.may_import(path) - users:
-            return Unseen(f"{path} may be imported by {count(len(maybe), 'file')} through an alias", len(maybe))
-    if users or summary.role == "program" or is_test(path) or _encloses_others(graph, path):
-        return None
-    return Unseen(f"nothing imports {path}, so how it is reached is not known", 0)
+    by_tools = _by_tools(graph, path)
+    if by_tools and by_tools.is_unasked:
+        return by_tools
+    return _by_lost_imports(graph, path) or by_tools or _by_no_way_in(graph, path)
 
 
 def package_data(snapshot: CommitFiles, path: str) -> Unseen | None:
-    """Prose or an image inside a Python package is there to be read by it: a template, a prompt."""
-    is_inside = any(joined(folder, "__init__.py") in snapshot.files for folder in folders_above(path) if folder)
-    if is_inside and not is_test(path) and not path.rpartition("/")[2].upper().startswith(("README", "LICEN", ".")):
+    """Prose or an image that is there to be read by a build or a program: a version, a template, a prompt."""
+    if is_test(path) or path.rpartition("/")[2].upper().startswith(_FOR_PEOPLE):
+        return None
+    if any(joined(folder, "__init__.py") in snapshot.files for folder in folders_above(path) if folder):
         return Unseen(f"{path} lies in a Python package, which may read it", 0)
-    return None
+    return _by_settings(snapshot, path)
 
 
 def risk_with(policy: Policy, direct: int, total: int, doubts: Iterable[Unseen]) -> Risk:
@@ -89,6 +94,89 @@ def hidden_by_flaws(graph: Graph, starts: list[Target], direct: set[str]) -> lis
             causes.append(f"{path} {summary.flaw}, and may use {min(named)}")
     above = {folder for path in own for folder in folders_above(path)}
     return causes + [f"{path} cannot be read" for path in graph.resolver.unreadable if folder_of(path) in above]
+
+
+def _by_tools(graph: Graph, path: str) -> Unseen | None:
+    summary, users = graph.summaries[path], graph.dependants(path)
+    if summary.role == "global":
+        return Unseen(f"{path} declares names for files that do not import it", is_unasked=True)
+    if _is_read_by_a_tool(graph, path):
+        return Unseen(f"{path} is read by a compiler, a build or a test tool", is_unasked=True)
+    if path.rpartition("/")[2] == "conftest.py" or "TestMain" in summary.defines:
+        return Unseen(f"{path} is run for every test beside it", 0, is_unasked=True)
+    if language_of(path) is GO and "init" in summary.defines:
+        return Unseen(f"{path} is run whenever its package is loaded", 0, is_unasked=True)
+    if isinstance(graph.resolver, NodeModules) and (config := graph.resolver.named_by_tools.get(path)):
+        return Unseen(f"{config} hands {path} to a tool", 0 if users else None, is_unasked=True)
+    if tools := [user for user in users if _is_read_by_a_tool(graph, user)]:
+        return Unseen(f"{path} is imported by {min(tools)}, which a tool reads", 0)
+    return _by_settings(graph.snapshot, path)
+
+
+def _by_settings(snapshot: CommitFiles, path: str) -> Unseen | None:
+    named = _named_in_settings(snapshot)
+    module = path.removesuffix(suffix_of(path)).removesuffix("/__init__")
+    if settings := named.get(path) or named.get(module):
+        return Unseen(f"{settings} names {path}", 0)
+    return None
+
+
+@lru_cache(maxsize=1)
+def _named_in_settings(snapshot: CommitFiles) -> dict[str, str]:
+    """Each place that a word in a manifest or a build file could mean, as a path or as a Python module."""
+    named: dict[str, str] = {}
+    paths = (path for path in snapshot.files if _SETTINGS.search(path) and not is_vendored(path))
+    for path, content in snapshot.read_many(paths):
+        for word in set(_PATH_OR_MODULE.findall(decoded(content))):
+            module = word.replace(".", "/")
+            for place in (word, module, f"src/{module}"):
+                named.setdefault(joined(folder_of(path), place), path)
+    return named
+
+
+def _by_lost_imports(graph: Graph, path: str) -> Unseen | None:
+    if not isinstance(graph.resolver, NodeModules):
+        return None
+    users = graph.dependants(path)
+    doors = [path, *(user for user in users if _only_hands_on(graph, user))]
+    if maybe := set[str]().union(*map(graph.resolver.may_import, doors)) - users:
+        return Unseen(f"{path} may be imported by {count(len(maybe), 'file')} through an alias", len(maybe))
+    return None
+
+
+def _by_no_way_in(graph: Graph, path: str) -> Unseen | None:
+    summary, users = graph.summaries[path], graph.dependants(path)
+    if summary.role == "program" or _encloses_others(graph, path):
+        return None
+    if is_test(path) and (users or _TEST_CASE.search(path)):
+        return None
+    if not users:
+        return Unseen(f"nothing imports {path}, so how it is reached is not known", 0)
+    owners = {name.partition(".")[0] for name in summary.defines} - set(summary.defines)
+    if owners and language_of(path) is RUST:
+        return Unseen(f"{path} adds to {min(owners)}, whose users need not import it", 0)
+    if not _has_way_in(graph, path):
+        return Unseen(f"only tests, tools, re-exports or a cycle lead to {path}, so how it is reached is not known", 0)
+    return None
+
+
+def _has_way_in(graph: Graph, start: str) -> bool:
+    """Whether some chain of its importers begins at a file that puts it to use."""
+    seen, waiting = {start}, [start]
+    while waiting:
+        path = waiting.pop()
+        users = {user for user in graph.dependants(path) if not is_test(user)}
+        is_first = not users or graph.summaries[path].role == "program" or _encloses_others(graph, path)
+        if is_first and path != start and not _only_hands_on(graph, path) and not _is_read_by_a_tool(graph, path):
+            return True
+        waiting += users - seen
+        seen |= users
+    return False
+
+
+def _only_hands_on(graph: Graph, path: str) -> bool:
+    summary = graph.summaries[path]
+    return language_of(path) is JAVASCRIPT and summary.exports is not None and not summary.defines
 
 
 def _is_read_by_a_tool(graph: Graph, path: str) -> bool:

@@ -90,6 +90,19 @@ def test_a_barrel_file_is_seen_through(project):
     assert repo.direct("ui/card.ts") == {"ui/index.ts", "b.ts"}
 
 
+def test_taking_everything_from_a_file_takes_only_what_it_exports(project):
+    repo = project({
+        "index.ts": "export * from './client'\nexport * from './public'", "public.ts": "export const parse = 1",
+        "client.ts": "import { parse } from './private'\nexport const client = parse",
+        "private.ts": "export const parse = 2", "app.ts": "import { parse } from './index'",
+        "lib.py": "from inner import parse\n__all__ = ['client']\nclient = 1", "inner.py": "parse = 1",
+        "app.py": "from lib import *\nparse",
+    })  # fmt: skip
+    assert repo.direct("private.ts") == {"client.ts"}
+    assert repo.direct("public.ts") == {"index.ts", "app.ts"}
+    assert repo.direct("inner.py") == {"lib.py"}
+
+
 def test_tsconfig_paths_are_inherited_and_may_hold_comments(project):
     base = '\ufeff{ // shared\n"compilerOptions": {"baseUrl": "..", "paths": {"@lib/*": ["gone/*", "lib/*"],},},}'
     repo = project({

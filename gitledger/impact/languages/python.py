@@ -41,6 +41,7 @@ _GRAMMAR = Grammar(
 _BY_NAME = re.compile(rb"""(import_module|__import__|importorskip)\(\s*["'](\.*\w[\w.]*)["']\s*[,)]""")
 _IMPORTING = re.compile(rb"(?:\bfrom\b.*)?\bimport\s*\([^)]*|\b(?:from|import|import_module)\b(?:.*\\\r?\n)*.*")
 _ALL = re.compile(rb"""^__all__\b[^=\n]*=\s*[\[(]([\s"',]*)[\])][ \t\r]*$""", re.MULTILINE)
+_PLUGINS = re.compile(rb"\npytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|.*)")
 _MAIN = re.compile(rb"""\nif __name__ == ["']__main__["']""")
 _BLOCKS = ("block", "_clause", "if_statement", "try_statement", "with_statement")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "manage.py")
@@ -64,6 +65,8 @@ def _imports(parsed: Parsed) -> Iterator[Import]:
     for call in _BY_NAME.finditer(parsed.source):
         if parsed.code.startswith(call[1], call.start()):
             yield Import(call[2].decode())
+    for plugins in _PLUGINS.findall(b"\n" + parsed.source):
+        yield from (Import(name.decode()) for name in re.findall(rb"""["']([\w.]+)["']""", plugins))
 
 
 def _exports(parsed: Parsed) -> list[str] | None:

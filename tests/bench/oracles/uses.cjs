@@ -48,6 +48,13 @@ function record(kind, node, symbol) {
 
 function visit(node) {
   ts.forEachChild(node, visit);
+  if (ts.isNewExpression(node) || (ts.isCallExpression(node) && node.expression.kind === ts.SyntaxKind.SuperKeyword)) {
+    const run = checker.getResolvedSignature(node)?.declaration;
+    if (run && ts.isConstructorDeclaration(run)) {
+      const file = relative(run.getSourceFile());
+      uses.push(["member", relative(node.getSourceFile()), lineOf(node), file, lineOf(run), "constructor"]);
+    }
+  }
   if (!ts.isMemberName(node) && !ts.isStringLiteralLike(node)) return;
   let symbol = checker.getSymbolAtLocation(node);
   if (ts.isShorthandPropertyAssignment(node.parent)) symbol = checker.getShorthandAssignmentValueSymbol(node.parent);
