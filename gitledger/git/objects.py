@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 from gitledger.errors import Failed, InputError
 from gitledger.git.command import git_environment
 from gitledger.git.repository import Repository
+from gitledger.system.process import on_path
 
 Kind = Literal["commit", "tree", "blob"]
 FILE, FOLDER = b"100644", b"40000"
@@ -122,7 +123,7 @@ class CatFile:
 
     def __init__(self, repository: Repository) -> None:
         self._child = subprocess.Popen(
-            ["git", *repository.location, "cat-file", "--batch"],
+            [on_path("git"), *repository.location, "cat-file", "--batch"],
             cwd=repository.root, env=git_environment(repository.environment),
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
         )  # fmt: skip

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gitledger.errors import Unavailable
+from gitledger.system.files import patiently
 
 POLL_SECONDS = 0.01
 _LONGEST_POLL_SECONDS = 0.1
@@ -48,7 +49,7 @@ class FileLock:
 
     def try_acquire(self) -> bool:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = patiently(lambda: os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666))
         if not _take(descriptor) or not self._is_current(descriptor):
             os.close(descriptor)
             return False
@@ -82,7 +83,7 @@ class FileLock:
 def is_held(path: Path) -> bool:
     """Whether somebody holds the lock. Two who ask at the same instant can each see the other as its holder."""
     try:
-        descriptor = os.open(path, os.O_RDWR)
+        descriptor = patiently(lambda: os.open(path, os.O_RDWR))
     except FileNotFoundError:
         return False
     try:

@@ -36,11 +36,11 @@ def write_atomically(
 
 
 def move(source: Path, target: Path) -> None:
-    _patiently(lambda: os.replace(source, target))
+    patiently(lambda: os.replace(source, target))
 
 
 def read_bytes(path: Path) -> bytes:
-    return _patiently(path.read_bytes)
+    return patiently(path.read_bytes)
 
 
 def read_note(path: Path) -> dict[str, Any]:
@@ -75,8 +75,8 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def _patiently(step: Callable[[], T]) -> T:
-    """Windows refuses to replace a file that is open, and to open one that is being replaced."""
+def patiently(step: Callable[[], T]) -> T:
+    """Windows refuses to replace a file that is open, and to open one that is being replaced or deleted."""
     for _ in range(100 if sys.platform == "win32" else 0):
         try:
             return step()

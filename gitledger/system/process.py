@@ -1,6 +1,8 @@
 """Running a program with a time limit, away from the terminal."""
 
 import contextlib
+import errno
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +29,24 @@ class Finished(NamedTuple):
         return self.stdout.decode("utf-8", "surrogateescape").removesuffix("\n")
 
 
+def on_path(program: str, env: Mapping[str, str] | None = None) -> str:
+    """Where the program is installed, or `FileNotFoundError`. A name with a folder in it is not searched for.
+
+    Windows and `shutil.which` look in the current folder first, which holds whatever was committed. So does any
+    system, for a relative entry of PATH.
+    """
+    folders = [""] if os.path.dirname(program) else list(filter(os.path.isabs, os.get_exec_path(env)))
+    endings = [""]
+    if sys.platform == "win32":
+        known = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
+        if os.path.splitext(program)[1].lower() not in filter(None, known):
+            endings = list(filter(None, known))
+    for path in (os.path.join(folder, program + ending) for folder in folders for ending in endings):
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)
+
+
 def run(
     command: Sequence[str],
     *,
@@ -42,7 +62,7 @@ def run(
         flags = subprocess.CREATE_NO_WINDOW
     pipe = subprocess.PIPE
     child = subprocess.Popen(
-        command, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe,
+        [on_path(command[0], env), *command[1:]], cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe,
         start_new_session=not terminal, creationflags=flags,
     )  # fmt: skip
     try:

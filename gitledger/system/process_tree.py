@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.05
 _MOST_SWEEPS = 20
+_FOLLOW_SECONDS = 1
 
 
 class ProcessTree:
@@ -20,6 +21,8 @@ class ProcessTree:
 
     def __init__(self, is_root: Callable[["Process"], bool]) -> None:
         self._is_root = is_root
+        self._followed: set[Process] = set()
+        self._followed_at = 0.0
 
     @classmethod
     def of_child(cls, child: "subprocess.Popen[bytes]", mark: str | None = None) -> "ProcessTree":
@@ -37,6 +40,15 @@ class ProcessTree:
 
         return cls(is_root)
 
+    def follow(self, pid: int) -> None:
+        """Remember its descendants for when they have lost their parent, on systems where no keeper can adopt them."""
+        if sys.platform != "linux" and time.monotonic() - self._followed_at >= _FOLLOW_SECONDS:
+            import psutil
+
+            self._followed_at = time.monotonic()
+            with unless_gone():
+                self._followed = _living(self._followed) | set(psutil.Process(pid).children(recursive=True))
+
     def members(self) -> "set[Process]":
         import psutil
 
@@ -44,7 +56,7 @@ class ProcessTree:
         for pid in psutil.pids():
             with unless_gone():
                 process = psutil.Process(pid)
-                if process not in found and self._is_root(process):
+                if process not in found and (process in self._followed or self._is_root(process)):
                     found |= {process, *process.children(recursive=True)}
         return _living(found - {psutil.Process(), *psutil.Process().parents()})
 

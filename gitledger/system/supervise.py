@@ -2,16 +2,17 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
 from gitledger.errors import InputError
+from gitledger.system.process import on_path
 from gitledger.system.process_tree import ProcessTree, unless_gone
 
 Stream = IO[Any] | int | None
@@ -81,6 +82,7 @@ class Child:
         try:
             return self._popen.wait(timeout)
         except subprocess.TimeoutExpired:
+            self._tree.follow(self.pid)
             return None
 
     def finish(self) -> int:
@@ -98,19 +100,13 @@ class Child:
         return self._process
 
     def _start(self) -> None:
-        program, *arguments = self._command
+        command = startable(self._command, self._options["env"])
         if sys.platform == "win32":
-            # Windows finds only .exe files by itself, and agents are often installed as .cmd files.
-            program = shutil.which(program, path=self._options["env"].get("PATH")) or program
             self._options["creationflags"] = 0 if self._foreground else subprocess.CREATE_NEW_PROCESS_GROUP
         try:
-            self._process = subprocess.Popen(
-                [program, *arguments], start_new_session=not self._foreground, **self._options
-            )
+            self._process = subprocess.Popen(command, start_new_session=not self._foreground, **self._options)
         except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or error
-            hint = "check its name, and that it is installed, executable and on PATH"
-            raise InputError("cannot_start", f"cannot start {program}: {cause}", hint) from error
+            raise cannot_start(command[0], getattr(error, "strerror", None) or error) from error
 
     def _catch_signals(self) -> None:
         if not self._foreground or threading.current_thread() is not threading.main_thread():
@@ -149,14 +145,31 @@ class Child:
     def _send_break(self) -> bool:
         """On Windows `terminate` kills. Ctrl-Break is the only request, and it needs a console."""
         if sys.platform == "win32" and not self._foreground:
-            with contextlib.suppress(OSError):
+            # Without one, some Pythons raise SystemError.
+            with contextlib.suppress(OSError, SystemError):
                 self._popen.send_signal(signal.CTRL_BREAK_EVENT)
                 return True
         return False
 
-    @property
+    @cached_property
     def _tree(self) -> ProcessTree:
         return ProcessTree.of_child(self._popen, self._mark)
+
+
+def startable(command: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """Windows finds only .exe files by itself, and agents are often installed as .cmd files."""
+    program, *arguments = command
+    if sys.platform == "win32":
+        try:
+            program = on_path(program, env)
+        except FileNotFoundError as error:
+            raise cannot_start(program, error.strerror) from None
+    return [program, *arguments]
+
+
+def cannot_start(program: str, cause: object) -> InputError:
+    hint = "check its name, and that it is installed, executable and on PATH"
+    return InputError("cannot_start", f"cannot start {program}: {cause}", hint)
 
 
 def _terminal_signals_our_group() -> bool:

@@ -4,9 +4,9 @@ Anyone who can push can write the ledger's `api_url` and `repo`. So neither is u
 its git config, says the same.
 """
 
+import contextlib
 import os
 import re
-import shutil
 from functools import cache
 from urllib.parse import urlsplit
 
@@ -69,9 +69,8 @@ def _variables(api_url: str) -> tuple[str, ...]:
 
 @cache
 def _token_of_gh(host: str) -> str:
-    # Windows also looks in the current folder, which holds whatever was committed.
-    if (program := shutil.which("gh")) and os.path.isabs(program):
-        done = run([program, "auth", "token", "--hostname", host], timeout=30)
+    with contextlib.suppress(FileNotFoundError):
+        done = run(["gh", "auth", "token", "--hostname", host], timeout=30)
         if done.ok and re.fullmatch(r"[!-~]+", done.text.strip()):
             return done.text.strip()
     raise Failed("no_token", f"there is no token for {host}", f"set GH_TOKEN, or gh auth login --hostname {host}")
