@@ -28,7 +28,7 @@ _LISTING = rb'"event":"region_%s"[^\n]*"label":"get_refs_list"'
 _READ_FAILURES: dict[Cause | None, type[Failed]] = {Cause.LOCK_FILE: Locked, Cause.CREDENTIALS: Failed}
 _STALE_LOCK_SECONDS = 3
 # Git falls back on this desktop dialog for an HTTP password. GIT_ASKPASS stays: that is how CI hands over a token.
-_NO_DIALOG = {"SSH_ASKPASS": ""}
+NO_DIALOG = {"SSH_ASKPASS": ""}
 _TRACE = {"GIT_TRACE2_EVENT": "2", "GIT_TRACE2_EVENT_BRIEF": "1", "GIT_TRACE2_EVENT_NESTING": "2"}
 
 
@@ -114,7 +114,7 @@ class Remote:
             *(["--atomic"] if len(updates) > 1 else []), *options,
             *(f"--force-with-lease={update.ref}:{update.old or ''}" for update in updates),
             "--", self._push_target(), *(f"{update.new or ''}:{update.ref}" for update in updates),
-            env=_NO_DIALOG | _TRACE, timeout=self.timeout, check=False,
+            env=NO_DIALOG | _TRACE, timeout=self.timeout, check=False,
         )  # fmt: skip
         return _judge_push(done, updates)
 
@@ -133,7 +133,7 @@ class Remote:
 
     def _read(self, *arguments: str) -> Finished:
         self.repository.require_online("the remote")
-        done = self.repository.run(*arguments, env=_NO_DIALOG, timeout=self.timeout, check=False)
+        done = self.repository.run(*arguments, env=NO_DIALOG, timeout=self.timeout, check=False)
         if not done.ok:
             raise self._unreachable(complaint(done), cause_of(done))
         return done

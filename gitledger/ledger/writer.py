@@ -12,6 +12,7 @@ from gitledger.format.apply import check_format
 from gitledger.format.events import Action, Barrier, Event, Register, propose
 from gitledger.format.models import Actor
 from gitledger.format.versions import OlderFormat
+from gitledger.git import lfs
 from gitledger.git.remote import Update, seconds_setting
 from gitledger.ledger import commits
 from gitledger.ledger.conformity import require_conformity
@@ -65,6 +66,7 @@ class Writer:
                 raise blocked_by(earlier, earlier.evidence or "the ticket is malformed")
         intent = {"events": codec.plain(proposals), "may_repeat": may_repeat, "has": list(has)}
         if riders:
+            lfs.upload(self.replica.location.arbiter, riders)
             intent["riders"] = codec.plain(riders)
         with locked(presence(self.tickets, operation), self.wait_seconds):
             ticket = self.tickets.issue(operation, KIND, target, f"{first.type} {first.task or ''}".strip(), intent)

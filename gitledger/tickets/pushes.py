@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gitledger.git import history
+from gitledger.git import history, lfs
 from gitledger.git.remote import Pushed, PushStatus, Remote, Update
 from gitledger.git.repository import Repository
 from gitledger.tickets.effects import Turn, answer_for, examine
@@ -30,6 +30,8 @@ def push(
     id, even with a newer commit, and at most one of them can land. If the earlier one does, the answer is `False`.
     """
     ref, old, new = updates[0]
+    if kind == PUSH:
+        lfs.upload(remote, updates)
     ticket = next((t for t in turn.unsettled if t.kind == kind and _expects(t, remote, ref, old)), None)
     in_doubt = ticket is not None
     if ticket:
