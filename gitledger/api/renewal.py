@@ -69,6 +69,11 @@ class Renewer:
         while not self._is_overdue(GRACE_SECONDS) and not self.has_ended(0.2):
             pass
 
+    def expiry(self) -> float:
+        """When the lease ends, unless it is renewed again."""
+        schedule = self._schedule
+        return schedule.expiry if schedule else math.inf
+
     def has_ended(self, wait: float = 0) -> bool:
         """Whether there is nothing more to renew, now or within `wait` seconds."""
         self._thread.join(wait)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 
 from gitledger.errors import Failed, InputError
 from gitledger.format.branches import is_valid_name
@@ -91,15 +92,30 @@ class LedgerLocation:
 
     @cached_property
     def clone(self) -> str:
-        """A random name for this clone, which all of its worktrees share."""
-        path = self.repository.home / "clone"
+        """A random name for this clone, which all of its worktrees share. A copy of a clone takes another."""
+        home = self.repository.home
+        path, place = home / "clone", files.read_note(home / "place.json").get("home")
         if not path.exists():
             with contextlib.suppress(FileExistsError):
                 files.write_atomically(path, os.urandom(8).hex().encode(), sync=True, exclusive=True)
         name = files.read_bytes(path).decode("ascii", "replace").strip()
         if not re.fullmatch("[0-9a-f]{16}", name):
             raise Failed("clone_damaged", f"{path} does not hold a clone id", "delete that file; a new id will be made")
+        if place != str(home):
+            if isinstance(place, str) and _is_original(Path(place, "clone"), path, name):
+                # Not random, so that processes that notice together agree.
+                name = hashlib.sha256(os.fsencode(f"{name} {home}")).hexdigest()[:16]
+                files.write_atomically(path, name.encode(), sync=True)
+            with contextlib.suppress(OSError):
+                files.write_note(home / "place.json", {"home": str(home)})
         return name
+
+
+def _is_original(other: Path, own: Path, name: str) -> bool:
+    """A clone that was only moved has left nothing behind."""
+    with contextlib.suppress(OSError):
+        return not other.samefile(own) and files.read_bytes(other).strip() == name.encode()
+    return False
 
 
 def remote_name(repository: Repository) -> str:

@@ -14,6 +14,7 @@ from gitledger.runner import isolation
 from gitledger.runner.holder import Holder
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run, RunState, RunStore, run_of
+from gitledger.system.keeper import is_keeper
 from gitledger.system.process_tree import ProcessTree
 from gitledger.text import printable, redact, shorten
 
@@ -101,6 +102,8 @@ def settle_abandoned(pool: JobPool) -> bool:
     states = []
     for found in pool.records.all():
         lock = pool.records.lock(found.id)
+        if found.state == "killed" and _may_live_elsewhere(pool, found):
+            continue
         if found.state in ("killed", "unsettled") and lock.try_acquire():
             try:
                 if (run := pool.records.find(found.id)) and run.state in ("running", "unsettled"):
@@ -117,7 +120,7 @@ def kill_commands(records: RunStore, runs: Iterable[Run]) -> None:
 
 
 def kill_commands_of(folders: set[str]) -> None:
-    ProcessTree(lambda process: process.environ().get("POLARIS_RUN") in folders).end(grace=0)
+    ProcessTree(lambda each: is_keeper(each, folders) or each.environ().get("POLARIS_RUN") in folders).end(grace=0)
 
 
 def after_review(run: Run, state: State) -> Run:
@@ -125,6 +128,15 @@ def after_review(run: Run, state: State) -> Run:
     if run.state == "reviewing" and run.task and (task := state.find(run.task)):
         run.state = _as_the_ledger_has_it(run, task)
     return run
+
+
+def _may_live_elsewhere(pool: JobPool, run: Run) -> bool:
+    """A copy of a clone, on another machine, cannot see the original's processes. The lease says whether they live."""
+    if pool.records.began_here(run):
+        return False
+    snapshot = pool.holder().snapshot()
+    leases = snapshot.leases(time.time())
+    return any(each.claim.agent == run.agent and not leases.is_stale(each) for each in snapshot.state.holdings())
 
 
 def _settle(pool: JobPool, run: Run) -> None:

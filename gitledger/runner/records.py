@@ -1,6 +1,8 @@
 """What this clone remembers of its runs. A run holds a lock while its process lives."""
 
+import contextlib
 import os
+import platform
 import re
 import shutil
 import time
@@ -69,6 +71,7 @@ class RunStore:
         self.folder(name).mkdir(mode=0o700, parents=True)
         lock = self.lock(name)
         lock.try_acquire()
+        write_note(self.folder(name) / "origin.json", self._origin(name))
         run = Run(name, f"{agent[:150]}/run-{name}", node, stamp(time.time()), str(self.folder(name) / "output.log"))
         self.save(run)
         return run, lock
@@ -77,12 +80,20 @@ class RunStore:
         write_note(self.folder(run.id) / "run.json", asdict(run))
 
     def find(self, name: str) -> Run | None:
-        """A record that is damaged, or of another version, is left alone: its lease lapses like any other."""
+        """A record that is damaged, or of another version, is left alone: its lease lapses like any other.
+
+        So is one that came with a copy of the clone: the run and its worktree are the original's.
+        """
         note = read_note(self.folder(name) / "run.json")
         try:
-            return Run(**note) if (note.get("version"), note.get("id")) == (VERSION, name) else None
-        except TypeError:
+            is_ours = (note.get("version"), note.get("id")) == (VERSION, name) and not self._is_copy(name, note)
+            return Run(**note) if is_ours else None
+        except (TypeError, KeyError):
             return None
+
+    def began_here(self, run: Run) -> bool:
+        """Whether this is the very folder, on the very machine, whose lock its runner took."""
+        return read_note(self.folder(run.id) / "origin.json") in ({}, self._origin(run.id))
 
     def all(self) -> list[Run]:
         """Oldest first."""
@@ -97,6 +108,14 @@ class RunStore:
         for run in self.all():
             if run.ended_at and run.ended_at < oldest and not run.worktree and run.state != "unsettled":
                 self.forget(run)
+
+    def _origin(self, name: str) -> dict[str, Any]:
+        return {"host": platform.node(), "inode": self.folder(name).stat().st_ino}
+
+    def _is_copy(self, name: str, note: dict[str, Any]) -> bool:
+        with contextlib.suppress(OSError):
+            return not Path(note["log"]).parent.samefile(self.folder(name))
+        return False
 
     def _as_it_stands(self, run: Run) -> Run:
         if run.state != "running" or is_held(self.lock(run.id).path):

@@ -43,7 +43,7 @@ class Steps:
     def must_go_on(self) -> None:
         if self.pool.stopping.is_set():
             raise Refused("interrupted", "the runner was told to stop")
-        self.renewer.check()
+        self.renewer.check(grace=0)
 
     def retrying(self, step: Callable[[], T]) -> T:
         return waiting_out(step, self.pool, self.task, self._lease_seconds, self.must_go_on)

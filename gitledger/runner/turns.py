@@ -1,5 +1,6 @@
 """Running one command in a run's worktree: logged, guarded, timed, and stopped with all that it started."""
 
+import math
 import os
 import signal
 import subprocess
@@ -19,7 +20,7 @@ from gitledger.runner import findings
 from gitledger.runner.commands import Program
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
-from gitledger.system.supervise import Child
+from gitledger.system.keeper import KeptChild
 from gitledger.text import duration
 
 _LONGEST_GUARD_PAUSE = 10
@@ -41,8 +42,17 @@ class Exit(NamedTuple):
 
 
 class Turns:
-    def __init__(self, pool: JobPool, run: Run, clone: Repository, path: Path, must_go_on: Callable[[], None]) -> None:
-        """`must_go_on` raises when the run is to stop."""
+    def __init__(
+        self,
+        pool: JobPool,
+        run: Run,
+        clone: Repository,
+        path: Path,
+        must_go_on: Callable[[], None],
+        lease_end: Callable[[], float] = lambda: math.inf,
+    ) -> None:
+        """`must_go_on` raises when the run is to stop. No command outlives `lease_end`, whatever becomes of us."""
+        self._lease_end = lease_end
         self._pool, self._run, self._clone, self._path, self._must_go_on = pool, run, clone, path, must_go_on
         self._guard = guard.Guard(path)
         self._last: guard.Run | None = None
@@ -65,8 +75,8 @@ class Turns:
             log.write(f"== {stamp(time.time())} {command.role}: {command}\n".encode("utf-8", "backslashreplace"))
             start = self._shown = log.tell()
             ours = {**self._environment(command), **(env or {}), **({"POLARIS_CONTEXT": str(given)} if prompt else {})}
-            with Child(
-                command.words_in(self._path), cwd=self._path, env={**ours, **tracing},
+            with KeptChild(
+                command.words_in(self._path), folder, self._lease_end, cwd=self._path, env={**ours, **tracing},
                 stdin=stdin, stdout=stdout if reviews else log, stderr=log if reviews else subprocess.STDOUT,
             ) as child:  # fmt: skip
                 try:
@@ -117,7 +127,7 @@ class Turns:
             refusal.message = f"while the {command.role} ran, {refusal.message}"
             raise refusal
 
-    def _await(self, child: Child, command: Program, look: Callable[[], None]) -> int:
+    def _await(self, child: KeptChild, command: Program, look: Callable[[], None]) -> int:
         limit, pause = self._pool.settings.timeout, 2.0
         deadline, next_look = time.monotonic() + limit, time.monotonic() + pause
         while (status := child.wait(0.2)) is None:
@@ -129,6 +139,8 @@ class Turns:
                 look()
                 pause = min(2 * pause, _LONGEST_GUARD_PAUSE)
                 next_look = time.monotonic() + pause
+        if child.is_overdue:
+            raise Refused("lease_ended", f"the lease ended while the {command.role} ran, so it was stopped", gate=4)
         if status:
             # A machine that shuts down ends the command and us together, which is no fault of the task's.
             self._pool.stopping.wait(0.2 if status < 0 or status > 128 else 0)
