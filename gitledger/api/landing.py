@@ -17,6 +17,7 @@ from gitledger.format.landing import CheckBase
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
+from gitledger.git import submodules
 from gitledger.git.remote import Update
 from gitledger.ledger.riders import RidersRefused
 from gitledger.tickets import effects, pushes
@@ -73,6 +74,7 @@ class Chains:
         """Refuses a conflict, and a head whose merge gate 7 would not count."""
         session, policy, key = self._session, self._state.policy, (task.id, onto, head)
         if key not in self._commits:
+            submodules.require_published(self._branches.remote, self.base, head, gate=7)
             self._commits[key] = chain.merge_commit(session.repository, policy, task, onto, head, session.actor.agent)
         commit = self._commits[key]
         fact = self._prove(task, commit, head)

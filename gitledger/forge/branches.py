@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from gitledger.errors import Failed
-from gitledger.git import history
+from gitledger.git import history, submodules
 from gitledger.git.remote import Remote, despite_stale_locks
 from gitledger.system.filelock import locked
 
@@ -46,6 +46,13 @@ class Branches:
     def last_seen_base(self) -> str | None:
         names = (f"{COPIES}/{self.base}", f"refs/remotes/{self.remote.name}/{self.base}", f"refs/heads/{self.base}")
         return next(filter(None, map(self.repository.commit_of, names)), None)
+
+    def require_published_submodules(self, head: str, *, gate: int) -> None:
+        """A head that only a hosted forge has is fetched for this only if the base has submodules."""
+        base = self.last_seen_base() or self.fetch()[0]
+        is_here = self.repository.commit_of(head)
+        if is_here or (self.repository.run("ls-tree", base, ".gitmodules").text and self.obtain(head)):
+            submodules.require_published(self.remote, base, head, gate=gate)
 
     def is_cut_short(self, one: str, other: str) -> bool:
         """Whether a shallow clone's history ends between the two commits."""

@@ -10,7 +10,8 @@ from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.format.models import NoteKind, Task
 from gitledger.format.state import State
 from gitledger.format.times import stamp
-from gitledger.runner import isolation
+from gitledger.impact.analysis import listed
+from gitledger.runner import isolation, unsaved
 from gitledger.runner.holder import Holder
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run, RunState, RunStore, run_of
@@ -84,15 +85,26 @@ def conclude(pool: JobPool, run: Run, state: RunState) -> None:
         pool.records.forget(run)
         return
     run.state, run.ended_at = state, run.ended_at or stamp(time.time())
-    if state in ("done", "reviewing"):
-        remove_worktree(run)
+    if state in ("done", "reviewing") and run.worktree:
+        _remove_unless_needed(pool, run)
     pool.records.save(run)
     words = {"done": "merged and done", "reviewing": "in review"}.get(state, state)
     kept = f"; its work is in {run.worktree}" if run.worktree else ""
     pool.watcher.event(run.task, f"{words}: {run.reason}{kept}" if run.reason else words)
 
 
+def _remove_unless_needed(pool: JobPool, run: Run) -> None:
+    if work := unsaved.only_copies(run, pool.holder().repository):
+        note = printable(f"{run.worktree} is kept, since it has the only copy of {listed(work)}")
+        if note not in run.notes:
+            run.notes.append(note)
+            pool.watcher.event(run.task, f"note: {note}")
+    else:
+        remove_worktree(run)
+
+
 def remove_worktree(run: Run) -> None:
+    """Whatever is in it. Ask `unsaved.only_copies` first."""
     if run.worktree and Path(run.worktree).name.endswith(run.id) and isolation.remove(Path(run.worktree)):
         run.worktree = None
 

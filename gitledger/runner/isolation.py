@@ -11,6 +11,7 @@ import shutil
 import stat
 from pathlib import Path
 
+from gitledger.git import lfs
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import SEEN, LedgerLocation
@@ -92,7 +93,7 @@ def _config(location: LedgerLocation, author: str) -> list[tuple[str, str, str]]
         ("polaris", "clone", clone.root.as_posix()),
         ("gc", "auto", "0"),
         ("maintenance", "auto", "false"),
-        ("lfs", "storage", (clone.common_dir / (clone.config("lfs.storage") or "lfs")).as_posix()),
+        ("lfs", "storage", lfs.storage(clone).as_posix()),
         ("user", "name", clone.config("user.name") or author),
         ("user", "email", clone.config("user.email") or "polaris@localhost"),
     ]

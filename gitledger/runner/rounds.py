@@ -10,7 +10,7 @@ from gitledger.format import permits
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
-from gitledger.runner import isolation, prompts
+from gitledger.runner import isolation, prompts, unsaved
 from gitledger.runner.checks import Checks, Failure, run_checks
 from gitledger.runner.commands import Program
 from gitledger.runner.handover import Start, starting_point
@@ -42,7 +42,7 @@ class Rounds:
         location, branch = self.holder.location, str(self.run.branch)
         self.worktree = Worktree(isolation.create(location, path, branch, self.start.commit, self.run.agent))
         isolation.show_base(location, self.worktree.repository, self.base_name, self.base)
-        self.turns = Turns(steps.pool, self.run, self.clone, path, steps.must_go_on)
+        self.turns = Turns(steps.pool, self.run, self.clone, path, steps.must_go_on, steps.renewer.expiry)
 
     def play(self) -> None:
         """Returns when the branch is pushed and has passed everything; else raises."""
@@ -108,8 +108,10 @@ class Rounds:
         prompt = prompts.for_agent(self._context, self.task, self.settings.allow_commits, self.history, objection)
         self.steps.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
         before = self.worktree.ignored() if self.settings.checks else set()
+        nested = unsaved.nested_work(self.worktree.repository)
         if (ended := self._take(self.settings.agent, prompt)).status:
             raise Refused("agent_failed", f"the agent {ended}")
+        unsaved.require_none_since(nested, self.worktree.repository)
         if self.settings.checks and self.worktree.ignored() - before:
             self.has_ignored_work = True
 
@@ -187,11 +189,8 @@ class Rounds:
 
     def _push(self) -> None:
         self.steps.enter("push")
-        head, remote = str(self.run.head), self.holder.location
+        head = str(self.run.head)
         self.worktree.send(head, self.clone)
-        if not remote.is_local and (self.clone.common_dir / "lfs" / "objects").is_dir():
-            # Our push runs no pre-push hook, which is where git-lfs uploads.
-            self.clone.run("lfs", "push", remote.remote_name, head)
         self.steps.retrying(lambda: self.holder.push_branch(self.task, commit=head))
 
     def _review(self) -> None:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from gitledger.errors import InputError
 from gitledger.system.process import on_path
@@ -55,7 +55,7 @@ class Child:
         self._process: subprocess.Popen[bytes] | None = None
         self._interrupted = False
 
-    def __enter__(self) -> "Child":
+    def __enter__(self) -> Self:
         self._catch_signals()
         try:
             self._start()

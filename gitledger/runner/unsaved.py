@@ -1,0 +1,112 @@
+"""The work that exists only in a run's worktree, and would be lost with it."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gitledger.errors import PolarisError, Refused
+from gitledger.git.repository import Repository
+from gitledger.impact.analysis import listed
+from gitledger.runner.records import Run
+from gitledger.system.files import read_note, write_note
+
+_AGENTS_OWN = "polaris/nested-work.json"
+
+
+class Piece(NamedTuple):
+    """An uncommitted edit or an unpushed commit, in a repository inside the worktree."""
+
+    folder: str
+    what: str
+    version: tuple[int, ...] = ()
+    """Tells a second edit of a file from the first."""
+
+
+def only_copies(run: Run, clone: Repository) -> list[str]:
+    """In words. What the runner pushed is not among them, nor any ignored file."""
+    path = Path(str(run.worktree)).resolve()
+    if not path.exists():
+        return []
+    with contextlib.suppress(PolarisError, OSError):
+        if repository := _repository_at(path):
+            saved = list(clone.refs().values())
+            if run.state in ("done", "reviewing"):
+                own = read_note(repository.git_dir / _AGENTS_OWN)
+                return [*_commits(repository, [*saved, str(run.head)]), *own]
+            nested = sorted(piece.what for piece in nested_work(repository))
+            return [*_edits(repository), *_commits(repository, saved), *nested]
+    return ["all its files, of which git can tell nothing"]
+
+
+def nested_work(outer: Repository) -> set[Piece]:
+    """In submodules and any other nested repositories. No commit of the outer one can hold it."""
+    found = set()
+    for inner in _nested_repositories(outer):
+        folder = inner.root.relative_to(outer.root).as_posix()
+        found |= {_edited(outer, folder, inner.root / name) for name in _edits(inner)}
+        saved = [*_fetched(inner), *filter(None, [outer.commit_of("HEAD")])]
+        found |= {Piece(folder, f"{commit} in {folder}") for commit in _commits(inner, saved)}
+    # Git says nothing of files in the folder of a submodule that is not checked out.
+    for entry in outer.run("ls-files", "--stage", "-z").text.split("\0"):
+        folder = entry.partition("\t")[2]
+        if entry.startswith("160000 ") and not (outer.root / folder / ".git").exists():
+            found |= {_edited(outer, folder, path) for path in (outer.root / folder).rglob("*") if path.is_file()}
+    return found
+
+
+def require_none_since(before: set[Piece], outer: Repository) -> None:
+    """After an agent's turn. Work in a folder that git ignores is no part of the task, and only keeps the worktree."""
+    made = nested_work(outer) - before
+    if not made:
+        return
+    note = outer.git_dir / _AGENTS_OWN
+    write_note(note, read_note(note) | {piece.what: True for piece in sorted(made)})
+    folders = b"".join(os.fsencode(folder) + b"\0" for folder in {piece.folder for piece in made})
+    ignored = outer.run("check-ignore", "--stdin", "-z", stdin=folders, check=False).text.split("\0")
+    if lost := sorted(piece.what for piece in made if piece.folder not in ignored):
+        message = f"the task's branch cannot carry work inside a submodule or nested repository: {listed(lost)}"
+        raise Refused("nested_work", message, gate=6, details={"work": lost})
+
+
+def _repository_at(path: Path) -> Repository | None:
+    with contextlib.suppress(PolarisError):
+        if (found := Repository(path)).work_tree == path:
+            return found
+    return None
+
+
+def _nested_repositories(outer: Repository) -> Iterator[Repository]:
+    for folder, folders, files in os.walk(outer.root):
+        if ".git" in (*folders, *files):
+            folders[:] = [name for name in folders if name != ".git"]
+            if Path(folder) != outer.root and (inner := _repository_at(Path(folder))):
+                yield inner
+
+
+def _edits(repository: Repository) -> list[str]:
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+    return [entry[3:] for entry in repository.run("status", *options).text.split("\0") if entry]
+
+
+def _edited(outer: Repository, folder: str, path: Path) -> Piece:
+    piece = Piece(folder, path.relative_to(outer.root).as_posix())
+    with contextlib.suppress(OSError):
+        return piece._replace(version=(path.lstat().st_mtime_ns, path.lstat().st_size))
+    return piece
+
+
+def _commits(repository: Repository, saved: Iterable[str]) -> list[str]:
+    """Checked out, or on any branch or stash, and neither on a remote's branch nor before a saved commit."""
+    own = ("--exclude=refs/polaris*", "--exclude=refs/tags/*", "--all", "--not", "--remotes")
+    options = ("--ignore-missing", "--stdin", "--no-commit-header", "--format=commit %h (%s)")
+    known = "".join(f"^{commit}\n" for commit in saved).encode()
+    return repository.run("rev-list", *options, *own, "--", stdin=known).text.splitlines()
+
+
+def _fetched(repository: Repository) -> list[str]:
+    """The commits that came from a remote on no branch: by their id, or as a tag."""
+    with contextlib.suppress(FileNotFoundError):
+        return [line.split()[0].decode() for line in (repository.git_dir / "FETCH_HEAD").read_bytes().splitlines()]
+    return []
