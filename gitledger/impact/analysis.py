@@ -10,10 +10,10 @@ from gitledger.format.policy import Policy
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
 from gitledger.impact.graph import DEPTH, Graph, spread
+from gitledger.impact.inheritance import FamilyCallers
 from gitledger.impact.languages import LANGUAGES, language_of
 from gitledger.impact.reading import matching
 from gitledger.impact.scope import not_understood, scope_of
-from gitledger.impact.symbols import Callers
 from gitledger.impact.syntax import Language, Target, folder_of, folders_above
 from gitledger.impact.unseen import EMBEDDING, Unseen, hidden_by_flaws, package_data, risk_with, unseen
 from gitledger.text import count, printable, shorten
@@ -28,7 +28,7 @@ def analyse(
 ) -> Impact:
     """Count the dependants at depths 1 to 3: of the symbols, and of each lock that holds none of them."""
     analysis = _Analysis(repository, commit, locks)
-    with _collector_paused():
+    with collector_paused():
         if symbols:
             analysis.from_symbols(symbols)
         elif locks:
@@ -58,7 +58,7 @@ def analyse(
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """A graph is a great many small objects and no garbage, which the collector would search again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -119,10 +119,10 @@ class _Analysis:
         for language in LANGUAGES:
             if starts := [target for target in found if language_of(target.path) is language]:
                 graph = self._graph(language)
-                levels = spread(starts, Callers(graph).of)
+                levels = spread(starts, FamilyCallers(graph).of)
                 self._doubt(graph, starts, {user.path for user in levels[0]})
                 for known, users in zip(self.levels, levels, strict=True):
-                    known |= set(map(_spelled, users))
+                    known |= set(map(spelled, users))
         # Naming a harmless symbol must not hide the task's other paths.
         index = LockIndex((lock, lock) for lock in self._locks)
         named = {lock for target in found for lock, _ in index.covering(target.path)}
@@ -146,7 +146,7 @@ class _Analysis:
             meant = set(matching(name, [target.name for target in defined]))
             found = [target for target in defined if target.name in meant]
             if len(found) > 1:
-                self.causes.append(f"{symbol} is ambiguous: {listed(map(_spelled, found))}")
+                self.causes.append(f"{symbol} is ambiguous: {listed(map(spelled, found))}")
             if found:
                 return found if len(found) == 1 else []
         flaws = [f" ({path} {summary.flaw})" for path, summary in summaries.items() if summary and summary.flaw]
@@ -185,5 +185,5 @@ class _Analysis:
         return self._graphs[language.name]
 
 
-def _spelled(target: Target) -> str:
+def spelled(target: Target) -> str:
     return f"{target.path}::{target.name}" if target.name else target.path

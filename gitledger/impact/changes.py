@@ -28,7 +28,7 @@ _IMPORTS = {
 _LOADS = re.compile(rb"""(const|let|var)\s[^=]+=\s*require\([^()]*\);?|require(_relative)?[ (]+["'][^"']+["']\)?""")
 _GROUPS = {"impl_item", "mod_item", "namespace_definition", "namespace_declaration"}
 _MEMBER_LISTS = {"interface_body", "object_type", "class_body", "enum_body"}
-_PACKAGES = {"package_clause", "package_declaration", "file_scoped_namespace_declaration"}
+_PACKAGES = {"package_clause", "package_declaration"}
 
 
 class Token(NamedTuple):
@@ -69,6 +69,9 @@ class Version:
                 continue
             if node.type in _PACKAGES:
                 self.package = b"".join((node.text or b"").split())
+            elif node.type == "file_scoped_namespace_declaration":
+                self.package = field(node, "name").encode()
+                pending += ((child, place) for child in reversed(node.named_children[1:]))
             elif node.type in _GROUPS or _is_for_type_checkers(node):
                 pending += reversed(list(self._grouped(node, place)))
             elif node.child_count and not _LITERAL.search(node.type):

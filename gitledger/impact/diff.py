@@ -1,6 +1,5 @@
 """The impact of a finished change: the definitions that it changes or removes, and who uses them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -11,22 +10,19 @@ from gitledger.git import history
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
 from gitledger.impact import estimates
-from gitledger.impact.analysis import LISTED, _collector_paused, _spelled, listed
+from gitledger.impact.analysis import LISTED, collector_paused, listed, spelled
 from gitledger.impact.changes import TOP_LEVEL, How, Version, differences
-from gitledger.impact.graph import Graph, spread
-from gitledger.impact.inheritance import FamilyCallers
+from gitledger.impact.graph import Graph, is_vendored, spread
 from gitledger.impact.languages import language_of, suffix_of
 from gitledger.impact.languages.javascript import COMPONENTS
 from gitledger.impact.reading import MAX_BYTES
 from gitledger.impact.scope import is_prose
-from gitledger.impact.syntax import MEMBER, Language, Target, folder_of, joined
+from gitledger.impact.syntax import MEMBER, Language, Target, folder_of, is_test, joined
+from gitledger.impact.unseen import EMBEDDING, package_data, unseen
+from gitledger.impact.users import Users
 from gitledger.text import printable, shorten
 
-_TEST = re.compile(
-    r"(^|/)(tests?|__tests__|__mocks__|testdata|e2e|[^/]+[-_.][Tt]ests?|Tests?)/|^spec/"
-    r"|(^|/)(test_[^/]*\.(py|rb|c|cc|cpp)|conftest\.py|tests\.(py|rs))$"
-    r"|([._](test|spec)|_unittest)\.\w+$|[a-z0-9]Tests?\.(java|cs|php|kt|swift|scala)$"
-)
+_UNSEEN = "as imports do not show all that reaches it"
 _PROGRAMS = {".exe", ".dll", ".so", ".dylib", ".a", ".o", ".jar", ".class", ".wasm", ".node", ".pyd", ".pyc", ".whl"}
 
 
@@ -42,7 +38,7 @@ class Change:
     """The first of its direct dependants."""
 
     def __str__(self) -> str:
-        return _spelled(Target(self.path, self.name))
+        return spelled(Target(self.path, self.name))
 
 
 @dataclass(frozen=True)
@@ -76,14 +72,14 @@ class DiffImpact:
 
 def analyse_diff(repository: Repository, base: str, head: str, policy: Policy) -> DiffImpact:
     """Judge what landing the commit `head` on the commit `base` would change. Dependants are counted at `base`."""
-    with _collector_paused():
+    with collector_paused():
         diff = _Diff(repository, base, head)
         diff.analyse()
     if (floor := policy.floor_of(tuple(diff.paths))) != "LOW":
         for path in diff.paths:
             if policy.floor_of((path,)) == floor:
                 diff.at_least(floor, "by a risk floor", path)
-    nearest = list(dict.fromkeys(name for level in diff.levels for name in sorted(map(_spelled, level))))
+    nearest = list(dict.fromkeys(name for level in diff.levels for name in sorted(map(spelled, level))))
     direct = len(diff.levels[0])
     doubts = sorted(diff.doubts, key=lambda doubt: -RISKS.index(doubt[0]))
     return DiffImpact(
@@ -99,37 +95,6 @@ def analyse_diff(repository: Repository, base: str, head: str, policy: Policy) -
     )
 
 
-def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
-
-
-class _Users(FamilyCallers):
-    """Dependants in one language, without the tests."""
-
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
-        self.graph = graph
-
-    def of(self, symbols: set[Target]) -> set[Target]:
-        return {user for user in super().of(symbols) if not is_test(user.path) and not self._is_inline_test(user)}
-
-    def of_file(self, path: str) -> set[Target]:
-        return {Target(user) for user in self.graph.dependants(path) if not is_test(user)}
-
-    def _of_unnamed(self, owner: Target) -> set[Target]:
-        return set()
-
-    def _load(self, paths: Iterable[str]) -> None:
-        super()._load(path for path in paths if path not in self._index and not is_test(path))
-
-    def _using(self, path: str, *words: str) -> set[Target]:
-        return super()._using(path, *words) if path in self._index else set()
-
-    def _is_inline_test(self, user: Target) -> bool:
-        """Rust keeps tests beside the code, under `#[test]` or `#[tokio::test]`."""
-        return user.path.endswith(".rs") and bool(user.name) and self.uses(user, "test", ".test")
-
-
 class _Diff:
     def __init__(self, repository: Repository, base: str, head: str) -> None:
         self._home = repository.home
@@ -143,7 +108,8 @@ class _Diff:
             self._base = self._old
         kept = self._old.files.keys() & self._new.files.keys()
         self._mode_changes = (self._old.executables ^ self._new.executables) & kept
-        self._languages: dict[Language, _Users] = {}
+        self._graphs: dict[tuple[str, Language], Graph] = {}
+        self._languages: dict[Language, Users] = {}
         self._unread: dict[str, set[str]] = {}
         self._direct: set[Target] = set()
         self._files: set[str] = set()
@@ -160,7 +126,9 @@ class _Diff:
         new = dict(self._new.read_many(path for path in wanted if path in self._new.files))
         for path in self.paths:
             self._judge_entry(path)
-            if old.get(path) != new.get(path):
+            if is_prose(path):
+                self._judge_prose(path)
+            elif old.get(path) != new.get(path):
                 self._judge_content(path, old.get(path), new.get(path))
         self._estimate()
         self.levels = [self._direct, *spread(self._direct, self._onward)[:-1]]
@@ -177,13 +145,22 @@ class _Diff:
         elif path in self._mode_changes:
             self.at_least("MEDIUM", "as a file's mode changes", path)
 
+    def _judge_prose(self, path: str) -> None:
+        if path not in self._base.files:
+            return
+        if package_data(self._base, path):
+            self.at_least("MEDIUM", "as the package that holds it may read it", path)
+        if users := {user for language in EMBEDDING for user in self._users(language).of_file(path)}:
+            self.at_least("MEDIUM", "as it is built into the program", path)
+            self._record(Target(path), "changed", users)
+
     def _judge_content(self, path: str, old: bytes | None, new: bytes | None) -> None:
         language = language_of(path)
         if new is None and is_test(path):
             self.at_least("MEDIUM", "as tests are removed", path)
         if new and b"\0" in new and (suffix_of(path) in _PROGRAMS or path in self._new.executables):
             self.at_least("HIGH", "as a compiled program cannot be read", path)
-        elif language is None or "node_modules/" in path or suffix_of(path) in COMPONENTS:
+        elif language is None or is_vendored(path) or suffix_of(path) in COMPONENTS:
             self._leave_to_estimate(path, old, new)
         elif max(len(old or b""), len(new or b"")) > MAX_BYTES:
             self.at_least("MEDIUM", "as a file is too large to read", path)
@@ -191,12 +168,27 @@ class _Diff:
                 self._start(language, Target(path), "changed")
         elif old is not None:
             self._compare(language, path, old, new)
-        elif not is_test(path) and Version(language, path, new or b"").flaw:
+        else:
+            self._judge_new(language, path)
+
+    def _judge_new(self, language: Language, path: str) -> None:
+        """New code has no dependants, unless a tool reads it unasked or it captures imports that were there before."""
+        graph = self._graph(self._new, language)
+        if graph.summaries[path].flaw and not is_test(path):
             self.at_least("MEDIUM", "as a file does not parse", path)
+        if (doubt := unseen(graph, path)) and doubt.dependants is None:
+            self.at_least("MEDIUM", _UNSEEN, path)
+        if language.unqualified:
+            return
+        unchanged = (user for user in graph.dependants(path).difference(self.paths) if not is_test(user))
+        if captured := {Target(user) for user in unchanged if path in graph.imported_by(user)}:
+            self._files |= {user.path for user in captured}
+            self._record(Target(path), "added", captured)
 
     def _compare(self, language: Language, path: str, old: bytes, new: bytes | None) -> None:
         users = self._users(language)
-        if is_test(path) and not users.of_file(path):
+        doubt = unseen(self._graph(self._base, language), path)
+        if is_test(path) and not doubt and not users.of_file(path):
             return
         before, after = Version(language, path, old), Version(language, path, new or b"")
         found = differences(before, after)
@@ -215,10 +207,10 @@ class _Diff:
                 self._drop_import(users, target, after)
             else:
                 self._start(language, target, how)
-        if len(self.changes) > count and not users.graph.dependants(path):
-            self.at_least("MEDIUM", "as nothing imports it, so something unseen may run it", path)
+        if doubt and (len(self.changes) > count or (found and doubt.dependants is None)):
+            self.at_least("MEDIUM", _UNSEEN, path)
 
-    def _drop_import(self, users: _Users, target: Target, after: Version) -> None:
+    def _drop_import(self, users: Users, target: Target, after: Version) -> None:
         """An import that its file no longer needs matters only to those who took the name from there."""
         found = users.of({target})
         if target.name not in after.words:
@@ -233,8 +225,9 @@ class _Diff:
             self._files |= {user.path for user in found}
         else:
             found = users.of({target})
+        found |= users.unlinked(target)
         if not found and MEMBER in target.name:
-            self.at_least("MEDIUM", "as a framework may call a member that nothing names", _spelled(target))
+            self.at_least("MEDIUM", "as a framework may call a member that nothing names", spelled(target))
         if how == "removed" and target.name == TOP_LEVEL:
             # A file that also stands for its definitions would be counted twice.
             found -= {Target(user.path) for user in self._direct if user.name}
@@ -242,7 +235,7 @@ class _Diff:
 
     def _record(self, target: Target, how: How | Literal["estimated"], users: set[Target]) -> None:
         self._direct |= users
-        names = tuple(map(printable, sorted(map(_spelled, users))[:LISTED]))
+        names = tuple(map(printable, sorted(map(spelled, users))[:LISTED]))
         self.changes.append(Change(printable(target.path), printable(target.name), how, len(users), names))
 
     def _leave_to_estimate(self, path: str, old: bytes | None, new: bytes | None) -> None:
@@ -268,16 +261,22 @@ class _Diff:
         files = {target.path for target in reached if not target.name} & self._files
         for language, users in self._languages.items():
             found |= users.of(_within(language, reached))
-            for path in files.intersection(users.graph.summaries):
+            for path in files.intersection(self._graph(self._base, language).summaries):
                 importers = users.of_file(path)
                 self._files |= {importer.path for importer in importers}
                 found |= importers
         return found
 
-    def _users(self, language: Language) -> _Users:
+    def _users(self, language: Language) -> Users:
         if language not in self._languages:
-            self._languages[language] = _Users(Graph(self._home, self._base, language))
+            self._languages[language] = Users(self._graph(self._base, language))
         return self._languages[language]
+
+    def _graph(self, snapshot: CommitFiles, language: Language) -> Graph:
+        key = snapshot.commit, language
+        if key not in self._graphs:
+            self._graphs[key] = Graph(self._home, snapshot, language)
+        return self._graphs[key]
 
 
 def _within(language: Language, targets: Iterable[Target]) -> set[Target]:

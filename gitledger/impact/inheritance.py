@@ -32,7 +32,7 @@ class FamilyCallers(Callers):
     def overrides(self, symbol: Target) -> bool:
         """Whether a member, which need not exist yet, takes the place of an inherited one or of the language's own."""
         owner, _, member = symbol.name.rpartition(".")
-        if owner not in self._graph.summaries[symbol.path].defines:
+        if self._graph.typed or owner not in self._graph.summaries[symbol.path].defines:
             return False
         return is_implicit(symbol) or bool(self._ancestors_with(Target(symbol.path, owner), member))
 
@@ -68,7 +68,8 @@ class FamilyCallers(Callers):
             bare |= {path for path in paths if word in self._taken_by(path)}
             found |= {user for path in bare for user in self._using(path, word)}
         found |= {Target(heir.path, f"{heir.name}.{member}") for heir in heirs if self._defines(heir, member)}
-        return found - {symbol, Target(symbol.path)}
+        named_in = {Target(user.path) for user in found if user.name}
+        return found - named_in - {symbol, Target(symbol.path)}
 
     def _sight(self, family: set[Target], member: str) -> set[str]:
         """The files in which `.member` may mean the family's."""

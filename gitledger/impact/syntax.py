@@ -17,8 +17,9 @@ MEMBER = "."
 _WORD = re.compile(r"(?:(?<!\.)\.\s*|::)?[\w$]+")
 _DOTTED = re.compile(rb"[^\w$.\x80-\xff]([\w$\x80-\xff]++)\??\.([\w$\x80-\xff]++(?:\.[\w$\x80-\xff]++)*)")
 _TEST = re.compile(
-    r"(?:^|/)(?:(?:tests?|__tests__|spec|e2e|benches)/|test_[^/]*\.py$|tests?\.(?:py|rs)$)"
-    r"|_test\.(?:go|py)$|[._](?:test|spec|test-d|cy)\.[cm]?[jt]sx?$"
+    r"(?:^|/)(?:tests?|__tests__|__mocks__|testdata|e2e|benches|[^/]+[-_.][Tt]ests?|Tests?)/|^spec/"
+    r"|(?:^|/)(?:test_[^/]*\.(?:py|rb|c|cc|cpp)|conftest\.py|tests?\.(?:py|rs))$"
+    r"|(?:[._](?:test|spec|test-d|cy)|_unittest)\.\w+$|[a-z0-9]Tests?\.(?:java|cs|php|kt|swift|scala)$"
 )
 Role = Literal["", "program", "global"]
 """What a file says of how it is reached: it is run by itself, or it declares names that need no import."""
@@ -192,7 +193,8 @@ def define(name: str, node: "Node", source: bytes) -> Definition:
 
 
 def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
+    """By its path. Maven and Gradle ship all that lies in `src/main/`, whatever it is called."""
+    return bool(_TEST.search(path)) and "src/main/" not in path
 
 
 def folder_of(path: str) -> str:

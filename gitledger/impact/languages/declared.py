@@ -102,7 +102,9 @@ class _Source(Parsed):
             if node.type == "package_declaration":
                 within = _last_name(text(node))
             elif node.type in _NAMESPACES and body is None:
+                # Some versions of the grammar put what follows `namespace X;` inside it, and some beside it.
                 within = _last_name(field(node, "name"))
+                yield from self._declared_in(node.named_children, "", within)
             elif node.type in _NAMESPACES or _is_only_a_namespace(node):
                 assert body
                 yield from self._declared_in(body.named_children, "", _last_name(field(node, "name")) or within)
