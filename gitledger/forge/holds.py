@@ -10,7 +10,7 @@ def held(task: Task, standing: Standing) -> Refused:
     if standing.hold == "draft":
         return Refused("merge_declined", f"{name} is a draft", hint(task), gate=7)
     if standing.checks == "pending":
-        return Pending("merge_declined", f"the forge's checks of {name} are still running", hint(task), gate=7)
+        return checking(task)
     if standing.checks == "failed":
         return Refused("merge_declined", f"a check of {name} on the forge has not passed", hint(task), gate=7)
     if standing.wants_changes or standing.hold == "review":
@@ -19,8 +19,17 @@ def held(task: Task, standing: Standing) -> Refused:
     return Pending("merge_declined", message, hint(task), gate=7)
 
 
+def checking(task: Task) -> Pending:
+    return Pending("merge_declined", f"the forge's checks of {_name(task)} are still running", hint(task), gate=7)
+
+
 def queued(task: Task) -> Pending:
     return Pending("not_merged", f"{_name(task)} is queued on the forge, which is not yet a merge", hint(task), gate=7)
+
+
+def in_line(task: Task, front: Task) -> Pending:
+    message = f"{_name(task)} waits its turn while the forge checks {_name(front)}"
+    return Pending("in_line", message, "git polaris land", gate=7)
 
 
 def dropped(task: Task, standing: Standing) -> Refused:

@@ -1,4 +1,4 @@
-"""The lease that lets one machine at a time run a landing's checks.
+"""The lease that lets one machine at a time run a landing's checks, or, under another name, watch a hosted forge.
 
 It only saves work, so its pushes have no tickets and their failures are ignored. Its ref stands among the heartbeats,
 so every fetch of the ledger brings it.
@@ -15,14 +15,14 @@ from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot, is_commit
 from gitledger.ledger.tree import Tree
 
-_NAME = "landing"
 _FILE = "landing.json"
 
 
 class LandingLease:
-    """Use it only while holding the clone's landing lock: a lease in this clone's name is then ours."""
+    """A lease in this clone's name counts as ours, so a lander holds the clone's landing lock while it uses one."""
 
-    def __init__(self, replica: Replica, actor: Actor) -> None:
+    def __init__(self, replica: Replica, actor: Actor, name: str = "landing") -> None:
+        self._name = name
         self._replica = replica
         self._actor = actor
         self._commit: str | None = None
@@ -32,7 +32,7 @@ class LandingLease:
 
     def respect(self, snapshot: Snapshot) -> None:
         """Raises `Pending` while another machine holds it."""
-        self._commit = snapshot.heartbeat_refs.get(_NAME)
+        self._commit = snapshot.heartbeat_refs.get(self._name)
         self._seconds = snapshot.state.policy.lease_seconds
         clone, node = self._holder()
         self.is_ours = clone == self._actor.clone
@@ -68,7 +68,7 @@ class LandingLease:
         lease = {"clone": self._actor.clone, "node": self._actor.node, "at": now} if held else {}
         tree = Tree(objects, None).updated({_FILE: lease}, objects.write)
         content = commit_bytes(tree.oid or "", (), "git polaris", self._replica.email, now, "landing lease\n")
-        return Update(self._replica.location.heartbeats + _NAME, self._commit, objects.write("commit", content))
+        return Update(self._replica.location.heartbeats + self._name, self._commit, objects.write("commit", content))
 
     def _holder(self) -> tuple[str | None, str]:
         """Its clone and node. One that is nonsense, has lapsed or is dated far ahead holds nothing."""

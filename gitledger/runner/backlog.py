@@ -1,5 +1,6 @@
 """What a worker does for the tasks that no agent is working on, and what it must leave to a person."""
 
+import contextlib
 import random
 import threading
 import time
@@ -7,12 +8,12 @@ from dataclasses import dataclass
 
 from gitledger.advice.dispatch import needs_are_met
 from gitledger.advice.waits import Next, waits_for
-from gitledger.api import rework
 from gitledger.errors import Pending, PolarisError
 from gitledger.format.landing import red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
+from gitledger.ledger.landing_lease import LandingLease
 from gitledger.runner import endings
 from gitledger.runner.holder import Holder
 from gitledger.runner.lander import Lander, Outcome
@@ -26,6 +27,8 @@ _HEAD_START_SECONDS = 3
 _LONGEST_PAUSE = 60
 _SECONDS_PER_CHORE = 20
 _MOST_TRIES = 5
+_BYSTANDERS_PAUSE = 600
+"""While another worker watches the forge. It may be stuck, or may not be able to run the checks."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,13 @@ class Backlog:
         self._lander = Lander(pool)
         self._landing: _Landing | None = None
         self._base_is_due = 0.0
+        self._own_look_is_due = 0.0
+        self._limited_until = 0.0
+        self._is_hosted = False
+        # A worker that does not merge must not keep one that does from looking.
+        self._watch = LandingLease(
+            holder.session.replica, holder.session.actor, "merging" if pool.merge else "watching"
+        )
 
     def attend(self, state: State) -> bool:
         """Begin a landing, compute one missing impact, or record one merge. Returns whether there was one to try."""
@@ -99,7 +109,8 @@ class Backlog:
         tasks = [task for task in state.open_tasks() if self._is_a_chore(task)]
         self._chores = {task.id: self._chore(task, state) for task in tasks}
         due = [task for task in tasks if self._chores[task.id].due <= time.monotonic()]
-        if self.pool.merge:
+        self._is_hosted = state.policy.forge_traits.keeps_pulls
+        if self.pool.merge or self._is_hosted:
             if self._landing is None and self._begin_landing(state, [task for task in tasks if task.pr], due):
                 return True
             due = [task for task in due if not task.pr]
@@ -115,6 +126,11 @@ class Backlog:
         self._put_off(task.id, error)
         return True
 
+    def close(self) -> None:
+        self.finish_landing()
+        with contextlib.suppress(PolarisError):
+            self._watch.give_up()
+
     def finish_landing(self) -> None:
         """Wait for the landing that is under way, and take note of what it did."""
         landing, self._landing = self._landing, None
@@ -124,20 +140,25 @@ class Backlog:
         outcome = landing.outcome
         self.finished += outcome.landed
         if landing.error and landing.error.is_passing:
+            self._limited_until = time.monotonic() + (landing.error.retry_after or 0)
             self.pool.watcher.event(None, f"will try to land again: {landing.error.message}")
         for task in landing.tasks:
             if task not in outcome.landed and task not in outcome.returned:
                 self._put_off(task, outcome.held.get(task, landing.error))
+        if outcome.landed:
+            for chore in self._chores.values():
+                chore.deadline = time.monotonic() + self.pool.settings.timeout
         if outcome.landed and not outcome.red_base:
             self._chores = {task: each for task, each in self._chores.items() if not each.waits_for_the_base}
 
     def _begin_landing(self, state: State, in_review: list[Task], due: list[Task]) -> bool:
         batch = [task for task in in_review if task in due]
-        if state.policy.forge_traits.keeps_pulls:
-            batch = [task for task in batch if self._is_up_to_standard(task)]
+        if batch and self._is_hosted:
+            batch = in_review if self._may_look(batch) else []
         elif batch:
             batch = [task for task in in_review if task in due or not self._chores[task.id].tries]
-        is_red = red_base(state) and self.pool.settings.checks and time.monotonic() >= self._base_is_due
+        is_checking = self.pool.merge and self.pool.settings.checks
+        is_red = red_base(state) and is_checking and time.monotonic() >= self._base_is_due
         if not batch and not is_red:
             return False
         self._base_is_due = time.monotonic() + _LONGEST_PAUSE
@@ -145,22 +166,28 @@ class Backlog:
         self._landing.start()
         return True
 
-    def _is_up_to_standard(self, task: Task) -> bool:
-        try:
-            if not self._heed(task):
+    def _may_look(self, due: list[Task]) -> bool:
+        """One worker watches the forge for the fleet. The others look when their own run ends, and seldom else."""
+        now = time.monotonic()
+        if now < self._limited_until:
+            return False
+        with contextlib.suppress(Pending):
+            self._watch.respect(self.holder.snapshot(fetch=False))
+            self._watch.renew()
+            if self._watch.take():
                 return True
-            self._put_off(task.id, None)
-            self.pool.news.set()
-        except PolarisError as error:
-            self._put_off(task.id, error)
+        is_new = any(not self._chores[task.id].tries and endings.own_run(self.pool, task) for task in due)
+        if is_new or now >= self._own_look_is_due:
+            self._own_look_is_due = now + _BYSTANDERS_PAUSE
+            return True
         return False
 
     def _put_off(self, task: str, error: PolarisError | None) -> None:
         if chore := self._chores.get(task):
             chore.error = error
             chore.tries += 1
-            # However many tasks wait, asking about them must not use up a forge's hourly allowance.
-            longest = max(_LONGEST_PAUSE, _SECONDS_PER_CHORE * len(self._chores))
+            # One query tells how all pull requests stand. On the git forge each task costs a fetch.
+            longest = max(_LONGEST_PAUSE, 0 if self._is_hosted else _SECONDS_PER_CHORE * len(self._chores))
             pause = min(2 ** min(chore.tries, 20), longest)
             chore.due = time.monotonic() + max(pause, (error and error.retry_after) or 0)
 
@@ -212,17 +239,6 @@ class Backlog:
 
     def _record_merge(self, task: Task) -> None:
         """One that a person made, which frees the task's dependants."""
-        if not self._heed(task):
-            self.holder.merge(task.id)
-            self.finished.append(task.id)
-            endings.conclude_landed(self.pool, task)
-
-    def _heed(self, task: Task) -> bool:
-        """Return the task to the queue, if the forge has something for its agent to mend."""
-        state = self.holder.snapshot(fetch=False).state
-        if state.version < 2 or task.state != "reviewing" or not state.policy.forge_traits.keeps_pulls:
-            return False
-        returned = rework.follow(self.holder.session, task)
-        if returned:
-            self.pool.watcher.event(task.id, str(returned.reason))
-        return returned is not None
+        self.holder.merge(task.id)
+        self.finished.append(task.id)
+        endings.conclude_landed(self.pool, task)

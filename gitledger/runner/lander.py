@@ -8,11 +8,13 @@ import random
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from gitledger.advice.dispatch import landing_order
 from gitledger.api import delivery
 from gitledger.api.landing import Chains, Link, require_may_land
 from gitledger.errors import Pending, PolarisError, Refused, Unavailable
+from gitledger.forge.interface import Standing
 from gitledger.format.delivery import in_review
 from gitledger.format.facts import MergeFact
 from gitledger.format.landing import red_base
@@ -20,12 +22,14 @@ from gitledger.format.models import Task
 from gitledger.ledger.landing_lease import LandingLease
 from gitledger.runner import endings
 from gitledger.runner.checks import Checks, Failure
+from gitledger.runner.hosted import PullRequests
 from gitledger.runner.pool import JobPool
 from gitledger.system.filelock import FileLock
 from gitledger.text import count
 
 _MOST_IDLE_PASSES = 50
 _LONGEST_PAUSE = 5
+_LONGEST_WAIT_FOR_THE_FORGE = 60
 _FOR_THE_AGENT = ("merge_conflict", "check_failed")
 _FAULTS = (*_FOR_THE_AGENT, "checks_required", "base_checked_out")
 
@@ -58,7 +62,23 @@ class Lander:
         self._holder = pool.holder()
         self._session = self._holder.session
         self._lease = LandingLease(self._session.replica, self._session.actor)
+        self._pulls = PullRequests(self._session, pool.settings.timeout)
         self.checks = Checks(pool, self._holder)
+
+    def see_through(self, tasks: Sequence[str], outcome: Outcome) -> None:
+        """As `land`, but it also waits for a hosted forge's checks and its merge queue."""
+        pause, told = 2, None
+        while True:
+            self.land(tasks, outcome)
+            tasks = [task for task, why in outcome.held.items() if isinstance(why, Pending)]
+            if not tasks or not self._pulls.is_moving:
+                return
+            if told != (why := outcome.held[tasks[0]].message):
+                self._pool.watcher.event(tasks[0], f"waiting: {why}")
+                pause, told = 2, why
+            self._pause(pause)
+            pause = min(2 * pause, _LONGEST_WAIT_FOR_THE_FORGE)
+            outcome.held = {task: why for task, why in outcome.held.items() if task not in tasks}
 
     def land(self, tasks: Sequence[str], outcome: Outcome) -> None:
         """Fill in the outcome, which stays true if this raises. It waits while another is landing."""
@@ -106,8 +126,7 @@ class Lander:
     def _pass(self) -> None:
         tasks = landing_order(self._state, [self._state.task(name) for name in self._queue])
         if self._state.policy.forge_traits.keeps_pulls:
-            for task in tasks[:1]:
-                self._ask_the_forge(task)
+            self._ask_the_forge(tasks)
         elif tasks:
             self._chains.fetch(self._state, tasks)
             heads = [(task, fact.head) for task in tasks if (fact := self._admit(task))]
@@ -123,13 +142,16 @@ class Lander:
                 in_review(self._state, task)
                 fact = self._chains.status(task)
                 if fact.commit is None:
-                    leases, is_checked = self._snapshot.leases(time.time()), bool(self._pool.settings.checks)
-                    require_may_land(self._state, task, fact, leases, is_checked=is_checked)
+                    self._require_may_land(task, fact)
                     return fact
             self._finish(task)
         except Refused as refusal:
             self._turn_down(task, refusal)
         return None
+
+    def _require_may_land(self, task: Task, fact: MergeFact) -> None:
+        leases = self._snapshot.leases(time.time())
+        require_may_land(self._state, task, fact, leases, is_checked=bool(self._pool.settings.checks))
 
     def _chain(self, heads: Sequence[tuple[Task, str]]) -> list[Link]:
         """One that does not fit after the others stays in the queue: whether they land is not known yet."""
@@ -232,26 +254,53 @@ class Lander:
         except _LeaseLost:
             pass
 
-    def _ask_the_forge(self, task: Task) -> None:
-        """A hosted forge merges one pull request at a time, by its own rules."""
-        try:
-            if not self._pool.settings.checks:
-                return self._finish(task, integrate=True)
-            self._chains.fetch(self._state, [task])
-            fact = self._admit(task)
-            heads = [(task, fact.head)] if fact else []
-            links = self._chain(heads)
-            # Its merge call cannot name the base, so only the lease keeps other landers from moving that first.
-            if links and self._cleared(links, heads) and self._lease.take():
-                self._session.forge(self._state.policy).integrate(task, links[0].fact.head)
-                self._finish(task)
-        except Refused as refusal:
-            if refusal.code == "interrupted":
-                raise
-            self._turn_down(task, refusal)
+    def _ask_the_forge(self, tasks: Sequence[Task]) -> None:
+        """A hosted forge merges one pull request at a time, by its own rules. Only the lease keeps the base still."""
+        self._pulls.look(self._state, tasks)
+        for task in tasks:
+            try:
+                standing = self._pulls.open_standing(task)
+                if standing and (why := self._pulls.objection(task, standing)):
+                    self._queue.remove(task.id)
+                    self._outcome.returned[task.id] = why
+                    self._pool.watcher.event(task.id, f"returned: {why.message}")
+                elif standing and self._pool.merge:
+                    self._merge_on_the_forge(task, standing)
+                    if task.id in (*self._queue, *self._outcome.landed):
+                        return
+                else:
+                    self._pulls.sparingly(task, "gate 7", partial(delivery.merge, self._session, task.id))
+                    self._conclude(self._holder.known_task(task.id))
+            except Refused as refusal:
+                if refusal.code == "interrupted":
+                    raise
+                self._turn_down(task, refusal)
 
-    def _finish(self, task: Task, *, integrate: bool = False) -> None:
-        delivery.merge(self._session, task.id, integrate=integrate)
+    def _merge_on_the_forge(self, task: Task, standing: Standing) -> None:
+        """The task stays in the queue if checks were run: the next pass looks again."""
+        self._pulls.require_its_turn(task, standing)
+        self._require_may_land(task, self._pulls.status(task))
+        self._chains.fetch(self._state, [task])
+        self._pulls.require_head(task, standing)
+        heads = [(task, standing.head)]
+        links = self._chain(heads)
+        if not links or not self._cleared(links, heads):
+            return
+        self._pulls.require_checked(task, standing)
+        if not self._lease.take():
+            return
+        self._require_may_land(task, self._pulls.status(task, afresh=True))
+        checked = self.checks.passed(links[0].commit) if self._pool.settings.checks else None
+        surprise = self._pulls.merge(task, standing, links[0].commit, checked)
+        self._finish(task)
+        if surprise:
+            message = f"{self._state.policy.base} moved during the merge, so {surprise[:12]} was not checked before"
+            self._pool.watcher.event(task.id, message)
+        if surprise and checked:
+            self._look_at_red_base()
+
+    def _finish(self, task: Task) -> None:
+        delivery.merge(self._session, task.id)
         self._conclude(self._holder.known_task(task.id))
 
     def _conclude(self, task: Task) -> None:

@@ -117,7 +117,7 @@ def land(polaris: LedgerClient, tasks: Sequence[str], settings: Settings, *, wat
         lander = Lander(pool)
         with pool.receipts.kept():
             try:
-                lander.land(list(dict.fromkeys(named or in_review)), outcome)
+                lander.see_through(list(dict.fromkeys(named or in_review)), outcome)
             except PolarisError as error:
                 return lander.checks.runs, error
         return lander.checks.runs, outcome.shortfall(named)
@@ -177,7 +177,7 @@ def _land_run(pool: JobPool, job: Job) -> None:
     with pool.receipts.kept():
         try:
             lease = holder.known_policy().lease_seconds
-            waiting_out(lambda: lander.land([job.task], outcome), pool, job.task, lease, lander.must_go_on)
+            waiting_out(lambda: lander.see_through([job.task], outcome), pool, job.task, lease, lander.must_go_on)
             job.error = (outcome.returned | outcome.held).get(job.task)
         except PolarisError as error:
             job.error = error
