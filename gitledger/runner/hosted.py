@@ -5,15 +5,18 @@ One query says how they all stand. Anything more costs calls for each, so it is 
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
+from gitledger.api.diffs import weighed
 from gitledger.api.session import Session
-from gitledger.api.standings import heed
+from gitledger.api.standings import failed_for_want_of_approval, heed
+from gitledger.api.sync import approve_by_comment
 from gitledger.errors import Pending, Refused
 from gitledger.forge import holds, updating
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import Standing
-from gitledger.format import events
+from gitledger.format import events, gates, pause, risk
 from gitledger.format.facts import ChecksFact, MergeFact
 from gitledger.format.models import Task
 from gitledger.format.state import State
@@ -24,6 +27,8 @@ T = TypeVar("T")
 _FIRST_PAUSE_WHILE_PENDING = 2
 _FIRST_PAUSE = 60
 _LONGEST_PAUSE = 1800
+_LONGEST_PAUSE_FOR_COMMENTS = 300
+"""One on the issue does not show in how the pull request stands."""
 
 
 class _Answer(NamedTuple):
@@ -44,7 +49,7 @@ class PullRequests:
         """Whether the last look found checks or a merge queue to wait for."""
 
     def look(self, state: State, tasks: Sequence[Task]) -> None:
-        self._policy, self._version = state.policy, state.version
+        self._state, self._policy = state, state.policy
         self._forge = self._session.forge(state.policy)
         self._branches = Branches(self._session.location.arbiter, state.policy.base)
         self._standings = self._forge.standings([task for task in tasks if task.state == "reviewing"]) or {}
@@ -56,7 +61,7 @@ class PullRequests:
         standing = self._standings.get(task.id)
         return standing if standing and standing.state == "open" else None
 
-    def sparingly(self, task: Task, question: str, ask: Callable[[], T]) -> T:
+    def sparingly(self, task: Task, question: str, ask: Callable[[], T], longest: float = _LONGEST_PAUSE) -> T:
         """While the task, its pull request and the policy stay as they are, the same is asked ever more seldom."""
         about = (task.state, task.updated_at, self._policy.revision, self._standings.get(task.id))
         known = self._answers[task.id].get(question)
@@ -65,30 +70,33 @@ class PullRequests:
                 value: object = ask()
             except Refused as refusal:
                 value = refusal
-            pause: float = _FIRST_PAUSE_WHILE_PENDING if isinstance(value, Pending) else _FIRST_PAUSE
+            wait: float = _FIRST_PAUSE_WHILE_PENDING if isinstance(value, Pending) else _FIRST_PAUSE
             if known and known.about == about:
-                pause = min(4 * known.pause, _LONGEST_PAUSE)
-            known = self._answers[task.id][question] = _Answer(about, value, pause, time.monotonic() + pause)
+                wait = min(4 * known.pause, longest)
+            known = self._answers[task.id][question] = _Answer(about, value, wait, time.monotonic() + wait)
         if isinstance(known.value, Refused):
             raise known.value.with_traceback(None)
         return cast(T, known.value)
 
     def objection(self, task: Task, standing: Standing) -> Refused | None:
         """Returns the task to its agent, and says why, if the forge has something to mend."""
-        if self._version < 2:
+        if self._state.version < 2:
             return None
+        if risk.diff_wants_approval(task):
+            approve = partial(approve_by_comment, self._session, self._forge, self._policy, task)
+            self.sparingly(task, "approval", approve, _LONGEST_PAUSE_FOR_COMMENTS)
         if standing.checks == "failed" and standing.base_is_red:
             self._excused.add(standing.head)
         elif standing.head in self._excused and standing.hold != "conflict":
+            self._update(task, standing)
             self._excused.remove(standing.head)
-            self.update(task, standing)
         returned = self.sparingly(task, "feedback", lambda: heed(self._session, task, standing))
         return Refused("returned", str(returned.reason).removeprefix("returned: "), gate=7) if returned else None
 
     def status(self, task: Task, *, afresh: bool = False) -> MergeFact:
         if afresh:
             self._answers[task.id].pop("status", None)
-        return self.sparingly(task, "status", lambda: self._forge.merge_status(task))
+        return self.sparingly(task, "status", lambda: self._weighed(task))
 
     def require_its_turn(self, task: Task, standing: Standing) -> None:
         """Refuses what can be told without another call."""
@@ -97,6 +105,9 @@ class PullRequests:
             raise self._awaiting(task, standing, holds.queued(task))
         if standing.dropped_for:
             raise holds.dropped(task, standing)
+        if failed_for_want_of_approval(task, standing):
+            gates.diff_is_harmless_or_approved(self._state, task, self.status(task))
+            self._update(task, standing, even_if_current=True)
         is_blocked = standing.hold == "blocked" and standing.checks != "pending" and not standing.has_queue
         if standing.hold in ("draft", "review") or standing.wants_changes or standing.checks == "failed" or is_blocked:
             raise holds.held(task, standing)
@@ -113,14 +124,15 @@ class PullRequests:
     def require_checked(self, task: Task, standing: Standing) -> None:
         """That the forge's checks, if it has any, have seen the head together with the base. A queue sees to that."""
         if not standing.has_queue and (standing.checks != "none" or standing.hold == "behind"):
-            self.update(task, standing)
+            self._update(task, standing)
         if standing.checks == "pending":
             raise self._awaiting(task, standing, holds.checking(task))
 
-    def update(self, task: Task, standing: Standing) -> None:
+    def _update(self, task: Task, standing: Standing, *, even_if_current: bool = False) -> None:
         """Merge the base into a branch that lacks it. Raises `Pending` if the forge's word is then on an older head."""
         base, head = self._branches.fetch(task.branch)
-        if head == standing.head and not history.is_ancestor(self._session.repository, base, head):
+        if head == standing.head and (even_if_current or not history.is_ancestor(self._session.repository, base, head)):
+            pause.require_running(self._state, gate=7)
             tree = updating.clean_merge(self._branches, self._policy, task, base, head).tree
             updating.update_branch(self._branches, self._session.tickets, task, base, head, tree)
         elif head in (standing.head, None):
@@ -137,15 +149,18 @@ class PullRequests:
         self.is_moving |= standing.has_queue
         if not checked and standing.checks == "none":
             return None
-        fact = self._forge.merge_status(task)
+        fact = self._weighed(task)
         if fact.commit is None:
             return None
         self._branches.fetch()
         if history.paths_between(session.repository, expected, fact.commit):
             return fact.commit
-        if checked and task.claim and self._version >= 2:
+        if checked and task.claim and self._state.version >= 2:
             session.writer.submit([session.propose(events.Merge(fact, task.claim.fence, checked=checked), task)])
         return None
+
+    def _weighed(self, task: Task) -> MergeFact:
+        return weighed(self._session, self._state, task, self._forge.merge_status(task))
 
     def _awaiting(self, task: Task, standing: Standing, why: Pending) -> Pending:
         """Without a queue the others wait behind it: each merge before it would make its checks stale."""

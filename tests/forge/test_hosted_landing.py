@@ -154,3 +154,23 @@ def test_another_worker_takes_over_the_watch(github, hub, world, clock):
     first.close()
     let_pass(20, clock, [second])
     assert second.finished == [task.id]
+
+
+def test_a_diff_approved_by_comment_has_its_checks_run_again_and_lands(github, hub, clock):
+    github.person.set_policy("approve_at", "landing")
+    github.person.set_policy("approvers", "@alice")
+    task = github.start()
+    github.work(task, "deploy.py")
+    github.person.set_policy("risk_floors", f"{task.files[0]}deploy.py=HIGH")
+    task, workers = github.agent.pr(task.id, create=True), [worker(github.clone)]
+    hub.checks[head_of(hub, task)] = {"check": "failure"}
+    let_pass(20, clock, workers)
+    assert workers[0]._chores[task.id].error.code == "approval_needed"
+
+    github.say(task.issue, f"/polaris approve {github.person.diff(task.id).digest}")
+    let_pass(100, clock, workers)
+    assert head_of(hub, task) not in hub.checks
+    hub.checks[head_of(hub, task)] = {"check": "success"}
+    let_pass(60, clock, workers)
+    found = github.person.status(task.id)
+    assert (found.state, found.returns) == ("done", 0)
