@@ -69,8 +69,10 @@ class NodeModules:
 
     def may_import(self, path: str) -> set[str]:
         """The files with an import that leads nowhere, and that ends as the path does."""
-        ending = _COMPILED.sub("", path).removesuffix("/index").rpartition("/")[2]
-        return self._lost.get(ending, set()) - {path}
+        names = _COMPILED.sub("", path).removesuffix("/index").split("/")
+        endings = ("/".join(names[start:]) for start in range(len(names)))
+        lost = (each for ending in endings for each in self._lost.get(ending, ()))
+        return {user for user, within in lost if within in folders_above(path)} - {path}
 
     @cached_property
     def named_by_tools(self) -> dict[str, str]:
@@ -191,23 +193,20 @@ class NodeModules:
         return roots
 
     @cached_property
-    def _lost(self) -> dict[str, set[str]]:
-        """Importers by the last name of a specifier that is neither a file nor a declared dependency."""
-        declared = {*_BUILT_IN, *self._packages}
+    def _lost(self) -> dict[str, set[tuple[str, str]]]:
+        """By what follows the alias in a specifier that leads nowhere: its importers, and where the file must lie."""
+        declared = {"", *_BUILT_IN, *self._packages}
         for manifest in self._manifests.values():
-            declared.update(
-                name for key in manifest if key.lower().endswith("dependencies") for name in _object(manifest[key])
-            )
-        lost: dict[str, set[str]] = defaultdict(set)
+            lists = (_object(manifest[key]) for key in manifest if key.lower().endswith("dependencies"))
+            declared.update(name.removeprefix("@types/") for names in lists for name in names)
+        lost: dict[str, set[tuple[str, str]]] = defaultdict(set)
         for path, summary in self._summaries.items():
             for imported in summary.imports:
-                is_bare = imported.module and not imported.module.startswith((".", "node:", "bun:"))
-                if (
-                    is_bare
-                    and _package_and_rest(imported.module)[0] not in declared
-                    and not self._found(path, imported)
-                ):
-                    lost[_COMPILED.sub("", imported.module).rpartition("/")[2].lstrip("@~#$")].add(path)
+                is_known = _package_and_rest(imported.module)[0] in declared
+                if not (is_known or imported.module.startswith((".", "node:", "bun:")) or self._found(path, imported)):
+                    alias, _, rest = _COMPILED.sub("", imported.module).removesuffix("/index").partition("/")
+                    within = self._package_of(path) if alias in ("@", "~") else ""
+                    lost[rest or alias.lstrip("@~#$")].add((path, within))
         return lost
 
     @cached_property
