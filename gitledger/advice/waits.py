@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitledger.advice.fields import value_of
+from gitledger.advice.precedence import ahead_of
 from gitledger.errors import Refused
 from gitledger.format import gates, risk
 from gitledger.format.landing import red_base
@@ -139,6 +140,14 @@ def _locks(case: _Case) -> Next | None:
     return Next(4, step.command, step.reason, "lock_conflict", tuple(holdings), holders)
 
 
+def _precedence(case: _Case) -> Next | None:
+    """Whoever names the task may still claim it."""
+    if case.closed.code != "not_claimed" or not (ahead := ahead_of(case.task, case.task.files, case.state)):
+        return None
+    step = steps.gives_way(ahead)
+    return Next(4, step.command, step.reason, "lock_conflict", ahead)
+
+
 def _needs(case: _Case) -> Next | None:
     """Whoever names the task may still claim it."""
     if case.closed.code != "not_claimed" or not (tags := value_of(case.task, "needs")):
@@ -208,6 +217,7 @@ _CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
     _question,
     _dependencies,
     _locks,
+    _precedence,
     _diff,
     _review_of_another_head,
     _pause,

@@ -72,11 +72,15 @@ def weigh(
     return Diff(head, change.tip, change.fork, name, replace(impact, commit=change.tip))
 
 
-def weighed(session: Session, state: State, task: Task, fact: MergeFact, base: str | None = None) -> MergeFact:
-    """The fact with its diff, as gate 7 wants it. One that a person must see is recorded, so every machine says so."""
+def weighed(session: Session, state: State, task: Task, fact: MergeFact) -> MergeFact:
+    """The fact with its diff, as gate 7 wants it."""
     if not fact.paths and fact.commit is None:
         return replace(fact, diff=task.diff)
-    fact = replace(fact, diff=weigh(session, state.policy, task, fact.head, base, fact))
+    return recorded(session, state, task, replace(fact, diff=weigh(session, state.policy, task, fact.head, None, fact)))
+
+
+def recorded(session: Session, state: State, task: Task, fact: MergeFact) -> MergeFact:
+    """The same fact. If its diff changes what a person must see, the ledger is told, so that every machine says so."""
     after = gates.with_weighed_diff(state, task, fact, gate=7)
     is_for_a_person = risk.diff_wants_approval(after) or risk.diff_wants_approval(task)
     if after.diff and is_for_a_person and risk.waits_differently(task, after):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from gitledger.api import diffs
 from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.forge import chain
@@ -15,7 +16,7 @@ from gitledger.format.events import Action, Event
 from gitledger.format.facts import ChecksFact, MergeFact
 from gitledger.format.landing import CheckBase
 from gitledger.format.leases import Leases
-from gitledger.format.models import Task
+from gitledger.format.models import Diff, Task
 from gitledger.format.state import State
 from gitledger.git import submodules
 from gitledger.git.remote import Update
@@ -50,6 +51,7 @@ class Chains:
         self._session = session
         self._facts: dict[tuple[str, str, str], MergeFact] = {}
         self._commits: dict[tuple[str, str, str], str] = {}
+        self._diffs: dict[tuple[object, ...], Diff | None] = {}
         self._is_atomic = True
 
     def fetch(self, state: State, tasks: Sequence[Task]) -> None:
@@ -63,12 +65,12 @@ class Chains:
         head, repository = self._heads.get(task.branch), self._session.repository
         is_plain = not self._state.policy.forge_traits.keeps_pulls and not repository.shallow_commits()
         if head and is_plain and repository.commit_of(task.pr.head):
-            return self._prove(task, self.base, head)
+            return self._weighed(task, self._prove(task, self.base, head))
         fact = self._session.forge(self._state.policy).merge_status(task)
         if head is None and fact.commit is None:
             message = f"{self._branches.remote.label} has no branch {task.branch}"
             raise Refused("not_pushed", message, f"push it again, then git polaris land {task.id}", gate=7)
-        return fact
+        return self._weighed(task, fact)
 
     def link(self, task: Task, head: str, onto: str) -> Link:
         """Refuses a conflict, and a head whose merge gate 7 would not count."""
@@ -80,6 +82,9 @@ class Chains:
         fact = self._prove(task, commit, head)
         if fact.commit is None:
             raise Refused("not_merged", *refusals.not_merged(task, fact, policy.base), gate=7)
+        # What is ahead of it in the chain may use a definition that it changes.
+        fact = replace(fact, diff=self._diff(task, head, onto))
+        gates.diff_is_harmless_or_approved(self._state, task, fact)
         return Link(task, commit, fact)
 
     def push(self, links: Sequence[Link], checked: ChecksFact | None, riders: Sequence[Update]) -> bool:
@@ -114,6 +119,19 @@ class Chains:
         merged = events.Merge(fact, task.claim.fence, checked=checked)
         done = events.Done(session.forge(self._state.policy).close_issue(task))
         return [session.propose(merged, task), session.propose(done, task)]
+
+    def _weighed(self, task: Task, fact: MergeFact) -> MergeFact:
+        if fact.commit or not fact.paths:
+            return fact
+        return diffs.recorded(
+            self._session, self._state, task, replace(fact, diff=self._diff(task, fact.head, self.base))
+        )
+
+    def _diff(self, task: Task, head: str, onto: str) -> Diff | None:
+        key = (task.id, onto, head, task.diff, self._state.policy.revision)
+        if key not in self._diffs:
+            self._diffs[key] = diffs.weigh(self._session, self._state.policy, task, head, onto)
+        return self._diffs[key]
 
     def _prove(self, task: Task, base: str, head: str) -> MergeFact:
         assert task.pr

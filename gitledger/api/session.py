@@ -186,4 +186,6 @@ class Session:
         """A computed impact is computed anew when the task's paths widen."""
         if task.impact is None or not risk.is_computed(task) or risk.all_within(files, task.files):
             return None
+        if risk.widens_freely(task, state.policy):
+            return None
         return self.analyse(state.policy, files, task.impact.targets)

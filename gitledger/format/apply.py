@@ -99,7 +99,7 @@ def check_globs(action: Action) -> None:
                 paths.check_globs(entry.files)
     elif isinstance(action, events.Init | events.SetPolicy):
         paths.check_globs([*action.policy.shared_paths, *action.policy.risk_floors])
-    elif isinstance(action, events.Edit | events.Approve | events.Assign | events.Lock):
+    elif isinstance(action, events.Edit | events.Approve | events.Assign | events.Lock | events.Release):
         paths.check_globs(action.files or ())
 
 

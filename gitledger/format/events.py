@@ -266,6 +266,10 @@ class Release(Action, name="release"):
     reason: str | None = None
     fence: int | None = None
     forced: bool = False
+    files: tuple[str, ...] = since(2, default=())
+    """Paths to add, for which the task then waits."""
+    impact: Impact | None = since(2, default=None)
+    work: str | None = since(2, default=None)
 
 
 @record

@@ -99,6 +99,15 @@ class Diff(Record):
 
 
 @record
+class Kept(Record):
+    """What a holder left when it gave the task back to wait for paths."""
+
+    fence: int
+    commit: str | None = None
+    """A snapshot of its finished, uncommitted work."""
+
+
+@record
 class ChecksFact(Record):
     """That the tree which a landing gave the base had passed the checks, as the machine that ran them says."""
 
@@ -249,6 +258,7 @@ class Task(Record):
     diff: Diff | None = since(2, default=None)
     """The last that was weighed. It outlives a claim, so that a new one does not shake it off."""
     diff_approval: Approval | None = since(2, default=None)
+    kept: Kept | None = since(2, default=None)
     question: Question | None = since(2, default=None)
     """Until it is answered, the task is parked."""
 

@@ -46,9 +46,17 @@ def with_files(task: Task, files: tuple[str, ...], recomputed: Impact | None, po
     files = paths.distinct(files)
     if files != task.files:
         limits.check_locks(files)
+    if recomputed is None and widens_freely(task, policy):
+        return replace(task, files=files)
     if recomputed is None and is_computed(task) and not all_within(files, task.files):
         raise Refused("impact_outdated", *refusals.impact_of_other_paths(task), gate=3)
     return with_impact(replace(task, files=files), recomputed or task.impact, policy)
+
+
+def widens_freely(task: Task, policy: Policy) -> bool:
+    """Once work has begun, new paths are judged with the diff, floors and all. So a person is asked once."""
+    has_begun = task.claim is not None or task.last_claim is not None
+    return has_begun and policy.auto_lock and policy.approve_at == "landing"
 
 
 def is_computed(task: Task) -> bool:

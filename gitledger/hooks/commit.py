@@ -96,6 +96,11 @@ class _Commit:
             if holding is None:
                 tree = self.repository.run("write-tree", env=self._index).text
                 found = without_landings(snapshot, found, "HEAD", tree)
+        if found and holding and judge.policy.auto_lock:
+            from gitledger.hooks import contact
+
+            contact.lock(self.location, holding, [each.path for each in found])
+            return holding
         judge.require_none("this commit", holding, found)
         return holding
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 
 from gitledger.errors import Failed
 from gitledger.forge.branches import Branches
@@ -44,3 +45,14 @@ def renew(location: LedgerLocation, holding: Holding) -> None:
 
 def warn(message: str) -> None:
     show([f"warning: {message}"], sys.stderr)
+
+
+def lock(location: LedgerLocation, holding: Holding, paths: Iterable[str]) -> None:
+    """Under `auto_lock`. Raises `Refused` unless the task then holds them all."""
+    from gitledger.api.autolock import lock_edited
+    from gitledger.api.client import LedgerClient
+
+    claim = holding.claim
+    lock_edited(
+        LedgerClient(location.repository.root, agent=claim.agent, fence=claim.fence).session, holding.task, paths
+    )

@@ -1,12 +1,13 @@
-"""A coding agent's pre-edit hook: stop the edit of a path that another task holds, before it happens."""
+"""A coding agent's pre-edit hook: stop the edit of a path that another task holds, or lock a free one."""
 
 import json
 import os
 import time
 from pathlib import Path
 
-from gitledger.errors import Failed, InputError
+from gitledger.errors import Failed, InputError, PolarisError, Refused
 from gitledger.format import permits
+from gitledger.format.models import Holding
 from gitledger.format.permits import Trespass
 from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
@@ -32,10 +33,43 @@ def check_edit(event: str) -> None:
         snapshot = known_snapshot(location, reader)
         if snapshot is None or _held_by_others(snapshot, path) or _is_due_a_fetch(snapshot):
             snapshot = _freshest(location, snapshot)
-        if found := _held_by_others(snapshot, path):
+        if holding := _locks_by_itself(snapshot):
+            _lock(snapshot, holding, path)
+        elif found := _held_by_others(snapshot, path):
             refusal = permits.trespass_refusal("this edit", None, found, snapshot.leases(time.time()), gate=4)
             refusal.hint = "leave this file alone, by any tool, until git polaris locks shows it free"
             raise refusal
+
+
+def _locks_by_itself(snapshot: Snapshot) -> Holding | None:
+    """Under `auto_lock`, the task that this edit is for: the branch's, or else the only one that is being worked on."""
+    if not snapshot.state.policy.auto_lock:
+        return None
+    repository = snapshot.location.repository
+    judge = Judge(snapshot, identify(repository))
+    if on_branch := judge.holding_named_by(branch_in_hand(repository)):
+        return on_branch if on_branch in judge.own_holdings() else None
+    own = [each for each in judge.own_holdings() if not each.in_review]
+    return own[0] if len(own) == 1 else None
+
+
+def _lock(snapshot: Snapshot, holding: Holding, path: str) -> None:
+    repository, found = snapshot.location.repository, permits.trespasses(snapshot.state, holding.task, [path])
+    if not found or path.startswith(".git/") or repository.run("check-ignore", "-q", "--", path, check=False).ok:
+        return
+    from gitledger.hooks import contact
+
+    contact.be_brief(snapshot.location)
+    try:
+        contact.lock(snapshot.location, holding, [path])
+    except PolarisError as error:
+        # A run's worktree is its own, and the runner keeps the whole turn's work until the path is free.
+        is_in_a_run = repository.config("polaris.clone") is not None
+        is_a_wait = isinstance(error, Refused) and error.code in ("lock_conflict", "approval_needed")
+        is_free_when_last_seen = not isinstance(error, Refused) and found[0].holder is None
+        if not ((is_in_a_run and is_a_wait) or is_free_when_last_seen):
+            raise
+        contact.warn(f"{path} is not locked yet: {error.message}")
 
 
 def _read_event(event: str) -> tuple[Path, Path | None]:

@@ -74,6 +74,9 @@ def _check_branch(judge: Judge, update: Update, base: str | None) -> None:
     found = judge.trespasses(holding, _new_paths(location.repository, update.new, accepted))
     if holding is None and (before := old or base):
         found = without_landings(judge.snapshot, found, before, update.new)
+    if found and holding and judge.policy.auto_lock:
+        contact.lock(location, holding, [each.path for each in found])
+        found = []
     judge.require_none(f"the push to {branch}", holding, found)
     if holding and judge.is_stale(holding):
         contact.renew(location, holding)

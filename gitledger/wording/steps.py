@@ -70,6 +70,11 @@ def held_paths(paths: int, holdings: Sequence[Holding]) -> str:
     return f"{count(paths, 'path')} that {verb} held by {holders}"
 
 
+def gives_way(ahead: Sequence[str]) -> NextStep:
+    reason = f"needs a path that {', '.join(ahead[:5])} is waiting for, and comes after it"
+    return NextStep(reason, f"git polaris status {ahead[0]}")
+
+
 def offered_only_with(task: Task, tags: Sequence[str]) -> NextStep:
     reason = f"is not claimed, and is offered only with --has {' '.join(tags)}"
     return NextStep(reason, f"git polaris assign {task.id}")
@@ -81,6 +86,7 @@ def diff_approval(task: Task, digest: str, policy: Policy) -> NextStep:
     reason = f"needs a person's approval of its {impact.risk} diff"
     if impact.risk == "UNKNOWN":
         reason = f"needs a person's approval of its diff, which could not be analysed ({impact.note})"
+    reason += f" (git polaris diff {task.id} shows it)"
     if policy.approver_logins and policy.forge_traits.checks_logins:
         reason += f"; an approver may comment '/polaris approve {digest}' on issue #{task.issue}"
     return NextStep(reason, f"git polaris approve {task.id} --digest {digest}{_key(policy)}")
