@@ -14,11 +14,13 @@ from gitledger.errors import InputError, Refused
 from gitledger.format import authority, events, gates, limits, risk
 from gitledger.format.events import Action, Event
 from gitledger.format.models import EndedClaim, Task
+from gitledger.format.pause import paused
 from gitledger.format.state import State
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
 from gitledger.system import process
 from gitledger.tickets import journal
+from gitledger.wording import steps
 
 if TYPE_CHECKING:
     from gitledger.ledger.writer import Answer
@@ -190,6 +192,10 @@ def _beat(session: Session, tasks: Sequence[Task], publish: bool = False) -> Hea
         for task in tasks:
             _require_same_claim(state, task)
         raise
+    state = session.snapshot(fetch=False).state
+    if running and (pause := paused(state)) and pause.now:
+        hint = "stop work, and keep what you have; it can go on after a person's git polaris resume"
+        raise Refused("paused", steps.paused(pause, state.policy).reason, hint, gate=4)
     return Heartbeat(_current_views(session, [task.id for task in tasks]), published)
 
 

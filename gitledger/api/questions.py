@@ -1,6 +1,7 @@
 """An agent's question and a person's answer, in the ledger and on the task's issue."""
 
 import contextlib
+import os
 from functools import partial
 
 from gitledger.api.session import Session
@@ -16,7 +17,8 @@ from gitledger.text import fenced, redact
 def ask(session: Session, task: str, text: str) -> TaskView:
     """Set the task aside until a person answers. Its locks are freed, and it keeps its branch."""
     _require_text("question", text)
-    asked = session.change_task(task, lambda _, found: session.as_holder(found, partial(Ask, redact(text))))
+    action = partial(Ask, redact(text), keeps_claim="POLARIS_RUN" in os.environ)
+    asked = session.change_task(task, lambda _, found: session.as_holder(found, action))
     state = session.snapshot(fetch=False).state
     # The question stands in the ledger whatever the forge does. `sync` and `work` post it later, or say why not.
     with contextlib.suppress(Failed, Refused):

@@ -42,7 +42,7 @@ def rework(call: Invocation, task: str, note: str) -> Output:
 def ask(call: Invocation, task: str, text: str) -> Output:
     """Ask a person a question, and set the task aside until it is answered.
 
-    This ends your claim, so push what you have first; under the runner your edits are kept. Then stop work on the task.
+    This ends your claim, so push what you have first. Under the runner, just exit: it keeps your edits.
     """
     found = call.polaris.ask(task, text)
     return Output({"task": found}, [f"{found.id} waits for a person's answer; stop work on it"])

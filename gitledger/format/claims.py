@@ -8,6 +8,7 @@ from gitledger.format.events import Assign, Event, Lock, Release, Takeover, Unlo
 from gitledger.format.leases import Leases, Renewal
 from gitledger.format.lifecycle import give_up, save, without_claim
 from gitledger.format.models import Claim, Holding, Task
+from gitledger.format.questions import require_no_question
 from gitledger.format.state import NextState, State
 from gitledger.format.times import seconds_of
 from gitledger.wording import refusals
@@ -65,6 +66,7 @@ def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tu
     lapsed = {name: holding for name, holding in in_the_way.items() if leases.has_lapsed(holding)}
     if isinstance(event.data, Assign):
         gates.task_is_unclaimed(state, task, leases, lapsed)
+        require_no_question(task)
     gates.paths_are_free(state, wider, leases, lapsed)
     return wider, list(lapsed.values())
 

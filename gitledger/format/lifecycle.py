@@ -14,6 +14,8 @@ _WAITING_AT: dict[int | None, TaskState] = {0: "draft", 1: "draft", 2: "blocked"
 
 def save(state: NextState, task: Task, time: str) -> None:
     """An unclaimed task's state always follows from its lowest closed gate."""
+    if task.question and task.state in UNCLAIMED:
+        task = replace(task, state="parked", parked_for="question", reason="it waits for an answer")
     earned = task.state
     if earned in UNCLAIMED:
         closed = gates.closed_before_claim(task, state.policy)

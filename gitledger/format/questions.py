@@ -19,6 +19,8 @@ class Ask(Action, name="ask"):
     traits = Traits(since=2, person=None, evidence=(), carried_over=False)
     text: str
     fence: int | None = None
+    keeps_claim: bool = False
+    """So that a runner can push the work first. The task is parked when the claim ends."""
 
     def is_in_effect(self, state: State, task: str | None) -> bool:
         question = state.task(task).question
@@ -55,10 +57,9 @@ def ask(state: NextState, event: Event[Ask]) -> None:
     if task.claim or action.fence is not None:
         authority.holder(task, event.actor.agent, action.fence, state.policy)
     task = with_notes(task, (NewNote("question", event.actor.agent, action.text),), event.time)
-    task = replace(without_claim(task, "parked", str(event.actor)), question=Question(event.seq, action.text))
-    if task.state != "parked":
-        task = replace(task, state="parked", parked_for="question", reason="it waits for an answer")
-    save(state, task, event.time)
+    if not action.keeps_claim:
+        task = without_claim(task, "parked", str(event.actor))
+    save(state, replace(task, question=Question(event.seq, action.text)), event.time)
 
 
 def answer(state: NextState, event: Event[Answer]) -> None:

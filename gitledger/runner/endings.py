@@ -20,7 +20,9 @@ from gitledger.system.process_tree import ProcessTree
 from gitledger.text import printable, redact, shorten
 
 _ABOUT_THE_WORK = ("push_declined", "git_failed")
-_NOT_THE_TASKS_FAULT = ("interrupted", "cannot_start", "lease_ended", "claim_lost")
+PUT_OFF = ("question", "paused")
+"""The codes of a run that has not failed: its task goes on later."""
+_NOT_THE_TASKS_FAULT = (*PUT_OFF, "interrupted", "cannot_start", "lease_ended", "claim_lost")
 
 
 def is_outside_trouble(error: PolarisError) -> bool:
@@ -180,7 +182,7 @@ def _tell_the_ledger(pool: JobPool, run: Run) -> RunState:
             if (claim := holder.snapshot().state.task(run.task).claim) and claim.agent == run.agent:
                 raise
         else:
-            return "parked" if run.parks else "released"
+            return "parked" if holder.known_task(run.task).state == "parked" else "released"
     return _as_the_ledger_has_it(run, holder.known_task(run.task))
 
 

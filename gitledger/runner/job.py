@@ -63,8 +63,19 @@ class Job:
     def _deliver(self) -> None:
         steps = Steps(self.pool, self.run, self.task)
         with steps.renewer:
-            Rounds(steps).play()
+            self._play(Rounds(steps))
             steps.enter("pull request")
             steps.retrying(lambda: steps.holder.open_pull_request(self.task, self.pool.settings.checks))
             steps.retrying(lambda: steps.holder.pr(self.task))
         endings.conclude(self.pool, self.run, "reviewing")
+
+    def _play(self, rounds: Rounds) -> None:
+        try:
+            rounds.play()
+        except Refused as refusal:
+            if refusal.code in endings.PUT_OFF:
+                try:
+                    rounds.push_unfinished()
+                except PolarisError as error:
+                    self.pool.watcher.event(self.task, f"cannot push its unfinished work: {error.message}")
+            raise

@@ -33,6 +33,7 @@ def for_agent(context: str, task: str, allow_commits: bool, history: Sequence[st
         "## This run",
         "When you exit with status 0, the runner checks your edits, commits them and opens the pull request.",
         f"{git} Do not push, stash, switch branches, or change git's config or hooks: that stops the run.",
+        f"If only a person can decide something: git polaris ask {task} TEXT, then exit. "
         f"If the task cannot be done, say why: git polaris park {task} --reason TEXT",
         *map(printable, history),
     ]

@@ -67,6 +67,22 @@ class Rounds:
         message = f"{objection.message}, after {count(self.settings.rounds, 'round')}"
         raise Refused(objection.code, message, gate=objection.gate, details=objection.details)
 
+    def push_unfinished(self) -> None:
+        """So that any machine can go on from it. What may not be pushed stays in the worktree."""
+        if not self.turns.is_intact or self.worktree.is_merging:
+            return
+        # At any other step the work is staged already, and what is not is a check's.
+        if self.run.step in ("agent", "objection"):
+            self.worktree.stage()
+        changed = self.worktree.staged_since(self.worktree.fork(self.base))
+        if not changed or self._trespasses(changed):
+            return
+        if self.worktree.has_staged_edits:
+            self.turns.commit(f"Unfinished work on {self.task}\n\nPolaris-Task: {self.task}")
+        self.run.head = self.worktree.head
+        self.worktree.send(self.run.head, self.clone)
+        self.holder.push_branch(self.task, commit=self.run.head)
+
     def _find_start(self) -> tuple[str, Start]:
         task, patterns = self.holder.known_task(self.task), self.holder.known_policy().branch_patterns
         name = task.branch or branch_name(patterns, task.issue, task.title)
@@ -109,11 +125,22 @@ class Rounds:
         self.steps.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
         before = self.worktree.ignored() if self.settings.checks else set()
         nested = unsaved.nested_work(self.worktree.repository)
-        if (ended := self._take(self.settings.agent, prompt)).status:
+        ended = self._take(self.settings.agent, prompt)
+        self._stop_if_asked()
+        if ended.status:
             raise Refused("agent_failed", f"the agent {ended}")
         unsaved.require_none_since(nested, self.worktree.repository)
         if self.settings.checks and self.worktree.ignored() - before:
             self.has_ignored_work = True
+
+    def _stop_if_asked(self) -> None:
+        """Even if the answer has come already: the agent has not read it."""
+        if self.holder.snapshot(fetch=False).state.version < 2:
+            return
+        task = self.steps.retrying(self.holder.snapshot).state.task(self.task)
+        asked = [note for note in task.notes if (note.kind, note.by) == ("question", self.run.agent)]
+        if asked:
+            raise Refused("question", f"the agent asks: {asked[-1].text}", f"git polaris answer {task.id} TEXT")
 
     def _vet(self) -> None:
         """The files decide, whatever the agent said."""

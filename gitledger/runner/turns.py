@@ -56,6 +56,8 @@ class Turns:
         self._pool, self._run, self._clone, self._path, self._must_go_on = pool, run, clone, path, must_go_on
         self._guard = guard.Guard(path)
         self._last: guard.Run | None = None
+        self.is_intact = True
+        """Whether the last turn left the git state alone, though it was cut short."""
         self._log, self._shown = Path(run.log), 0
 
     def take(self, command: Program, prompt: str = "", env: Mapping[str, str] | None = None) -> Exit:
@@ -114,6 +116,7 @@ class Turns:
             yield turn.env, lambda: self._accept(command, judge(self._guard.check))
         finally:
             verdict = judge(self._guard.end)
+            self.is_intact = verdict.ok
         self._accept(command, verdict)
 
     def _accept(self, command: Program, verdict: guard.Verdict) -> None:

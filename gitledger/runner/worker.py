@@ -107,6 +107,8 @@ class Worker:
             self._has_loose_ends |= job.run.state in ("unsettled", "running")
             if job.run.code == "cannot_start":
                 self.error = job.error
+            if job.run.code in endings.PUT_OFF:
+                continue
             self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
             if 0 < self.max_failures <= self._failures and not self.error and not self.pool.stopping.is_set():
                 # An agent that is logged out, or out of credit, would otherwise park the whole backlog.
