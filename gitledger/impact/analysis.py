@@ -15,7 +15,7 @@ from gitledger.impact.languages import LANGUAGES, language_of
 from gitledger.impact.reading import matching
 from gitledger.impact.scope import not_understood, scope_of
 from gitledger.impact.syntax import Language, Target, folder_of, folders_above
-from gitledger.impact.unseen import EMBEDDING, Unseen, hidden_by_flaws, package_data, risk_with, unseen
+from gitledger.impact.unseen import EMBEDDING, Unseen, hidden_by_flaws, read_as_data, risk_with, unseen
 from gitledger.text import count, printable, shorten
 
 LISTED = 50
@@ -100,7 +100,7 @@ class _Analysis:
                 self._spread_files(self._graph(language), starts)
             loose = [path for path in loose if path not in starts]
         self.causes += [not_understood(path) for path in loose if path in scope.assets]
-        self.doubts += filter(None, (package_data(self._snapshot, path) for path in loose))
+        self.doubts += filter(None, (read_as_data(self._snapshot, path) for path in loose))
         if scope.planned:
             self.remarks.append(f"not there yet: {listed(scope.planned)}")
         if loose:

@@ -15,10 +15,10 @@ from gitledger.impact.changes import TOP_LEVEL, How, Version, differences
 from gitledger.impact.graph import Graph, is_vendored, spread
 from gitledger.impact.languages import language_of, suffix_of
 from gitledger.impact.languages.javascript import COMPONENTS
-from gitledger.impact.reading import MAX_BYTES
+from gitledger.impact.reading import MAX_BYTES, summarise
 from gitledger.impact.scope import is_prose
 from gitledger.impact.syntax import MEMBER, Language, Target, folder_of, is_test, joined
-from gitledger.impact.unseen import EMBEDDING, package_data, unseen
+from gitledger.impact.unseen import EMBEDDING, acts_unasked, read_as_data, unseen
 from gitledger.impact.users import Users
 from gitledger.text import printable, shorten
 
@@ -148,8 +148,8 @@ class _Diff:
     def _judge_prose(self, path: str) -> None:
         if path not in self._base.files:
             return
-        if package_data(self._base, path):
-            self.at_least("MEDIUM", "as the package that holds it may read it", path)
+        if read_as_data(self._base, path):
+            self.at_least("MEDIUM", "as a program or its build may read it", path)
         if users := {user for language in EMBEDDING for user in self._users(language).of_file(path)}:
             self.at_least("MEDIUM", "as it is built into the program", path)
             self._record(Target(path), "changed", users)
@@ -176,7 +176,7 @@ class _Diff:
         graph = self._graph(self._new, language)
         if graph.summaries[path].flaw and not is_test(path):
             self.at_least("MEDIUM", "as a file does not parse", path)
-        if (doubt := unseen(graph, path)) and doubt.dependants is None:
+        if (doubt := unseen(graph, path)) and doubt.is_unasked:
             self.at_least("MEDIUM", _UNSEEN, path)
         if language.unqualified:
             return
@@ -187,7 +187,8 @@ class _Diff:
 
     def _compare(self, language: Language, path: str, old: bytes, new: bytes | None) -> None:
         users = self._users(language)
-        doubt = unseen(self._graph(self._base, language), path)
+        doubt = acts_unasked(path, summarise(language, path, new or b""))
+        doubt = doubt or unseen(self._graph(self._base, language), path)
         if is_test(path) and not doubt and not users.of_file(path):
             return
         before, after = Version(language, path, old), Version(language, path, new or b"")
@@ -207,7 +208,8 @@ class _Diff:
                 self._drop_import(users, target, after)
             else:
                 self._start(language, target, how)
-        if doubt and (len(self.changes) > count or (found and doubt.dependants is None)):
+        differs = bool(found) or before.imports != after.imports
+        if doubt and (len(self.changes) > count or (differs and doubt.is_unasked)):
             self.at_least("MEDIUM", _UNSEEN, path)
 
     def _drop_import(self, users: Users, target: Target, after: Version) -> None:

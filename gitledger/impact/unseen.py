@@ -14,7 +14,7 @@ from gitledger.impact.languages.go import GO
 from gitledger.impact.languages.javascript import JAVASCRIPT
 from gitledger.impact.languages.node import TOOL_CONFIG, NodeModules
 from gitledger.impact.languages.rust import RUST
-from gitledger.impact.syntax import Target, folder_of, folders_above, is_test, joined
+from gitledger.impact.syntax import Summary, Target, folder_of, folders_above, is_test, joined
 from gitledger.system.textfile import decoded
 from gitledger.text import count
 
@@ -60,7 +60,26 @@ def unseen(graph: Graph, path: str) -> Unseen | None:
     return _by_lost_imports(graph, path) or by_tools or _by_no_way_in(graph, path)
 
 
-def package_data(snapshot: CommitFiles, path: str) -> Unseen | None:
+def acts_unasked(path: str, summary: Summary) -> Unseen | None:
+    """What one version of a file says of itself."""
+    if summary.role == "global":
+        return Unseen(f"{path} declares names for files that do not import it", is_unasked=True)
+    if path.rpartition("/")[2] == "conftest.py" or "TestMain" in summary.defines:
+        return Unseen(f"{path} is run for every test beside it", 0, is_unasked=True)
+    if language_of(path) is GO and "init" in summary.defines:
+        return Unseen(f"{path} is run whenever its package is loaded", 0, is_unasked=True)
+    return None
+
+
+def lost_importers(graph: Graph, path: str) -> set[str]:
+    """The files with an import that leads nowhere, and may mean this file or one that re-exports it."""
+    if not isinstance(graph.resolver, NodeModules):
+        return set()
+    barrels = (user for user in graph.dependants(path) if _only_hands_on(graph, user))
+    return graph.resolver.may_import(path).union(*map(graph.resolver.may_import, barrels))
+
+
+def read_as_data(snapshot: CommitFiles, path: str) -> Unseen | None:
     """Prose or an image that is there to be read by a build or a program: a version, a template, a prompt."""
     if is_test(path) or path.rpartition("/")[2].upper().startswith(_FOR_PEOPLE):
         return None
@@ -97,15 +116,11 @@ def hidden_by_flaws(graph: Graph, starts: list[Target], direct: set[str]) -> lis
 
 
 def _by_tools(graph: Graph, path: str) -> Unseen | None:
-    summary, users = graph.summaries[path], graph.dependants(path)
-    if summary.role == "global":
-        return Unseen(f"{path} declares names for files that do not import it", is_unasked=True)
+    users = graph.dependants(path)
     if _is_read_by_a_tool(graph, path):
         return Unseen(f"{path} is read by a compiler, a build or a test tool", is_unasked=True)
-    if path.rpartition("/")[2] == "conftest.py" or "TestMain" in summary.defines:
-        return Unseen(f"{path} is run for every test beside it", 0, is_unasked=True)
-    if language_of(path) is GO and "init" in summary.defines:
-        return Unseen(f"{path} is run whenever its package is loaded", 0, is_unasked=True)
+    if unasked := acts_unasked(path, graph.summaries[path]):
+        return unasked
     if isinstance(graph.resolver, NodeModules) and (config := graph.resolver.named_by_tools.get(path)):
         return Unseen(f"{config} hands {path} to a tool", 0 if users else None, is_unasked=True)
     if tools := [user for user in users if _is_read_by_a_tool(graph, user)]:
@@ -135,11 +150,7 @@ def _named_in_settings(snapshot: CommitFiles) -> dict[str, str]:
 
 
 def _by_lost_imports(graph: Graph, path: str) -> Unseen | None:
-    if not isinstance(graph.resolver, NodeModules):
-        return None
-    users = graph.dependants(path)
-    doors = [path, *(user for user in users if _only_hands_on(graph, user))]
-    if maybe := set[str]().union(*map(graph.resolver.may_import, doors)) - users:
+    if maybe := lost_importers(graph, path) - graph.dependants(path):
         return Unseen(f"{path} may be imported by {count(len(maybe), 'file')} through an alias", len(maybe))
     return None
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from gitledger.impact.inheritance import FamilyCallers
-from gitledger.impact.languages.node import NodeModules
 from gitledger.impact.syntax import MEMBER, Target, is_test
+from gitledger.impact.unseen import lost_importers
 
 
 class Users(FamilyCallers):
@@ -12,12 +12,12 @@ class Users(FamilyCallers):
         return {user for user in super().of(symbols) if not is_test(user.path) and not self._is_inline_test(user)}
 
     def of_file(self, path: str) -> set[Target]:
-        return {Target(user) for user in self._graph.dependants(path) if not is_test(user)}
+        return {Target(user) for user in self._graph.relying_on(path) if not is_test(user)}
 
     def unlinked(self, symbol: Target) -> set[Target]:
         """Those who name the symbol, and may reach it with no import or through an alias that leads nowhere."""
         graph = self._graph
-        maybe = graph.resolver.may_import(symbol.path) if isinstance(graph.resolver, NodeModules) else set()
+        maybe = lost_importers(graph, symbol.path)
         if symbol.name in ("", "default"):
             return {Target(path) for path in maybe if not is_test(path)}
         is_ambient = symbol.path.endswith(".d.ts") and not graph.dependants(symbol.path)

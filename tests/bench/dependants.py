@@ -16,10 +16,10 @@ from pathlib import Path
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
 from gitledger.impact.graph import Graph
+from gitledger.impact.inheritance import FamilyCallers
 from gitledger.impact.languages.go import GO
 from gitledger.impact.languages.javascript import JAVASCRIPT
 from gitledger.impact.reading import spans
-from gitledger.impact.symbols import Callers
 from gitledger.impact.syntax import Target
 from gitledger.system.textfile import decoded
 
@@ -61,7 +61,7 @@ class Comparison:
     def of_symbols(self, *kinds, members):
         defined = (Target(path, span.name) for path in self.files for span in self.spans[path])
         symbols = {symbol for symbol in defined if ("." in symbol.name) in members}
-        callers = Callers(self.graph)
+        callers = FamilyCallers(self.graph)
         ours = {(symbol, user) for symbol in symbols for user in callers.of({symbol}) if user.path in self.files}
         theirs = set()
         for kind, user, user_line, path, line, name in self.uses:
