@@ -17,6 +17,7 @@ from gitledger.forge.interface import Issue
 from gitledger.format import events, gates, limits, risk
 from gitledger.format.apply import apply
 from gitledger.format.events import Action, Event, NewTask
+from gitledger.format.facts import IssueFact
 from gitledger.format.models import Attachment, Impact, Task
 from gitledger.format.planning import blame_entry
 from gitledger.format.policy import Policy
@@ -246,6 +247,7 @@ def _with_new_issue(session: Session, draft: Draft, resolver: PathResolver) -> D
 
 
 def _trial(session: Session, state: State, entry: NewTask) -> Event[Action]:
+    entry = replace(entry, issue=limits.ISSUE, fact=IssueFact(limits.ISSUE, "open"))
     proposal = replace(session.propose(events.Register((entry,))), operation=new_operation_id())
     event = proposals.resolve(state, proposal, session.snapshot(fetch=False).leases(time.time()))
     assert event

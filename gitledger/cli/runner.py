@@ -154,9 +154,10 @@ def _summary(worked: "WorkResult") -> Iterator[str]:
     if worked.waiting:
         yield f"waiting for a person ({len(worked.waiting)}):"
     for each in worked.waiting:
-        yield f"  {each.task}  {each.reason}"
+        subject = each.task or "all"
+        yield f"  {subject}  {each.reason}"
         if each.command:
-            yield f"  {' ' * len(each.task)}  next: {each.command}"
+            yield f"  {' ' * len(subject)}  next: {each.command}"
 
 
 def _run_table(found: Sequence["Run"], most: int) -> Iterator[str]:

@@ -7,11 +7,13 @@ import time
 from dataclasses import dataclass
 
 from gitledger.advice.dispatch import needs_are_met
-from gitledger.advice.waits import Next, waits_for
-from gitledger.errors import Pending, PolarisError
+from gitledger.advice.waits import InboxItem, Next, for_a_person, waits_for
+from gitledger.errors import Pending, PolarisError, Refused
 from gitledger.format.landing import red_base
 from gitledger.format.leases import Leases
-from gitledger.format.models import Task
+from gitledger.format.models import Stall, Task, task_number
+from gitledger.format.pause import paused
+from gitledger.format.questions import RecordStall
 from gitledger.format.state import State
 from gitledger.ledger.landing_lease import LandingLease
 from gitledger.runner import endings
@@ -19,6 +21,7 @@ from gitledger.runner.holder import Holder
 from gitledger.runner.lander import Lander, Outcome
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import run_of
+from gitledger.text import printable, redact, shorten
 from gitledger.tickets.report import report
 
 _RELEASED_CODES = {"dependency_not_done": "dependency_cancelled"}
@@ -35,7 +38,8 @@ _BYSTANDERS_PAUSE = 600
 class Waiting:
     """A task that only a person can move on."""
 
-    task: str
+    task: str | None
+    """`None` for what holds up the whole fleet, which only format 2 knows."""
     code: str
     reason: str
     command: str | None
@@ -44,12 +48,14 @@ class Waiting:
 @dataclass
 class _Chore:
     standing: tuple[object, ...]
-    """The task and the policy as they were. When either changes, what was refused is tried again at once."""
+    """The task, the policy and the pause as they were. When one changes, what was refused is tried again at once."""
     due: float
     deadline: float
     """Until when the forge's checks and its merge queue are worth waiting for, or a fault that passes."""
     tries: int = 0
     error: PolarisError | None = None
+    published: str | None = None
+    """The code of the last stall that this worker wrote down."""
 
     @property
     def waits_for_the_base(self) -> bool:
@@ -193,6 +199,8 @@ class Backlog:
 
     def may_move(self, state: State, leases: Leases) -> bool:
         """Whether something is under way that may yet give this worker work, with no person's help."""
+        if paused(state):
+            return self._landing is not None
         if self._landing or any(not chore.is_stuck for chore in self._chores.values()):
             return True
         busy = [each for each in state.holdings() if not each.in_review and not leases.has_lapsed(each)]
@@ -205,18 +213,45 @@ class Backlog:
         return any(holding.task in awaited for holding in busy)
 
     def waiting(self, state: State, leases: Leases) -> list[Waiting]:
-        found = (self._waiting(task.id, waits_for(task, state, leases)) for task in state.open_tasks())
-        return list(filter(None, found))
+        """The inbox. Only what the ledger cannot hold comes from this worker: an outage, or any cause on format 1."""
+        found = [_as_waiting(item) for item in for_a_person(state, leases)]
+        known = {each.task for each in found if each.code != "not_merged" or state.version >= 2}
+        own = {
+            task: Waiting(task, error.code, error.message, error.hint)
+            for task, error in self._stuck().items()
+            if task not in known and error.code != "paused"
+        }
+        found = [*(each for each in found if each.task not in own), *own.values()]
+        return sorted(found, key=lambda each: task_number(each.task) if each.task else 0)
 
-    def _waiting(self, task: str, step: Next | None) -> Waiting | None:
-        """The ledger's answer. Why a chore fails is the one thing that only this worker knows."""
-        answer = None
-        if step and step.needs_person:
-            answer = Waiting(task, _RELEASED_CODES.get(step.code, step.code), f"it {step.reason}", step.command)
-        chore = self._chores.get(task)
-        if chore and chore.error and chore.is_stuck and (answer is None or answer.code == "not_merged"):
-            return Waiting(task, chore.error.code, chore.error.message, chore.error.hint)
-        return answer
+    def publish_stalls(self, state: State, leases: Leases) -> bool:
+        """Write down why tasks in review are stuck, for every machine's inbox. Returns whether there was news."""
+        if state.version < 2:
+            return False
+        session, proposals = self.holder.session, []
+        for name, error in self._stuck().items():
+            task, chore = state.task(name), self._chores[name]
+            if task.pr and isinstance(error, Refused) and self._is_news(chore, task, waits_for(task, state, leases)):
+                chore.published = error.code
+                reason = f"{error.message}; {error.hint}" if error.hint else error.message
+                stall = Stall(error.code, shorten(printable(redact(reason)), 500), self.pool.node)
+                proposals.append(session.propose(RecordStall(task.pr.head, stall), task))
+        if proposals:
+            session.writer.submit(proposals)
+        return bool(proposals)
+
+    def _stuck(self) -> dict[str, PolarisError]:
+        return {task: chore.error for task, chore in self._chores.items() if chore.error and chore.is_stuck}
+
+    def _is_news(self, chore: _Chore, task: Task, step: Next | None) -> bool:
+        """Workers with different settings meet different refusals, so each writes what it has found once."""
+        assert chore.error and task.pr and step
+        error, stall = chore.error, task.pr.stall
+        if error.code == "base_red" and not self._is_hosted:
+            return False
+        if stall is None:
+            return step.code == "not_merged"
+        return step.code == stall.code != error.code and error.code not in ("not_merged", chore.published)
 
     def _is_a_chore(self, task: Task) -> bool:
         if task.state == "analyzing":
@@ -225,7 +260,8 @@ class Backlog:
         return task.state in ("reviewing", "merged") and not is_a_jobs
 
     def _chore(self, task: Task, state: State) -> _Chore:
-        standing, known = (task.state, task.updated_at, state.policy.revision), self._chores.get(task.id)
+        standing = (task.state, task.updated_at, state.policy.revision, paused(state))
+        known = self._chores.get(task.id)
         if known and known.standing == standing:
             return known
         # Another machine's run that has just reached review is most likely landing its work itself.
@@ -242,3 +278,8 @@ class Backlog:
         self.holder.merge(task.id)
         self.finished.append(task.id)
         endings.conclude_landed(self.pool, task)
+
+
+def _as_waiting(item: InboxItem) -> Waiting:
+    reason = f"it {item.reason}" if item.task else item.reason
+    return Waiting(item.task, _RELEASED_CODES.get(item.code, item.code), reason, item.command)

@@ -45,7 +45,7 @@ class Worker:
         finally:
             for thread in self._jobs.values():
                 thread.join()
-            self.backlog.finish_landing()
+            self.backlog.close()
             self._collect()
 
     def _loop(self) -> None:
@@ -61,7 +61,9 @@ class Worker:
                     has_work = self._dispatch(snapshot)
                     if self.backlog.attend(snapshot.state):
                         continue
-                state, leases = snapshot.state, snapshot.leases(time.time())
+                    state, leases = snapshot.state, snapshot.leases(time.time())
+                    if self.backlog.publish_stalls(state, leases):
+                        continue
                 self._announce(self.backlog.waiting(state, leases))
                 if self.until_empty and was_idle and not has_work and not self.backlog.may_move(state, leases):
                     return
