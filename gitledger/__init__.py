@@ -6,6 +6,7 @@ from gitledger.errors import Failed, InputError, OutcomeUnknown, Pending, Polari
 
 if TYPE_CHECKING:
     from gitledger.advice.waits import InboxItem as InboxItem
+    from gitledger.api.diffs import TaskDiff as TaskDiff
     from gitledger.api.drafts import Draft as Draft
     from gitledger.api.integrity import ProblemView as ProblemView
     from gitledger.api.integrity import Repaired as Repaired
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from gitledger.api.stats import Stats as Stats
     from gitledger.api.sync import Synced as Synced
     from gitledger.api.views import ClaimView as ClaimView
+    from gitledger.api.views import DiffView as DiffView
     from gitledger.api.views import Dispatchable as Dispatchable
     from gitledger.api.views import EventView as EventView
     from gitledger.api.views import Heartbeat as Heartbeat
@@ -53,7 +55,18 @@ _EXPORTS = {
     "api.setup": ["Started"],
     "api.stats": ["Stats"],
     "api.sync": ["Synced"],
-    "api.views": ["ClaimView", "Dispatchable", "EventView", "Heartbeat", "ImpactView", "LockView", "Next", "TaskView"],
+    "api.diffs": ["TaskDiff"],
+    "api.views": [
+        "ClaimView",
+        "DiffView",
+        "Dispatchable",
+        "EventView",
+        "Heartbeat",
+        "ImpactView",
+        "LockView",
+        "Next",
+        "TaskView",
+    ],
     "context": ["Context"],
     "doctor.finding": ["Diagnosis"],
     "forge.interface": ["Issue"],

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gitledger.advice import dispatch, fields
+from gitledger.api import autolock
 from gitledger.api.renewal import Renewer, Schedule, schedule_of
 from gitledger.api.session import Session
 from gitledger.api.views import Heartbeat, TaskView, task_view
@@ -66,7 +67,11 @@ def lock(session: Session, task: str, files: Sequence[str]) -> TaskView:
         impact = session.impact_with(state, found, found.files + more)
         return session.as_holder(found, lambda fence: events.Lock(more, fence, impact))
 
-    return session.change_task(task, build)
+    try:
+        return session.change_task(task, build)
+    except Refused as refusal:
+        autolock.note_refusal(session, task, more, refusal)
+        raise
 
 
 def unlock(session: Session, task: str, files: Sequence[str]) -> TaskView:
@@ -76,8 +81,17 @@ def unlock(session: Session, task: str, files: Sequence[str]) -> TaskView:
     )
 
 
-def release(session: Session, task: str, *, force: bool = False, reason: str | None = None) -> TaskView:
-    """Give the task back. With `force`, a person ends anyone's claim, and must say why."""
+def release(
+    session: Session, task: str, *, force: bool = False, reason: str | None = None, files: Sequence[str] = ()
+) -> TaskView:
+    """Give the task back. With `force`, a person ends anyone's claim, and must say why.
+
+    `files` adds to its paths, so that it is handed out again when those are free.
+    """
+    if files and force:
+        raise InputError("bad_usage", "only the holder adds paths", f"release it, then git polaris edit {task} --files")
+    if files:
+        return autolock.wait_for(session, task, session.resolve_paths(files), reason)
     if not force:
         return session.change_task(
             task, lambda _, found: session.as_holder(found, lambda fence: events.Release(reason, fence))

@@ -95,8 +95,11 @@ def heartbeat(call: Invocation, task: str | None, watch: int | None, publish: bo
 @click.argument("task")
 @click.option("--force", is_flag=True, help="As a person, end someone else's claim. Needs --reason.")
 @click.option("--reason", metavar="TEXT", help="Why; it is kept in the ledger.")
+@click.option(
+    "--files", cls=MultiValueOption, metavar="PATH...", help="Add these paths; it goes on when they are free."
+)
 @pass_invocation
-def release(call: Invocation, task: str, force: bool, reason: str | None) -> Output:
+def release(call: Invocation, task: str, force: bool, reason: str | None, files: tuple[str, ...]) -> Output:
     """Give a task back, and free its locks."""
-    found = call.polaris.release(task, force=force, reason=reason)
+    found = call.polaris.release(task, force=force, reason=reason, files=files)
     return changed(found, f"released {found.id}")

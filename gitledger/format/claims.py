@@ -1,5 +1,6 @@
 """Rules for gate 4: claiming a task, and its locks."""
 
+import re
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
@@ -7,7 +8,7 @@ from gitledger.format import authority, gates, limits, paths, pause, risk
 from gitledger.format.events import Assign, Event, Lock, Release, Takeover, Unlock
 from gitledger.format.leases import Leases, Renewal
 from gitledger.format.lifecycle import give_up, save, without_claim
-from gitledger.format.models import Claim, Holding, Task
+from gitledger.format.models import Claim, Holding, Kept, Task
 from gitledger.format.questions import require_no_question
 from gitledger.format.state import NextState, State
 from gitledger.format.times import seconds_of
@@ -44,7 +45,18 @@ def release(state: NextState, event: Event[Release]) -> None:
     if event.data.forced or event.data.reason is not None:
         limits.check_reason(event.data.reason or "")
     task = give_up(state, state.task(event.task), event, "released")
+    if event.data.files:
+        task = _waiting(state, task, event.data)
     save(state, replace(task, reason=event.data.reason), event.time)
+
+
+def _waiting(state: State, task: Task, action: Release) -> Task:
+    assert task.last_claim
+    if action.work is not None and not re.fullmatch("[0-9a-f]{40}", action.work):
+        raise InputError("bad_event", "the work that it keeps is not a commit's id")
+    if action.work or task.kept is None or task.kept.commit is None:
+        task = replace(task, kept=Kept(task.last_claim.claim.fence, action.work))
+    return risk.with_files(task, task.files + action.files, action.impact, state.policy)
 
 
 def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tuple[Task, list[Holding]]:

@@ -13,6 +13,7 @@ from gitledger.format.times import stamp
 from gitledger.impact.analysis import listed
 from gitledger.runner import isolation, unsaved
 from gitledger.runner.holder import Holder
+from gitledger.runner.kept import WAITS
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run, RunState, RunStore, run_of
 from gitledger.system.keeper import is_keeper
@@ -20,7 +21,7 @@ from gitledger.system.process_tree import ProcessTree
 from gitledger.text import printable, redact, shorten
 
 _ABOUT_THE_WORK = ("push_declined", "git_failed")
-PUT_OFF = ("question", "paused")
+PUT_OFF = ("question", "paused", WAITS)
 """The codes of a run that has not failed: its task goes on later."""
 _NOT_THE_TASKS_FAULT = (*PUT_OFF, "interrupted", "cannot_start", "lease_ended", "claim_lost")
 
@@ -87,7 +88,7 @@ def conclude(pool: JobPool, run: Run, state: RunState) -> None:
         pool.records.forget(run)
         return
     run.state, run.ended_at = state, run.ended_at or stamp(time.time())
-    if state in ("done", "reviewing") and run.worktree:
+    if run.worktree and (state in ("done", "reviewing") or run.code == WAITS):
         _remove_unless_needed(pool, run)
     pool.records.save(run)
     words = {"done": "merged and done", "reviewing": "in review"}.get(state, state)
@@ -195,6 +196,9 @@ def _as_the_ledger_has_it(run: Run, task: Task) -> RunState:
     if last.how == "merged":
         run.code = run.reason = None
         return "done" if task.state == "done" else "reviewing"
+    if task.kept and task.kept.fence == run.fence:
+        run.code, run.reason = WAITS, task.reason or "it waits for paths"
+        return "released"
     if last.how in ("parked", "released") and f"(run {run.id} " not in (task.reason or ""):
         run.code, run.reason = last.how, f"{last.how} by {last.by}: {task.reason or 'no reason was given'}"
     if last.how in ("parked", "released"):

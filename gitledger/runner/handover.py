@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitledger.errors import PolarisError
+from gitledger.format.models import Task
 from gitledger.git import history
 from gitledger.git.repository import Repository
 from gitledger.runner.records import Run, RunStore
@@ -22,22 +23,26 @@ class Start(NamedTuple):
     paths: frozenset[str] = frozenset()
     is_finished: bool = False
     """The agent has had its turn. It needs another only if its work meets an objection."""
+    snapshot: str | None = None
+    """The work that was kept while the task waited for paths. `commit` is its parent."""
 
 
-def starting_point(
-    clone: Repository, records: RunStore, run: Run, base: str, pushed: str | None, has_notes: bool
-) -> Start:
+def starting_point(clone: Repository, records: RunStore, run: Run, base: str, pushed: str | None, task: Task) -> Start:
     """What is pushed always counts. Unpushed work counts where it goes on from that."""
     local = clone.commit_of(f"refs/heads/{run.branch}")
     tip = local if local and _goes_on_from(clone, local, pushed) else pushed
     earlier = [each for each in records.all() if (each.task, each.branch) == (run.task, run.branch) and each.head]
+    if (kept := task.kept) and kept.commit and (parent := clone.commit_of(f"{kept.commit}^1")):
+        has_newer = any(each.worktree and (each.fence or 0) > kept.fence for each in earlier[-1:])
+        if not has_newer and _goes_on_from(clone, parent, tip):
+            return Start(parent, is_finished=True, snapshot=kept.commit)
     if earlier and (last := earlier[-1]).worktree and last.code not in _SUSPECT and last.state != "running":
         with contextlib.suppress(PolarisError, OSError):
             if (left := _left_by(last, clone, base)) and _goes_on_from(clone, left.commit, tip):
                 return left._replace(is_finished=last.step in _AFTER_THE_TURN and not last.parks)
     # Format 1 has no note for what a landing's check printed, so the agent gets that from the run's own check.
     was_returned = bool(earlier) and (earlier[-1].step, earlier[-1].code) == ("merge", "check_failed")
-    return Start(tip or base, is_finished=was_returned and not has_notes)
+    return Start(tip or base, is_finished=was_returned and not task.notes)
 
 
 def _goes_on_from(clone: Repository, commit: str, earlier: str | None) -> bool:

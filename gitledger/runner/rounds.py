@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NoReturn
 
 from gitledger.advice import returns
+from gitledger.api import autolock
 from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
 from gitledger.format import permits
+from gitledger.format.paths import as_lock
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
-from gitledger.runner import isolation, prompts, unsaved
+from gitledger.runner import isolation, kept, prompts, unsaved
 from gitledger.runner.checks import Checks, Failure, run_checks
 from gitledger.runner.commands import Program
 from gitledger.runner.handover import Start, starting_point
@@ -34,6 +37,8 @@ class Rounds:
         self.checks = Checks(steps.pool, self.holder)
         self.has_ignored_work = False
         """The agent left files that no commit will hold, so a check that passes here proves nothing of the tree."""
+        left = self.holder.known_task(self.task).kept
+        self.kept_before = left.commit if left else None
         steps.enter("checkout")
         self.base, self.start = self._find_start()
         path = isolation.parent_folder(self.clone, self.settings.worktrees) / f"{self.task}-{self.run.id}"
@@ -58,6 +63,7 @@ class Rounds:
                 self._push()
                 self._review()
                 self._keep_up()
+                self._drop_kept()
                 return
             except Objection as found:
                 objection = found
@@ -93,14 +99,18 @@ class Rounds:
                 name, pushed = branch_name(patterns, task.issue, f"{self.run.id} {task.title}"), None
             self.steps.retrying(lambda: self.holder.branch(self.task, name))
         self.run.branch = name
-        return base, starting_point(self.clone, self.steps.pool.records, self.run, base, pushed, bool(task.notes))
+        if snapshot := self.kept_before:
+            self.steps.retrying(lambda: kept.fetch(self.holder, self.task, snapshot))
+        return base, starting_point(self.clone, self.steps.pool.records, self.run, base, pushed, task)
 
     def _prepare(self) -> Objection | None:
         objection = None
         if not history.is_ancestor(self.clone, self.start.commit, self.base):
             self.history.append(f"Earlier work on this task is in the branch: git diff {self.base_name}...HEAD")
         try:
-            if self.start.commit != self.base and not self.worktree.fast_forward(self.base):
+            # Kept work is committed first. It then meets the base in a merge, which a patch could not stand in for.
+            is_behind = self.start.commit != self.base and self.start.snapshot is None
+            if is_behind and not self.worktree.fast_forward(self.base):
                 self._merge_base()
         except Objection as found:
             objection = found
@@ -110,7 +120,11 @@ class Rounds:
                 raise Refused("setup_failed", f"the setup command {command.name} {ended}")
         if self.settings.setup and not objection:
             self.worktree.drop_unstaged()
-        left_out = [each.path for each in self._trespasses(self.start.paths)]
+        if self.start.snapshot:
+            kept.restore(self.worktree, self.start.snapshot)
+            self.steps.enter("checkout", "going on from the work that was kept")
+        locks_later = self.holder.known_policy().auto_lock
+        left_out = [] if locks_later else [each.path for each in self._trespasses(self.start.paths)]
         has_edits = len(left_out) < len(self.start.paths)
         is_applied = has_edits and not objection and self.worktree.apply(self.start.patch, left_out)
         if is_applied:
@@ -151,8 +165,11 @@ class Rounds:
         self._fetch_base()
         fork = self.worktree.fork(self.base)
         changed = self.worktree.staged_since(fork)
+        if not changed and (wanted := autolock.last_refused(self.worktree.repository)):
+            self._wait(wanted, f"the agent could not lock {listed(wanted)}", None)
         if not changed:
             raise Refused("no_changes", "the agent said that it was done, but the branch changes nothing")
+        self._lock_or_wait(changed)
         if found := self._trespasses(changed):
             raise self._trespass(found)
         if self._is_as_returned(fork):
@@ -161,6 +178,31 @@ class Rounds:
         if self.settings.checks and fork != self.base:
             self.worktree.fast_forward(self.base)
         self.run.head = self.worktree.head
+
+    def _lock_or_wait(self, changed: set[str]) -> None:
+        if not self.holder.known_policy().auto_lock or not (found := self._trespasses(changed)):
+            return
+        try:
+            self.steps.retrying(lambda: autolock.lock_edited(self.holder.session, self.task, changed))
+        except Refused as refusal:
+            if refusal.code not in ("lock_conflict", "approval_needed"):
+                raise
+            work = self.steps.retrying(lambda: kept.store(self.holder, self.worktree, self.task))
+            self._wait(tuple(as_lock(each.path) for each in found), f"its work is kept: {refusal.message}", work)
+
+    def _wait(self, locks: tuple[str, ...], why: str, work: str | None) -> NoReturn:
+        """A task that waits holds nothing, so two can never wait for each other."""
+        self.steps.retrying(lambda: autolock.wait_for(self.holder.session, self.task, locks, shorten(why, 500), work))
+        if work:
+            # The worktree then holds no only copy, and goes.
+            self.worktree.repository.run("update-ref", "HEAD", work)
+        if work and work != self.kept_before:
+            self._drop_kept()
+        raise Refused(kept.WAITS, why, gate=4)
+
+    def _drop_kept(self) -> None:
+        if self.kept_before:
+            kept.drop(self.holder, self.task, self.kept_before)
 
     def _is_as_returned(self, fork: str) -> bool:
         """A newer base can mend a conflict or a check. It does not answer a person."""
