@@ -53,6 +53,7 @@ class Chains:
         self._commits: dict[tuple[str, str, str], str] = {}
         self._diffs: dict[tuple[object, ...], Diff | None] = {}
         self._is_atomic = True
+        self.base = ""
 
     def fetch(self, state: State, tasks: Sequence[Task]) -> None:
         self._state = state

@@ -61,4 +61,4 @@ def _summary(done: "Landed") -> Iterator[str]:
     for name in done.flaky:
         yield f"flaky: {name} failed, and then passed"
     if not (done.landed or done.returned or done.waiting or done.error):
-        yield "nothing is in review"
+        yield "nothing to land"

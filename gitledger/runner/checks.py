@@ -26,8 +26,8 @@ from gitledger.system import files
 from gitledger.system.filelock import FileLock
 
 _PASS_KEPT_SECONDS = 7 * 86400
-_FAILURE_KEPT_SECONDS = 900
-"""A check can fail for a reason outside the tree, so a worker tries again after this long."""
+FRESH_SECONDS = 900
+"""A check can fail for a reason outside the tree. An older answer is no ground for holding or blaming a task."""
 _LONGEST_LOG = 10_000_000
 
 
@@ -70,7 +70,8 @@ class Checks:
         self.digest = hashlib.sha256(codec.canonical(commands)).hexdigest()[:16]
         self._folder = self._clone.home / "checks"
         self.log = self._folder / "output.log"
-        self._failures: dict[str, tuple[float, Failure]] = {}
+        self._failures: dict[str, Failure] = {}
+        self._failed_at = 0.0
         self._trees: dict[str, str] = {}
         self.runs = 0
 
@@ -82,10 +83,18 @@ class Checks:
         return ChecksFact(tree, self.digest, self._pool.node, tuple(map(str, flaky)))
 
     def failed(self, commit: str) -> Failure | None:
-        at, failure = self._failures.get(self._tree_of(commit), (0, None))
-        if time.monotonic() - at > _FAILURE_KEPT_SECONDS or self.passed(commit):
+        if self.passed(commit):
             return None
-        return failure
+        return self._failures.get(self._tree_of(commit))
+
+    def forget_old_failures(self) -> None:
+        """All at once, and never during a search: with slow checks that would not end."""
+        if time.monotonic() - self._failed_at > FRESH_SECONDS:
+            self._failures.clear()
+            self._trees.clear()
+
+    def forget_old_pass(self, commit: str) -> None:
+        _remove_if_older(self._note(self._tree_of(commit)), FRESH_SECONDS)
 
     def is_known(self, commit: str) -> bool:
         return bool(self.passed(commit) or self.failed(commit))
@@ -93,9 +102,7 @@ class Checks:
     def remember(self, tree: str, flaky: Sequence[str]) -> None:
         files.write_note(self._note(tree), {"flaky": list(flaky)})
         for path in self._folder.glob("passed/*"):
-            with contextlib.suppress(OSError):
-                if time.time() - path.stat().st_mtime > _PASS_KEPT_SECONDS:
-                    path.unlink()
+            _remove_if_older(path, _PASS_KEPT_SECONDS)
 
     def judge(self, commit: str, base: str, task: str | None, must_go_on: Callable[[], None]) -> Failure | None:
         """Check the commit's tree in a fresh checkout, unless the answer is known. `task` is the last one in it."""
@@ -109,7 +116,8 @@ class Checks:
             self.runs += 1
             failure, flaky = self._run(commit, base, task, must_go_on)
             if failure:
-                self._failures[self._tree_of(commit)] = time.monotonic(), failure
+                self._failures[self._tree_of(commit)] = failure
+                self._failed_at = time.monotonic()
             else:
                 self.remember(self._tree_of(commit), flaky)
             return failure
@@ -124,6 +132,7 @@ class Checks:
 
     def breakage(self, base: str, must_go_on: Callable[[], None], *, try_parent: bool) -> Failure | None:
         """How the base fails, if it once passed. A check that never has may be what a task is there to meet."""
+        self.forget_old_pass(base)
         red = red_base(self._holder.snapshot(fetch=False).state)
         if (red and red.checks == self.digest) or chain.has_passed_before(self._clone, base, self.digest):
             return self.judge_base(base, must_go_on)
@@ -186,3 +195,9 @@ class Checks:
 
     def _note(self, tree: str) -> Path:
         return self._folder / "passed" / f"{self.digest}-{tree}.json"
+
+
+def _remove_if_older(path: Path, seconds: float) -> None:
+    with contextlib.suppress(OSError):
+        if time.time() - path.stat().st_mtime > seconds:
+            path.unlink()

@@ -21,7 +21,7 @@ from gitledger.format.landing import red_base
 from gitledger.format.models import Task
 from gitledger.ledger.landing_lease import LandingLease
 from gitledger.runner import endings
-from gitledger.runner.checks import Checks, Failure
+from gitledger.runner.checks import FRESH_SECONDS, Checks, Failure
 from gitledger.runner.hosted import PullRequests
 from gitledger.runner.pool import JobPool
 from gitledger.system.filelock import FileLock
@@ -95,14 +95,16 @@ class Lander:
                 lock.release()
 
     def _work_off(self) -> None:
-        idle = 0
+        idle, self._mend_deadline = 0, 0.0
+        self.checks.forget_old_failures()
         while idle < _MOST_IDLE_PASSES:
-            waiting, runs = len(self._queue), self.checks.runs
+            waiting, runs, base = len(self._queue), self.checks.runs, self._chains.base
             self._await_turn()
             self._pass()
             if not self._queue:
                 return
-            idle = idle + 1 if len(self._queue) == waiting else 0
+            has_learnt = runs < self.checks.runs and base == self._chains.base
+            idle = 0 if has_learnt or len(self._queue) < waiting else idle + 1
             if idle > 1 and runs == self.checks.runs:
                 self._pause(random.uniform(0, 0.1 * min(idle, 10)))
         raise Unavailable("contention", f"{self._state.policy.base} keeps moving", "git polaris land")
@@ -138,7 +140,11 @@ class Lander:
     def _admit(self, task: Task) -> MergeFact | None:
         """The branch as it stands, if it is still to be merged and may be. Any other task leaves the queue."""
         try:
-            if task.state not in ("merged", "done"):
+            if task.state == "done":
+                self._queue.remove(task.id)
+                endings.conclude_landed(self._pool, task)
+                return None
+            if task.state != "merged":
                 in_review(self._state, task)
                 fact = self._chains.status(task)
                 if fact.commit is None:
@@ -204,8 +210,7 @@ class Lander:
         if self._passes(links):
             return links, None
         if not self._passes([]):
-            alone = (self._chain([each]) for each in heads if each[0].id in self._queue)
-            return next((chain for chain in alone if chain and self._passes(chain)), []), None
+            return self._mending(heads), None
         passing = 0
         known = (number for number, link in enumerate(links, 1) if self.checks.failed(link.commit))
         failing = next(known, len(links))
@@ -217,10 +222,25 @@ class Lander:
                 failing = middle
         return links[:passing], links[passing]
 
+    def _mending(self, heads: Sequence[tuple[Task, str]]) -> list[Link]:
+        """A task that makes a red base pass; most likely the latest. A person may be mending the base meanwhile, or
+        a better task arriving, so it stops after one run of the checks, and in the end gives up.
+        """
+        for task, head in sorted(heads, key=lambda each: each[0].updated_at, reverse=True):
+            alone = self._chain([(task, head)]) if task.id in self._queue else []
+            if not alone or self.checks.failed(alone[0].commit):
+                continue
+            self._mend_deadline = self._mend_deadline or time.monotonic() + FRESH_SECONDS
+            is_worth_it = self.checks.passed(alone[0].commit) or time.monotonic() < self._mend_deadline
+            return alone if is_worth_it and self._passes(alone) else []
+        return []
+
     def _passes(self, links: Sequence[Link]) -> bool:
         """Of the base with this chain on it."""
         base, name = self._chains.base, self._state.policy.base
         commit, task = (links[-1].commit, links[-1].task.id) if links else (base, None)
+        if not links:
+            self.checks.forget_old_pass(base)
         if not self.checks.is_known(commit):
             if not self._lease.take():
                 raise _LeaseLost

@@ -122,7 +122,7 @@ def test_the_report_does_not_rest_on_tickets_that_were_pruned(mac, script, work_
         def event(self, task, text):
             if task == "task-002" and "agent is working" in text:
                 for ticket in mac.api().tickets():
-                    if "task-001" in ticket.summary:
+                    if "task-001" in ticket.summary and "merge" not in ticket.summary:  # It may be landing now.
                         ticket.path.unlink()
 
     mac.ready_task("task-001.txt"), mac.ready_task("task-002.txt")
