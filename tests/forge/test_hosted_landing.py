@@ -158,14 +158,13 @@ def test_another_worker_takes_over_the_watch(github, hub, world, clock):
 
 def test_a_diff_approved_by_comment_has_its_checks_run_again_and_lands(github, hub, clock):
     github.person.set_policy("approve_at", "landing")
+    task, workers = github.in_review(), [worker(github.clone)]
+    github.person.set_policy("risk_floors", f"{task.files[0]}=HIGH")
     github.person.set_policy("approvers", "@alice")
-    task = github.start()
-    github.work(task, "deploy.py")
-    github.person.set_policy("risk_floors", f"{task.files[0]}deploy.py=HIGH")
-    task, workers = github.agent.pr(task.id, create=True), [worker(github.clone)]
+    assert [each.code for each in github.person.land().waiting] == ["approval_needed"]
     hub.checks[head_of(hub, task)] = {"check": "failure"}
     let_pass(20, clock, workers)
-    assert workers[0]._chores[task.id].error.code == "approval_needed"
+    assert (github.state(task), head_of(hub, task) in hub.checks) == ("reviewing", True)
 
     github.say(task.issue, f"/polaris approve {github.person.diff(task.id).digest}")
     let_pass(100, clock, workers)
