@@ -5,7 +5,7 @@ from gitledger.format.facts import ChecksFact
 from gitledger.format.models import Task
 from gitledger.format.policy import Policy
 from gitledger.git import history
-from gitledger.git.merges import merge_commits
+from gitledger.git.merges import Merged, merge_commits
 from gitledger.git.remote import SELF, Remote
 from gitledger.git.repository import Repository
 from gitledger.text import argument, count, printable, shorten
@@ -16,20 +16,24 @@ _FLAKY = "Polaris-Flaky"
 _RECENT_COMMITS = 500
 
 
-def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, head: str, author: str) -> str:
-    """A new commit that merges or squashes the head onto another. It moves no ref, and refuses a conflict."""
+def clean_merge(repository: Repository, policy: Policy, task: Task, onto: str, head: str) -> Merged:
+    """Refuses a conflict, and names its files."""
     merged = merge_commits(repository, onto, head, policy.shared_paths)
-    tree, conflicts = merged.tree, merged.conflicts
-    if conflicts:
+    if files := list(merged.conflicts):
         raise Refused(
             "merge_conflict",
-            f"{task.branch} conflicts with {policy.base} in {count(len(conflicts), 'file')}: "
-            + ", ".join(conflicts[:5]),
+            f"{task.branch} conflicts with {policy.base} in {count(len(files), 'file')}: {', '.join(files[:5])}",
             f"merge {policy.base} into the branch and push it, then git polaris merge {task.id} --integrate",
             gate=7,
-            details={"files": list(conflicts)},
-            rows=[[path, "conflict"] for path in conflicts],
+            details={"files": files},
+            rows=[[path, "conflict"] for path in files],
         )
+    return merged
+
+
+def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, head: str, author: str) -> str:
+    """A new commit that merges or squashes the head onto another. It moves no ref, and refuses a conflict."""
+    tree = clean_merge(repository, policy, task, onto, head).tree
     # A squash that changes nothing could never be proven afterwards.
     squash = policy.merge_method == "squash" and history.paths_between(repository, onto, tree)
     parents = ["-p", onto] if squash else ["-p", onto, "-p", head]

@@ -2,34 +2,16 @@
 
 from functools import partial
 
-from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
 from gitledger.format.models import Task
 from gitledger.format.policy import Policy
 from gitledger.git import history
-from gitledger.git.merges import Merged, merge_commits
+from gitledger.git.merges import merge_commits
 from gitledger.git.remote import Update
-from gitledger.text import count
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import Tickets
 
 _MOST_UPDATES = 100
-
-
-def clean_merge(branches: Branches, policy: Policy, task: Task, base: str, head: str) -> Merged:
-    """Refuses a conflict. A forge does not name the files, and Gitea does not even say that it is one."""
-    merged = merge_commits(branches.repository, base, head, policy.shared_paths)
-    if merged.conflicts:
-        files = list(merged.conflicts)
-        raise Refused(
-            "merge_conflict",
-            f"{task.branch} conflicts with {policy.base} in {count(len(files), 'file')}: {', '.join(files[:5])}",
-            f"merge {policy.base} into the branch and push it, then git polaris merge {task.id} --integrate",
-            gate=7,
-            details={"files": files},
-            rows=[[path, "conflict"] for path in files],
-        )
-    return merged
 
 
 def update_branch(branches: Branches, tickets: Tickets, task: Task, base: str, head: str, tree: str) -> None:

@@ -13,7 +13,7 @@ from gitledger.api.session import Session
 from gitledger.api.standings import failed_for_want_of_approval, heed
 from gitledger.api.sync import approve_by_comment
 from gitledger.errors import Pending, Refused
-from gitledger.forge import holds, updating
+from gitledger.forge import chain, holds, updating
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import Standing
 from gitledger.format import events, gates, pause, risk
@@ -133,7 +133,7 @@ class PullRequests:
         base, head = self._branches.fetch(task.branch)
         if head == standing.head and (even_if_current or not history.is_ancestor(self._session.repository, base, head)):
             pause.require_running(self._state, gate=7)
-            tree = updating.clean_merge(self._branches, self._policy, task, base, head).tree
+            tree = chain.clean_merge(self._session.repository, self._policy, task, base, head).tree
             updating.update_branch(self._branches, self._session.tickets, task, base, head, tree)
         elif head in (standing.head, None):
             return

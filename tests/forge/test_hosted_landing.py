@@ -53,7 +53,7 @@ def fleet(github, world):
 
 
 def cost(hub, calls):
-    """What the calls come to, and what they would if no read were ever answered with "not modified"."""
+    """How many of them GitHub counts. `pytest -s` shows which."""
     counted = [each for each in hub.counted() if any(each is call for call in calls)]
     print(f"{len(counted)} counted of {len(calls)}:", Counter(each.line for each in counted).most_common(8))
     return len(counted)

@@ -4,7 +4,7 @@ import time
 from enum import Enum, auto
 
 from gitledger.errors import Pending, Refused
-from gitledger.forge import holds, updating
+from gitledger.forge import chain, holds, updating
 from gitledger.forge.github.changes import seen
 from gitledger.forge.github.client import Declined, Reply
 from gitledger.forge.github.pulls import Pulls
@@ -165,7 +165,7 @@ class Merger:
         base, head = branches.fetch(self.task.branch)
         if head != self.head or history.is_ancestor(branches.repository, base, head):
             return
-        merged = updating.clean_merge(branches, self.pulls.policy, self.task, base, head)
+        merged = chain.clean_merge(branches.repository, self.pulls.policy, self.task, base, head)
         if is_required or merged.joined:
             updating.update_branch(branches, self.changes.tickets, self.task, base, head, merged.tree)
             raise holds.updated(self.task, branches.base)
