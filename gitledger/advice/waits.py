@@ -202,7 +202,7 @@ def _stall(case: _Case) -> Next | None:
     stall = case.task.pr and case.task.pr.stall
     if case.closed.code != "not_merged" or not stall:
         return None
-    step = steps.stalled(case.task, stall)
+    step = steps.stalled(case.task, stall, case.state.policy)
     return Next(7, step.command, step.reason, stall.code, needs_person=True)
 
 

@@ -111,12 +111,11 @@ def paused(pause: Paused, policy: Policy) -> NextStep:
     return NextStep(f"the fleet was paused by {pause.by}: {pause.reason}", f"git polaris resume{_key(policy)}")
 
 
-def stalled(task: Task, stall: Stall) -> NextStep:
+def stalled(task: Task, stall: Stall, policy: Policy) -> NextStep:
     """The command is our own, since anyone may have written the stall."""
-    reason = f"could not be landed on {stall.node}: {stall.reason}"
     if stall.code == "not_merged":
-        reason = "waits for a person to merge it"
-    return NextStep(reason, f"git polaris land {task.id}")
+        return NextStep("waits for a person to merge it", at_gate("not_merged", task, policy).command)
+    return NextStep(f"could not be landed by {stall.node}: {stall.reason}", f"git polaris land {task.id}")
 
 
 def long_review(task: Task) -> NextStep:
