@@ -81,6 +81,8 @@ class Rounds:
         if self.run.step in ("agent", "objection"):
             self.worktree.stage()
         changed = self.worktree.staged_since(self.worktree.fork(self.base))
+        if self.holder.known_task(self.task).claim:
+            autolock.lock_edited(self.holder.session, self.task, changed)
         if not changed or self._trespasses(changed):
             return
         if self.worktree.has_staged_edits:

@@ -25,3 +25,40 @@ format 2 claims:
   - [ok, ~, branch, task-001, {fence: 18, branch: "fix/issue-1-\U00031350"}]
   - [bad_branch_name, 5, branch, task-001, {fence: 18, branch: "fix/issue-1-\U000323B0"}]
   - [tasks_in_flight, ~, policy, ~, !policy {revision: 2, base: fix/issue-1-a}]
+unattended:
+  after: branched
+  events:
+  - [policy, ~, !policy {revision: 2, approve_at: landing, auto_lock: true, locks_in_review: free, risk_floors: {ci/: HIGH}}]
+  - [lock, task-001, {fence: 18, files: [ci/run]}]
+  cases:
+  - [diff_not_weighed, 6, pr, task-001, !pull {}]
+  - [diff_not_weighed, 6, pr, task-001, !pull {head: i, diff: &low {head: h, tip: h, fork: f, change: one, impact: {risk: LOW, source: auto}}}]
+  - [no_pull_request, 6, diff, task-001, {diff: *low, follows: ~}]
+  - [no_pull_request, 6, approve_diff, task-001, {digest: d}]
+  - [ok, ~, release, task-001, {fence: 18, files: [held.py], work: !times [a, 40]}]
+  - [bad_event, ~, release, task-001, {fence: 18, files: [held.py], work: --upload-pack}]
+  - [path_outside_repository, ~, release, task-001, {fence: 18, files: [../a]}]
+  - [too_large, ~, release, task-001, {fence: 18, files: [*stars]}]
+  - [no_tasks, ~, split, task-001, {fence: 18, tasks: []}]
+  - [cycle, 2, split, task-001, {fence: 18, tasks: [{title: t, description: d, depends_on: ["entry:0"]}]}]
+  - [not_holder, 4, split, task-001, {tasks: [{title: t, description: d}]}, {agent: other}]
+a harmless diff:
+  after: unattended
+  events: [[pr, task-001, !pull {diff: *low}]]
+  cases:
+  - [ok, ~, lock, task-012, {fence: 20, files: [ci/run]}]
+  - [ok, ~, merge, task-001, {fence: 18, fact: {head: h, commit: c, diff: *low}}]
+  - [diff_not_weighed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c}}]
+  - [approval_needed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c, paths: [ci/run], diff: *low}}]
+  - [approval_needed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c, diff: &high {<<: *low, impact: {risk: HIGH, source: auto}}}}]
+  - [approval_needed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c, diff: {<<: *low, impact: {risk: UNKNOWN, source: auto}}}}]
+  - [head_changed, 7, diff, task-001, {diff: *high, follows: another}]
+a dangerous diff, after policy has gone back:
+  after: a harmless diff
+  events:
+  - [diff, task-001, {diff: *high, follows: one}]
+  - [policy, ~, !policy {revision: 3}]
+  cases:
+  - [approval_outdated, 7, approve_diff, task-001, {digest: d}]
+  - [approval_needed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c, diff: *low}}]
+  - [diff_not_weighed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c}}]
