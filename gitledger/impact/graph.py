@@ -66,7 +66,7 @@ class Graph:
     def relying_on(self, path: str) -> set[str]:
         """Its dependants, and the files that get a name by way of its `export *` without naming the file."""
         found = self.dependants(path)
-        names = [name for name in self._offered(path) if Target(path, name) in self._passed_on]
+        names = [name for name in self.offered(path) if Target(path, name) in self._passed_on]
         barrels = [path]
         for barrel in barrels:
             found.update(user for name in names for user, _ in self.users(Target(barrel, name)))
@@ -103,7 +103,7 @@ class Graph:
                     continue
                 yield EVERYTHING, target
                 if not target.name:
-                    used = self._offered(target.path).keys() & summary.words.split()
+                    used = self.offered(target.path).keys() & summary.words.split()
                     public = self._exported(target.path, used)
                     taken = (Target(target.path, name) for name in used)
                     yield from ((each.name, each) for each in taken if each.name in public or each in self._passed_on)
@@ -113,12 +113,12 @@ class Graph:
         if target not in self._origins:
             found = [target]
             for step in found:
-                onward = self._offered(step.path).get(step.name, ()) if step.name else ()
+                onward = self.offered(step.path).get(step.name, ()) if step.name else ()
                 found += [origin for origin in onward if origin not in found]
             self._origins[target] = found
         return self._origins[target]
 
-    def _offered(self, path: str) -> dict[str, list[Target]]:
+    def offered(self, path: str) -> dict[str, list[Target]]:
         """The names that can be imported from a file, each with where the file has it from."""
         if path not in self._offers:
             offers: dict[str, list[Target]] = {}

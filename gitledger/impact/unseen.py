@@ -55,14 +55,17 @@ def unseen(graph: Graph, path: str) -> Unseen | None:
             return Unseen(f"{path} is compiled into {min(users)}", 0)
         return None
     by_tools = _by_tools(graph, path)
-    if by_tools and by_tools.is_unasked:
+    if by_tools and by_tools.dependants is None:
         return by_tools
-    return _by_lost_imports(graph, path) or by_tools or _by_no_way_in(graph, path)
+    if maybe := lost_importers(graph, path) - graph.dependants(path):
+        reason = f"{path} may be imported by {count(len(maybe), 'file')} through an alias"
+        return Unseen(reason, len(maybe), bool(by_tools and by_tools.is_unasked))
+    return by_tools or _by_no_way_in(graph, path)
 
 
 def acts_unasked(path: str, summary: Summary) -> Unseen | None:
     """What one version of a file says of itself."""
-    if summary.role == "global":
+    if summary.role == "global" and not _TEST_CASE.search(path):
         return Unseen(f"{path} declares names for files that do not import it", is_unasked=True)
     if path.rpartition("/")[2] == "conftest.py" or "TestMain" in summary.defines:
         return Unseen(f"{path} is run for every test beside it", 0, is_unasked=True)
@@ -75,8 +78,12 @@ def lost_importers(graph: Graph, path: str) -> set[str]:
     """The files with an import that leads nowhere, and may mean this file or one that re-exports it."""
     if not isinstance(graph.resolver, NodeModules):
         return set()
-    barrels = (user for user in graph.dependants(path) if _only_hands_on(graph, user))
-    return graph.resolver.may_import(path).union(*map(graph.resolver.may_import, barrels))
+    summary = graph.summaries.get(path) or Summary([], [])
+    found = graph.resolver.may_import(path, set(summary.defines).intersection(summary.exports or summary.defines))
+    for barrel in (path, *graph.dependants(path)):
+        if barrel in graph.summaries and _only_hands_on(graph, barrel):
+            found |= graph.resolver.may_import(barrel, graph.offered(barrel))
+    return found
 
 
 def read_as_data(snapshot: CommitFiles, path: str) -> Unseen | None:
@@ -149,25 +156,29 @@ def _named_in_settings(snapshot: CommitFiles) -> dict[str, str]:
     return named
 
 
-def _by_lost_imports(graph: Graph, path: str) -> Unseen | None:
-    if maybe := lost_importers(graph, path) - graph.dependants(path):
-        return Unseen(f"{path} may be imported by {count(len(maybe), 'file')} through an alias", len(maybe))
-    return None
-
-
 def _by_no_way_in(graph: Graph, path: str) -> Unseen | None:
     summary, users = graph.summaries[path], graph.dependants(path)
-    if summary.role == "program" or _encloses_others(graph, path):
+    if summary.role == "program" or (_encloses_others(graph, path) and not summary.defines):
         return None
     if is_test(path) and (users or _TEST_CASE.search(path)):
         return None
     if not users:
         return Unseen(f"nothing imports {path}, so how it is reached is not known", 0)
-    owners = {name.partition(".")[0] for name in summary.defines} - set(summary.defines)
-    if owners and language_of(path) is RUST:
-        return Unseen(f"{path} adds to {min(owners)}, whose users need not import it", 0)
+    if language_of(path) is RUST and (doubt := _by_being_in_a_crate(graph, path)):
+        return doubt
     if not _has_way_in(graph, path):
         return Unseen(f"only tests, tools, re-exports or a cycle lead to {path}, so how it is reached is not known", 0)
+    return None
+
+
+def _by_being_in_a_crate(graph: Graph, path: str) -> Unseen | None:
+    """Every Rust file has the dependant that declares it with `mod`, which is no use of it."""
+    defines = graph.summaries[path].defines
+    if owners := {name.partition(".")[0] for name in defines}.difference(defines):
+        return Unseen(f"{path} adds to {min(owners)}, whose users need not import it", 0)
+    is_named = any(graph.users(Target(path, name)) for name in defines)
+    if defines and not is_named and len(graph.dependants(path)) == 1:
+        return Unseen(f"nothing names what {path} defines, so how it is reached is not known", 0)
     return None
 
 

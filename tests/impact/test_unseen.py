@@ -18,6 +18,9 @@ REACHED_UNSEEN = {
     "web/tests/__mocks__/fs.js": (SCRIPT, "nothing imports"),
     "web/src/env.d.ts": ("declare const VERSION: 1\n", "a compiler"),
     "web/src/augment.ts": ("export {}\ndeclare global { interface Window { n: 1 } }\n", "do not import it"),
+    "web/src/polyfill.js": ("Array.prototype.last = () => 1\n", "do not import it"),
+    "crate/src/ffi.rs": ('#[no_mangle]\npub extern "C" fn f() -> u8 { 1 }\n', "nothing names"),
+    "py/src/alone/__init__.py": (PYTHON, "nothing imports"),
     "web/src/pages/home.tsx": (SCRIPT, "nothing imports"),
     "web/src/tested.ts": (SCRIPT, "only tests"),
     "web/src/kit/button.ts": (SCRIPT, "re-exports"),
@@ -39,21 +42,22 @@ REACHED_UNSEEN = {
 }  # fmt: skip
 PLAIN = {
     "web/src/money.ts": SCRIPT,
-    "web/src/tested.test.ts": "import { run } from './tested'\nrun(1)\n",
+    "web/src/tested.test.ts": "import { run } from './tested'\nglobal.fetch = run(1)\n",
     "py/src/shop/money.py": PYTHON,
     "py/README.md": "1\n",
     "docs/guide.md": "1\n",
 }
 AROUND = {
     "web/package.json": '{"jest": {"setupFiles": ["<rootDir>/tests/preload.js"]}}',
-    "web/src/app.ts": "import { run } from './money'\nexport const app = () => run()\n",
+    "web/src/app.ts": "import './polyfill'\nimport { run } from './money'\nexport const app = () => run()\n",
     "web/src/kit/index.ts": "export * from './button'\n",
     "web/src/ring2.ts": "import { run } from './ring'\nexport const again = () => run()\n",
     "crate/Cargo.toml": '[package]\nname = "shop"\n',
-    "crate/src/main.rs": 'mod show;\npub struct Token;\nfn main() { include_str!("help.txt"); }\n',
+    "crate/src/main.rs": 'mod ffi;\nmod show;\npub struct Token;\nfn main() { include_str!("help.txt"); }\n',
     "other/Cargo.toml": '[package]\nname = "other"\nbuild = "tools/generate.rs"\n',
     "py/pyproject.toml": '[project]\nreadme = "README.md"\nentry-points.pytest11.shop = "shop.plugin"\n',
     "py/tests/fixtures.py": "",
+    "py/src/alone/part.py": "",
     "py/src/shop/__init__.py": "",
     "py/src/shop/cart.py": "from . import money, plugin\ndef pay(): return money.run(), plugin.run()\n",
     "go/go.mod": "module shop\n",
@@ -115,11 +119,21 @@ def test_imports_that_lead_nowhere_count_for_the_file_that_they_may_mean(project
     users = {f"src/u{n}.ts": "import { run } from '@kit'\nimport 'react'\nrun()" for n in range(15)}
     repo = project({
         "package.json": '{"dependencies": {"react": "19"}}', "src/kit/index.ts": "export * from './run'",
-        "src/kit/run.ts": SCRIPT, "src/react.ts": SCRIPT, "src/app.ts": "import './react'", **users,
+        "src/kit/run.ts": SCRIPT, "src/react.ts": "", "src/app.ts": "import './react'", **users,
     })  # fmt: skip
     assert repo.impact("src/kit/index.ts").risk == repo.impact("src/kit/run.ts").risk == "HIGH"
     assert repo.impact("src/react.ts").risk == "LOW"
     assert risk_of_diff(repo, {"src/kit/run.ts": "export function run(how) {}"}) == "HIGH"
+
+
+def test_an_alias_that_cannot_be_read_is_known_by_the_names_taken_from_it(project):
+    repo = project({
+        "vite.config.ts": "export default {resolve: {alias: aliases()}}", "lib/heart.ts": SCRIPT,
+        "lib/namesake.ts": "export const other = 1", "near.ts": "import './lib/heart'\nimport './lib/namesake'",
+        **{f"u{n}.ts": "import { run } from 'core'\nimport { other, more } from 'else'\nrun()" for n in range(15)},
+    })  # fmt: skip
+    assert (repo.impact("lib/heart.ts").risk, repo.impact("lib/namesake.ts").risk) == ("HIGH", "LOW")
+    assert risk_of_diff(repo, {"lib/heart.ts": "export function run(how) {}"}) == "HIGH"
 
 
 def test_a_workspace_export_that_is_built_from_another_name_leads_to_its_source(project):

@@ -43,6 +43,7 @@ _IMPORTING = re.compile(
     re.MULTILINE,
 )
 _AMBIENT = re.compile(r"""declare\s+(?:global\b|module\s*["'])""")
+_SHARED_OBJECT = re.compile(r"(?:globalThis|global|(?:Array|Date|Function|Number|Object|Promise|String)\.prototype)\.")
 _LONE_AMPERSAND = re.compile(rb"(?<!&)&(?![&=])")
 _GENERIC_SIGNATURE = re.compile(rb"""(?<=[\w\])>}'"])[ \t\r]*\n\s*(?=[ \t]<)""")
 _BY_NAME = re.compile(
@@ -108,6 +109,8 @@ def _exports(parsed: Parsed) -> list[str] | None:
 
 def _role(parsed: Parsed) -> Role:
     if any(node.type == "ambient_declaration" and _AMBIENT.match(text(node)) for node in parsed.root.named_children):
+        return "global"
+    if any(_SHARED_OBJECT.match(left) for _, left, _ in _assignments(parsed.root)):
         return "global"
     return "program" if parsed.source.startswith(b"#!") else ""
 

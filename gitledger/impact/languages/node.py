@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.syntax import EVERYTHING, Import, Summary, Target, folder_of, folders_above, is_test, joined
@@ -32,6 +32,12 @@ _BUILT_IN = {
     "tls", "tty", "url", "util", "vm", "worker_threads", "zlib",
 }  # fmt: skip
 _BUILD_FOLDER = re.compile(r"^(?:\./)?(?:(?:dist|build|lib|out|esm?|cjs|types)/)+")
+
+
+class _Lost(NamedTuple):
+    users: set[str]
+    names: set[str]
+    """All that they take from it."""
 
 
 class NodeModules:
@@ -67,12 +73,15 @@ class NodeModules:
             return [Target(path, name)]
         return [Target(file, name) for file in self._found(path, imported) or self._in_bundle(imported)]
 
-    def may_import(self, path: str) -> set[str]:
-        """The files with an import that leads nowhere, and that ends as the path does."""
-        names = _COMPILED.sub("", path).removesuffix("/index").split("/")
-        endings = ("/".join(names[start:]) for start in range(len(names)))
-        lost = (each for ending in endings for each in self._lost.get(ending, ()))
-        return {user for user, within in lost if within in folders_above(path)} - {path}
+    def may_import(self, path: str, offered: Collection[str]) -> set[str]:
+        """The files with an import that leads nowhere, and that ends as the path does or takes only what it offers."""
+        place = "/" + _COMPILED.sub("", path).removesuffix("/index")
+        users: set[str] = set()
+        for (ending, within), lost in self._lost.items():
+            fits = place.endswith(ending) or (lost.names and all(name in offered for name in lost.names))
+            if fits and within in folders_above(path):
+                users |= lost.users
+        return users - {path}
 
     @cached_property
     def named_by_tools(self) -> dict[str, str]:
@@ -193,21 +202,25 @@ class NodeModules:
         return roots
 
     @cached_property
-    def _lost(self) -> dict[str, set[tuple[str, str]]]:
-        """By what follows the alias in a specifier that leads nowhere: its importers, and where the file must lie."""
+    def _lost(self) -> dict[tuple[str, str], _Lost]:
+        """Specifiers that are neither a file nor a dependency: by what follows the alias, and where it must lie."""
         declared = {"", *_BUILT_IN, *self._packages}
         for manifest in self._manifests.values():
             lists = (_object(manifest[key]) for key in manifest if key.lower().endswith("dependencies"))
             declared.update(name.removeprefix("@types/") for names in lists for name in names)
-        lost: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        found: dict[tuple[str, str], _Lost] = defaultdict(lambda: _Lost(set(), set()))
         for path, summary in self._summaries.items():
             for imported in summary.imports:
-                is_known = _package_and_rest(imported.module)[0] in declared
-                if not (is_known or imported.module.startswith((".", "node:", "bun:")) or self._found(path, imported)):
-                    alias, _, rest = _COMPILED.sub("", imported.module).removesuffix("/index").partition("/")
-                    within = self._package_of(path) if alias in ("@", "~") else ""
-                    lost[rest or alias.lstrip("@~#$")].add((path, within))
-        return lost
+                is_known = _package_and_rest(imported.module)[0] in declared or ":" in imported.module
+                if is_known or imported.module.startswith(".") or self._found(path, imported):
+                    continue
+                alias, _, rest = _COMPILED.sub("", imported.module).removesuffix("/index").partition("/")
+                within = self._package_of(path) if alias in ("@", "~") else ""
+                lost = found["/" + (rest or alias.lstrip("@~#$")), within]
+                lost.users.add(path)
+                if imported.name not in ("", "default", EVERYTHING):
+                    lost.names.add(imported.name)
+        return found
 
     @cached_property
     def _tool_configs(self) -> dict[str, str]:
