@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.templates import Templates
+from tests.support.world import Clone, git
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -87,3 +88,15 @@ def linux(world, mac):
     clone = world.clone("linux")
     clone.git("config", "polaris.node", "linux")
     return clone
+
+
+@pytest.fixture
+def library(mac, tmp_path):
+    """A repository beside the remote, which the base has as its submodule `lib`."""
+    git(tmp_path, "init", "--quiet", "library")
+    found = Clone(tmp_path / "library")
+    found.commit({"f.txt": "old\n"})
+    mac.git("-c", "protocol.file.allow=always", "submodule", "add", "../library", "lib")
+    mac.git("commit", "--message", "Add the library")
+    mac.git("push")
+    return found

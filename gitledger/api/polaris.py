@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gitledger.importers import Exported, Imported
     from gitledger.memory import Memo, Promotion
     from gitledger.runner import Landed, Run, Settings, Watcher, WorkResult
+    from gitledger.runner.operations import Cleaned
 
 
 class Polaris(LedgerClient):
@@ -176,11 +177,11 @@ class Polaris(LedgerClient):
 
         return list_runs(self, which)
 
-    def clean_runs(self, which: str | None = None) -> "list[Run]":
-        """Delete the worktrees, logs and records of the runs that have ended, and return those runs."""
+    def clean_runs(self, which: str | None = None, *, force: bool = False) -> "Cleaned":
+        """Delete the runs that have ended, and return them. One with the only copy of some work takes `force`."""
         from gitledger.runner import clean_runs
 
-        return clean_runs(self, which)
+        return clean_runs(self, which, force=force)
 
     def check(self, *, base: str | None = None, head: str | None = None, branch: str | None = None) -> "Checked":
         """Judge a branch's name and paths as the hooks do. Raises `Refused` at gate 4 or 5."""

@@ -20,6 +20,7 @@ from gitledger.text import count, duration, redact, shorten
 if TYPE_CHECKING:
     from gitledger.api.views import TaskView
     from gitledger.runner import Run, Settings, WorkResult
+    from gitledger.runner.operations import Cleaned
 
 _COLOURS = {"running": "cyan", "done": "green", "parked": "red", "killed": "red", "unsettled": "yellow"}
 _LISTED_RUNS = 30
@@ -116,12 +117,16 @@ def work(
 @click.option("--all", "every", is_flag=True, help=f"List them all, not the last {_LISTED_RUNS}.")
 @click.option("--log", "whole_log", is_flag=True, help="Print the run's whole log.")
 @click.option("--clean", is_flag=True, help="Delete the worktrees and logs of runs that have ended.")
+@click.option("--force", is_flag=True, help="With --clean: also those that have the only copy of some work.")
 @pass_invocation
-def runs(call: Invocation, which: str | None, every: bool, whole_log: bool, clean: bool) -> Output:
+def runs(call: Invocation, which: str | None, every: bool, whole_log: bool, clean: bool, force: bool) -> Output:
     """List this clone's runs with their state and logs, or show one."""
     if clean:
-        removed = call.polaris.clean_runs(which)
-        return Output({"removed": removed}, [f"removed {count(len(removed), 'run')}"])
+        cleaned = call.polaris.clean_runs(which, force=force)
+        payload = {"removed": list(cleaned), "kept": cleaned.kept, "only_copies": cleaned.only_copies}
+        return Output(payload, _cleaning(cleaned))
+    if force:
+        raise InputError("usage", "--force goes with --clean", "git polaris runs --clean")
     found = call.polaris.runs(which)
     if not found:
         return Output({"runs": []}, ["no runs in this clone", "next: git polaris work -h"])
@@ -158,6 +163,19 @@ def _summary(worked: "WorkResult") -> Iterator[str]:
         yield f"  {subject}  {each.reason}"
         if each.command:
             yield f"  {' ' * len(subject)}  next: {each.command}"
+
+
+def _cleaning(cleaned: "Cleaned") -> Iterator[str]:
+    yield f"removed {count(len(cleaned), 'run')}"
+    for run in (*cleaned, *cleaned.kept):
+        if work := cleaned.only_copies.get(run.id):
+            where = f"kept in {run.worktree}" if run.worktree else "deleted"
+            yield f"run {run.id} ({run.task}): {where}, the only copy of:"
+            yield from (f"  {piece}" for piece in work)
+        elif run.worktree:
+            yield f"run {run.id} ({run.task}): cannot delete {run.worktree}"
+    if any(run.id in cleaned.only_copies for run in cleaned.kept):
+        yield "next: save what you need, then git polaris runs --clean --force"
 
 
 def _run_table(found: Sequence["Run"], most: int) -> Iterator[str]:

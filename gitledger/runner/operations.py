@@ -10,7 +10,7 @@ from typing import TypeVar
 from gitledger.api import names
 from gitledger.api.client import LedgerClient
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
-from gitledger.runner import endings
+from gitledger.runner import endings, unsaved
 from gitledger.runner.backlog import Waiting
 from gitledger.runner.job import Job
 from gitledger.runner.lander import Lander, Outcome
@@ -52,6 +52,15 @@ class Landed:
     check_runs: int
     error: PolarisError | None
     """Set if a task was returned, failed or conflicts, if one that was named did not land, or if the base is red."""
+
+
+class Cleaned(list[Run]):
+    """The runs that `clean_runs` removed."""
+
+    def __init__(self) -> None:
+        self.kept: list[Run] = []
+        self.only_copies: dict[str, list[str]] = {}
+        """By the id of a run that was kept or removed: the work that existed only in its worktree."""
 
 
 def run_task(
@@ -150,17 +159,23 @@ def list_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
     return found
 
 
-def clean_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
-    """Delete the worktrees, logs and records of the runs that have ended, and return those runs."""
-    records, removed = RunStore(polaris.repository.home), []
+def clean_runs(polaris: LedgerClient, which: str | None = None, *, force: bool = False) -> Cleaned:
+    """Delete the worktrees, logs and records of the runs that have ended. The only copy of work takes `force`."""
+    records, cleaned = RunStore(polaris.repository.home), Cleaned()
     for run in list_runs(polaris, which):
         # The record of one in review is how this clone knows that it may send the task back.
-        if run.state in ("done", "parked", "released", "lost"):
+        if run.state not in ("done", "parked", "released", "lost"):
+            continue
+        if work := run.worktree and unsaved.only_copies(run, polaris.repository):
+            cleaned.only_copies[run.id] = work
+        if force or not work:
             endings.remove_worktree(run)
-            if run.worktree is None:
-                records.forget(run)
-                removed.append(run)
-    return removed
+        if run.worktree is None:
+            records.forget(run)
+            cleaned.append(run)
+        else:
+            cleaned.kept.append(run)
+    return cleaned
 
 
 def _pool(

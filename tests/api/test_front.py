@@ -47,7 +47,7 @@ DIFFERENCES = {
     "register": ("source label", ""),
     "repair": ("yes follow", "apply agreed"),
     "run": (RUN_SETTINGS, "settings"),
-    "runs": ("every whole_log clean", ""),
+    "runs": ("every whole_log clean force", ""),
     "status": ("finished watch interval", ""),
     "sync": ("no_mirror", "mirror"),
     "tickets": ("only_open", ""),
