@@ -75,7 +75,7 @@ def _has(remote: Remote, address: str, commit: str, is_trusted: bool) -> bool:
         if run_git(by_id, cwd=Path(name), env=env, check=False).ok:
             return True
         # Some servers hand out only the tips of their refs.
-        whole = [*fetch, "--", address, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"]
+        whole = [*fetch, "--", address, "refs/heads/*:refs/theirs/*", "refs/tags/*:refs/tags/*"]
         if not (done := run_git(whole, cwd=Path(name), env=env, check=False)).ok:
             message = f"cannot ask {redact(address)} for the submodule's commit {commit[:12]}: {complaint(done)}"
             raise Pending("submodule_unreachable", message, "check the network and your credentials, then try again")

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from gitledger.git import history, merges
+from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
 
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
@@ -76,11 +77,20 @@ class Worktree:
 
     def fast_forward(self, base: str) -> bool:
         """Possible while the branch has no commits, and the base has changed none of the edited files."""
-        return self.repository.run(*_MERGE, "--ff-only", base, check=False).ok
+        has_moved = self.repository.run(*_MERGE, "--ff-only", base, check=False).ok
+        self._update_submodules()
+        return has_moved
 
     def begin_merge(self, base: str, shared: Sequence[str]) -> list[str]:
         """Leaves the merge uncommitted, and returns the paths in conflict."""
-        return merges.begin_merge(self.repository, base, shared)
+        conflicts = merges.begin_merge(self.repository, base, shared)
+        self._update_submodules()
+        return conflicts
+
+    def _update_submodules(self) -> None:
+        """A merge leaves them behind, and the next `stage` would then undo the base's move of them."""
+        if (self.repository.git_dir / "modules").is_dir():
+            run_git(["submodule", "update", "--quiet", "--checkout", "--recursive"], cwd=self.path, check=False)
 
     def unresolved(self, conflicts: Sequence[str]) -> list[str]:
         return [name for name in conflicts if _has_markers(self.path / name)]

@@ -47,6 +47,18 @@ def test_a_submodule_that_setup_built_may_be_moved_to_a_published_commit(world, 
     assert (ended.state, ended.worktree, world.git("rev-parse", "main:lib")) == ("done", None, newer)
 
 
+def test_a_second_round_does_not_undo_the_bases_move_of_a_submodule(world, mac, library, script, run):
+    newer = library.commit({"f.txt": "new"})
+    mac.git("update-index", "--cacheinfo", f"160000,{newer},lib")
+    mac.git("commit", "--message", "Move the library")
+    check = script("sys.exit(round == 1)")
+    setup = script(f"{CHECK_OUT}; git('-C', {str(mac.path)!r}, 'push')")
+
+    ended = run(mac, mac.ready_task("src/auth.py", "lib"), script("edit()"), setup=[setup], check=[check])
+
+    assert (ended.state, ended.round, world.git("rev-parse", "main:lib")) == ("done", 2, newer)
+
+
 def test_work_in_an_ignored_repository_keeps_the_worktree_of_a_task_that_is_done(mac, script, run):
     (mac.path / ".git/info").mkdir(exist_ok=True)
     mac.write({".git/info/exclude": "deps/\n"})
@@ -108,7 +120,7 @@ def test_a_clone_that_was_moved_keeps_its_claims_and_its_runs(mac, script, run, 
 def test_the_agent_ends_with_its_lease(world, mac, script, signalled, fault):
     short_leases(mac, 4)
     task, agent, network = mac.ready_task("src/auth.py"), script(STALLS), Network(world, mac)
-    running = mac.start("run", task, "--", *agent)
+    running = mac.start("run", task, "--", *agent, env={"POLARIS_TIMEOUT": "10"})
     signalled("working")
     faults = {"suspended": lambda: os.kill(running.pid, signal.SIGSTOP), "killed": running.kill}
     faults.get(fault, network.fall_silent)()
