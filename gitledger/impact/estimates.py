@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 
 from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.languages import suffix_of
-from gitledger.impact.syntax import folder_of
+from gitledger.impact.syntax import folder_of, is_test
 from gitledger.system.textfile import decoded
 
 _SOURCE = {
     ".kt", ".kts", ".scala", ".groovy", ".clj", ".swift", ".m", ".mm", ".dart", ".ex", ".exs", ".erl", ".hs", ".ml",
     ".fs", ".vb", ".lua", ".pl", ".pm", ".r", ".jl", ".zig", ".nim", ".cr", ".elm", ".sol", ".pyx", ".cu", ".f90",
     ".sh", ".bash", ".zsh", ".ps1", ".psm1", ".sql", ".proto", ".graphql", ".vue", ".svelte", ".astro",
+}  # fmt: skip
+_NOT_CODE = {
+    ".zip", ".gz", ".tgz", ".xz", ".7z", ".jar", ".whl", ".wasm", ".so", ".dll", ".exe", ".bin", ".ttf", ".otf",
+    ".woff", ".woff2", ".mp3", ".mp4", ".mov", ".webm", ".psd", ".csv", ".tsv", ".parquet", ".db", ".map", ".lock",
 }  # fmt: skip
 _DECLARATION = re.compile(
     r"^[ \t]*(?:[\w@]+[ \t]+){0,4}?"
@@ -28,6 +32,8 @@ def is_source(path: str) -> bool:
 
 def names_at_stake(path: str, old: bytes, new: bytes) -> set[str]:
     """For source, its name without the suffix, and what looks like a declaration whose text differs."""
+    if is_test(path):
+        return set()
     before, after = _declarations(old), _declarations(new)
     stem = path.rpartition("/")[2].partition(".")[0]
     return {stem, *(name for name in before if before[name] != after.get(name))} - {""}
@@ -64,7 +70,7 @@ def mentions(snapshot: CommitFiles, names: Mapping[str, set[str]], among: Sequen
 def _holders(snapshot: CommitFiles, names: set[str], among: Sequence[str]) -> dict[str, set[str]]:
     holders: dict[str, set[str]] = defaultdict(set)
     patterns = {name: re.compile(rb"(?<![\w-])%s(?![\w-])" % re.escape(name.encode())) for name in names}
-    for path, content in snapshot.read_many(among):
+    for path, content in snapshot.read_many(path for path in among if suffix_of(path) not in _NOT_CODE):
         for name, pattern in patterns.items():
             if name.encode() in content and pattern.search(content):
                 holders[name].add(path)

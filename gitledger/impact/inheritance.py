@@ -10,6 +10,7 @@ from gitledger.impact.languages.declared import DECLARED, is_distinctive
 from gitledger.impact.symbols import Callers
 from gitledger.impact.syntax import MEMBER, Target
 
+_CLASS_KEYWORDS = ("class", "interface", "struct", "record", "enum", "trait", "module")
 _IMPLICIT = re.compile(
     r"__\w+__|__(construct|destruct|invoke|get|set|call|toString)|constructor|initialize|method_missing|to_s|hash"
     r"|[tT]oString|[eE]quals|hashCode|GetHashCode|compareTo|operator.*|drop|deref|deref_mut|fmt|eq|.*[^\w?!=].*|=+"
@@ -88,12 +89,12 @@ class FamilyCallers(Callers):
             found = [owner]
             for each in found:
                 users = sorted(self._of_one(each))
-                found += [user for user in users if user not in found and self._extends(user, each)]
+                found += [user for user in users if user not in found and self._is_class(user)]
             self._heirs[owner] = found[1:]
         return self._heirs[owner]
 
-    def _extends(self, user: Target, owner: Target) -> bool:
-        return user.name[:1].isupper() and not user.name.isupper() and MEMBER not in user.name
+    def _is_class(self, user: Target) -> bool:
+        return bool(user.name) and MEMBER not in user.name and self.uses(user, *_CLASS_KEYWORDS)
 
     def _ancestors_with(self, owner: Target, member: str) -> list[Target]:
         return [other for other in self._definers[member] if other != owner and owner in self._heirs_of(other)]
