@@ -1,9 +1,12 @@
 """The ledger's operations, with the few things that only a runner asks."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from gitledger.api import diffs
 from gitledger.api.client import LedgerClient
 from gitledger.forge.branches import Branches
+from gitledger.format import risk
 from gitledger.format.events import RecordImpact
 from gitledger.format.models import Impact, Task
 from gitledger.format.policy import Policy
@@ -36,4 +39,10 @@ class Holder(LedgerClient):
 
     def open_pull_request(self, task: str, passed: Iterable[object] = ()) -> str | None:
         """Open it on the forge, without passing gate 6: what the ledger shows in review, any worker may land."""
-        return self.session.forge(self.known_policy()).open_pull(self.known_task(task), [*map(str, passed)])
+        policy, found = self.known_policy(), self.known_task(task)
+        if policy.forge_traits.keeps_pulls and risk.is_judged_by_diff(found, policy):
+            # Its body gives the impact of the diff, which gate 6 has yet to record.
+            base, head = self.tips(found.branch)
+            diff = diffs.weigh(self.session, policy, found, head, base) if head else None
+            found = replace(found, impact=diff.impact) if diff else found
+        return self.session.forge(policy).open_pull(found, [*map(str, passed)])

@@ -253,6 +253,8 @@ def _shortfall(job: Job) -> PolarisError | None:
     }
     message = f"{run.task} is {'in review' if run.state == 'reviewing' else run.state}: {run.reason}"
     hint = hints.get(run.state, f"git polaris runs {run.id}")
+    if run.code in endings.PUT_OFF:
+        hint = "git polaris inbox"
     return Refused(run.code or error.code, message, hint, gate=error.gate, details=error.details, rows=error.rows)
 
 

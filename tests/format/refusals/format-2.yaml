@@ -62,3 +62,38 @@ a dangerous diff, after policy has gone back:
   - [approval_outdated, 7, approve_diff, task-001, {digest: d}]
   - [approval_needed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c, diff: *low}}]
   - [diff_not_weighed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c}}]
+in review, with notes:
+  after: branched
+  events: [[pr, task-001, !pull {}]]
+  cases:
+  - [ok, ~, rework, task-001, &back {fence: 18, recorded: h, head: h, reason: r, notes: [{kind: review, by: b, text: t}]}]
+  - [head_changed, 7, rework, task-001, {<<: *back, recorded: older}]
+  - [head_changed, 7, rework, task-001, {<<: *back, fence: 17}]
+  - [bad_event, ~, rework, task-001, {<<: *back, notes: []}]
+  - [bad_text, ~, note, task-001, {text: " "}]
+  - [finished, ~, note, task-010, {text: t}]
+  - [ok, ~, stall, task-001, &stall {head: h, stall: {code: c, reason: r, node: n}}]
+  - [head_changed, 7, stall, task-001, {<<: *stall, head: older}]
+  - [not_holder, 4, ask, task-001, {text: t}, {agent: other}]
+  - [no_question, ~, answer, task-001, {question: 1, text: t}]
+returned:
+  after: in review, with notes
+  events: [[rework, task-001, *back], [assign, task-001, {}]]
+  cases:
+  - [head_returned, 6, pr, task-001, {fence: 23, fact: {branch: fix/issue-1-a, base: main, head: h, commits: 1}}]
+asked:
+  after: branched
+  events: [[ask, task-009, {text: t}], [ask, task-001, {fence: 18, text: t, keeps_claim: true}]]
+  cases:
+  - [question, ~, unpark, task-009, {}]
+  - [question, ~, ask, task-009, {text: other}]
+  - [question, ~, assign, task-001, {takeovers: [{task: task-001, fence: 18, renewed_at: "2027-01-15T08:00:00.000Z"}]}, {time: "2028-01-15T08:00:00.000Z"}]
+  - [question_changed, ~, answer, task-009, {question: 22, text: t}]
+  - [ok, ~, answer, task-009, {question: 21, text: t}]
+paused:
+  after: planned
+  events: [[pause, ~, {revision: 1, reason: r}]]
+  cases:
+  - [paused, 4, assign, task-001, {}]
+  - [pause_changed, ~, resume, ~, {revision: 1}]
+  - [ok, ~, resume, ~, {revision: 2}]
