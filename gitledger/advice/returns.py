@@ -23,6 +23,12 @@ def to_mend(task: Task) -> list[Note]:
     return [note for note in causes if note.time == causes[-1].time]
 
 
+def has_new_notes(task: Task) -> bool:
+    """Whether its last holder may not have read them all."""
+    last = task.last_claim
+    return last is not None and any(note.time > last.claim.claimed_at for note in task.notes)
+
+
 def was_asked_for(task: Task) -> bool:
     """Whether someone wants a change, and not only a program."""
     return any(note.kind in ("review", "rework") for note in to_mend(task))

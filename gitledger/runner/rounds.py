@@ -103,7 +103,10 @@ class Rounds:
         self.run.branch = name
         if snapshot := self.kept_before:
             self.steps.retrying(lambda: kept.fetch(self.holder, self.task, snapshot))
-        return base, starting_point(self.clone, self.steps.pool.records, self.run, base, pushed, task)
+        start = starting_point(self.clone, self.steps.pool.records, self.run, base, pushed, task)
+        if returns.has_new_notes(task):
+            start = start._replace(is_finished=False)
+        return base, start
 
     def _prepare(self) -> Objection | None:
         objection = None
