@@ -23,7 +23,7 @@ from gitledger.format.planning import blame_entry
 from gitledger.format.policy import Policy
 from gitledger.format.splitting import Split
 from gitledger.format.state import State
-from gitledger.ledger import proposals
+from gitledger.ledger import commits, proposals
 from gitledger.tickets.store import new_operation_id
 
 
@@ -151,7 +151,9 @@ def split(session: Session, task: str, source: str | Path | Sequence[Draft]) -> 
         return session.propose(Split(entries), whole)
 
     with _blaming_the_line(drafts):
-        return session.views(session.change(build))
+        answer = session.change(build)
+    parts = commits.tasks_of(answer.revision, commits.event_of(answer.revision))
+    return session.views(answer._replace(tasks=parts))
 
 
 def add_attachments(session: Session, task: str, attachments: Sequence[Attachment]) -> TaskView:

@@ -104,7 +104,7 @@ def history_of(snapshot: Snapshot, task: str | None = None) -> Iterator[EventVie
         voided.update(event.data.voids if isinstance(event.data, Repair) else ())
         about = commits.tasks_of(revision, event)
         displaced = [takeover.task for takeover in getattr(event.data, "takeovers", ())]
-        if task is None or task in about or task in displaced:
+        if task in (None, event.task, *about, *displaced):
             single = about[0] if len(about) == 1 else task if task in about else None
             # A registration's data is the tasks themselves, and can run to megabytes.
             data = {} if isinstance(event.data, Register) else codec.plain(event.data)
@@ -112,7 +112,7 @@ def history_of(snapshot: Snapshot, task: str | None = None) -> Iterator[EventVie
                 event.seq, event.type, single, tuple(about), event.operation, event.actor.agent, event.actor.node,
                 event.time, commit.oid, event.evidence, data, event.extra,
             )  # fmt: skip
-            if task and isinstance(event.data, Register):
+            if task in about and isinstance(event.data, Register):
                 return
 
 

@@ -13,7 +13,7 @@ from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.repository import Repository
 from gitledger.hooks.judgement import Judge
-from gitledger.hooks.landing import without_landings
+from gitledger.hooks.landing import require_none_unapproved, without_landings
 from gitledger.text import shorten
 
 _QUEUED = re.compile(r"gh-readonly-queue/.+/pr-(?P<pull>[0-9]{1,9})-[0-9a-f]{40,64}")
@@ -45,6 +45,7 @@ def check_branch(polaris: LedgerClient, base: str | None, head: str | None, bran
     paths = history.paths_of_branch(repository, start, tip)
     found = judge.trespasses(holding, paths)
     if holding is None:
+        require_none_unapproved(judge.snapshot, start, tip)
         found = without_landings(judge.snapshot, found, start, tip)
     judge.require_none(f"the branch {name}", holding, found)
     if holding and paths:

@@ -1,13 +1,16 @@
 """Telling a reviewed task's landing from a change to its paths by someone else."""
 
+from gitledger.errors import Refused
 from gitledger.forge.branches import COPIES
 from gitledger.format.gates import ledger_holds_reviews
 from gitledger.format.models import Task
 from gitledger.format.permits import Trespass
+from gitledger.format.risk import diff_digest, diff_wants_approval
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot
+from gitledger.wording import diffs
 
 
 def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, after: str) -> list[Trespass]:
@@ -26,6 +29,19 @@ def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, aft
                 strayed = history.paths_between(repository, merged.tree, after) - {*merged.conflicts, *merged.joined}
                 found = [each for each in found if each.path in strayed or not each.holder or each.holder.task != name]
     return found
+
+
+def require_none_unapproved(snapshot: Snapshot, before: str, after: str) -> None:
+    """A diff that waits for a person does not reach the base under another branch's name, or by a plain push."""
+    repository = snapshot.location.repository
+    waiting = {task.diff.tip: task for task in snapshot.state.open_tasks() if task.diff and diff_wants_approval(task)}
+    brought = history.commits(repository, after, f"^{before}") if waiting else []
+    for task in filter(None, map(waiting.get, brought)):
+        if task.pr:
+            words = diffs.not_approved(task, diff_digest(task), snapshot.state.policy)
+        else:
+            words = f"this holds a diff of {task.id} that needed approval", f"git polaris status {task.id}"
+        raise Refused("approval_needed", *words, gate=7)
 
 
 def published_tips(location: LedgerLocation, branch: str) -> list[str]:

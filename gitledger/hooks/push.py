@@ -13,7 +13,7 @@ from gitledger.git.remote import SELF, Update
 from gitledger.git.repository import Repository
 from gitledger.hooks import contact
 from gitledger.hooks.judgement import Judge
-from gitledger.hooks.landing import published_tips, without_landings
+from gitledger.hooks.landing import published_tips, require_none_unapproved, without_landings
 from gitledger.ledger.identity import identify
 from gitledger.ledger.location import SEEN, LedgerLocation
 
@@ -72,6 +72,8 @@ def _check_branch(judge: Judge, update: Update, base: str | None) -> None:
     if holding is None and branch != judge.policy.base:
         accepted += _exempt_tips(location, judge.policy.exempt_branches)
     found = judge.trespasses(holding, _new_paths(location.repository, update.new, accepted))
+    if branch == judge.policy.base and base:
+        require_none_unapproved(judge.snapshot, base, update.new)
     if holding is None and (before := old or base):
         found = without_landings(judge.snapshot, found, before, update.new)
     if found and holding and judge.policy.auto_lock:

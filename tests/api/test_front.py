@@ -28,13 +28,14 @@ METHODS = {"import": "import_tasks", "export": "export_tasks"} | {
 RUN_SETTINGS = "preset setup check check_retries reviewer rounds timeout allow_commits context_lines worktrees command"
 # Where a command and its method differ: the parameters that only the command has, and those that only the method has.
 DIFFERENCES = {
+    "approve": ("more", ""),
     "assign": ("best", ""),
     "attach": ("", "attachments"),
     "dag": ("form", ""),
     "edit": (" ".join(f"no_{name}" for name, field in TASK_FIELDS.items() if field.items), ""),
     "export": ("path format output only_open", "finished"),
     "heartbeat": ("watch", ""),
-    "impact": ("auto named source", ""),
+    "impact": ("auto diff named source", ""),
     "init": ("ci", ""),
     "land": ("verbose", ""),
     "lock": ("paths", "files"),
@@ -48,10 +49,12 @@ DIFFERENCES = {
     "repair": ("yes follow", "apply agreed"),
     "run": (RUN_SETTINGS, "settings"),
     "runs": ("every whole_log clean force", ""),
+    "split": ("parts", ""),
     "status": ("finished watch interval", ""),
     "sync": ("no_mirror", "mirror"),
     "tickets": ("only_open", ""),
     "unlock": ("paths", "files"),
+    "unpark": ("more every", ""),
     "upgrade": ("yes", "apply"),
     "verify": ("forge remember", ""),
     "work": (f"{RUN_SETTINGS} verbose", "settings"),
