@@ -131,6 +131,8 @@ def impact(
     seen = found.impact
     assert seen
     reach = "" if seen.direct is None else f": {count(seen.direct, 'direct dependant')}, {seen.symbols or 0:,} in all"
+    if seen.note and seen.source == "auto" and seen.risk not in ("LOW", "UNKNOWN"):
+        reach += f" ({seen.note})"
     return changed(found, f"the impact of {found.id} is {seen.risk}{reach}")
 
 
