@@ -17,6 +17,7 @@ from gitledger.api import (
     queries,
     questions,
     recovery,
+    reverts,
     rework,
     setup,
     steering,
@@ -125,6 +126,7 @@ class LedgerClient:
     push_branch = _method(delivery.push_branch)
     review = _method(delivery.review)
     merge = _method(delivery.merge)
+    reopen = _method(reverts.reopen)
 
     note = _method(rework.note)
     rework = _method(rework.rework)

@@ -3,7 +3,7 @@
 import time
 from functools import partial
 
-from gitledger.api import names
+from gitledger.api import acceptance, names
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, Pending, Refused
@@ -57,14 +57,32 @@ def review(session: Session, task: str, *, head: str | None = None) -> TaskView:
     return session.views(session.writer.submit([proposal]))[0]
 
 
-def merge(session: Session, task: str, *, integrate: bool = False) -> TaskView:
-    """Check gates 7 and 8. With `integrate`, perform the merge first. Safe to repeat, and open to anyone."""
+def merge(
+    session: Session,
+    task: str,
+    *,
+    integrate: bool = False,
+    accept: bool = False,
+    reason: str | None = None,
+    pr: int | str | None = None,
+    commit: str | None = None,
+) -> TaskView:
+    """Check gates 7 and 8. With `integrate`, perform the merge first. Safe to repeat, and open to anyone.
+
+    `accept` is a person's: it counts a merge that gate 7 refuses, or the pull request `pr`, or `commit` on the base.
+    """
+    acceptance.check_options(integrate, accept, reason, pr, commit)
     writer, snapshot = session.writer, session.snapshot()
     found = session.find(snapshot.state, task)
     if found.state == "done":
         return task_view(found, snapshot.state, snapshot.leases(time.time()))
     forge = session.forge(snapshot.state.policy)
-    steps = [] if found.state == "merged" else [_merged(session, snapshot, found, integrate)]
+    if found.state == "merged":
+        steps = []
+    elif accept:
+        steps = [acceptance.proposal(session, snapshot.state, found, reason or "", pr, commit)]
+    else:
+        steps = [_merged(session, snapshot, found, integrate)]
     if steps and snapshot.state.policy.forge_traits.keeps_issues:
         # The locks are freed first, whatever becomes of the issue.
         found, steps = writer.submit(steps).revision.state.task(found.id), []

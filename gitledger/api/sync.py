@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
 
-from gitledger.api import delivery, issues
+from gitledger.api import delivery, issues, reverts
 from gitledger.api.session import Session
 from gitledger.api.standings import heed
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
@@ -16,6 +16,7 @@ from gitledger.format.models import FINISHED, Task
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
 from gitledger.format.state import State
+from gitledger.wording.refusals import accepting
 
 _RECENT_SECONDS = 14 * 86400
 _FATES = {
@@ -48,18 +49,24 @@ class Synced(Record):
 def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced:
     """Record what happened on the forge; then, with `mirror`, show each task's state there.
 
-    With `full`, issues that were closed and last touched over two weeks ago are mirrored too.
+    With `full`, issues that were closed and last touched over two weeks ago are mirrored too, and reverts of any age
+    are reported.
     """
     if session.offline:
         raise InputError("offline", "sync needs the forge", "run it without --offline")
     result, state = Synced(), session.snapshot().state
     forge = session.forge(state.policy)
     _follow_pulls(session, forge, list(state.open_tasks()), result)
+    since = None if full else time.time() - _RECENT_SECONDS
+    result.unreconciled.extend(
+        Note(task.id, "reverted", message, f"git polaris reopen {task.id} --reason TEXT")
+        for task, message in reverts.reverted(session, since)
+    )
     if state.policy.forge_traits.keeps_issues:
         # The ledger is read before the issues: a task that is done in it has had its issue closed by then.
         state = session.snapshot().state
         live = [task.issue for task in state.open_tasks() if task.issue and task.state != "parked"]
-        seen = forge.survey(live, None if full else time.time() - _RECENT_SECONDS)
+        seen = forge.survey(live, since)
         state = _catch_up_with_closings(session, forge, state, seen, result)
         for task, issue in _paired(state, seen):
             with _reporting(task, result):
@@ -115,11 +122,16 @@ def _follow_pull(session: Session, forge: Forge, task: Task, standing: Standing 
         elif returned := heed(session, task, standing):
             result.changes.append(Note(task.id, "returned", str(returned.reason)))
     elif task.returned and not task.claim and (number := forge.merged_pull(task)):
-        hint = f"git polaris merge {task.id} --accept --pr {number} --reason TEXT"
+        hint = _accepting(session, task, f"--pr {number}")
         raise Refused("merged_unchecked", f"#{number} was merged after it was returned from review", hint)
     elif task.claim and task.branch and (number := forge.merged_pull(task)):
         hint = f"as its holder: git polaris pr {task.id} {number}, then git polaris merge {task.id}"
+        hint += f"; or, {_accepting(session, task, f'--pr {number}')}"
         raise Refused("merged_unchecked", f"#{number} was merged, and never passed gate 6", hint)
+
+
+def _accepting(session: Session, task: Task, what: str) -> str:
+    return accepting(task, session.snapshot(fetch=False).state.version, what)
 
 
 def _finish(session: Session, task: Task, result: Synced) -> None:
@@ -134,7 +146,7 @@ def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, is
     if fact.state != "open":
         _lose_issue(session, task, _reason(fact.number, fact.state), result)
     elif task.state == "done":
-        hint = f"git polaris register --issue {fact.number}, or close the issue"
+        hint = f"git polaris reopen {task.id} --reason TEXT, or close the issue"
         raise Refused("issue_reopened", f"issue #{fact.number} is open, and its task is done", hint)
     elif task.state == "parked" and _is_parked_for_its_issue(task, fact.number):
         session.writer.submit([session.propose(events.Unpark(), task)])
@@ -147,6 +159,7 @@ def _lose_issue(session: Session, task: Task, reason: str, result: Synced) -> No
     """Parking can be undone when the issue is reopened; cancelling could not."""
     if task.claim:
         hint = f"reopen the issue, or git polaris cancel {task.id} --reason TEXT"
+        hint += f"; or, if a pull request solved it, {_accepting(session, task, '--pr N')}"
         raise Refused("issue_closed", f"{reason}, while {task.claim} holds the task", hint)
     if task.state not in (*FINISHED, "parked"):
         park = events.Park(reason)

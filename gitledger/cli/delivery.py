@@ -3,7 +3,7 @@
 import click
 
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
-from gitledger.cli.offer import tool
+from gitledger.cli.offer import Withheld, tool
 from gitledger.cli.render import changed
 from gitledger.text import argument
 
@@ -58,14 +58,44 @@ def review(call: Invocation, task: str, head: str | None) -> Output:
     return changed(found, f"{pull.reviewed_by} reviewed {found.id} at {pull.reviewed_head[:12]}")
 
 
-@tool("is final")
+@tool(
+    "is final",
+    "Check that a task is merged, and finish it (gates 7 and 8).",
+    accept=Withheld(),
+    reason=Withheld(),
+    pr=Withheld(),
+    commit=Withheld(),
+)
 @click.command(cls=Command)
 @click.argument("task")
 @click.option("--integrate", is_flag=True, help="Perform the merge first, without touching any work tree.")
+@click.option("--accept", is_flag=True, help="As a person, count a merge that gate 7 refuses, or someone else's.")
+@click.option("--reason", metavar="TEXT", help="Why you accept it.")
+@click.option("--pr", metavar="N", help="Accept this merged pull request.")
+@click.option("--commit", metavar="COMMIT", help="Accept this commit of the base branch.")
 @pass_invocation
-def merge(call: Invocation, task: str, integrate: bool) -> Output:
-    """Check that a task is merged, and finish it (gates 7 and 8)."""
-    found = call.polaris.merge(task, integrate=integrate)
+def merge(
+    call: Invocation, task: str, integrate: bool, accept: bool, reason: str | None, pr: str | None, commit: str | None
+) -> Output:
+    """Check that a task is merged, and finish it (gates 7 and 8).
+
+    What you accept must be on the base branch already. The task need not be in review.
+    """
+    found = call.polaris.merge(task, integrate=integrate, accept=accept, reason=reason, pr=pr, commit=commit)
     return changed(
         found, f"{found.id} is {found.state}" + (f"; merged as {found.merge_commit[:12]}" if found.merge_commit else "")
     )
+
+
+@tool("changes")
+@click.command(cls=Command)
+@click.argument("task")
+@click.option("--reason", required=True, metavar="TEXT", help="What went wrong. The next agent reads it.")
+@pass_invocation
+def reopen(call: Invocation, task: str, reason: str) -> Output:
+    """Give a done task's issue a new task, as after a revert.
+
+    Unclaimed tasks that depended on the old one wait for the new one.
+    """
+    found = call.polaris.reopen(task, reason)
+    return changed(found, f"issue #{found.issue} is open again as {found.id}, which is {found.state}")

@@ -19,7 +19,7 @@ SECTIONS: dict[str, dict[str, str]] = {
     "Work": {
         **dict.fromkeys(["assign", "lock", "unlock", "heartbeat", "release"], "claims"),
         "context": "context",
-        **dict.fromkeys(["branch", "pr", "review", "merge"], "delivery"),
+        **dict.fromkeys(["branch", "pr", "review", "merge", "reopen"], "delivery"),
         "land": "landing",
         **dict.fromkeys(["note", "rework", "ask"], "notes"),
         "memo": "memo",

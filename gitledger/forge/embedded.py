@@ -13,7 +13,7 @@ from gitledger.errors import InputError, Refused, Unavailable
 from gitledger.forge.branches import Branches
 from gitledger.forge.conflicts import conflict_notes
 from gitledger.forge.interface import Feedback, Issue, Mirror, Standing, no_issues
-from gitledger.forge.landing import Landing, entry_point, fingerprint
+from gitledger.forge.landing import Landing, came_from_its_branch, entry_point, fingerprint
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
@@ -69,6 +69,9 @@ class GitForge:
 
     def close_issue(self, task: Task) -> ClosingFact:
         return ClosingFact(issue_closed=True)
+
+    def reopen_issue(self, number: int) -> None:
+        return None
 
     def mirrors(self) -> list[Mirror]:
         return []
@@ -184,8 +187,11 @@ class GitForge:
         entry = entry_point(self.repository, base, head)
         # A merge from before the task existed is someone else's.
         registered = seconds_of(task.created_at) - (task.claim.grace_seconds if task.claim else 0)
-        is_its_own = entry != head and history.committed_at(self.repository, entry) >= int(registered)
-        return (is_its_own and self.repository.commit_of(f"{entry}^1")) or base
+        if entry == head or history.committed_at(self.repository, entry) < int(registered):
+            return base
+        if not came_from_its_branch(self.repository, task, entry, head):
+            return base
+        return self.repository.commit_of(f"{entry}^1") or base
 
     def _require_base_is_movable(self, task: Task) -> None:
         if self.remote.name == SELF and self.policy.base in self.repository.checked_out_branches():

@@ -106,6 +106,9 @@ class Forge(Protocol):
     def close_issue(self, task: Task) -> ClosingFact:
         """Close the issue and leave the audit comment, where that is not yet done."""
 
+    def reopen_issue(self, number: int) -> None:
+        """If it is closed."""
+
     def mirrors(self) -> list[Mirror]:
         """Those that policy asks for."""
 

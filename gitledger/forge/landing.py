@@ -15,6 +15,7 @@ from gitledger.git.merges import Merged, merge_commits
 from gitledger.git.repository import Repository
 
 _POSITION = re.compile(rb"^(@@ .*|index [0-9a-f]+\.\.[0-9a-f]+.*(?=\n--- ))$", re.MULTILINE)
+_TRAILER = re.compile(r"^Polaris-Task: *(\S+)", re.MULTILINE)
 _MADE_HERE = ("commit:", "commit (amend):", "cherry-pick:", "revert:", "am:")
 
 
@@ -35,12 +36,20 @@ def entry_point(repository: Repository, base: str, head: str) -> str:
     return entry
 
 
+def tasks_named_by(repository: Repository, commit: str) -> set[str]:
+    """In its trailers."""
+    return set(_TRAILER.findall(history.messages(repository, "-1", commit)[commit]))
+
+
 def came_from_its_branch(repository: Repository, task: Task, entry: str, head: str) -> bool:
     """Whether the merge `entry` took the head from the task's branch.
 
     Someone's `git pull` of the base makes a merge of the very same shape, so it takes a sign: a merge on the way names
-    the branch or the task, or this clone made one of the merged commits on that branch.
+    the branch or the task, or this clone made one of the merged commits on that branch. A head that says it is
+    another task's never did.
     """
+    if tasks_named_by(repository, head) - {task.id}:
+        return False
     merges = history.messages(repository, "--merges", "--ancestry-path", f"{head}..{entry}")
     names = re.compile(rf"(?<![\w-])({re.escape(task.branch or task.id)}|{task.id})(?![\w/-])")
     if any(map(names.search, merges.values())):

@@ -9,6 +9,7 @@ from typing import Any
 
 from gitledger.errors import InputError, Refused
 from gitledger.format import (
+    acceptance,
     authority,
     claims,
     delivery,
@@ -57,6 +58,7 @@ _RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
     events.RecordDiff: diffs.record_diff,
     events.ApproveDiff: diffs.approve_diff,
     events.Merge: delivery.merge,
+    acceptance.Accept: acceptance.accept,
     events.Done: delivery.done,
     notes.AddNote: notes.add_note,
     notes.Rework: notes.rework,

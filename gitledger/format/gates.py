@@ -166,12 +166,15 @@ def pull_request_fits(state: State, task: Task, pull: PullFact, leases: Leases) 
     }
     for code, is_so in faults.items():
         if is_so:
-            raise Refused(code, *refusals.pull_unfit(code, task, pull, base), gate=6)
+            raise Refused(code, *refusals.pull_unfit(code, task, pull, base, state.version), gate=6)
     head_is_its_own(state, task, pull.head, gate=6)
     if task.returned and task.returned.pull.head == pull.head and pull.state == "open":
         raise Refused("head_returned", *refusals.head_returned(task, pull.head), gate=6)
     if found := permits.trespasses(state, task.id, pull.paths):
-        raise permits.trespass_refusal(refusals.pull_subject(pull), task.id, found, leases, gate=6)
+        refusal = permits.trespass_refusal(refusals.pull_subject(pull), task.id, found, leases, gate=6)
+        if pull.state == "merged":
+            refusal.hint = refusals.after_trespass(task, refusal.hint, state.version, is_merged=True)
+        raise refusal
 
 
 def head_is_its_own(state: State, task: Task, head: str, gate: int) -> None:
@@ -185,13 +188,15 @@ def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) ->
     head_is_its_own(state, task, merge.head, gate=7)
     if found := permits.trespasses(state, task.id, merge.paths):
         refusal = permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=7)
-        if merge.commit and refusal.code == "lock_conflict":
-            refusal.hint = refusals.after_merged_trespass(task)
+        refusal.hint = refusals.after_trespass(task, refusal.hint, state.version, bool(merge.commit))
         raise refusal
     diff_is_harmless_or_approved(state, task, merge)
     reviewed = merge.reviewed_by or (task.pr and task.pr.reviewed_head == merge.head)
     if state.policy.require_review and not reviewed:
-        raise Refused("review_needed", *refusals.review_needed(task, merge.head, state.policy), gate=7)
+        message, hint = refusals.review_needed(task, merge.head, state.policy)
+        if merge.commit and state.policy.forge_traits.keeps_pulls:
+            hint = f"it is merged already; as a person: git polaris review {task.id}, then git polaris merge {task.id}"
+        raise Refused("review_needed", message, hint, gate=7)
 
 
 def with_weighed_diff(state: State, task: Task, fact: PullFact | MergeFact, gate: int) -> Task:
@@ -215,7 +220,7 @@ def diff_is_harmless_or_approved(state: State, task: Task, merge: MergeFact) -> 
 def is_merged(state: State, task: Task, merge: MergeFact, leases: Leases) -> None:
     """Gate 7."""
     if merge.commit is None:
-        raise Refused("not_merged", *refusals.not_merged(task, merge, state.policy.base), gate=7)
+        raise Refused("not_merged", *refusals.not_merged(task, merge, state.policy.base, state.version), gate=7)
     head_may_land(state, task, merge, leases)
 
 

@@ -180,7 +180,7 @@ def pull_subject(pull: PullFact) -> str:
     return f"pull request #{pull.number}" if pull.number else f"the branch {pull.branch}"
 
 
-def pull_unfit(code: str, task: Task, pull: PullFact, base: str) -> Words:
+def pull_unfit(code: str, task: Task, pull: PullFact, base: str, version: int) -> Words:
     faults = {
         "pull_from_fork": "comes from another repository",
         "wrong_branch": f"comes from {pull.branch}, not from {task.branch}",
@@ -188,10 +188,22 @@ def pull_unfit(code: str, task: Task, pull: PullFact, base: str) -> Words:
         "pull_closed": "was closed without being merged",
         "no_commits": f"has no commits of its own: {pull.base} has them all",
     }
-    remedy = "open the right pull request"
+    hint = f"open the right pull request, then git polaris pr {task.id}"
     if code == "no_commits":
-        remedy = f"commit to {task.branch} (an empty commit, if its work is merged already) and push it"
-    return f"{pull_subject(pull)} {faults[code]}", f"{remedy}, then git polaris pr {task.id}"
+        hint = f"commit to {task.branch} and push it, then git polaris pr {task.id}"
+        hint += f"; or, if its work is on {base} already, {accepting(task, version, '--commit COMMIT')}"
+    elif code in ("pull_from_fork", "wrong_branch") and pull.state == "merged":
+        hint = accepting(task, version, f"--pr {pull.number}")
+    elif code in ("pull_from_fork", "wrong_branch") and pull.state == "open":
+        hint += f"; or, once this one is merged, {accepting(task, version, f'--pr {pull.number}')}"
+    return f"{pull_subject(pull)} {faults[code]}", hint
+
+
+def accepting(task: Task, version: int, what: str = "") -> str:
+    command = " ".join(filter(None, [f"git polaris merge {task.id} --accept", what, "--reason TEXT"]))
+    if version < 2:
+        command = f"git polaris upgrade, then {command}"
+    return f"as a person: {command}"
 
 
 def head_returned(task: Task, head: str) -> Words:
@@ -211,9 +223,11 @@ def trespass(subject: str, task: str | None, paths: Sequence[str], any_held: boo
     return message, f"git polaris lock {task} {_typed(paths)}"
 
 
-def after_merged_trespass(task: Task) -> str:
-    lock = f"git polaris lock {task.id} PATH"
-    return f"it is merged already, so tell the holders; when they are done, {lock}"
+def after_trespass(task: Task, hint: str | None, version: int, is_merged: bool) -> str:
+    """Whoever meets this at gate 7 is seldom the holder, who alone can lock."""
+    if is_merged:
+        return f"it is merged already; {accepting(task, version)}"
+    return f"as its holder: {hint}; or merge it by hand, and then, {accepting(task, version)}"
 
 
 def pull_changed(task: Task) -> Words:
@@ -240,11 +254,14 @@ def claimed_anew_before_merge(task: Task) -> Words:
     return f"{task.id} was claimed anew meanwhile", f"git polaris merge {task.id}"
 
 
-def not_merged(task: Task, merge: MergeFact, base: str) -> Words:
+def not_merged(task: Task, merge: MergeFact, base: str, version: int) -> Words:
     message = f"{task.branch} is not merged into {base}"
-    if merge.note:
-        message += f": {merge.note}"
-    return message, f"git polaris merge {task.id} --integrate"
+    command = f"git polaris merge {task.id} --integrate"
+    if not merge.note:
+        return message, command
+    accept = accepting(task, version, "--commit COMMIT")
+    hint = f"put the missing work up for review, then {command}; or, if a commit on {base} does the work, {accept}"
+    return f"{message}: {merge.note}", hint
 
 
 def issue_open(task: Task) -> Words:

@@ -198,3 +198,64 @@ def test_integrate_refuses_a_path_slipped_in_after_gate_6_before_it_merges(world
     base = world.git("rev-parse", "main")
     assert refusal(linux, task, integrate=True).code == "path_not_locked"
     assert world.git("rev-parse", "main") == base
+
+
+@pytest.mark.parametrize("merges", ["the base", "the empty branch"])
+def test_someones_pull_and_push_gives_an_empty_branch_no_work(mac, linux, task, merges):
+    mac.api().merge(task.id, integrate=True)
+    mac.git("switch", "main")
+    mac.git("pull")
+    empty = mac.start_task(*task.files)
+    mac.git("push", "origin", "HEAD")
+    linux.commit({"docs/guide.md": "meanwhile\n"})
+    linux.git("pull", "--no-rebase", "--no-edit", "origin", "main" if merges == "the base" else empty.branch)
+    linux.git("push")
+    with pytest.raises(Refused) as caught:
+        mac.api().pr(empty.id)
+    assert caught.value.code == "no_commits"
+
+
+def test_commits_that_cancel_out_are_no_work(mac, linux, task):
+    mac.git("revert", "--no-edit", "main..HEAD")
+    mac.git("push", "origin", "HEAD")
+    land(linux, task, "merge")
+    assert "changes nothing" in refusal(linux, task).message
+
+
+@pytest.mark.parametrize("how", ["on a side branch", "in a conflict"])
+def test_work_that_a_merge_threw_away_on_its_way_is_not_merged(linux, task, how):
+    branch = f"origin/{task.branch}"
+    linux.git("pull")
+    linux.git("switch", "--create", "side")
+    if how == "in a conflict":
+        linux.commit({"src/long.py": LINES.replace("line 20", "a rival")})
+        linux.git("merge", "--no-edit", "--strategy-option=ours", branch)
+    else:
+        linux.commit({"docs/guide.md": "more\n"})
+        linux.git("merge", "--no-edit", "--strategy=ours", branch)
+    linux.git("switch", "main")
+    linux.git("merge", "--no-edit", "--no-ff", "side")
+    linux.git("push")
+    assert "discarded" in refusal(linux, task).message
+
+
+def test_a_conflict_that_was_resolved_by_combining_both_sides_counts(linux, task):
+    move_base(linux, {"src/long.py": LINES.replace("line 20", "a rival")})
+    linux.git("merge", "--no-commit", "--strategy-option=ours", f"origin/{task.branch}")
+    linux.commit({"src/long.py": LINES.replace("line 20", "changed, with a rival")})
+    linux.git("push")
+    assert linux.api().merge(task.id).state == "done"
+
+
+def test_two_tasks_list_a_shared_changelog_and_both_entries_land(world, mac, linux):
+    mac.api().set_policy("shared_paths", ["CHANGELOG.md"])
+    move_base(mac, {"CHANGELOG.md": "# Changes\n\n- old\n"})
+    linux.git("pull")
+    tasks = []
+    for clone, name in ((mac, "one"), (linux, "two")):
+        started = clone.start_task(f"{name}.py", "CHANGELOG.md")
+        clone.commit({f"{name}.py": "new\n", "CHANGELOG.md": f"# Changes\n\n- {name}\n- old\n"})
+        tasks.append(clone.api().pr(started.id, create=True))
+    assert [lock.path for lock in mac.api().locks()] == ["one.py", "two.py"]
+    assert [mac.api().merge(each.id, integrate=True).state for each in tasks] == ["done", "done"]
+    assert world.git("show", "main:CHANGELOG.md") == "# Changes\n\n- one\n- two\n- old"

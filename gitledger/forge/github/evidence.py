@@ -8,6 +8,7 @@ from gitledger.errors import Refused
 from gitledger.forge.github import comments, issues
 from gitledger.forge.github.pulls import Pulls
 from gitledger.format import authority, events
+from gitledger.format.acceptance import Accept
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import IssueFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
@@ -39,6 +40,8 @@ class EvidenceChecker:
             yield from self._to_pull(action.fact)
         elif isinstance(action, events.Merge):
             yield from self._to_merge(action.fact, state.task(event.task), state.policy.base)
+        elif isinstance(action, Accept) and not self._is_on_base(action.commit, state.policy.base):
+            yield f"the accepted commit {action.commit[:12]} is not on {state.policy.base}"
         elif isinstance(action, events.Done):
             yield from self._to_closing(state.task(event.task))
 
@@ -62,7 +65,7 @@ class EvidenceChecker:
         if (pull.merge_commit_sha, pull.head.sha) != (fact.commit, fact.head):
             yield f"#{number} was merged from {pull.head.sha[:12]} as {(pull.merge_commit_sha or '')[:12]}"
             return
-        if not any(pulls.is_on(name, fact.commit or "") for name in {base, pulls.policy.base}):
+        if not self._is_on_base(fact.commit or "", base):
             yield f"the merge commit of #{number} is not on {base}"
         is_recorded = fact.reviewed_by == pulls.recorded_reviewer(pull, task.pr)
         if fact.reviewed_by and not is_recorded and fact.reviewed_by.lstrip("@").lower() not in pulls.approvals(pull):
@@ -72,6 +75,9 @@ class EvidenceChecker:
                 yield f"#{number} also changed {', '.join(hidden[:5])}"
         except Refused as refusal:
             yield refusal.message
+
+    def _is_on_base(self, commit: str, base_then: str) -> bool:
+        return any(self.pulls.is_on(name, commit) for name in {base_then, self.pulls.policy.base})
 
     def _to_closing(self, task: Task) -> Iterator[str]:
         """The audit comment outlasts a reopening."""

@@ -28,6 +28,7 @@ _SEARCHES: dict[str, Search] = {
     merging.ENQUEUE: merging.search_merge,
     issues.CREATE: issues.search_create,
     issues.CLOSE: issues.search_close,
+    issues.REOPEN: issues.search_reopen,
     comments.POST: comments.search_post,
     comments.WITHDRAW: comments.search_withdraw,
     labels.ADD: labels.search_add,
@@ -103,6 +104,9 @@ class GitHubForge:
 
     def close_issue(self, task: Task) -> ClosingFact:
         return issues.close(self.changes, task)
+
+    def reopen_issue(self, number: int) -> None:
+        issues.reopen(self.changes, number)
 
     def confirmation(self, issue: int, digest: str) -> Proof | None:
         for login, comment in comments.approvals(comments.on_issue(self.site, issue), digest):

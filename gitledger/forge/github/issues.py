@@ -15,7 +15,7 @@ from gitledger.format.facts import ClosingFact, IssueFact
 from gitledger.format.models import Task
 from gitledger.tickets.ticket import Finding, Ticket
 
-CREATE, CLOSE = "create-issue", "close-issue"
+CREATE, CLOSE, REOPEN = "create-issue", "close-issue", "reopen-issue"
 _NEWEST_SEARCHED = 200
 _ABSENT: dict[int, Literal["missing", "deleted"]] = {404: "missing", 410: "deleted"}
 
@@ -131,6 +131,21 @@ def close(changes: Changes, task: Task) -> ClosingFact:
         # Nothing is left to close or to comment on, and the task's dependants must not wait for ever.
         return ClosingFact(issue_closed=fact.state != "pull_request")
     return ClosingFact(True, comments.post(changes, task.issue, _audit_text(task), audit_key(task)))
+
+
+def reopen(changes: Changes, number: int) -> None:
+    with changes.turn(f"close-{number}") as turn:
+        if read(changes.site, number).fact.state == "closed":
+            call = changes.site.call("PATCH", f"/issues/{number}", {"state": "open"})
+            changes.send(turn, REOPEN, f"reopening issue #{number}", {"issue": number}, call, _is_open)
+
+
+def search_reopen(site: Site, ticket: Ticket) -> Finding | None:
+    return seen(read(site, ticket.intent["issue"]).fact.state == "open", "the issue is open")
+
+
+def _is_open(reply: Reply) -> Finding | None:
+    return seen(replies.parse(replies.IssueReply, reply.data).state == "open", "the issue is open")
 
 
 def audit_key(task: Task) -> str:

@@ -10,7 +10,9 @@ from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
 from gitledger.forge.github.site import Site
+from gitledger.forge.landing import entry_point
 from gitledger.forge.updating import heads_before_updates
+from gitledger.forge.work import NO_CHANGE, loss_on_the_way
 from gitledger.format.facts import MergeFact, PullFact
 from gitledger.format.models import PullRequest, Task
 from gitledger.format.policy import Policy
@@ -56,12 +58,31 @@ class Pulls:
         commit, note = pull.merge_commit_sha if pull.merged else None, None
         if pull.merged and not (commit and self.is_on(self.policy.base, commit)):
             commit, note = None, f"#{number} was merged into {pull.base.ref}, but its merge commit is not on the base"
+        elif commit and (note := self._loss(pull, paths)):
+            commit = None
         elif not pull.merged and pull.state == "closed":
             note = f"#{number} was closed without being merged"
         elif not pull.merged and pull.base.ref != self.policy.base:
             note = f"#{number} targets {pull.base.ref} now"
+        elif not paths:
+            note = NO_CHANGE
         reviewer = self._reviewer(pull) or self.recorded_reviewer(pull, recorded)
         return MergeFact(pull.head.sha, paths, commit, reviewed_by=reviewer, note=note)
+
+    def _loss(self, pull: Pull, paths: Sequence[str]) -> str | None:
+        """A forge calls a pull request merged once the base has its head, whatever a pushed merge kept of it."""
+        if not paths:
+            return NO_CHANGE
+        repository, head = self.branches.repository, pull.head.sha
+        base, _ = self.branches.fetch()
+        if not history.is_ancestor(repository, head, base):
+            return None
+        if self.branches.is_cut_short(base, pull.base.sha):
+            base, _ = self.branches.fetch(deepen=True)
+        entry = entry_point(repository, base, head)
+        if entry == head:
+            return None
+        return loss_on_the_way(repository, head, entry, [pull.base.sha], self.policy.shared_paths)
 
     def is_on(self, branch: str, commit: str) -> bool:
         return self.site.commits_ahead(branch, commit) == 0
