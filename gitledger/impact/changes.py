@@ -108,7 +108,8 @@ def differences(old: Version, new: Version) -> dict[str, How]:
             found[name] = how
     still_bound = {imported.alias for imported in new.imports}
     for imported in sorted(old.imports - new.imports):
-        if imported.alias:
+        # Nobody can take `os.path` by that name from a file that imports it.
+        if imported.alias and MEMBER not in imported.alias:
             found.setdefault(imported.alias, "changed" if imported.alias in still_bound else "removed")
     if _whole_imports(old.imports) - _whole_imports(new.imports) or old.package != new.package:
         found[TOP_LEVEL] = "changed"

@@ -7,10 +7,11 @@ from functools import cached_property
 from gitledger.impact.graph import Graph
 from gitledger.impact.languages import language_of
 from gitledger.impact.languages.declared import DECLARED, is_distinctive
+from gitledger.impact.reading import BASE
 from gitledger.impact.symbols import Callers
 from gitledger.impact.syntax import MEMBER, Target
 
-_CLASS_KEYWORDS = ("class", "interface", "struct", "record", "enum", "trait", "module")
+_RUST_CONSTRUCTORS = ("new", "default")
 _IMPLICIT = re.compile(
     r"__\w+__|__(construct|destruct|invoke|get|set|call|toString)|constructor|initialize|method_missing|to_s|hash"
     r"|[tT]oString|[eE]quals|hashCode|GetHashCode|compareTo|operator.*|drop|deref|deref_mut|fmt|eq|.*[^\w?!=].*|=+"
@@ -24,7 +25,7 @@ def is_implicit(symbol: Target) -> bool:
 
 
 class FamilyCallers(Callers):
-    """A class is taken to extend those that it names outside its members."""
+    """A class is taken to extend those that it names in its heading."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
@@ -68,6 +69,10 @@ class FamilyCallers(Callers):
             bare = {each.path for each in (owner, *heirs)}
             bare |= {path for path in paths if word in self._taken_by(path)}
             found |= {user for path in bare for user in self._using(path, word)}
+        if symbol.path.endswith(".rs") and member in _RUST_CONSTRUCTORS:
+            # Nearly every type has one, and a call spells out whose it means.
+            naming = self._of_one(owner)
+            found = {user for user in found if user in naming or user.name.startswith(owner.name + MEMBER)}
         found |= {Target(heir.path, f"{heir.name}.{member}") for heir in heirs if self._defines(heir, member)}
         named_in = {Target(user.path) for user in found if user.name}
         return found - named_in - {symbol, Target(symbol.path)}
@@ -89,12 +94,15 @@ class FamilyCallers(Callers):
             found = [owner]
             for each in found:
                 users = sorted(self._of_one(each))
-                found += [user for user in users if user not in found and self._is_class(user)]
+                found += [user for user in users if user not in found and self._extends(user, each)]
             self._heirs[owner] = found[1:]
         return self._heirs[owner]
 
-    def _is_class(self, user: Target) -> bool:
-        return bool(user.name) and MEMBER not in user.name and self.uses(user, *_CLASS_KEYWORDS)
+    def _extends(self, user: Target, owner: Target) -> bool:
+        if not user.name or MEMBER in user.name:
+            return False
+        aliases = (alias.lstrip(MEMBER) for path, alias in self._graph.users(owner) if path == user.path)
+        return self.uses(user, *(BASE + name for name in (owner.name, *aliases)))
 
     def _ancestors_with(self, owner: Target, member: str) -> list[Target]:
         return [other for other in self._definers[member] if other != owner and owner in self._heirs_of(other)]

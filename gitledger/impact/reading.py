@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 MAX_BYTES = 2_000_000
+BASE = "<"
+"""In an outline, marks a name that a class may inherit from."""
+_CLASS = re.compile(rb"\b(?:class|interface|struct|record|enum|trait)\s")
+_MIXIN = re.compile(rb"^[ \t]*(?:include|extend|prepend|use)[ (].*", re.MULTILINE)
 
 
 class Span(NamedTuple):
@@ -48,7 +52,8 @@ def outline(language: Language, path: str, content: bytes) -> dict[str, str]:
     used = {"": words(parsed.code)}
     for name, start, end in definitions:
         inner = ((d.start - start, d.end - start) for d in definitions if start < d.start and d.end <= end)
-        used.setdefault(name, set()).update(words(blanked(parsed.code[start:end], inner)))
+        own = blanked(parsed.code[start:end], inner)
+        used.setdefault(name, set()).update(words(own), (BASE + base for base in _bases(parsed, start, own)))
     return {name: " ".join(sorted(names)) for name, names in used.items()}
 
 
@@ -70,6 +75,16 @@ def matching(typed: str, names: list[str]) -> list[str]:
         if found := exact or [name for name in names if spelling(name).endswith("." + spelling(wanted))]:
             return list(dict.fromkeys(found))
     return []
+
+
+def _bases(parsed: Parsed, start: int, code: bytes) -> set[str]:
+    """The names in the heading of a class, and those that Ruby's or PHP's body mixes in."""
+    parts = _MIXIN.findall(code)
+    if keyword := _CLASS.search(code):
+        token = parsed.root.descendant_for_byte_range(start + keyword.start(), start + keyword.end() - 1)
+        body = token and token.parent and token.parent.child_by_field_name("body")
+        parts.append(code[keyword.end() : body.start_byte - start if body else None])
+    return {word.lstrip(".") for word in words(b" ".join(parts))}
 
 
 def _definitions(language: Language, parsed: Parsed) -> list[Definition]:

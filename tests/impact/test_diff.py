@@ -82,6 +82,23 @@ def test_a_new_override_reaches_those_who_call_the_inherited_method(project):
     assert (change.name, change.how, change.users) == ("Disk.save", "added", ("app.py::run",))
 
 
+def test_a_constructor_is_used_through_heirs_but_not_through_classes_that_only_hold_one(project):
+    base = "class Store:\n    def __init__(self):\n        pass\n"
+    made = project({
+        "base.py": base,
+        "kinds.py": "from base import Store as S\n\nclass Disk(\n    S,\n): ...\n\nclass Shop:\n    store: S\n",
+        "app.py": "from kinds import Disk, Shop\n\ndef save():\n    Disk()\n\ndef sell():\n    Shop()\n",
+    })  # fmt: skip
+    (change,) = made.diff({"base.py": base.replace("self", "self, size")}).changes
+    assert change.users == ("app.py::save", "kinds.py::Disk", "kinds.py::Shop")
+
+
+def test_a_rust_constructor_is_not_every_types(project):
+    source = "pub struct A;\nimpl A { pub fn new() -> A { A } }\nfn a() { A::new(); }\nfn b() { Vec::new(); }\n"
+    (change,) = project({"lib.rs": source}).diff({"lib.rs": source.replace("fn new(", "fn new(n: u8")}).changes
+    assert change.users == ("lib.rs::a",)
+
+
 @pytest.mark.parametrize(
     ("before", "files"),
     [
