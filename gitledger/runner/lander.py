@@ -280,7 +280,9 @@ class Lander:
         for task in tasks:
             try:
                 standing = self._pulls.open_standing(task)
-                if standing and (why := self._pulls.objection(task, standing)):
+                if task.state == "done":
+                    self._admit(task)
+                elif standing and (why := self._pulls.objection(task, standing)):
                     self._queue.remove(task.id)
                     self._outcome.returned[task.id] = why
                     self._pool.watcher.event(task.id, f"returned: {why.message}")

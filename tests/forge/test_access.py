@@ -78,12 +78,11 @@ def test_a_repository_that_only_the_ledger_names_must_be_confirmed_too():
 def test_the_token_comes_from_the_environment_and_then_from_gh(monkeypatch):
     cloud, server, asked = "https://api.github.com", "https://git.example/api/v3", []
     access._token_of_gh.cache_clear()
-    monkeypatch.setattr(access.shutil, "which", lambda name: None)
+    monkeypatch.setenv("PATH", "")
     assert verdict(access.token_for, cloud) == (4, None, "no_token")
-    monkeypatch.setattr(access.shutil, "which", lambda name: sys.executable)
     monkeypatch.setattr(access, "run", lambda command, timeout: asked.append(command) or Finished(0, b"of-gh\r\n", b""))
     assert access.token_for(cloud) == access.token_for(server) == "of-gh"
-    assert asked == [[sys.executable, "auth", "token", "--hostname", host] for host in ("github.com", "git.example")]
+    assert asked == [["gh", "auth", "token", "--hostname", host] for host in ("github.com", "git.example")]
     access._token_of_gh.cache_clear()
 
     for name in ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN"):

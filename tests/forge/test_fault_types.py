@@ -54,7 +54,7 @@ def test_a_checks_name_does_not_change_why_a_merge_was_declined(complaint, obsta
 
 @pytest.mark.slow
 def test_a_merge_is_pending_on_checks_and_not_on_a_review_even_on_a_host_named_codereview(github, hub, monkeypatch):
-    monkeypatch.setattr("gitledger.forge.github.client.web_host", lambda _: "codereview.example")
+    monkeypatch.setattr(github.person.session.forge(github.person.policy()).site.client, "host", "codereview.example")
     task = github.in_review()
     for complaint, kind in (('Required status check "ci" is expected.', Pending), ("1 review is required", Refused)):
         hub.answer("/merge$", 405, {"message": complaint})

@@ -42,6 +42,8 @@ def let_pass(seconds, clock, workers, step=20):
         for each in workers:
             while each.attend(each.holder.snapshot(fetch=False).state):
                 each.finish_landing()
+            snapshot = each.holder.snapshot(fetch=False)
+            each.publish_stalls(snapshot.state, snapshot.leases(time.time()))
         clock.now += step
 
 
