@@ -26,6 +26,13 @@ def branch(session: Session, task: str, name: str) -> TaskView:
 
 def pr(session: Session, task: str, number: int | str | None = None, *, create: bool = False) -> TaskView:
     """Check the task's pull request and record it. `create` pushes the branch and opens one, if need be."""
+    return to_review(session, task, number, create=create)
+
+
+def to_review(
+    session: Session, task: str, number: int | str | None = None, *, create: bool = False, will_land: bool = True
+) -> TaskView:
+    """Gate 6. A runner that will not land the task says so, which puts it in the inbox."""
     state = session.snapshot().state
     found = _at_gate_6(session, state, task)
     wanted = None if number is None else names.number(number, state.policy.repo, "a pull request")
@@ -35,7 +42,8 @@ def pr(session: Session, task: str, number: int | str | None = None, *, create: 
         forge.issue(found.issue)
         _push(session, state, found, force=False)
     fact = forge.pull_request(found, wanted, create)
-    return session.views(writer.submit([session.as_holder(found, partial(events.OpenPull, fact))]))[0]
+    action = partial(events.OpenPull, fact, left_to_a_person=not will_land and state.version >= 2)
+    return session.views(writer.submit([session.as_holder(found, action)]))[0]
 
 
 def push_branch(session: Session, task: str, *, force: bool = False, commit: str | None = None) -> bool:

@@ -7,11 +7,11 @@ from functools import partial
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Failed, InputError, Refused
-from gitledger.format import unicode, versions
+from gitledger.format import notes, unicode, versions
 from gitledger.format.models import Task
 from gitledger.format.questions import Answer, Ask, open_question
 from gitledger.format.state import State
-from gitledger.text import fenced, redact
+from gitledger.text import fenced, redact, shorten
 
 
 def ask(session: Session, task: str, text: str) -> TaskView:
@@ -40,6 +40,22 @@ def answer(session: Session, task: str, text: str) -> TaskView:
 def is_on_issue(state: State, task: Task) -> bool:
     """Whether the task has a question that can be answered on the forge."""
     return bool(task.question and task.issue and state.policy.forge_traits.keeps_issues)
+
+
+def follow(session: Session, task: Task) -> str | None:
+    """Post the question, unless it is there, and record any answer to it. Returns who answered."""
+    state = session.snapshot(fetch=False).state
+    assert task.issue
+    replies = session.forge(state.policy).replies(task.issue, _key(state, task))
+    if replies is None:
+        _post(session, state, task)
+    if not replies:
+        return None
+    login = replies[0].login
+    said = [text if by == login else f"@{by} adds: {text}" for by, text in replies]
+    text = shorten(redact("\n\n".join(said)), notes.LENGTH)
+    session.writer.submit([session.propose(Answer(open_question(task).seq, text, login), task)])
+    return f"@{login}"
 
 
 def _post(session: Session, state: State, task: Task) -> None:

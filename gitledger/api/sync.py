@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
 
-from gitledger.api import delivery, issues, reverts
+from gitledger.api import delivery, issues, questions, reverts
 from gitledger.api.session import Session
 from gitledger.api.standings import heed
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
@@ -151,6 +151,8 @@ def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, is
     elif task.state == "parked" and _is_parked_for_its_issue(task, fact.number):
         session.writer.submit([session.propose(events.Unpark(), task)])
         result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
+    elif task.question and (by := questions.follow(session, task)):
+        result.changes.append(Note(task.id, "answered", f"{by} answered on issue #{fact.number}"))
     elif issue.may_have_comments and (proof := approve_by_comment(session, forge, policy, task)):
         result.changes.append(Note(task.id, "approved", f"@{proof.by} approved it on issue #{fact.number}"))
 

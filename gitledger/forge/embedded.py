@@ -12,7 +12,7 @@ from typing import Literal
 from gitledger.errors import InputError, Refused, Unavailable
 from gitledger.forge.branches import Branches
 from gitledger.forge.conflicts import conflict_notes
-from gitledger.forge.interface import Feedback, Issue, Mirror, Standing, no_issues
+from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing, no_issues
 from gitledger.forge.landing import Landing, came_from_its_branch, entry_point, fingerprint
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
@@ -63,6 +63,9 @@ class GitForge:
 
     def comment(self, issue: int, text: str, once: str) -> str:
         raise no_issues("a comment", self.policy.forge)
+
+    def replies(self, issue: int, once: str) -> list[Remark] | None:
+        return None
 
     def confirmation(self, issue: int, digest: str) -> Proof | None:
         return None

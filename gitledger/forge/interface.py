@@ -23,6 +23,11 @@ class Issue(NamedTuple):
     may_have_comments: bool = True
 
 
+class Remark(NamedTuple):
+    login: str
+    text: str
+
+
 class Feedback(NamedTuple):
     """What stands against an open pull request's head."""
 
@@ -99,6 +104,9 @@ class Forge(Protocol):
 
     def comment(self, issue: int, text: str, once: str) -> str:
         """Post Markdown, never twice for the same `once`. Returns the comment's URL."""
+
+    def replies(self, issue: int, once: str) -> list[Remark] | None:
+        """What those who may instruct wrote after our comment for `once`. `None` if that is not there."""
 
     def confirmation(self, issue: int, digest: str) -> Proof | None:
         """A listed person's comment on the issue that approves the digest."""

@@ -8,7 +8,7 @@ from gitledger.format.events import Action, Branch, ClosePull, Done, Event, Merg
 from gitledger.format.landing import forget_red_base
 from gitledger.format.leases import Leases
 from gitledger.format.lifecycle import save, without_claim
-from gitledger.format.models import FINISHED, PullRequest, Task
+from gitledger.format.models import FINISHED, PullRequest, Stall, Task
 from gitledger.format.state import NextState, State
 from gitledger.format.times import seconds_of
 from gitledger.wording import refusals
@@ -28,8 +28,10 @@ def open_pull(state: NextState, event: Event[OpenPull]) -> None:
     pull = replace(
         task.pr or PullRequest(fact.head, event.time),
         head=fact.head, number=fact.number, url=fact.url, paths=fact.paths,
-        base_commit=fact.base_commit, commits=fact.commits, fingerprint=fact.fingerprint,
+        base_commit=fact.base_commit, commits=fact.commits, fingerprint=fact.fingerprint, stall=None,
     )  # fmt: skip
+    if event.data.left_to_a_person:
+        pull = replace(pull, stall=Stall("not_merged", "", event.actor.node))
     if state.version >= 2 and pull.reviewed_head != fact.head:
         pull = replace(pull, reviewed_head=None, reviewed_by=None)
     if state.policy.locks_in_review == "free":

@@ -1,5 +1,6 @@
 """One run, from the claim to review."""
 
+from gitledger.api import delivery
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.runner import endings
 from gitledger.runner.pool import JobPool
@@ -66,7 +67,7 @@ class Job:
             self._play(Rounds(steps))
             steps.enter("pull request")
             steps.retrying(lambda: steps.holder.open_pull_request(self.task, self.pool.settings.checks))
-            steps.retrying(lambda: steps.holder.pr(self.task))
+            steps.retrying(lambda: delivery.to_review(steps.holder.session, self.task, will_land=self.pool.merge))
         endings.conclude(self.pool, self.run, "reviewing")
 
     def _play(self, rounds: Rounds) -> None:

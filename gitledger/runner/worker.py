@@ -9,6 +9,7 @@ from gitledger.advice import dispatch
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.runner import endings
+from gitledger.runner.answers import AnswerWatch
 from gitledger.runner.backlog import Backlog, Waiting
 from gitledger.runner.job import Job
 from gitledger.runner.pool import JobPool
@@ -25,6 +26,7 @@ class Worker:
         self.pool, self.slots, self.until_empty, self.max_failures = pool, jobs, until_empty, max_failures
         self.holder = pool.holder()
         self.backlog = Backlog(pool, self.holder)
+        self._answers = AnswerWatch(self.holder.session, pool.watcher)
         self.runs: list[Run] = []
         self.waiting: list[Waiting] = []
         self.error: PolarisError | None = None
@@ -59,7 +61,7 @@ class Worker:
                 with self.pool.receipts.kept():
                     snapshot = self._look()
                     has_work = self._dispatch(snapshot)
-                    if self.backlog.attend(snapshot.state):
+                    if self._answers.look(snapshot.state) or self.backlog.attend(snapshot.state):
                         continue
                     state, leases = snapshot.state, snapshot.leases(time.time())
                     if self.backlog.publish_stalls(state, leases):

@@ -43,6 +43,8 @@ def check_issues(host, forge, task):
     assert (forge.is_closed(blocker), forge.is_closed(number)) == (True, False)
     assert forge.comment(number, "Hello", "key") == forge.comment(number, "Hello", "key")
     assert len(host.comments(number)) == 1
+    host.say(number, "Hello to you")
+    assert (forge.replies(number, "key"), forge.replies(number, "other")) == ([("alice", "Hello to you")], None)
 
     [labels] = forge.mirrors()
     assert labels.show(task, forge.issue(task.issue))
@@ -56,6 +58,7 @@ def check_no_issues(forge, task):
     assert (forge.issue(task.issue), forge.is_closed(task.issue)) == (None, False)
     assert forge.dependencies(Issue(IssueFact(2, "open"), "Next", "Depends on #1.")) == []
     assert (forge.labelled("bug"), forge.survey([task.issue], None), forge.mirrors()) == ([], {}, [])
+    assert forge.replies(task.issue, "key") is None
     with pytest.raises(InputError, match="needs issues"):
         forge.comment(task.issue, "Hello", "key")
     with pytest.raises(InputError, match="needs issues"):

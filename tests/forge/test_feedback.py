@@ -138,3 +138,11 @@ def test_work_alone_takes_red_checks_and_a_review_to_a_merge(gitea_server, new_g
     clone.git("pull", "--quiet")
     assert (clone.path / "src/auth.py").read_text().endswith("# first\n# mended\n# named\n")
     assert (third.pr, len(agent.calls), web.issue_state(task.issue)) == (first.pr, 3, "closed")
+
+
+def test_a_forge_that_has_not_seen_the_push_yet_is_not_taken_for_unchanged_work(github):
+    task = github.in_review()
+    stale = github.call("GET", f"/pulls/{task.pr}")
+    github.person.rework(task.id, "Again.")
+    github.hub.answer(f"GET .*/pulls/{task.pr}$", 200, stale, times=2)
+    assert mend(github, task).pull_request.head == github.clone.git("rev-parse", "HEAD")

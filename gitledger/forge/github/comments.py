@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from gitledger.errors import Failed
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import Comment, parse
 from gitledger.forge.github.site import Site
+from gitledger.forge.interface import Remark
 from gitledger.text import printable
 from gitledger.tickets.ticket import Finding, Ticket
 
@@ -51,6 +52,19 @@ def post(changes: Changes, issue: int, text: str, once: str) -> str:
 
 def first_for(comments: Iterable[Comment], once: str) -> Comment | None:
     return next((comment for comment in comments if carries(comment.body, _key(once))), None)
+
+
+def after(comments: Sequence[Comment], once: str) -> list[Remark] | None:
+    """What people wrote below our comment for this key, other than approvals. `None` if that is not there."""
+    ours = first_for(comments, once)
+    if ours is None:
+        return None
+    later = [(each.user.login, each.body.strip()) for each in comments if each.user and each.id > ours.id]
+    return [
+        Remark(login, text)
+        for login, text in later
+        if text and not login.endswith("[bot]") and not text.lower().startswith(("<!-- polaris ", "/polaris approve"))
+    ]
 
 
 def approvals(comments: Iterable[Comment], digest: str) -> list[tuple[str, Comment]]:

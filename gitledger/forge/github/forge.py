@@ -12,7 +12,7 @@ from gitledger.forge.github.dependencies import named_in
 from gitledger.forge.github.evidence import EvidenceChecker
 from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import Feedback, Issue, Mirror, Standing
+from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
@@ -73,6 +73,7 @@ class GitHubForge:
         elif number is None:
             message = f"{self.site.repo} has no pull request from {task.branch}"
             raise Refused("no_pull_request", message, f"git polaris pr {task.id} --create", gate=6)
+        self.pulls.await_push(task, number)
         return pulls.pull_fact(*self.pulls.with_paths(number, 6))
 
     def recorded_pull(self, task: Task) -> PullFact:
@@ -119,6 +120,11 @@ class GitHubForge:
 
     def comment(self, issue: int, text: str, once: str) -> str:
         return comments.post(self.changes, issue, text, once)
+
+    def replies(self, issue: int, once: str) -> list[Remark] | None:
+        found = comments.after(comments.on_issue(self.site, issue), once)
+        trusted = set(filter(self.may_instruct, {remark.login for remark in found or ()}))
+        return found and [remark for remark in found if remark.login in trusted]
 
     def labelled(self, label: str) -> list[Issue]:
         return [issues.sighting(issue).as_issue() for issue in issues.labelled(self.site, label)]

@@ -1,5 +1,6 @@
 """Pull requests: finding or opening a task's, and reading what it changes and who approved it."""
 
+import time
 from collections.abc import Sequence
 from typing import Literal
 
@@ -23,6 +24,7 @@ from gitledger.tickets.ticket import Finding, Ticket
 
 OPEN = "open-pull"
 _MOST_FILES_LISTED = 3000
+_PAUSES_AFTER_A_PUSH = (0.2, 0.5, 1, 2, 4)
 _VERDICTS = ("APPROVED", "CHANGES_REQUESTED", "REQUEST_CHANGES", "DISMISSED")
 
 
@@ -52,6 +54,18 @@ class Pulls:
         raise Unavailable(
             "contention", f"pull request #{number} keeps changing", "try again when the pushes have ended"
         )
+
+    def await_push(self, task: Task, number: int) -> None:
+        """For a moment after a push, a pull request still shows the head that was returned from review."""
+        returned = task.returned and task.returned.pull.head
+        for pause in _PAUSES_AFTER_A_PUSH:
+            if not returned or self.read(number, 6).head.sha != returned:
+                return
+            if self.branches.fetch(task.branch)[1] in (returned, None):
+                return
+            time.sleep(pause)
+        message = f"#{number} does not show the last push to {task.branch} yet"
+        raise Unavailable("contention", message, f"git polaris pr {task.id}")
 
     def merge_fact(self, number: int, recorded: PullRequest | None) -> MergeFact:
         pull, paths = self.with_paths(number, 7)
