@@ -8,11 +8,15 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from gitledger.advice import returns
 from gitledger.advice.fields import value_of
 from gitledger.format import gates
 from gitledger.format.models import Task
-from gitledger.format.paths import LockIndex
+from gitledger.format.paths import LockIndex, index_of
 from gitledger.format.state import State
+from gitledger.format.times import seconds_of
+
+_LANDING_SECONDS = 600
 
 
 class _Waiter(NamedTuple):
@@ -35,13 +39,31 @@ def ahead_of(task: Task, locks: Iterable[str], state: State) -> tuple[str, ...]:
     return tuple(waiter.task for waiter in sorted(earlier))
 
 
+def landing_first(task: Task, state: State, now: float) -> tuple[str, ...]:
+    """For a task that a conflict returned, those that have freed its paths and are about to land.
+
+    Mending it before they have landed would only earn it the next conflict.
+    """
+    if not any(note.kind == "conflict" for note in returns.to_mend(task)):
+        return ()
+    own = index_of(state.locks(task))
+    near = (state.task(each.task) for each in state.holdings() if any(map(own.conflicting, each.freed)))
+    return tuple(other.id for other in near if _is_about_to_land(other, state, now))
+
+
+def _is_about_to_land(task: Task, state: State, now: float) -> bool:
+    if task.pr is None or task.pr.stall or gates.closed_gate(task, state.policy) != (7, "not_merged"):
+        return False
+    return now - seconds_of(task.pr.opened_at) < _LANDING_SECONDS
+
+
 def _wanted(state: State) -> Iterable[tuple[str, _Waiter]]:
     """One that needs a rare machine, or waits for a review, may wait long. It keeps no path from the others."""
     for task in state.open_tasks():
         if task.state != "ready" or value_of(task, "needs"):
             continue
         holdings = [holding for _, holding in gates.obstacles(state, task)]
-        if (holdings or task.kept) and not any(holding.in_review for holding in holdings):
+        if (holdings or task.kept or task.returned) and not any(holding.in_review for holding in holdings):
             waiter = _Waiter(_place(task), task.id, frozenset(holding.task for holding in holdings))
             yield from ((lock, waiter) for lock in state.locks(task))
 

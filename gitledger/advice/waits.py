@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitledger.advice.fields import value_of
-from gitledger.advice.precedence import ahead_of
+from gitledger.advice.precedence import ahead_of, landing_first
 from gitledger.errors import Refused
 from gitledger.format import gates, risk
 from gitledger.format.landing import red_base
@@ -142,9 +142,14 @@ def _locks(case: _Case) -> Next | None:
 
 def _precedence(case: _Case) -> Next | None:
     """Whoever names the task may still claim it."""
-    if case.closed.code != "not_claimed" or not (ahead := ahead_of(case.task, case.task.files, case.state)):
+    if case.closed.code != "not_claimed":
         return None
-    step = steps.gives_way(ahead)
+    if ahead := ahead_of(case.task, case.task.files, case.state):
+        step = steps.gives_way(ahead)
+    elif ahead := landing_first(case.task, case.state, case.leases.now):
+        step = steps.lets_land(ahead)
+    else:
+        return None
     return Next(4, step.command, step.reason, "lock_conflict", ahead)
 
 

@@ -1,9 +1,10 @@
 """Operations at gates 5 to 8: branch, pull request, merge and close."""
 
 import time
+from dataclasses import replace
 from functools import partial
 
-from gitledger.api import acceptance, names
+from gitledger.api import acceptance, autolock, diffs, names
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, Pending, Refused
@@ -42,6 +43,9 @@ def to_review(
         forge.issue(found.issue)
         _push(session, state, found, force=False)
     fact = forge.pull_request(found, wanted, create)
+    if fact.branch == found.branch and fact.base == state.policy.base and not fact.from_fork:
+        autolock.lock_edited(session, found.id, fact.paths)
+    fact = replace(fact, diff=diffs.weigh(session, state.policy, found, fact.head))
     action = partial(events.OpenPull, fact, left_to_a_person=not will_land and state.version >= 2)
     return session.views(writer.submit([session.as_holder(found, action)]))[0]
 
@@ -101,11 +105,12 @@ def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -
     state, leases = snapshot.state, snapshot.leases(time.time())
     delivery.in_review(state, task)
     forge = session.forge(state.policy)
-    fact = forge.merge_status(task)
+    fact = diffs.weighed(session, state, task, forge.merge_status(task))
     if integrate and fact.commit is None and fact.paths:
         gates.head_may_land(state, task, fact, leases)
         forge.integrate(task, fact.head)
-        fact = forge.merge_status(task)
+        task = session.snapshot(fetch=False).state.task(task.id)
+        fact = diffs.weighed(session, state, task, forge.merge_status(task))
     if fact.commit is None and forge.is_queued(task):
         message = f"{task.branch} is not merged into {state.policy.base}: the forge has only queued it"
         raise Pending("not_merged", message, f"git polaris merge {task.id} --integrate", gate=7)
@@ -136,8 +141,11 @@ def _push(session: Session, state: State, task: Task, force: bool, commit: str |
         if theirs == local or (theirs and not force and history.is_ancestor(session.repository, local, theirs)):
             return False
         # This push skips the pre-push hook, so it makes that hook's check itsession.
-        if found := permits.trespasses(state, task.id, history.paths_of_branch(session.repository, base, local)):
-            leases = session.snapshot(fetch=False).leases(time.time())
+        changed = history.paths_of_branch(session.repository, base, local)
+        autolock.lock_edited(session, task.id, changed)
+        snapshot = session.snapshot(fetch=False)
+        if found := permits.trespasses(snapshot.state, task.id, changed):
+            leases = snapshot.leases(time.time())
             raise permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=6)
         may_push = force or theirs is None or history.is_ancestor(session.repository, theirs, local)
         if not may_push or not pushes.push(turn, remote, [Update(ref, theirs, local)], f"push {task.branch}"):

@@ -37,7 +37,7 @@ def open_pull(state: NextState, event: Event[OpenPull]) -> None:
     if state.policy.locks_in_review == "free":
         pull = replace(pull, frees_paths=True)
     task = gates.with_weighed_diff(state, task, fact, gate=6)
-    save(state, replace(task, state="reviewing", pr=pull), event.time)
+    save(state, replace(task, state="reviewing", pr=pull, kept=None), event.time)
 
 
 def close_pull(state: NextState, event: Event[ClosePull]) -> None:

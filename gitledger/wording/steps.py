@@ -75,6 +75,11 @@ def gives_way(ahead: Sequence[str]) -> NextStep:
     return NextStep(reason, f"git polaris status {ahead[0]}")
 
 
+def lets_land(ahead: Sequence[str]) -> NextStep:
+    reason = f"has a conflict to mend, once {', '.join(ahead[:5])} has landed on the same paths"
+    return NextStep(reason, f"git polaris status {ahead[0]}")
+
+
 def offered_only_with(task: Task, tags: Sequence[str]) -> NextStep:
     reason = f"is not claimed, and is offered only with --has {' '.join(tags)}"
     return NextStep(reason, f"git polaris assign {task.id}")
