@@ -106,12 +106,13 @@ def test_a_pull_request_that_changes_nothing_finishes_no_task(host):
 
 
 @pytest.mark.parametrize(
-    ("method", "revert"),
+    ("host", "method", "revert"),
     [
-        ("merge", ["revert --no-edit -m 1 HEAD"]),
-        ("merge", ["revert --no-edit HEAD^2"]),
-        ("squash", ["revert --no-commit HEAD", "commit --message Undo"]),
+        ("github", "merge", ["revert --no-edit -m 1 HEAD"]),
+        ("plain_git", "merge", ["revert --no-edit HEAD^2"]),
+        ("plain_git", "squash", ["revert --no-commit HEAD", "commit --message Undo"]),
     ],
+    indirect=["host"],
 )
 def test_sync_notices_a_revert_and_reopen_follows_it_up(host, method, revert):
     task = host.in_review()

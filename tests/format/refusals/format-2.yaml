@@ -97,3 +97,14 @@ paused:
   - [paused, 4, assign, task-001, {}]
   - [pause_changed, ~, resume, ~, {revision: 1}]
   - [ok, ~, resume, ~, {revision: 2}]
+format 2 accepting:
+  after: in review
+  cases:
+  - [ok, ~, accept, task-001, &accepted {commit: c, head: h, reason: why}]
+  - [ok, ~, accept, task-002, *accepted]
+  - [too_large, ~, accept, task-001, {commit: !times [c, 5000], head: h, reason: why}]
+format 2 accepted:
+  after: in review
+  events: [[accept, task-001, *accepted]]
+  cases:
+  - [merged, ~, accept, task-001, *accepted]
