@@ -102,12 +102,14 @@ def merge(
 
 
 def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -> Event[Action]:
+    from gitledger.api import landing
+
     state, leases = snapshot.state, snapshot.leases(time.time())
     delivery.in_review(state, task)
     forge = session.forge(state.policy)
     fact = diffs.weighed(session, state, task, forge.merge_status(task))
     if integrate and fact.commit is None and fact.paths:
-        gates.head_may_land(state, task, fact, leases)
+        landing.require_may_land(state, task, fact, leases, is_checked=False)
         forge.integrate(task, fact.head)
         task = session.snapshot(fetch=False).state.task(task.id)
         fact = diffs.weighed(session, state, task, forge.merge_status(task))
@@ -115,7 +117,8 @@ def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -
         message = f"{task.branch} is not merged into {state.policy.base}: the forge has only queued it"
         raise Pending("not_merged", message, f"git polaris merge {task.id} --integrate", gate=7)
     gates.is_merged(state, task, fact, leases)
-    return session.propose(events.Merge(fact, task.claim.fence if task.claim else None), task)
+    checked = landing.checks_on_record(session, state, task, fact)
+    return session.propose(events.Merge(fact, task.claim.fence if task.claim else None, checked=checked), task)
 
 
 def _at_gate_6(session: Session, state: State, task: str) -> Task:

@@ -143,6 +143,14 @@ class Chains:
         return self._facts[key]
 
 
+def checks_on_record(session: Session, state: State, task: Task, merged: MergeFact) -> ChecksFact | None:
+    """Those of a landing that pushed the base alone. Format 1 has no room for them."""
+    if state.version < 2 or not merged.commit or not session.repository.commit_of(merged.commit):
+        return None
+    base = Branches(session.location.arbiter, state.policy.base).last_seen_base()
+    return chain.checks_of(session.repository, base or merged.commit, merged.commit, task.id)
+
+
 def record_base(session: Session, commit: str, checks: str, failure: str | None) -> None:
     """Tell every machine that the base fails by itself, or passes again. Format 1 has no room for it."""
     seen, state = CheckBase(commit, checks, failure), session.snapshot(fetch=False).state

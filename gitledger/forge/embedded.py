@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from gitledger.errors import InputError, Refused, Unavailable
+from gitledger.forge import chain
 from gitledger.forge.branches import Branches
 from gitledger.forge.conflicts import conflict_notes
 from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing, no_issues
@@ -21,9 +22,8 @@ from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
 from gitledger.git import history
-from gitledger.git.merges import merge_commits
-from gitledger.git.remote import SELF, Remote, Update
-from gitledger.text import argument, count, printable, shorten
+from gitledger.git.remote import Remote, Update
+from gitledger.text import argument
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import Tickets
 from gitledger.tickets.ticket import Finding, Ticket
@@ -164,10 +164,9 @@ class GitForge:
                     return
                 if history.is_ancestor(self.repository, head, base):
                     return
-                self._require_base_is_movable(task)
-                if pushes.push(
-                    turn, self.remote, [Update(ref, base, self._merge(task, base, head))], f"merge {task.id}"
-                ):
+                chain.require_base_is_movable(self.remote, self.policy.base, task)
+                merged = chain.merge_commit(self.repository, self.policy, task, base, head, self.agent)
+                if pushes.push(turn, self.remote, [Update(ref, base, merged)], f"merge {task.id}"):
                     return
                 time.sleep(random.uniform(0, 0.1 * min(attempt + 1, 10)))
         hint = f"git polaris merge {task.id} --integrate"
@@ -195,31 +194,6 @@ class GitForge:
         if not came_from_its_branch(self.repository, task, entry, head):
             return base
         return self.repository.commit_of(f"{entry}^1") or base
-
-    def _require_base_is_movable(self, task: Task) -> None:
-        if self.remote.name == SELF and self.policy.base in self.repository.checked_out_branches():
-            message = f"{self.policy.base} is checked out here, and moving it would leave that work tree behind"
-            hint = f"on {self.policy.base}: git merge {argument(task.branch or '')}, then git polaris merge {task.id}"
-            raise Refused("base_checked_out", message, hint, gate=7)
-
-    def _merge(self, task: Task, base: str, head: str) -> str:
-        tree, conflicts, *_ = merge_commits(self.repository, base, head, self.policy.shared_paths)
-        if conflicts:
-            raise Refused(
-                "merge_conflict",
-                f"{task.branch} conflicts with {self.policy.base} in {count(len(conflicts), 'file')}: "
-                + ", ".join(conflicts[:5]),
-                f"merge {self.policy.base} into the branch and push it, then git polaris merge {task.id} --integrate",
-                gate=7,
-                details={"files": list(conflicts)},
-                rows=[[path, "conflict"] for path in conflicts],
-            )
-        # A squash that changes nothing could never be proven afterwards.
-        squash = self.policy.merge_method == "squash" and history.paths_between(self.repository, base, tree)
-        parents = ["-p", base] if squash else ["-p", base, "-p", head]
-        message = f"Merge {task.id}: {printable(shorten(task.title, 200))}\n\nPolaris-Task: {task.id}\n"
-        env = self.repository.author_environment(self.agent)
-        return self.repository.run("commit-tree", *parents, tree, stdin=message.encode(), env=env).text
 
 
 def _target(task: Task) -> str:

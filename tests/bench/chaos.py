@@ -1,4 +1,4 @@
-"""Agents on several clones, under random kills, lost replies and partitions: `python -m tests.bench.chaos`.
+"""Agents and landers on several clones, under random kills, lost replies and partitions: `python -m tests.bench.chaos`.
 
 The seed fixes each agent's choices and the order of the faults; how they interleave is up to the machine. It needs a
 POSIX shell.
@@ -15,16 +15,25 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from gitledger.api.drafts import Draft
 from gitledger.errors import PolarisError
 from tests.bench import chaos_agent, chaos_checker
+from tests.support.landing import Ports
 from tests.support.network import Network, script
 from tests.support.world import World
 
 FAULTS = ["kill"] * 4 + ["lose-reply"] * 2 + ["lose-request", "lose-reply-and-link", "delay", "partition"]
-PRELOADED = ["tests.bench.chaos_agent", "gitledger.api.polaris", "gitledger.ledger.writer", "pygit2", "pydantic"]
+PRELOADED = [
+    "tests.bench.chaos_agent",
+    "gitledger.api.polaris",
+    "gitledger.runner",
+    "gitledger.ledger.writer",
+    "pygit2",
+    "pydantic",
+]
 FORCING_GIT = """\
 for word; do
     shift
@@ -36,7 +45,9 @@ exec "{git}" "$@"
 
 
 class Run:
-    def __init__(self, folder, *, agents=39, clones=5, seed=1, lease=20, fault_every=12, compare_and_swap=True):
+    def __init__(
+        self, folder, *, agents=39, clones=5, seed=1, lease=20, fault_every=12, compare_and_swap=True, landings=0
+    ):
         self.folder = Path(folder)
         self.seed = seed
         self.dice = random.Random(seed)
@@ -46,6 +57,11 @@ class Run:
         self.world.git("config", "receive.autogc", "false")
         self.clones = [self.world.clone(f"clone-{number}") for number in range(clones)]
         self.start_ledger(lease)
+        # Every fourth change clashes with the one before it.
+        self.ports, self.person = Ports(self.world), self.world.clone("person")
+        self.wanted = [number - (number % 4 == 3) for number in range(landings)]
+        self.in_review = self.ports.put_in_review(self.clones[0], *self.wanted) if landings else []
+        self.first_lander = agents
         self.networks = [Network(self.world, clone) for clone in self.clones]
         self.search_path = os.environ["PATH"]
         if not compare_and_swap:
@@ -54,7 +70,7 @@ class Run:
         (self.folder / "history").mkdir()
         self.processes = multiprocessing.get_context("forkserver")
         self.processes.set_forkserver_preload(PRELOADED)
-        self.agents = [None] * agents
+        self.agents = [None] * (agents + (3 if landings else 0))
         self.lives = Counter()
         self.injected = Counter()
 
@@ -93,12 +109,27 @@ class Run:
         for network in self.networks:
             self.injected.update(network.faults_met())
         unsound = [problem.message for problem in self.world.clone("auditor").api().verify(full=True).problems]
-        return {**figures, "faults": dict(self.injected)}, {**violations, "verify": unsound}
+        figures |= {"faults": dict(self.injected), "landed": len(self.ports.merged()), "check_runs": self.ports.runs}
+        return figures, {**violations, "verify": unsound, "landing": list(self.wrong_landings())}
+
+    def wrong_landings(self):
+        yield from (f"{commit} was never checked" for commit in self.ports.unchecked())
+        yield from (f"{commit} was overwritten" for commit in self.ports.overwritten())
+        merged = self.ports.merged()
+        landed = sorted(self.wanted[self.in_review.index(task)] for task in merged)
+        if landed != sorted(set(self.wanted)):
+            yield f"each port should have landed once: {landed}"
+        done = [event["task"] for event in chaos_checker.read_ledger(self.world.remote) if event["type"] == "done"]
+        if sorted(done) != sorted(merged):
+            yield f"done are {done}, and merged are {merged}"
 
     def spawn(self, slot):
         self.lives[slot] += 1
         clone = self.clones[slot % len(self.clones)].path
-        arguments = (self.search_path, self.folder, clone, f"a{slot}-{self.lives[slot]}", self.seed, self.tasks)
+        life, tasks = chaos_agent.live, self.tasks
+        if slot >= self.first_lander:
+            life, tasks = partial(chaos_agent.land, check=self.ports.check), self.in_review
+        arguments = (self.search_path, life, self.folder, clone, f"a{slot}-{self.lives[slot]}", self.seed, tasks)
         self.agents[slot] = self.processes.Process(target=_agent, args=arguments)
         self.agents[slot].start()
 
@@ -107,6 +138,9 @@ class Run:
 
     def inject(self):
         fault, slot = self.dice.choice(FAULTS), self.dice.randrange(len(self.agents))
+        if self.in_review and self.dice.random() < 0.25:
+            slot = self.dice.randrange(self.first_lander, len(self.agents))
+            self.injected["push by hand"] += self.ports.push_by_hand(self.person, {"README.md": str(time.time())})
         network = self.networks[slot % len(self.networks)]
         if fault == "kill":
             self.agents[slot].kill()
@@ -130,14 +164,16 @@ class Run:
             network.remove()
         for agent in self.agents:
             agent.join()
+        if self.in_review:
+            self.clones[0].api().land(check=[self.ports.check])
         for clone in self.clones:
             with contextlib.suppress(PolarisError):
                 clone.api().recover()
 
 
-def _agent(search_path, *arguments):
+def _agent(search_path, life, *arguments):
     os.environ["PATH"] = search_path
-    chaos_agent.live(*arguments)
+    life(*arguments)
 
 
 def _show(done):
@@ -148,6 +184,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in (("operations", 5000), ("agents", 39), ("clones", 5), ("seed", 1), ("lease", 20)):
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--landings", type=int, default=60, metavar="TASKS")
     parser.add_argument("--fault-every", type=int, default=12, metavar="OPERATIONS")
     parser.add_argument("--without-compare-and-swap", dest="compare_and_swap", action="store_false")
     parser.add_argument("--keep", metavar="FOLDER", help="Run in this new folder, and leave it there.")

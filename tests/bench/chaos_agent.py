@@ -22,6 +22,16 @@ def live(folder, clone, name, seed, tasks):
         agent.step(f"{name}.{number}")
 
 
+def land(folder, clone, name, seed, tasks, check):
+    """A lander, which takes a few at a time so that landing lasts as long as the faults do."""
+    polaris, dice = Polaris(clone), random.Random(f"{seed} {name}")
+    while not (folder / "stop").exists():
+        with contextlib.suppress(PolarisError):
+            waiting = [task.id for task in polaris.tasks() if task.id in tasks and task.state == "reviewing"]
+            polaris.land(waiting[: dice.randint(1, 4)], check=[check])
+        time.sleep(dice.uniform(0, 2))
+
+
 class Agent:
     def __init__(self, clone, diary, dice, tasks):
         self.polaris = Polaris(clone)

@@ -79,6 +79,8 @@ def mark_of(event):
         return event["actor"]["agent"]
     if event["type"] == "register":
         return event["data"]["tasks"][0]["title"]
+    if event["type"] in ("merge", "done", "rework"):
+        return f"{event['type']} {event['task']}"
     return event["data"].get("reason")
 
 

@@ -21,16 +21,25 @@ def is_step(event, arguments):
     return event in ("os.rename", "os.link", "os.remove") and os.path.lexists(arguments[0])
 
 
+def is_push_or_check(event, arguments):
+    return event == "subprocess.Popen" and ("push" in arguments[1] or "check-ports" in str(arguments[1][0]))
+
+
 def is_write(event, arguments):
     return event == "open" and str(arguments[0]).endswith(".tmp") and arguments[1] is not None
 
 
 def main():
     fault, step = sys.argv.pop(1), int(sys.argv.pop(1))
-    steps = 0
+    steps, follows = 0, False
 
     def watch(event, arguments):
-        nonlocal steps
+        nonlocal steps, follows
+        if fault == "kill-landing" and is_step(event, arguments):
+            # Just before and just after each thing that others can see.
+            is_near, follows = follows, is_push_or_check(event, arguments)
+            if (is_near or follows) and (steps := steps + 1) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
         if fault == "kill" and is_step(event, arguments) and (steps := steps + 1) == step:
             os.kill(os.getpid(), signal.SIGKILL)
         if fault == "disk-fills" and is_write(event, arguments) and (steps := steps + 1) >= step:

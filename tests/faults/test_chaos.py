@@ -11,8 +11,8 @@ from tests.bench.chaos import Run
 @pytest.mark.timeout(900)
 @pytest.mark.slow
 def test_39_agents_on_5_clones_lose_and_double_nothing(tmp_path):
-    figures, violations = Run(tmp_path, seed=7, lease=4, fault_every=6).go(operations=200)
-    assert violations == {kind: [] for kind in [*chaos_checker.VIOLATIONS, "verify"]}
+    figures, violations = Run(tmp_path, seed=7, lease=4, fault_every=6, landings=8).go(operations=200)
+    assert violations == {kind: [] for kind in [*chaos_checker.VIOLATIONS, "verify", "landing"]}
     assert figures["operations"] >= 200
     assert min(figures["faults"]["kill"], figures["faults"]["partition"], figures["by_exit"]["0"]) > 0
 
