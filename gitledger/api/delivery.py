@@ -43,6 +43,7 @@ def to_review(
         forge.issue(found.issue)
         _push(session, state, found, force=False)
     fact = forge.pull_request(found, wanted, create)
+    _require_published_submodules(session, state, fact.head, gate=6)
     if fact.branch == found.branch and fact.base == state.policy.base and not fact.from_fork:
         autolock.lock_edited(session, found.id, fact.paths)
     fact = replace(fact, diff=diffs.weigh(session, state.policy, found, fact.head))
@@ -110,6 +111,7 @@ def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -
     fact = diffs.weighed(session, state, task, forge.merge_status(task))
     if integrate and fact.commit is None and fact.paths:
         landing.require_may_land(state, task, fact, leases, is_checked=False)
+        _require_published_submodules(session, state, fact.head, gate=7)
         forge.integrate(task, fact.head)
         task = session.snapshot(fetch=False).state.task(task.id)
         fact = diffs.weighed(session, state, task, forge.merge_status(task))
@@ -119,6 +121,12 @@ def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -
     gates.is_merged(state, task, fact, leases)
     checked = landing.checks_on_record(session, state, task, fact)
     return session.propose(events.Merge(fact, task.claim.fence if task.claim else None, checked=checked), task)
+
+
+def _require_published_submodules(session: Session, state: State, head: str, *, gate: int) -> None:
+    from gitledger.forge.branches import Branches
+
+    Branches(session.location.arbiter, state.policy.base).require_published_submodules(head, gate=gate)
 
 
 def _at_gate_6(session: Session, state: State, task: str) -> Task:
