@@ -8,6 +8,7 @@ from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.format import notes, unicode, versions
+from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
 from gitledger.format.questions import Answer, Ask, open_question
 from gitledger.format.state import State
@@ -18,7 +19,13 @@ def ask(session: Session, task: str, text: str) -> TaskView:
     """Set the task aside until a person answers. Its locks are freed, and it keeps its branch."""
     _require_text("question", text)
     action = partial(Ask, redact(text), keeps_claim="POLARIS_RUN" in os.environ)
-    asked = session.change_task(task, lambda _, found: session.as_holder(found, action))
+
+    def build(_: State, found: Task) -> Event[Action]:
+        if found.claim is None and session.identity.fence is None:
+            return session.propose(action(), found)
+        return session.as_holder(found, action)
+
+    asked = session.change_task(task, build)
     state = session.snapshot(fetch=False).state
     # The question stands in the ledger whatever the forge does. `sync` and `work` post it later, or say why not.
     with contextlib.suppress(Failed, Refused):
