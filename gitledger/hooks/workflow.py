@@ -104,6 +104,8 @@ _SYNC = f"""
       contents: write
       issues: write
       pull-requests: write
+      checks: read
+      statuses: read
 {_SET_UP}\
       - name: Bring the ledger and GitHub into step
         env:

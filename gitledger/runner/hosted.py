@@ -16,7 +16,7 @@ from gitledger.errors import Pending, Refused
 from gitledger.forge import chain, holds, updating
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import Standing
-from gitledger.format import events, gates, pause, risk
+from gitledger.format import events, gates, pause
 from gitledger.format.facts import ChecksFact, MergeFact
 from gitledger.format.models import Task
 from gitledger.format.state import State
@@ -82,9 +82,8 @@ class PullRequests:
         """Returns the task to its agent, and says why, if the forge has something to mend."""
         if self._state.version < 2:
             return None
-        if risk.diff_wants_approval(task):
-            approve = partial(approve_by_comment, self._session, self._forge, self._policy, task)
-            self.sparingly(task, "approval", approve, _LONGEST_PAUSE_FOR_COMMENTS)
+        approve = partial(approve_by_comment, self._session, self._forge, self._policy, task)
+        self.sparingly(task, "approval", approve, _LONGEST_PAUSE_FOR_COMMENTS)
         if standing.checks == "failed" and standing.base_is_red:
             self._excused.add(standing.head)
         elif standing.head in self._excused and standing.hold != "conflict":

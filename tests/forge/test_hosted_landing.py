@@ -160,10 +160,12 @@ def test_another_worker_takes_over_the_watch(github, hub, world, clock):
 
 def test_a_diff_approved_by_comment_has_its_checks_run_again_and_lands(github, hub, clock):
     github.person.set_policy("approve_at", "landing")
-    task, workers = github.in_review(), [worker(github.clone)]
-    github.person.set_policy("risk_floors", f"{task.files[0]}=HIGH")
+    github.person.set_policy("shared_paths", "deploy.py")
+    github.person.set_policy("risk_floors", "deploy.py=HIGH")
     github.person.set_policy("approvers", "@alice")
-    assert [each.code for each in github.person.land().waiting] == ["approval_needed"]
+    task = github.start()
+    github.clone.commit({"deploy.py": ""})
+    task, workers = github.agent.pr(task.id, create=True), [worker(github.clone)]
     hub.checks[head_of(hub, task)] = {"check": "failure"}
     let_pass(20, clock, workers)
     assert (github.state(task), head_of(hub, task) in hub.checks) == ("reviewing", True)
