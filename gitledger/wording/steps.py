@@ -71,7 +71,7 @@ def held_paths(paths: int, holdings: Sequence[Holding]) -> str:
 
 
 def gives_way(ahead: Sequence[str]) -> NextStep:
-    reason = f"needs a path that {', '.join(ahead[:5])} is waiting for, and comes after it"
+    reason = f"is in line for a path, behind {', '.join(ahead[:5])}"
     return NextStep(reason, f"git polaris status {ahead[0]}")
 
 

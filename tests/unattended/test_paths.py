@@ -157,6 +157,19 @@ def test_an_agent_that_gives_up_at_a_refused_lock_waits_and_is_not_parked(fleet,
     assert fleet.api().status(task).next.tasks == (other,)
 
 
+@pytest.mark.slow
+def test_an_agent_that_releases_for_a_path_goes_on_from_its_own_edits(world, fleet, run, script):
+    holder = fleet.api(agent="claude")
+    other = holder.assign(bare_task(fleet, files=["README.md"])).id
+    task = bare_task(fleet)
+    first = script("edit('half.txt'); git('polaris', 'release', task, '--files', 'README.md')")
+    assert run(fleet, task, first).code == "waits_for_paths"
+    holder.cancel(other, "Done by hand")
+    assert run(fleet, task, script("edit('README.md')")).state == "done"
+    assert task in world.git("show", "main:half.txt")
+    assert task in world.git("show", "main:README.md")
+
+
 def test_a_worker_that_finds_tasks_held_at_gate_3_names_the_command_once(mac, script):
     for name in "ab":
         mac.ready_task(f"{name}.py", risk="HIGH")
