@@ -174,8 +174,8 @@ def _cleaning(cleaned: "Cleaned") -> Iterator[str]:
             yield from (f"  {piece}" for piece in work)
         elif run.worktree:
             yield f"run {run.id} ({run.task}): cannot delete {run.worktree}"
-    if any(run.id in cleaned.only_copies for run in cleaned.kept):
-        yield "next: save what you need, then git polaris runs --clean --force"
+    if held := [run.id for run in cleaned.kept if run.id in cleaned.only_copies]:
+        yield f"next: save what you need, then git polaris runs --clean --force {held[0]}"
 
 
 def _run_table(found: Sequence["Run"], most: int) -> Iterator[str]:
