@@ -236,9 +236,13 @@ class Backlog:
                 reason = f"{error.message}; {error.hint}" if error.hint else error.message
                 stall = Stall(error.code, shorten(printable(redact(reason)), 500), self.pool.node)
                 proposals.append(session.propose(RecordStall(task.pr.head, stall), task))
-        if proposals:
+        if not proposals:
+            return False
+        try:
             session.writer.submit(proposals)
-        return bool(proposals)
+        except Refused:
+            return False  # One has landed meanwhile.
+        return True
 
     def _stuck(self) -> dict[str, PolarisError]:
         return {task: chore.error for task, chore in self._chores.items() if chore.error and chore.is_stuck}

@@ -31,7 +31,7 @@ _MOST_IDLE_PASSES = 50
 _LONGEST_PAUSE = 5
 _LONGEST_WAIT_FOR_THE_FORGE = 60
 _FOR_THE_AGENT = ("merge_conflict", "check_failed")
-_FAULTS = (*_FOR_THE_AGENT, "checks_required", "base_checked_out")
+_FAULTS = (*_FOR_THE_AGENT, "checks_required", "paused", "base_checked_out")
 
 
 @dataclass

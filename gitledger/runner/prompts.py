@@ -25,7 +25,15 @@ class Objection(Refused):
         self.said = said
 
 
-def for_agent(context: str, task: str, allow_commits: bool, history: Sequence[str], objection: Objection | None) -> str:
+def for_agent(
+    context: str,
+    task: str,
+    allow_commits: bool,
+    history: Sequence[str],
+    objection: Objection | None,
+    may_ask: bool = False,
+) -> str:
+    ask = f"If only a person can decide something: git polaris ask {task} TEXT, then exit. " if may_ask else ""
     git = "You may commit on this branch." if allow_commits else "Do not commit."
     lines = [
         _with_next(context, "make the change in this folder, then exit"),
@@ -33,8 +41,7 @@ def for_agent(context: str, task: str, allow_commits: bool, history: Sequence[st
         "## This run",
         "When you exit with status 0, the runner checks your edits, commits them and opens the pull request.",
         f"{git} Do not push, stash, switch branches, or change git's config or hooks: that stops the run.",
-        f"If only a person can decide something: git polaris ask {task} TEXT, then exit. "
-        f"If the task cannot be done, say why: git polaris park {task} --reason TEXT",
+        f"{ask}If the task cannot be done, say why: git polaris park {task} --reason TEXT",
         *map(printable, history),
     ]
     if objection:

@@ -140,12 +140,16 @@ class Rounds:
         return objection
 
     def _implement(self, objection: Objection | None) -> None:
-        prompt = prompts.for_agent(self._context, self.task, self.settings.allow_commits, self.history, objection)
+        may_ask = self.holder.snapshot(fetch=False).state.version >= 2
+        prompt = prompts.for_agent(
+            self._context, self.task, self.settings.allow_commits, self.history, objection, may_ask
+        )
         self.steps.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
         before = self.worktree.ignored() if self.settings.checks else set()
         nested = unsaved.nested_work(self.worktree.repository)
         ended = self._take(self.settings.agent, prompt)
-        self._stop_if_asked()
+        if may_ask:
+            self._stop_if_asked()
         if ended.status:
             raise Refused("agent_failed", f"the agent {ended}")
         unsaved.require_none_since(nested, self.worktree.repository)
@@ -154,8 +158,6 @@ class Rounds:
 
     def _stop_if_asked(self) -> None:
         """Even if the answer has come already: the agent has not read it."""
-        if self.holder.snapshot(fetch=False).state.version < 2:
-            return
         task = self.steps.retrying(self.holder.snapshot).state.task(self.task)
         asked = [note for note in task.notes if (note.kind, note.by) == ("question", self.run.agent)]
         if asked:

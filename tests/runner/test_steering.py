@@ -89,3 +89,15 @@ def test_a_turn_that_ended_before_a_pause_is_repeated_only_for_a_new_note(mac, s
         mac.api().note(task, note)
     mac.api().resume()
     assert (work_off(mac, agent).merged, len(agent.calls)) == ([task], 2 if note else 1)
+
+
+def test_why_a_worker_cannot_land_a_task_is_in_every_inbox(mac, linux, script, work_off):
+    task = mac.start_task("src/auth.py").id
+    mac.api().set_policy("require_checks", True)
+    mac.commit({"src/auth.py": "new\n"})
+    mac.api(agent="codex").pr(task, create=True)
+
+    (waiting,) = work_off(mac, script("pass")).waiting
+
+    (item,) = linux.api().inbox()
+    assert (item.code, waiting.code, waiting.reason) == ("checks_required", item.code, f"it {item.reason}")
