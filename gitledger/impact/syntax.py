@@ -17,7 +17,7 @@ MEMBER = "."
 _WORD = re.compile(r"(?:(?<!\.)\.\s*|::)?[\w$]+")
 _DOTTED = re.compile(rb"[^\w$.\x80-\xff]([\w$\x80-\xff]++)\??\.([\w$\x80-\xff]++(?:\.[\w$\x80-\xff]++)*)")
 _TEST = re.compile(
-    r"(?:^|/)(?:tests?|__tests__|__mocks__|testdata|e2e|benches|[^/]+[-_.][Tt]ests?|Tests?)/|^spec/"
+    r"(?:^|/)(?:tests?|__tests__|__mocks__|testdata|e2e|[^/]+[-_.][Tt]ests?|Tests?)/|^spec/"
     r"|(?:^|/)(?:test_[^/]*\.(?:py|rb|c|cc|cpp)|conftest\.py|tests?\.(?:py|rs))$"
     r"|(?:[._](?:test|spec|test-d|cy)|_unittest)\.\w+$|[a-z0-9]Tests?\.(?:java|cs|php|kt|swift|scala)$"
 )
