@@ -48,7 +48,7 @@ def flag_of(parameter):
     facts = {"type": kind.name, "values": parameter.nargs, "repeats": parameter.multiple or None}
     facts |= {"variable": parameter.envvar, "min": getattr(kind, "min", None), "max": getattr(kind, "max", None)}
     facts["choices"] = dict.fromkeys(getattr(kind, "choices", ()), True) or None
-    facts["several"] = type(parameter).__name__ == "Several" or None
+    facts["several"] = type(parameter).__name__ in ("Several", "MultiValueOption") or None
     if getattr(parameter, "is_flag", False):
         facts = {"values": 0}
     if isinstance(parameter.default, PLAIN) and parameter.default is not False:
@@ -126,6 +126,8 @@ def resolved(hint, module):
 
 def fields_of(hint, depth=4):
     """The fields and properties of the records that a type is made of. Their classes' names were not promised."""
+    if inspect.isclass(hint) and issubclass(hint, list):
+        hint = getattr(hint, "__orig_bases__", [hint])[0]
     if typing.get_args(hint):
         return {name: each for part in typing.get_args(hint) for name, each in fields_of(part, depth).items()}
     if not depth or not inspect.isclass(hint) or not (dataclasses.is_dataclass(hint) or hasattr(hint, "_fields")):

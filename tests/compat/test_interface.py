@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from gitledger.rules import gates
 from tests.compat import survey
 
 RELEASED = Path(__file__).with_name("released")
@@ -73,3 +74,12 @@ def test_the_tour_visits_every_released_command():
 )
 def test_only_an_addition_passes(new, count):
     assert len(list(breaks({"required": ["a"], "a": {"b": "string", "c": None}}, new))) == count
+
+
+def test_a_closed_gate_of_the_released_module_still_has_its_words(mac):
+    polaris = mac.api()
+    name = polaris.register(title="One").id
+    state = polaris.snapshot().state
+    expected = (1, "blank_description", "has no description", f"git polaris edit {name} --description TEXT")
+    assert gates.closed_gate(state.task(name), state.policy) == expected
+    assert gates.closed_before_claim(state.task(name)) == expected

@@ -2,8 +2,9 @@
 
 import sys
 
-from gitledger.format import events, gates, models
+from gitledger.format import events, models
+from gitledger.rules import gates
 
 __all__ = ["events", "gates", "models"]
 
-sys.modules.update({f"{__name__}.{name}": globals()[name] for name in __all__})
+sys.modules.update({f"{__name__}.events": events, f"{__name__}.models": models})
