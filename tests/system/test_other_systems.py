@@ -11,8 +11,8 @@ import pytest
 
 from gitledger.git.command import run_git
 from gitledger.system import filelock, files, process, process_tree, supervise
-from tests.guard.test_supervise import SLEEPER, numbers_in, python
 from tests.support.network import script
+from tests.system.test_supervise import SLEEPER, numbers_in, python
 
 
 def act_as(monkeypatch, platform, module):
