@@ -14,6 +14,7 @@ from gitledger.format.times import stamp
 from gitledger.git.remote import Remote, Update
 from gitledger.ledger import queue
 from gitledger.system.filelock import is_held
+from gitledger.system.sharing import appending
 from gitledger.tickets import effects, journal
 from gitledger.tickets.ticket import Finding, Ticket
 
@@ -60,8 +61,8 @@ def abandon(session: Session, ticket: str, reason: str) -> Ticket:
             message = f"the command of ticket {found.id} is still running"
             raise Refused("ticket_in_use", message, "wait for it, or end it")
         entry = {"ticket": found.id, "by": str(session.actor), "reason": reason, "time": stamp(time.time())}
-        with open(session.location.home / "abandoned.log", "a", encoding="utf-8") as log:
-            log.write(json.dumps(entry) + "\n")
+        with appending(session.location.home / "abandoned.log") as log:
+            log.write(json.dumps(entry).encode() + b"\n")
         closed = session.tickets.abandon(found, f"abandoned by {session.actor}: {reason}")
     # A remote that is gone for good is the usual reason to abandon, so the ledger's entry cannot be a condition.
     try:

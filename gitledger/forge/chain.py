@@ -8,6 +8,7 @@ from gitledger.git import history
 from gitledger.git.merges import Merged, merge_commits
 from gitledger.git.remote import SELF, Remote
 from gitledger.git.repository import Repository
+from gitledger.git.signing import commit_tree
 from gitledger.text import argument, count, printable, shorten
 
 _CHECKED = "Polaris-Checked"
@@ -36,10 +37,23 @@ def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, 
     tree = clean_merge(repository, policy, task, onto, head).tree
     # A squash that changes nothing could never be proven afterwards.
     squash = policy.merge_method == "squash" and history.paths_between(repository, onto, tree)
-    parents = ["-p", onto] if squash else ["-p", onto, "-p", head]
-    message = f"Merge {task.id}: {_line(task.title)}\n\nPolaris-Task: {task.id}\n"
-    env = repository.author_environment(author)
-    return repository.run("commit-tree", *parents, tree, stdin=message.encode(), env=env).text
+    parents, message = [onto, head], f"Merge {task.id}: {_line(task.title)}"
+    if squash:
+        parents, message = [onto], _chosen_message(repository, task, onto, head) or message
+    return commit_tree(repository, tree, parents, f"{message}\n\nPolaris-Task: {task.id}\n", author)
+
+
+def subject_of(title: str) -> str:
+    """What a runner's commit says, unless a template or the agent says otherwise."""
+    return printable(shorten(" ".join(title.split()), 100))
+
+
+def _chosen_message(repository: Repository, task: Task, onto: str, head: str) -> str | None:
+    """A squash stands in for the runner's commits, so it keeps a message that a template or the agent gave them."""
+    options = ("-1", "--no-merges", "--grep=^Polaris-Runner: ", "--no-commit-header", "--encoding=UTF-8", "--format=%B")
+    said = repository.run("rev-list", *options, head, "--not", onto, "--").stdout.decode("utf-8", "replace")
+    message = "\n".join(line for line in said.split("\n") if not line.startswith("Polaris-")).strip()
+    return None if message.partition("\n")[0] == subject_of(task.title) else message
 
 
 def marked(repository: Repository, tip: str, tasks: list[str], checked: ChecksFact, author: str) -> str:
@@ -52,9 +66,7 @@ def marked(repository: Repository, tip: str, tasks: list[str], checked: ChecksFa
         f"{_TASKS}: {' '.join(tasks)}",
         *(f"{_FLAKY}: {_line(name)}" for name in checked.flaky),
     ]
-    options = [word for parent in parents.split() for word in ("-p", parent)]
-    text, env = "\n".join(lines) + "\n", repository.author_environment(author)
-    return repository.run("commit-tree", *options, checked.tree, stdin=text.encode(), env=env).text
+    return commit_tree(repository, checked.tree, parents.split(), "\n".join(lines) + "\n", author)
 
 
 def checks_of(repository: Repository, base: str, merge: str, task: str) -> ChecksFact | None:

@@ -8,6 +8,7 @@ from gitledger.format.policy import Policy
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.git.remote import Update
+from gitledger.git.signing import commit_tree
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import Tickets
 
@@ -17,11 +18,8 @@ _MOST_UPDATES = 100
 def update_branch(branches: Branches, tickets: Tickets, task: Task, base: str, head: str, tree: str) -> None:
     """Push a merge of the base onto the head. If the branch has moved meanwhile, it is left as it is."""
     repository = branches.repository
-    signing = repository.run("config", "--type=bool", "commit.gpgsign", check=False).text == "true"
-    options = ["-p", head, "-p", base, *(["-S"] if signing else [])]
     message = f"Merge {branches.base} into {task.branch}\n\nPolaris-Task: {task.id}\n"
-    env = repository.author_environment("git polaris")
-    commit = repository.run("commit-tree", *options, tree, stdin=message.encode(), env=env).text
+    commit = commit_tree(repository, tree, [head, base], message, "git polaris")
     with effects.turn(tickets, f"push-{task.id}", partial(pushes.look_at_push, repository)) as turn:
         update = Update(f"refs/heads/{task.branch}", head, commit)
         pushes.push(turn, branches.remote, [update], f"update {task.branch}")

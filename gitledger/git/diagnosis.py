@@ -10,7 +10,11 @@ class Cause(Enum):
     LOCK_FILE = auto()
     """Another git holds a lock file here, or a killed one left it."""
     CREDENTIALS = auto()
+    SSH_KEY = auto()
+    SSH_HOST = auto()
+    DUBIOUS_OWNERSHIP = auto()
     NOT_ATOMIC = auto()
+    NO_PUSH_OPTIONS = auto()
     NAME_CONFLICT = auto()
     """One ref's name is a folder of another's."""
     SERVER_FAULT = auto()
@@ -21,12 +25,13 @@ class Cause(Enum):
 _QUOTED = re.compile(r"'.*'")
 _PHRASES = {
     Cause.NOT_ATOMIC: r"^fatal: the receiving end does not support --atomic push",
+    Cause.NO_PUSH_OPTIONS: r"^fatal: the receiving end does not support push options",
+    Cause.DUBIOUS_OWNERSHIP: r"^fatal: detected dubious ownership",
     Cause.NAME_CONFLICT: r"\(refname conflict\)$",
     Cause.LOCK_FILE: r"^(error|fatal): .*(cannot lock ref|'': File exists)",
-    Cause.CREDENTIALS: (
-        r"^fatal: (Authentication failed|could not read (Username|Password))|returned error: 40[13]$"
-        r"|Permission denied \(|^Host key verification failed"
-    ),
+    Cause.CREDENTIALS: r"^fatal: (Authentication failed|could not read (Username|Password))|returned error: 40[13]$",
+    Cause.SSH_KEY: r"Permission denied \(",
+    Cause.SSH_HOST: r"^Host key verification failed",
     Cause.SERVER_FAULT: (
         r"(?i)fatal error in commit_refs|internal server error|service unavailable|too many requests"
         r"|rate limit exceeded|try again later|unpacker error|unable to migrate objects"

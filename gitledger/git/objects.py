@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Protocol
 from gitledger.errors import Failed, InputError
 from gitledger.git.command import git_environment
 from gitledger.git.repository import Repository
+from gitledger.system import sharing
 from gitledger.system.process import on_path
 
 Kind = Literal["commit", "tree", "blob"]
@@ -88,6 +89,7 @@ class ObjectStore:
         self._kinds = {kind: pygit2.enums.ObjectType[kind.upper()] for kind in ("commit", "tree", "blob")}
         self._errors = (pygit2.GitError, OSError)
         self._database = pygit2.Odb(str(repository.common_dir / "objects"))
+        self._is_shared = sharing.shared_mode(repository.common_dir / "objects") is not None
         if incoming := repository.quarantine.get("GIT_OBJECT_DIRECTORY"):
             self._database.add_disk_alternate(os.path.abspath(incoming))
 
@@ -102,10 +104,16 @@ class ObjectStore:
 
     def write(self, kind: Kind, content: bytes) -> str:
         try:
-            return str(self._database.write(self._kinds[kind], content))
+            oid = str(self._database.write(self._kinds[kind], content))
         except self._errors as error:
             hint = "free some disk space, or check the permissions of .git/objects"
             raise Failed("disk_error", f"cannot write a git object: {error}", hint) from error
+        if self._is_shared:
+            # This database knows nothing of core.sharedRepository.
+            folder = self._repository.common_dir / "objects" / oid[:2]
+            sharing.share(folder)
+            sharing.share(folder / oid[2:], 0o444)
+        return oid
 
     def _read_promised(self, oid: str) -> bytes:
         """pygit2 fetches nothing that a partial clone lacks; git does."""

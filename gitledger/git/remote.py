@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from gitledger.errors import Failed, InputError, Unavailable
 from gitledger.git.command import Locked, complaint
 from gitledger.git.diagnosis import Cause, cause_of
-from gitledger.git.repository import Repository
+from gitledger.git.repository import Repository, trusting
 from gitledger.system.process import Finished
 from gitledger.text import redact
 
@@ -26,6 +26,13 @@ _LOST_RACE = re.compile(
 )
 _LISTING = rb'"event":"region_%s"[^\n]*"label":"get_refs_list"'
 _READ_FAILURES: dict[Cause | None, type[Failed]] = {Cause.LOCK_FILE: Locked, Cause.CREDENTIALS: Failed}
+_FOR_A_PERSON: dict[Cause | None, str] = {
+    Cause.SSH_KEY: (
+        "check that the host knows your key. Nothing here can ask for its passphrase: "
+        "load it into ssh-agent with ssh-add, and pass SSH_AUTH_SOCK on to this process"
+    ),
+    Cause.SSH_HOST: "run git fetch once in a terminal, and check the host's key that ssh shows",
+}
 _STALE_LOCK_SECONDS = 3
 # Git falls back on this desktop dialog for an HTTP password. GIT_ASKPASS stays: that is how CI hands over a token.
 NO_DIALOG = {"SSH_ASKPASS": ""}
@@ -106,10 +113,17 @@ class Remote:
         )  # fmt: skip
 
     def push(self, updates: Sequence[Update], *options: str) -> Pushed:
-        """Apply all of the updates or none. The user's hooks and push settings play no part."""
+        """Apply all of the updates or none. The user's hooks play no part; their push options go with branches."""
         self.repository.require_online("the remote")
+        if all(update.ref.startswith("refs/heads/") for update in updates):
+            pushed = self._push(updates, options)
+            if pushed.cause is not Cause.NO_PUSH_OPTIONS:
+                return pushed
+        return self._push(updates, options, "-c", "push.pushOption=")
+
+    def _push(self, updates: Sequence[Update], options: Sequence[str], *settings: str) -> Pushed:
         done = self.repository.run(
-            "-c", f"remote.{self.name}.mirror=false", "-c", "push.negotiate=false",
+            "-c", f"remote.{self.name}.mirror=false", "-c", "push.negotiate=false", *settings,
             "push", "--porcelain", "--no-verify", "--no-follow-tags", "--no-signed", "--recurse-submodules=no",
             *(["--atomic"] if len(updates) > 1 else []), *options,
             *(f"--force-with-lease={update.ref}:{update.old or ''}" for update in updates),
@@ -141,6 +155,12 @@ class Remote:
     def _unreachable(self, detail: str, cause: Cause | None) -> Failed:
         hint = "check the network, your credentials and the disk, then try again; git polaris doctor can help"
         kind = _READ_FAILURES.get(cause, Unavailable)
+        if cause in _FOR_A_PERSON:
+            kind, hint = Failed, _FOR_A_PERSON[cause]
+        if cause is Cause.DUBIOUS_OWNERSHIP:
+            path = self.repository.root / (self.url or self.name).removeprefix("file://")
+            git_dir = next((each for each in (path / ".git", Path(f"{path}.git")) if each.is_dir()), path)
+            kind, hint = Failed, trusting(git_dir.resolve())
         return kind("remote_unreachable", f"cannot exchange data with {self.label}: {detail}", hint)
 
 
@@ -163,6 +183,8 @@ def _judge_push(done: Finished, updates: Sequence[Update]) -> Pushed:
         return Pushed(PushStatus.NOT_SENT, complaint(done), cause=cause)
     if cause is Cause.NOT_ATOMIC:
         return Pushed(PushStatus.DECLINED, "it does not support atomic pushes", cause=cause)
+    if cause is Cause.NO_PUSH_OPTIONS:
+        return Pushed(PushStatus.DECLINED, "it does not support push options", cause=cause)
     return Pushed(PushStatus.UNKNOWN, complaint(done))
 
 

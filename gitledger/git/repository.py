@@ -7,10 +7,16 @@ from pathlib import Path
 
 from gitledger.errors import InputError
 from gitledger.git.command import LOCAL_TIMEOUT, REPOSITORY_VARIABLES, complaint, run_git
+from gitledger.git.diagnosis import Cause, cause_of
 from gitledger.system.process import Finished
+from gitledger.text import argument
 
 # A pre-receive hook sees the pushed objects only through these.
 _QUARANTINE = ("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH")
+
+
+def trusting(path: Path) -> str:
+    return f"if you trust it: git config --global --add safe.directory {argument(path.as_posix())}"
 
 
 class Repository:
@@ -23,6 +29,10 @@ class Repository:
         question = ["--git-dir", "--git-common-dir", "--show-object-format", "--show-toplevel"]
         done = run_git(["rev-parse", "--path-format=absolute", *question], cwd=self.cwd, env=ambient, check=False)
         answers = done.text.split("\n")
+        if not done.ok and cause_of(done) is Cause.DUBIOUS_OWNERSHIP:
+            root = next((each for each in (self.cwd, *self.cwd.parents) if (each / ".git").exists()), self.cwd)
+            message = f"git does not trust the repository at {root}, which another user owns"
+            raise InputError("not_a_repository", message, trusting(root))
         if len(answers) < 3:
             raise InputError(
                 "not_a_repository",
@@ -92,6 +102,13 @@ class Repository:
 
     def config_values(self, key: str) -> list[str]:
         return self._config.get(key, [])
+
+    def config_truth(self, key: str, default: bool = False) -> bool:
+        value = self.config(key)
+        return default if value is None else value.lower() not in ("false", "no", "off", "0", "")
+
+    def config_keys(self) -> list[str]:
+        return list(self._config)
 
     def set_config(self, key: str, value: str) -> None:
         self.run("config", "--local", "--", key, value)

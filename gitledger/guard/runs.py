@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gitledger.guard.gitstate import GitState, digest
 from gitledger.system.files import read_bytes, read_note, write_atomically, write_note
+from gitledger.system.sharing import make_folder
 
 KEPT_SECONDS = 7 * 86400
 _COARSEST_FILE_TIME = 2
@@ -37,7 +38,8 @@ class RunFiles:
 
     def create(self, snapshot: GitState) -> None:
         self._prune()
-        self.folder.mkdir(mode=0o700, parents=True)
+        make_folder(self.folder.parent)
+        self.folder.mkdir(mode=0o700)
         self.trace.touch(mode=0o600)
         write_note(self.folder / "branch", {"ref": snapshot.head_ref})
         content = json.dumps(asdict(snapshot)).encode()

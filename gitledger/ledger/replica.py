@@ -9,6 +9,7 @@ from itertools import islice
 from gitledger.errors import Failed, PolarisError
 from gitledger.git import history
 from gitledger.git.objects import MissingObject, ObjectStore
+from gitledger.git.packing import pack_if_due
 from gitledger.git.remote import Update, despite_stale_locks
 from gitledger.ledger import commits
 from gitledger.ledger.location import LedgerLocation, no_ledger
@@ -69,7 +70,8 @@ class Replica:
             snapshot = self._accept(refs)
             files.write_note(note, {**ours, "ended": True})
             self._note_contact()
-            return snapshot
+        pack_if_due(self.repository)
+        return snapshot
 
     @contextmanager
     def sole_access(self) -> Iterator[None]:

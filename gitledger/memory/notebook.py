@@ -16,6 +16,7 @@ from gitledger.git.repository import Repository
 from gitledger.memory.page import Memo, Page
 from gitledger.system.filelock import locked
 from gitledger.system.files import read_bytes, write_atomically
+from gitledger.system.sharing import appending, make_folder
 from gitledger.text import shorten
 
 _PAGE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[-_ ].*)?\.md", re.IGNORECASE)
@@ -47,9 +48,9 @@ class Notebook:
             name, by = os.urandom(4).hex(), self._polaris.identity.agent
             memo = Memo(name, text, path.stem, f"{now:%H:%M}", by, about, "undecided", None, path, line=0)
             addition = self._page(path).addition(memo)
-            self.folder.mkdir(exist_ok=True)
+            make_folder(self.folder)
             # Appending cannot undo what an editor, which takes no lock, has just saved.
-            with open(path, "ab") as file:
+            with appending(path) as file:
                 file.write(addition)
             return next((each for each in self._page(path).memos if each.id == name), memo)
 

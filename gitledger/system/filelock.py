@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gitledger.errors import Unavailable
 from gitledger.system.files import patiently
+from gitledger.system.sharing import make_folder, share
 
 POLL_SECONDS = 0.01
 _LONGEST_POLL_SECONDS = 0.1
@@ -48,8 +49,9 @@ class FileLock:
         self._descriptor: int | None = None
 
     def try_acquire(self) -> bool:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self.path.parent)
         descriptor = patiently(lambda: os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666))
+        share(self.path, 0o666)
         if not _take(descriptor) or not self._is_current(descriptor):
             os.close(descriptor)
             return False

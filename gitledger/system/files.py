@@ -3,11 +3,14 @@
 import contextlib
 import json
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
+
+from gitledger.system.sharing import make_folder, share
 
 T = TypeVar("T")
 
@@ -16,7 +19,7 @@ def write_atomically(
     path: Path, content: bytes, *, sync: bool = False, exclusive: bool = False, mode: int = 0o666
 ) -> None:
     """Replace the file in one step. With `exclusive`, raise `FileExistsError` rather than replace."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     temporary = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -24,6 +27,8 @@ def write_atomically(
             if sync:
                 file.flush()
                 os.fsync(file.fileno())
+        if mode & stat.S_IWGRP:
+            share(temporary, mode)
         if exclusive:
             _publish_exclusively(temporary, path)
         else:

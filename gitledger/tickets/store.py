@@ -14,7 +14,7 @@ from typing import Any
 
 from gitledger.errors import OutcomeUnknown
 from gitledger.format.times import stamp
-from gitledger.system import files
+from gitledger.system import files, sharing
 from gitledger.tickets import journal
 from gitledger.tickets.ticket import Finding, Ticket, decode
 
@@ -43,7 +43,7 @@ class Tickets:
         ticket = Ticket(operation, "ADMISSION_UNKNOWN", path, kind, target, summary, stamp(time.time()), intent)
         # Noted before the write, in case that is interrupted. Until it ends, no file means no ticket.
         journal.record(operation, lambda: self.reread(ticket) if self._exists(ticket) else None)
-        files.write_atomically(path, ticket.encode(), sync=True, exclusive=True, mode=_PRIVATE)
+        files.write_atomically(path, ticket.encode(), sync=True, exclusive=True, mode=self._mode)
         self.adopt(ticket)
         return ticket
 
@@ -70,7 +70,7 @@ class Tickets:
     def amend(self, ticket: Ticket, **changes: Any) -> Ticket:
         """Record, durably, what is about to be sent."""
         ticket = replace(ticket, **changes)
-        files.write_atomically(ticket.path, ticket.encode(), sync=True, mode=_PRIVATE)
+        files.write_atomically(ticket.path, ticket.encode(), sync=True, mode=self._mode)
         return ticket
 
     def advance(self, ticket: Ticket, finding: Finding) -> Ticket:
@@ -81,14 +81,14 @@ class Tickets:
         if finding.state in ("ADMISSION_UNKNOWN", "UNKNOWN"):
             return replace(ticket, evidence=finding.evidence)
         ticket = replace(ticket, state=finding.state, evidence=finding.evidence, result=finding.result)
-        files.write_atomically(ticket.path, ticket.encode(), mode=_PRIVATE)
+        files.write_atomically(ticket.path, ticket.encode(), mode=self._mode)
         return self._file_away(ticket) if ticket.is_settled else ticket
 
     def abandon(self, ticket: Ticket, evidence: str) -> Ticket:
         if ticket.state != "UNKNOWN":
             return self.advance(ticket, Finding("ABANDONED", evidence))
         closed = Ticket(ticket.id, "ABANDONED", self._settled_path(ticket.id), intent={}, evidence=evidence)
-        closed.path.parent.mkdir(exist_ok=True)
+        sharing.make_folder(closed.path.parent)
         files.move(ticket.path, closed.path.with_suffix(".unreadable"))
         return self.amend(closed, created_at=stamp(time.time()))
 
@@ -104,7 +104,7 @@ class Tickets:
         with contextlib.suppress(OSError):
             if marker.exists() and abs(time.time() - marker.stat().st_mtime) < 86400:
                 return
-            marker.touch()
+            files.write_atomically(marker, b"")
             # What killed processes leave: answers that were not filed away, half-written files and unheld locks.
             unfiled = [ticket.path for ticket in self._list(self.folder) if ticket.is_settled]
             for path in [*unfiled, *(path for each in _PRUNED for path in self.folder.glob(each))]:
@@ -112,9 +112,15 @@ class Tickets:
                     if time.time() - path.stat().st_mtime > KEEP_SECONDS:
                         path.unlink()
 
+    @property
+    def _mode(self) -> int:
+        """In a shared clone, any member may have to send or settle a ticket."""
+        sharing.make_folder(self.folder)
+        return 0o660 if sharing.shared_mode(self.folder) else _PRIVATE
+
     def _file_away(self, ticket: Ticket) -> Ticket:
         path = self._settled_path(ticket.id)
-        path.parent.mkdir(exist_ok=True)
+        sharing.make_folder(path.parent)
         # Its owner may have read the answer and discarded it already.
         with contextlib.suppress(FileNotFoundError):
             files.move(ticket.path, path)

@@ -3,7 +3,7 @@
 import pytest
 
 from gitledger import Failed, Refused
-from tests.support.servers import git_daemon, smart_http
+from tests.support.servers import git_daemon, smart_http, sshd
 from tests.support.world import FILES, LEDGER, Clone, git
 
 
@@ -51,7 +51,7 @@ def test_a_shallow_clone_proves_a_merge_that_lies_beyond_its_history(world, mac)
     assert world.clone("ci", "--depth=1", url=world.remote.as_uri()).api().merge(task.id).merge_commit == merge
 
 
-@pytest.mark.parametrize("server", [git_daemon, smart_http])
+@pytest.mark.parametrize("server", [git_daemon, smart_http, pytest.param(sshd, marks=pytest.mark.slow)])
 def test_it_works_over_the_network(world, mac, server):
     with server(world.path) as url:
         clone = world.clone("far", url=f"{url}/remote.git")

@@ -1,11 +1,16 @@
 """Git servers on the loopback address."""
 
 import os
+import shlex
 import socketserver
 import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from unittest import mock
+
+from tests.support import tools
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -36,6 +41,37 @@ def git_daemon(folder):
 
     with serving(Handler) as port:
         yield f"git://127.0.0.1:{port}"
+
+
+@contextmanager
+def sshd(folder, passphrase=""):
+    """OpenSSH's server for each connection. Meanwhile git's ssh knows only `folder/ssh/user` and `known_hosts`."""
+    program = tools.program("/usr/sbin/sshd")
+    keys = folder / "ssh"
+    keys.mkdir()
+    for name, phrase in (("host", ""), ("user", passphrase)):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", phrase, "-f", keys / name], check=True)
+    (keys / "known_hosts").write_text(f"ours {(keys / 'host.pub').read_text()}")
+    (keys / "server").write_text(
+        f'HostKey "{keys}/host"\nAuthorizedKeysFile "{keys}/user.pub"\nStrictModes no\nUsePAM no\nPermitUserRC no\n'
+        f'AuthenticationMethods publickey\nAcceptEnv GIT_PROTOCOL\nSetEnv "HOME={keys}"\n'
+    )
+    (keys / "client").write_text(
+        f'IdentityFile "{keys}/user"\nIdentitiesOnly yes\nUserKnownHostsFile "{keys}/known_hosts"\n'
+        "GlobalKnownHostsFile none\nHostKeyAlias ours\nKexAlgorithms curve25519-sha256\n"
+    )
+    if os.getuid() == 0:
+        # Started by root, it wants the folder that its service would make.
+        Path("/run/sshd").mkdir(exist_ok=True)
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            link = self.request.fileno()
+            subprocess.run([program, "-i", "-f", keys / "server", "-E", keys / "log"], stdin=link, stdout=link)
+
+    client = shlex.join(["ssh", "-F", str(keys / "client")])
+    with serving(Handler) as port, mock.patch.dict(os.environ, GIT_SSH_COMMAND=client):
+        yield f"ssh://127.0.0.1:{port}{folder}"
 
 
 @contextmanager
