@@ -136,6 +136,8 @@ class Polaris(LedgerClient):
         max_failures: int = 10,
         watcher: "Watcher | None" = None,
         has: Sequence[str] = (),
+        budget_usd: float | None = None,
+        notify: str | Sequence[str] | None = None,
     ) -> "WorkResult":
         """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
         from gitledger.runner import work
@@ -150,6 +152,8 @@ class Polaris(LedgerClient):
             max_failures=max_failures,
             watcher=watcher,
             has=has,
+            budget_usd=budget_usd,
+            notify=notify,
         )
 
     def land(

@@ -12,6 +12,7 @@ from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.format import authority, risk
 from gitledger.format.events import Action, Event, propose
+from gitledger.format.extra import Extra
 from gitledger.format.models import Actor, Impact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
@@ -41,6 +42,8 @@ class Session:
         self.location = LedgerLocation(self.repository)
         self.replica = Replica(self.location)
         self.tickets = Tickets(self.location.home / "tickets")
+        self.extra_for: Callable[[Action], Extra | None] = lambda action: None
+        """What rides on this session's events, in their open map."""
 
     @property
     def offline(self) -> bool:
@@ -124,12 +127,17 @@ class Session:
         return [task_view(state.task(name), state, leases) for name in answer.tasks]
 
     def propose(self, action: Action, task: Task | None = None) -> Event[Action]:
-        return propose(action, self.actor, task.id if task else None)
+        return propose(action, self.actor, task.id if task else None, self._extra(action))
 
     def as_holder(self, task: Task, action: Callable[[int | None], Action]) -> Event[Action]:
         """A proposal in the name of the task's holder, as far as we can speak for it."""
         actor, fence = self._credentials(task)
-        return propose(action(fence), actor, task.id)
+        made = action(fence)
+        return propose(made, actor, task.id, self._extra(made))
+
+    def _extra(self, action: Action) -> Extra | None:
+        extra = self.extra_for(action)
+        return extra if extra and self.snapshot(fetch=False).state.version >= 2 else None
 
     def _credentials(self, task: Task) -> tuple[Actor, int | None]:
         ours = [claim for claim in (task.claim, task.last_claim and task.last_claim.claim) if claim]

@@ -1,6 +1,7 @@
 """`run`, `work` and `runs`."""
 
 import contextlib
+import shlex
 import sys
 import time
 from collections import Counter, deque
@@ -26,11 +27,14 @@ _COLOURS = {"running": "cyan", "done": "green", "parked": "red", "killed": "red"
 _LISTED_RUNS = 30
 _LOG_LINES = 30
 _OPTIONS = [
-    click.option("--preset", metavar="claude|codex|openclaw", help="A known agent, in place of CMD."),
+    click.option("--preset", metavar="NAME", help="claude, codex, openclaw or opencode. Its own options go after --."),
+    click.option("--fallback", multiple=True, metavar="CMD", help="Stands in while the agent is unavailable. Repeats."),
+    click.option("--agent-for", multiple=True, metavar="TAG=CMD", help="The agent for tasks that need TAG. Repeats."),
     click.option("--setup", multiple=True, metavar="CMD", help="Prepares each new worktree. Repeats."),
     click.option("--check", multiple=True, metavar="CMD", help="Must pass before the work is committed. Repeats."),
     click.option("--check-retries", metavar="N", help="More tries for a check that fails.  [default: 0]"),
     click.option("--reviewer", metavar="CMD", help="A command or a preset that reviews the pushed branch."),
+    click.option("--reviewer-fallback", multiple=True, metavar="CMD", help="Stands in for the reviewer. Repeats."),
     click.option("--merge", is_flag=True, help="Land finished work, unless policy asks for a review that it lacks."),
     click.option("--rounds", metavar="N", help="How many turns the agent gets to meet objections.  [default: 3]"),
     click.option("--timeout", metavar="SECONDS", help="The longest that one command may take.  [default: 3600]"),
@@ -78,6 +82,10 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
     metavar="N",
     help="Stop after so many failed runs in a row; 0 never does.  [default: 10]",
 )
+@click.option(
+    "--budget-usd", type=float, metavar="N", help="Take no more tasks once the agents have reported this cost."
+)
+@click.option("--notify", metavar="CMD", help="Gets each new inbox item as JSON on standard input, once for the fleet.")
 @click.option("-v", "--verbose", is_flag=True, help="Show what the agents print. It is in their logs too.")
 @has_option
 @_runner_options
@@ -88,6 +96,8 @@ def work(
     jobs: int,
     until_empty: bool,
     max_failures: int,
+    budget_usd: float | None,
+    notify: str | None,
     verbose: bool,
     merge: bool,
     has: tuple[str, ...],
@@ -105,7 +115,7 @@ def work(
         progress.event(None, f"working with {count(jobs, 'job')} of {settings.agent.name}; Ctrl-C stops")
         worked = call.polaris.work(
             settings, jobs=jobs, until_empty=until_empty, merge=merge, max_failures=max_failures,
-            watcher=progress, has=has,
+            watcher=progress, has=has, budget_usd=budget_usd, notify=notify,
         )  # fmt: skip
     parked = [each.task for each in worked.runs if each.state == "parked"]
     payload = {"runs": worked.runs, "merged": worked.merged, "parked": parked, "waiting": worked.waiting}
@@ -137,12 +147,15 @@ def runs(call: Invocation, which: str | None, every: bool, whole_log: bool, clea
 
 
 def _settings(call: Invocation, command: tuple[str, ...], preset: str | None, **flags: Any) -> "Settings":
-    from gitledger.runner.commands import PRESETS
+    from gitledger.runner.commands import PRESET
 
-    if preset is not None and (command or preset.lower() not in PRESETS):
-        raise InputError("bad_preset", f"--preset is one of {', '.join(PRESETS)}, with no CMD", "git polaris run -h")
+    agent: str | tuple[str, ...] | None = command or None
+    if preset is not None:
+        if command and not command[0].startswith("-"):
+            raise InputError("bad_preset", "--preset takes no CMD, only the agent's options", "git polaris run -h")
+        agent = f"{PRESET}{preset.strip().removeprefix(PRESET)} {shlex.join(command)}"
     given = {key: value for key, value in flags.items() if value not in ((), False)}
-    return call.polaris.run_settings(agent=preset or command or None, **given)
+    return call.polaris.run_settings(agent=agent, **given)
 
 
 def _last_known(call: Invocation, task: str) -> "TaskView":

@@ -9,27 +9,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gitledger.errors import InputError
+from gitledger.runner.presets import PRESETS, Launch
 from gitledger.text import redact
 
-Role = Literal["setup", "agent", "check", "reviewer"]
+Role = Literal["setup", "agent", "check", "reviewer", "notify"]
 
-_IMPLEMENT = "Do the task that standard input describes, and follow its rules."
-_REVIEW = "Review the change that standard input describes, and end with the verdict line that it asks for."
-_OPENCLAW = ("openclaw", "agent", "exec", "--message-file", "-", "--cwd", ".")
-PRESETS: dict[str, dict[Role, tuple[str, ...]]] = {
-    "claude": {
-        "agent": (
-            "claude", "-p", _IMPLEMENT, "--permission-mode", "acceptEdits",
-            "--allowedTools", "Bash(git polaris lock:*)", "Bash(git polaris park:*)",
-        ),
-        "reviewer": ("claude", "-p", _REVIEW),
-    },
-    "codex": {
-        "agent": ("codex", "exec", "--sandbox", "workspace-write", _IMPLEMENT),
-        "reviewer": ("codex", "exec", "--sandbox", "read-only", _REVIEW),
-    },
-    "openclaw": {"agent": _OPENCLAW, "reviewer": _OPENCLAW},
-}  # fmt: skip
+PRESET = "preset:"
+"""Before the name of a preset that is given arguments. `claude --model opus` is a command of the user's own."""
+_CONVERSING = ("agent", "reviewer")
 _SHELL_WORDS = frozenset({"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"})
 
 
@@ -37,6 +24,8 @@ class Program(NamedTuple):
     role: Role
     words: tuple[str, ...]
     preset: str | None = None
+    arguments: tuple[str, ...] = ()
+    """What the user adds to a preset."""
 
     def __str__(self) -> str:
         return redact(shlex.join(self.words))
@@ -54,11 +43,12 @@ class Program(NamedTuple):
 
 def parse(role: Role, given: str | Sequence[str], source: str, folder: Path) -> Program:
     """`given` is a preset's name, a line or a list of words. `folder` is where it was given."""
-    preset = given.strip().lower() if isinstance(given, str) else ""
-    if role in PRESETS.get(preset, ()):
-        command = Program(role, PRESETS[preset][role], preset)
-    else:
-        command = Program(role, _split(given, source) if isinstance(given, str) else tuple(given))
+    words = _split(given, source) if isinstance(given, str) else tuple(given)
+    if role in _CONVERSING and isinstance(given, str) and given.strip().lower() in PRESETS:
+        words = (PRESET + given.strip(),)
+    command = Program(role, words)
+    if role in _CONVERSING and words and words[0].lower().startswith(PRESET):
+        command = _preset(role, words[0].lower().removeprefix(PRESET), words[1:], source)
     if not command.words or not command.words[0] or any("\0" in word for word in command.words):
         raise InputError("bad_command", f"{source} is not a command", "give a program and its arguments")
     program = os.path.expanduser(command.words[0])
@@ -71,6 +61,12 @@ def parse(role: Role, given: str | Sequence[str], source: str, folder: Path) -> 
         hint = "check its name, and that it is installed, executable and on PATH"
         raise InputError("cannot_start", f"cannot start {redact(program)}, which {source} names", hint)
     return command._replace(words=(program, *command.words[1:]))
+
+
+def _preset(role: Role, name: str, arguments: tuple[str, ...], source: str) -> Program:
+    if name not in PRESETS:
+        raise InputError("bad_preset", f"{source} names no preset", f"the presets are {', '.join(PRESETS)}")
+    return Program(role, tuple(PRESETS[name](Launch(role == "reviewer", arguments))), name, arguments)
 
 
 def _split(line: str, source: str) -> tuple[str, ...]:

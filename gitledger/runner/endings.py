@@ -3,27 +3,32 @@
 import contextlib
 import time
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 
 from gitledger.api import rework
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
+from gitledger.format.events import Barrier
 from gitledger.format.models import NoteKind, Task
 from gitledger.format.state import State
 from gitledger.format.times import stamp
 from gitledger.impact.analysis import listed
-from gitledger.runner import isolation, unsaved
+from gitledger.runner import isolation, summary, unsaved
 from gitledger.runner.holder import Holder
 from gitledger.runner.kept import WAITS
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run, RunState, RunStore, run_of
+from gitledger.runner.roster import UNAVAILABLE
 from gitledger.system.keeper import is_keeper
 from gitledger.system.process_tree import ProcessTree
 from gitledger.text import printable, redact, shorten
 
 _ABOUT_THE_WORK = ("push_declined", "git_failed")
-PUT_OFF = ("question", "paused", WAITS)
+PUT_OFF = ("question", "paused", WAITS, UNAVAILABLE)
 """The codes of a run that has not failed: its task goes on later."""
 _NOT_THE_TASKS_FAULT = (*PUT_OFF, "interrupted", "cannot_start", "lease_ended", "claim_lost")
+_MOST_GIVE_BACKS = {"released": 2, WAITS: 5}
+"""In a row, by the agent itself. One that names paths to wait for may well need several."""
 
 
 def is_outside_trouble(error: PolarisError) -> bool:
@@ -88,7 +93,7 @@ def conclude(pool: JobPool, run: Run, state: RunState) -> None:
         pool.records.forget(run)
         return
     run.state, run.ended_at = state, run.ended_at or stamp(time.time())
-    if run.worktree and (state in ("done", "reviewing") or run.code == WAITS):
+    if run.worktree and (state in ("done", "reviewing") or run.code in (WAITS, UNAVAILABLE)):
         _remove_unless_needed(pool, run)
     pool.records.save(run)
     words = {"done": "merged and done", "reviewing": "in review"}.get(state, state)
@@ -184,7 +189,36 @@ def _tell_the_ledger(pool: JobPool, run: Run) -> RunState:
                 raise
         else:
             return "parked" if holder.known_task(run.task).state == "parked" else "released"
-    return _as_the_ledger_has_it(run, holder.known_task(run.task))
+    return _ended_without_us(pool, holder, run, holder.known_task(run.task))
+
+
+def _ended_without_us(pool: JobPool, holder: Holder, run: Run, task: Task) -> RunState:
+    """The agent or someone else may have ended the claim. No event has carried the run's summary then."""
+    has_waited = run.code == WAITS
+    state = _as_the_ledger_has_it(run, task)
+    run.was_given_back |= state == "released" and run.code in _MOST_GIVE_BACKS and not has_waited
+    if (
+        run.was_given_back
+        and task.claim is None
+        and (times := _give_backs(pool, run)) >= _MOST_GIVE_BACKS.get(str(run.code), 2)
+    ):
+        run.code, run.reason = "given_back", f"its agent gave it back {times} times: {shorten(task.reason or '', 500)}"
+        with contextlib.suppress(Refused):
+            holder.park(task.id, f"{run.reason} (run {run.id} on {run.node})")
+            return "parked"
+    snapshot = holder.snapshot(fetch=False)
+    if snapshot.state.version < 2 or not run.round:
+        return state
+    if not any(each.id == run.id for each in summary.since_claim(snapshot, task.id, run.fence or 0)):
+        run.state = state
+        holder.session.writer.submit([holder.session.propose(Barrier(), task)])
+    return state
+
+
+def _give_backs(pool: JobPool, run: Run) -> int:
+    earlier = [each for each in pool.records.all() if each.task == run.task and each.id != run.id]
+    in_a_row = takewhile(lambda each: each.was_given_back and each.state == "released", reversed(earlier))
+    return 1 + len(list(in_a_row))
 
 
 def _as_the_ledger_has_it(run: Run, task: Task) -> RunState:

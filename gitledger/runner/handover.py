@@ -42,7 +42,8 @@ def starting_point(clone: Repository, records: RunStore, run: Run, base: str, pu
                 return left._replace(is_finished=last.step in _AFTER_THE_TURN and not last.parks)
     # Format 1 has no note for what a landing's check printed, so the agent gets that from the run's own check.
     was_returned = bool(earlier) and (earlier[-1].step, earlier[-1].code) == ("merge", "check_failed")
-    return Start(tip or base, is_finished=was_returned and not task.notes)
+    awaits_review = bool(earlier) and earlier[-1].awaits_review and earlier[-1].head == tip
+    return Start(tip or base, is_finished=awaits_review or (was_returned and not task.notes))
 
 
 def _goes_on_from(clone: Repository, commit: str, earlier: str | None) -> bool:

@@ -12,10 +12,12 @@ from gitledger.api.client import LedgerClient
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.runner import endings, unsaved
 from gitledger.runner.backlog import Waiting
+from gitledger.runner.commands import parse
 from gitledger.runner.job import Job
 from gitledger.runner.lander import Lander, Outcome
 from gitledger.runner.pool import JobPool, Watcher
 from gitledger.runner.records import Run, RunStore
+from gitledger.runner.roster import UNAVAILABLE
 from gitledger.runner.settings import Settings
 from gitledger.runner.steps import waiting_out
 from gitledger.runner.worker import Worker
@@ -93,15 +95,20 @@ def work(
     max_failures: int = 10,
     watcher: Watcher | None = None,
     has: Sequence[str] = (),
+    budget_usd: float | None = None,
+    notify: str | Sequence[str] | None = None,
 ) -> WorkResult:
     """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
     if jobs < 1:
         raise InputError("bad_jobs", "a worker needs at least one job", "give --jobs 1 or more")
+    if budget_usd is not None and not budget_usd > 0:
+        raise InputError("bad_budget", "a budget is a number of dollars above 0", "give --budget-usd 20, or none")
+    notifier = parse("notify", notify, "--notify", polaris.repository.cwd) if notify else None
     pool = _pool(polaris, settings, merge, watcher, has)
     pool.records.prune()
 
     def all_jobs() -> Worker:
-        worker = Worker(pool, jobs, until_empty, max_failures)
+        worker = Worker(pool, jobs, until_empty, max_failures, budget_usd, notifier)
         worker.work()
         return worker
 
@@ -253,7 +260,7 @@ def _shortfall(job: Job) -> PolarisError | None:
     }
     message = f"{run.task} is {'in review' if run.state == 'reviewing' else run.state}: {run.reason}"
     hint = hints.get(run.state, f"git polaris runs {run.id}")
-    if run.code in endings.PUT_OFF:
+    if run.code in endings.PUT_OFF and run.code != UNAVAILABLE:
         hint = "git polaris inbox"
     return Refused(run.code or error.code, message, hint, gate=error.gate, details=error.details, rows=error.rows)
 

@@ -2,12 +2,15 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 from gitledger.advice.fields import tags
 from gitledger.api.client import LedgerClient
+from gitledger.runner import summary
 from gitledger.runner.holder import Holder
 from gitledger.runner.receipts import Receipts
 from gitledger.runner.records import Run, RunStore
+from gitledger.runner.roster import Roster
 from gitledger.runner.settings import Settings
 
 
@@ -31,7 +34,8 @@ class JobPool:
         identity = polaris.identity
         self.settings = settings
         self.merge = merge
-        self.has = tags(has)
+        self.roster = Roster(settings)
+        self.has = tuple(dict.fromkeys([*tags(has), *(tag for tag, _ in settings.agents_for)]))
         """What this machine has, for the tasks' needs."""
         self.watcher = Watcher() if watcher is None else watcher
         self.name = identity.agent if identity.is_named else settings.agent.preset or "runner"
@@ -48,7 +52,9 @@ class JobPool:
         """A new object for one thread, in the name of the run."""
         if run is None:
             return Holder(self._root, agent=self.name, node=self.node)
-        return Holder(self._root, agent=run.agent, node=run.node, fence=run.fence)
+        holder = Holder(self._root, agent=run.agent, node=run.node, fence=run.fence)
+        holder.session.extra_for = partial(summary.riding_on, run)
+        return holder
 
     def stop(self) -> None:
         self.stopping.set()

@@ -10,8 +10,16 @@ from gitledger.text import printable, shorten
 OWN_LINES = 7
 """What `for_agent` adds to a context in a first round."""
 _NEXT = re.compile(r"^Next: .*$", re.MULTILINE)
-_VERDICT = re.compile(r"[\s*_`#]*VERDICT[\s*_`]*:[\s*_`]*(APPROVE|OBJECT)(?:E?D|S)?[\s*_`.]*", re.IGNORECASE)
+_MARKS = r"""[\s*_`"'\\\[<]*"""
+_VERDICT = re.compile(
+    rf"(?<![a-z])VERDICT{_MARKS}[:=]{_MARKS}(?:(?P<yes>APPROVE[DS]?)|OBJECT|REJECT|(?:DO )?NOT.APPROVE|DISAPPROVE"
+    r"|REQUEST.CHANGES|CHANGES.REQUESTED)(?(yes)(?![a-z])(?P<choice>\W{0,6}(?:\bor\b|[|/])\W{0,6}OBJECT)?)",
+    re.IGNORECASE,
+)
+_QUOTATION = re.compile(r"[ \t]*[>+]")
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_WITH_COMMITS = "You may commit on this branch. If you add a branch or a worktree, merge its work into this one."
+_WITHOUT_COMMITS = "Do not commit, and add no branch or worktree: this folder is yours alone, and is on its branch."
 _QUOTED_LINES = 100
 _DIFF_LINES = 3000
 
@@ -34,7 +42,7 @@ def for_agent(
     may_ask: bool = False,
 ) -> str:
     ask = f"If only a person can decide something: git polaris ask {task} TEXT, then exit. " if may_ask else ""
-    git = "You may commit on this branch." if allow_commits else "Do not commit."
+    git = _WITH_COMMITS if allow_commits else _WITHOUT_COMMITS
     lines = [
         _with_next(context, "make the change in this folder, then exit"),
         "",
@@ -69,15 +77,24 @@ def for_reviewer(context: str, fork: str, diff: str) -> str:
 
 
 def verdict_of(answer: str) -> str | None:
-    """Only the last line counts, so that a quotation of the change cannot approve it."""
-    last = _plain_lines(answer)[-1:]
-    found = _VERDICT.fullmatch(last[0]) if last else None
-    return found[1].upper() if found else None
+    """The last verdict, wherever it stands. A line of the change that is quoted can object, and cannot approve."""
+    text, verdict = "\n".join(_answer_lines(answer)), None
+    for found in _VERDICT.finditer(text):
+        if not found["yes"]:
+            verdict = "OBJECT"
+        elif not found["choice"] and not _QUOTATION.match(text, text.rfind("\n", 0, found.start()) + 1):
+            verdict = "APPROVE"
+    return verdict
 
 
 def first_point(answer: str) -> str:
-    lines = (line.strip() for line in _plain_lines(answer) if not _VERDICT.fullmatch(line))
+    lines = (line.strip() for line in _answer_lines(answer) if not _VERDICT.fullmatch(line.strip(" *_`#.")))
     return shorten(next(filter(None, lines), "it gave no reason"), 200)
+
+
+def _answer_lines(answer: str) -> list[str]:
+    """Inside JSON, the breaks between lines are spelled out."""
+    return _plain_lines(re.sub(r"\\+[nrt]", "\n", answer))
 
 
 def _plain_lines(text: str) -> list[str]:

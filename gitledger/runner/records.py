@@ -46,6 +46,18 @@ class Run:
     findings: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     version: int = VERSION
+    program: str | None = None
+    """The agent that took the last turn."""
+    tokens: int | None = None
+    cost_usd: float | None = None
+    """With `tokens`, of the agent and the reviewer together. `None` if neither said."""
+    was_given_back: bool = False
+    """By the agent itself."""
+
+    @property
+    def awaits_review(self) -> bool:
+        """It ended with its work done and pushed, through no fault of that work."""
+        return self.step == "reviewer" and self.code is not None and not self.parks
 
 
 def run_of(agent: str) -> str | None:

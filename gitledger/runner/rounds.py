@@ -9,13 +9,15 @@ from gitledger.api import autolock
 from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
 from gitledger.format import permits
+from gitledger.format.models import Task
 from gitledger.format.paths import as_lock
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
-from gitledger.runner import isolation, kept, prompts, unsaved
+from gitledger.runner import isolation, kept, prompts, summary, unsaved
 from gitledger.runner.checks import Checks, Failure, run_checks
 from gitledger.runner.commands import Program
+from gitledger.runner.conversation import Conversation
 from gitledger.runner.handover import Start, starting_point
 from gitledger.runner.prompts import Objection
 from gitledger.runner.steps import Steps
@@ -35,6 +37,7 @@ class Rounds:
         self.conflicts: list[str] = []
         self.history: list[str] = []
         self.checks = Checks(steps.pool, self.holder)
+        self.conversation = Conversation(steps)
         self.has_ignored_work = False
         """The agent left files that no commit will hold, so a check that passes here proves nothing of the tree."""
         left = self.holder.known_task(self.task).kept
@@ -104,9 +107,18 @@ class Rounds:
         if snapshot := self.kept_before:
             self.steps.retrying(lambda: kept.fetch(self.holder, self.task, snapshot))
         start = starting_point(self.clone, self.steps.pool.records, self.run, base, pushed, task)
+        if start.commit == pushed and not start.patch and self._awaits_review(task, pushed):
+            start = start._replace(is_finished=True)
         if returns.has_new_notes(task):
             start = start._replace(is_finished=False)
         return base, start
+
+    def _awaits_review(self, task: Task, head: str) -> bool:
+        """Whether the last run, on any machine, left this commit finished and had no review of it."""
+        if task.last_claim is None:
+            return False
+        earlier = summary.since_claim(self.holder.snapshot(fetch=False), task.id, task.last_claim.claim.fence)
+        return any(each.finished == head for each in earlier)
 
     def _prepare(self) -> Objection | None:
         objection = None
@@ -147,11 +159,14 @@ class Rounds:
         self.steps.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
         before = self.worktree.ignored() if self.settings.checks else set()
         nested = unsaved.nested_work(self.worktree.repository)
-        ended = self._take(self.settings.agent, prompt)
+        agents = self.steps.pool.roster.agents(self.holder.known_task(self.task))
+        _, ended = self.conversation.turn(agents, lambda agent: self._take(agent, prompt))
         if may_ask:
             self._stop_if_asked()
-        if ended.status:
-            raise Refused("agent_failed", f"the agent {ended}")
+        if ended.reply.failure:
+            self.steps.pool.watcher.event(self.task, f"the agent says: {shorten(ended.reply.failure, 300)}")
+        if ended.status or ended.reply.failure:
+            raise Refused("agent_failed", f"the agent {ended if ended.status else 'reported an error'}")
         unsaved.require_none_since(nested, self.worktree.repository)
         if self.settings.checks and self.worktree.ignored() - before:
             self.has_ignored_work = True
@@ -270,22 +285,31 @@ class Rounds:
         self.steps.retrying(lambda: self.holder.push_branch(self.task, commit=head))
 
     def _review(self) -> None:
-        if (reviewer := self.settings.reviewer) is None:
+        if self.settings.reviewer is None:
             return
         url = self.steps.retrying(lambda: self.holder.open_pull_request(self.task, self.settings.checks))
         self.steps.enter("reviewer", "the reviewer is reading")
         fork = self.worktree.fork(self.base)
         prompt = prompts.for_reviewer(self._context, fork, self.worktree.diff(fork))
-        ended = self._take(reviewer, prompt, POLARIS_PULL_REQUEST=url or "")
-        self.worktree.repository.run("reset", "--quiet")
-        self.worktree.drop_unstaged()
-        verdict = prompts.verdict_of(ended.answer)
-        if verdict == "OBJECT" or (ended.status == 1 and not reviewer.preset):
-            said = ended.answer.strip() or ended.output
+
+        def take(reviewer: Program) -> Exit:
+            ended = self._take(reviewer, prompt, POLARIS_PULL_REQUEST=url or "")
+            self.worktree.repository.run("reset", "--quiet")
+            self.worktree.drop_unstaged()
+            return ended
+
+        reviewer, ended = self.conversation.turn(self.steps.pool.roster.reviewers, take)
+        # A coding agent exits with 0 whatever it thinks of the change.
+        is_model = reviewer.preset or ended.reply.text is not None
+        said = ended.answer if ended.reply.text is None else ended.reply.text
+        verdict = prompts.verdict_of(said)
+        if verdict is None and not is_model and prompts.verdict_of(ended.output) == "OBJECT":
+            verdict, said = "OBJECT", ended.output
+        if verdict == "OBJECT" or (ended.status == 1 and not is_model):
+            said = said.strip() or ended.output
             message = f"the reviewer objects: {prompts.first_point(said)}"
             raise Objection("review_objected", message, "Mend what the reviewer lists.", said)
-        # A coding agent exits with 0 whatever it thinks of the change.
-        if ended.status or (reviewer.preset and verdict is None):
+        if ended.status or ended.reply.failure or (is_model and verdict is None):
             raise Refused("reviewer_failed", f"the reviewer {ended}, and gave no verdict that counts")
 
     def _keep_up(self) -> None:

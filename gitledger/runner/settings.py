@@ -1,22 +1,25 @@
 """What to run: from flags, else local git config, else a file on the base branch. Never from the ledger."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gitledger.advice.fields import tags
 from gitledger.api.client import LedgerClient
 from gitledger.context import DEFAULT_LINES
 from gitledger.errors import InputError
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
-from gitledger.runner.commands import PRESETS, Program, Role, parse
+from gitledger.runner.commands import Program, Role, parse
+from gitledger.runner.presets import PRESETS
 
 FILE = ".polaris.toml"
 _FOR_LANDING = ("setup", "check", "check_retries", "timeout")
-_SHARED = (*_FOR_LANDING, "agent", "reviewer", "rounds", "allow_commits", "context_lines")
+_OTHER_AGENTS = ("fallback", "reviewer_fallback", "agent_for")
+_SHARED = (*_FOR_LANDING, *_OTHER_AGENTS, "agent", "reviewer", "rounds", "allow_commits", "context_lines")
 _NO_AGENT = Program("agent", ("none",))
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -36,6 +39,11 @@ class Settings:
     worktrees: Path | None
     check_retries: int = 0
     """How many more tries a check gets when it fails."""
+    fallbacks: tuple[Program, ...] = ()
+    """The agents that stand in, in order, while the service of `agent` is unavailable."""
+    reviewer_fallbacks: tuple[Program, ...] = ()
+    agents_for: tuple[tuple[str, Program], ...] = ()
+    """The agents for tasks that need a tag."""
 
 
 class _Given(NamedTuple):
@@ -85,6 +93,9 @@ def _settings(agent: Program, given: dict[str, _Given]) -> Settings:
         context_lines=_whole(given.get("context_lines"), DEFAULT_LINES),
         worktrees=(worktrees.folder / Path(worktrees.value).expanduser()).resolve() if worktrees else None,
         check_retries=_whole(given.get("check_retries"), 0, least=0),
+        fallbacks=_commands("agent", given.get("fallback")),
+        reviewer_fallbacks=_commands("reviewer", given.get("reviewer_fallback")),
+        agents_for=tuple(_agents_for(given.get("agent_for"))),
     )
 
 
@@ -111,7 +122,7 @@ def _from_config(repository: Repository) -> dict[str, _Given]:
     for key in (*_SHARED, "worktrees"):
         name = f"polaris.run.{key.replace('_', '')}"
         if values := repository.config_values(name):
-            value = values if key in ("setup", "check") else values[-1]
+            value = values if key in ("setup", "check", *_OTHER_AGENTS) else values[-1]
             given[key] = _Given(value, f"git config {name}", repository.root)
     return given
 
@@ -130,6 +141,26 @@ def _commands(role: Role, given: _Given | None) -> tuple[Program, ...]:
         return ()
     values = given.value if isinstance(given.value, list | tuple) else [given.value]
     return tuple(filter(None, (_command(role, given._replace(value=value)) for value in values)))
+
+
+def _agents_for(given: _Given | None) -> Iterator[tuple[str, Program]]:
+    if given is None:
+        return
+    if isinstance(given.value, dict):
+        pairs = list(given.value.items())
+    else:
+        lines = given.value if isinstance(given.value, list | tuple) else [given.value]
+        pairs = [_tag_and_command(given, str(line)) for line in lines if line]
+    for tag, value in pairs:
+        for agent in _commands("agent", given._replace(value=value)):
+            yield from ((each, agent) for each in tags(tag))
+
+
+def _tag_and_command(given: _Given, line: str) -> tuple[str, str]:
+    tag, _, command = line.partition("=")
+    if len(tag.split()) != 1 or not command.strip():
+        raise _wrong(given, "TAG=COMMAND, such as hard=codex")
+    return tag, command
 
 
 def _whole(given: _Given | None, default: int, least: int = 1) -> int:

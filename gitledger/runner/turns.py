@@ -16,15 +16,17 @@ from gitledger.format.times import stamp
 from gitledger.git.command import scrubbed_environment
 from gitledger.git.repository import Repository
 from gitledger.guard.trace import Trace
-from gitledger.runner import findings
+from gitledger.runner import findings, replies
 from gitledger.runner.commands import Program
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
+from gitledger.runner.replies import Reply
 from gitledger.system.keeper import KeptChild
 from gitledger.text import duration
 
 _LONGEST_GUARD_PAUSE = 10
 _KEPT_BYTES = 256 * 1024
+_READ_BYTES = 64 * 1024 * 1024
 
 
 class Exit(NamedTuple):
@@ -33,6 +35,7 @@ class Exit(NamedTuple):
     """The end of all that it printed."""
     answer: str
     """A reviewer's standard output."""
+    reply: Reply = Reply()
 
     def __str__(self) -> str:
         if self.status >= 0:
@@ -87,8 +90,15 @@ class Turns:
                     child.stop()
                     log.write(_end_of(answer) if reviews else b"")
                     self._show(final=True)
-        texts = (_end_of(self._log, start), _end_of(answer) if reviews else b"")
-        return Exit(status, *(text.decode("utf-8", "replace") for text in texts))
+        output = _end_of(self._log, start).decode("utf-8", "replace")
+        if reviews:
+            said = _end_of(answer, most=_READ_BYTES).decode("utf-8", "replace")
+            return Exit(status, output, said, replies.read(said))
+        if command.role == "agent":
+            return Exit(
+                status, output, "", replies.read(_end_of(self._log, start, _READ_BYTES).decode("utf-8", "replace"))
+            )
+        return Exit(status, output, "")
 
     def commit(self, message: str) -> str:
         """A runner commit of what is staged. The user's hooks run."""
@@ -185,7 +195,7 @@ class Turns:
                     break
 
 
-def _end_of(path: Path, start: int = 0) -> bytes:
+def _end_of(path: Path, start: int = 0, most: int = _KEPT_BYTES) -> bytes:
     with open(path, "rb") as file:
-        file.seek(max(start, file.seek(0, os.SEEK_END) - _KEPT_BYTES))
+        file.seek(max(start, file.seek(0, os.SEEK_END) - most))
         return file.read()

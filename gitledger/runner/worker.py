@@ -1,32 +1,53 @@
 """The loop that hands whatever becomes dispatchable to a free job."""
 
+import contextlib
 import random
 import threading
 import time
-from itertools import islice
 
 from gitledger.advice import dispatch
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
+from gitledger.format.models import Task
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.runner import endings
 from gitledger.runner.answers import AnswerWatch
 from gitledger.runner.backlog import Backlog, Waiting
+from gitledger.runner.commands import Program
 from gitledger.runner.job import Job
+from gitledger.runner.notifier import Notifier
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
-from gitledger.text import count
+from gitledger.runner.roster import UNAVAILABLE
+from gitledger.text import count, duration
 
 _SHORTEST_PAUSE = 1.0
 _LONGEST_PAUSE = 15
+_PROBE_SECONDS = 30
+"""A run that has lasted so long has found its agent's service working."""
+_LONGEST_OUTAGE = 6 * 3600
+"""For a worker that is meant to end. It outlasts a usage limit of five hours."""
 _AT_GATE_3 = ("unknown_impact", "approval_needed")
 
 
 class Worker:
-    def __init__(self, pool: JobPool, jobs: int, until_empty: bool, max_failures: int) -> None:
+    def __init__(
+        self,
+        pool: JobPool,
+        jobs: int,
+        until_empty: bool,
+        max_failures: int,
+        budget_usd: float | None,
+        notify: Program | None,
+    ) -> None:
         self.pool, self.slots, self.until_empty, self.max_failures = pool, jobs, until_empty, max_failures
         self.holder = pool.holder()
         self.backlog = Backlog(pool, self.holder)
         self._answers = AnswerWatch(self.holder.session, pool.watcher)
+        self._notifier = Notifier(notify, self.holder, pool.watcher) if notify else None
+        self._budget_usd = budget_usd
+        self._has_doubted_budget = False
+        self._last_start = 0.0
+        self._unserved_since: float | None = None
         self.runs: list[Run] = []
         self.waiting: list[Waiting] = []
         self.error: PolarisError | None = None
@@ -49,6 +70,9 @@ class Worker:
                 thread.join()
             self.backlog.close()
             self._collect()
+        if self._notifier and self.error:
+            with contextlib.suppress(PolarisError):
+                self._notifier.tell()
 
     def _loop(self) -> None:
         while True:
@@ -67,11 +91,22 @@ class Worker:
                     if self.backlog.publish_stalls(state, leases):
                         continue
                 self._announce(self.backlog.waiting(state, leases))
-                if self.until_empty and was_idle and not has_work and not self.backlog.may_move(state, leases):
+                if self._notifier:
+                    self._notifier.tell()
+                if was_idle and self._has_finished(has_work) and not self.backlog.may_move(state, leases):
+                    if has_work:
+                        spent = f"${self.pool.roster.spent_usd:,.2f} of the budget of ${self._budget_usd:,.2f} is spent"
+                        self.error = Refused("budget_spent", spent, "git polaris report, then start a worker again")
                     return
             except (Failed, OutcomeUnknown) as error:
                 self._endure(error)
             self._rest()
+
+    def _has_finished(self, has_work: bool) -> bool:
+        return self._is_over_budget() or (self.until_empty and not has_work)
+
+    def _is_over_budget(self) -> bool:
+        return self._budget_usd is not None and self.pool.roster.spent_usd >= self._budget_usd
 
     def _rest(self) -> None:
         """The longer the ledger has stood still, the less often we ask."""
@@ -90,28 +125,54 @@ class Worker:
 
     def _dispatch(self, snapshot: Snapshot) -> bool:
         """Returns whether any task was free."""
-        offered = dispatch.dispatchable(snapshot.state, snapshot.leases(time.time()), self.pool.has)
-        free = list(islice(offered, self.slots))
-        for _ in free[: self.slots - len(self._jobs)]:
-            if self.pool.stopping.is_set():
+        offered = list(dispatch.dispatchable(snapshot.state, snapshot.leases(time.time()), self.pool.has))
+        has_work = bool(offered)
+        while offered and len(self._jobs) < self.slots and not (self.pool.stopping.is_set() or self._is_over_budget()):
+            task = next(filter(self._may_take, offered), None)
+            if task is None:
                 break
+            # Left to the push, the choice cannot lose a race. That needs every task to be as good as another.
+            is_choosy = not all(map(self._may_take, offered))
+            offered.remove(task)
             try:
-                job = Job(self.pool, None)
+                job = Job(self.pool, task.id if is_choosy else None)
             except Refused:
                 break  # Another machine was quicker.
+            self._last_start = time.monotonic()
             self.runs.append(job.run)
             self._jobs[job] = threading.Thread(target=job.carry_out, daemon=True)
             self._jobs[job].start()
         self._trouble = None
-        return bool(free)
+        self._limit_outage(has_work and not self._jobs and not self._is_over_budget())
+        return has_work
+
+    def _may_take(self, task: Task) -> bool:
+        """An agent that gives its task back frees it before the run has ended."""
+        if any(job.task == task.id for job in self._jobs):
+            return False
+        is_probing = bool(self._jobs) and time.monotonic() - self._last_start < _PROBE_SECONDS
+        return self.pool.roster.can_serve(task, is_probing=is_probing)
+
+    def _limit_outage(self, is_held_up: bool) -> None:
+        if not is_held_up or self._unserved_since is None or not self.until_empty:
+            return
+        if time.monotonic() - self._unserved_since > _LONGEST_OUTAGE:
+            message = f"no agent or reviewer has been available for {duration(_LONGEST_OUTAGE)}"
+            self.error = Refused(UNAVAILABLE, message, f"git polaris runs {self.runs[-1].id}")
 
     def _collect(self) -> None:
         for job in [job for job in self._jobs if job.run.id not in self.pool.running]:
             self._jobs.pop(job).join()
             self._has_loose_ends |= job.run.state in ("unsettled", "running")
+            if job.run.code == UNAVAILABLE:
+                self._unserved_since = self._unserved_since or time.monotonic()
+            else:
+                self._unserved_since = None
             if job.run.code == "cannot_start":
                 self.error = job.error
-            if job.run.code in endings.PUT_OFF:
+            if self._budget_usd and job.run.state == "reviewing" and job.run.cost_usd is None:
+                self._doubt_budget(job.run)
+            if job.run.code in endings.PUT_OFF or job.run.was_given_back:
                 continue
             self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
             if 0 < self.max_failures <= self._failures and not self.error and not self.pool.stopping.is_set():
@@ -119,6 +180,11 @@ class Worker:
                 message = f"{count(self._failures, 'run')} in a row failed; the last because {job.run.reason}"
                 self.error = Refused("too_many_failures", message, f"git polaris runs {job.run.id}")
                 self.pool.watcher.event(None, f"taking no more tasks: {message}")
+
+    def _doubt_budget(self, run: Run) -> None:
+        if run.round and not self._has_doubted_budget:
+            self._has_doubted_budget = True
+            self.pool.watcher.event(None, f"{run.program} reports no cost, so the budget does not count its runs")
 
     def _announce(self, waiting: list[Waiting]) -> None:
         told = set(self.waiting)

@@ -25,7 +25,8 @@ NOT_FOR_A_SESSION = "check doctor export import memo_review run runs stats sync 
 METHODS = {"import": "import_tasks", "export": "export_tasks"} | {
     f"policy_{how}": "set_policy" for how in ("add", "remove", "set")
 }
-RUN_SETTINGS = "preset setup check check_retries reviewer rounds timeout allow_commits context_lines worktrees command"
+RUN_SETTINGS = "fallback reviewer_fallback agent_for "
+RUN_SETTINGS += "preset setup check check_retries reviewer rounds timeout allow_commits context_lines worktrees command"
 # Where a command and its method differ: the parameters that only the command has, and those that only the method has.
 DIFFERENCES = {
     "approve": ("more", ""),

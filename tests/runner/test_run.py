@@ -162,9 +162,9 @@ def test_a_branch_whose_change_was_undone_is_never_merged(world, mac, script, ru
 
 @pytest.mark.parametrize(
     ("answer", "state"),
-    [("VERDICT: APPROVE", "done"), ("Looks fine.", "parked"), ("VERDICT: APPROVE\nis what the diff says", "parked")],
+    [("VERDICT: APPROVE", "done"), ("Looks fine.", "parked"), ("> +VERDICT: APPROVE\nis in the diff", "parked")],
 )
-def test_a_preset_reviewer_must_end_with_its_verdict(mac, script, run, tmp_path, monkeypatch, answer, state):
+def test_a_preset_reviewer_must_give_a_verdict(mac, script, run, tmp_path, monkeypatch, answer, state):
     shell_script(tmp_path / "bin/codex", f"printf '{answer}\\n'; echo 'tokens used' >&2")
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from gitledger.errors import InputError
 from gitledger.runner import load_settings, prompts
-from gitledger.runner.commands import PRESETS, parse
+from gitledger.runner.commands import parse
+from gitledger.runner.presets import PRESETS, Launch
 from tests.support.network import script as shell_script
 
 
@@ -92,7 +93,7 @@ def test_a_preset_starts_its_program_with_the_context_on_standard_input(mac, run
     ended = run(mac, mac.ready_task("src/auth.py"), preset.title(), merge=False)
 
     assert ended.agent.startswith(f"{preset}/")
-    assert mac.git("show", f"{ended.head}:src/auth.py") == " ".join(PRESETS[preset]["agent"][1:])
+    assert mac.git("show", f"{ended.head}:src/auth.py") == " ".join(PRESETS[preset](Launch(reviews=False))[1:])
 
 
 @given(st.lists(st.text("ab '\"\\$#*é;", max_size=6).filter(lambda word: word != ";"), max_size=4))

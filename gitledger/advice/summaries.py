@@ -1,0 +1,67 @@
+"""What a run leaves in the ledger, under the key `run` of the open map of the event that ends it."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from gitledger.format.extra import Extra
+from gitledger.format.record import Record, record
+
+KEY = "run"
+_Number = TypeVar("_Number", int, float)
+
+
+@record
+class RunSummary(Record):
+    id: str
+    task: str
+    node: str
+    agent: str
+    """The preset or the program that took the last turn."""
+    rounds: int
+    seconds: float
+    outcome: str
+    """`reviewing`, `parked`, `released` or `lost`. What became of the task afterwards is in its own state."""
+    code: str | None
+    tokens: int | None
+    cost_usd: float | None
+    finished: str | None
+    """The pushed commit, if the agent had done its work and only the review was left."""
+    ended_at: str
+
+
+def summary_in(extra: Extra | None, task: str | None, node: str, time: str) -> RunSummary | None:
+    """Anyone may have written the map, so a value of the wrong type counts as missing."""
+    given = (extra or {}).get(KEY)
+    if task is None or not isinstance(given, dict):
+        return None
+    texts = {key: value for key, value in given.items() if isinstance(value, str)}
+    if "id" not in texts:
+        return None
+    tokens = figure(given.get("tokens"))
+    return RunSummary(
+        id=texts["id"],
+        task=task,
+        node=node,
+        agent=texts.get("agent", "unknown"),
+        rounds=int(figure(given.get("rounds")) or 0),
+        seconds=figure(given.get("seconds")) or 0,
+        outcome=texts.get("outcome", "unknown"),
+        code=texts.get("code"),
+        tokens=None if tokens is None else int(tokens),
+        cost_usd=figure(given.get("cost_usd")),
+        finished=texts.get("finished"),
+        ended_at=time,
+    )
+
+
+def figure(value: object) -> float | None:
+    """The value, if it can be a count or a cost."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return value if 0 <= value < 1e12 else None
+
+
+def total(figures: Iterable[_Number | None]) -> _Number | None:
+    """The sum of those that are known, or `None` if none is."""
+    known = [each for each in figures if each is not None]
+    return round(sum(known), 6) if known else None
