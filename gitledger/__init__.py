@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gitledger.api.integrity import Upgraded as Upgraded
     from gitledger.api.integrity import Verification as Verification
     from gitledger.api.polaris import Polaris as Polaris
+    from gitledger.api.preparing import Prepared as Prepared
     from gitledger.api.setup import Started as Started
     from gitledger.api.stats import Stats as Stats
     from gitledger.api.sync import Synced as Synced
@@ -52,6 +53,7 @@ _EXPORTS = {
     "api.drafts": ["Draft"],
     "api.integrity": ["ProblemView", "Repaired", "SideCommitView", "Upgraded", "Verification"],
     "api.polaris": ["Polaris"],
+    "api.preparing": ["Prepared"],
     "api.setup": ["Started"],
     "api.stats": ["Stats"],
     "api.sync": ["Synced"],

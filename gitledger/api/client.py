@@ -14,6 +14,7 @@ from gitledger.api import (
     integrity,
     issues,
     planning,
+    preparing,
     queries,
     questions,
     recovery,
@@ -102,6 +103,7 @@ class LedgerClient:
     park = _method(planning.park)
     unpark = _method(planning.unpark)
     unpark_many = _method(planning.unpark_many)
+    prepare = _method(preparing.prepare)
     split = _method(planning.split)
     impact = _method(planning.impact)
     impact_auto = _method(planning.impact_auto)

@@ -14,7 +14,7 @@ SECTIONS: dict[str, dict[str, str]] = {
             ["register", "edit", "impact", "diff", "approve", "park", "unpark", "split", "cancel"], "planning"
         ),
         **dict.fromkeys(["attach", "detach"], "context"),
-        **dict.fromkeys(["import", "export"], "transfer"),
+        **dict.fromkeys(["import", "prepare", "export"], "transfer"),
     },
     "Work": {
         **dict.fromkeys(["assign", "lock", "unlock", "heartbeat", "release"], "claims"),

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from gitledger.errors import InputError
-from gitledger.importers.items import Item, Source
+from gitledger.importers.items import Item, Source, StateWords
 from gitledger.importers.records import SourceRecord
-from gitledger.importers.states import set_state, standing_of, word
+from gitledger.importers.states import set_state, standing_of, stated_standing, word
 from gitledger.system.jsonfile import bad_line
 from gitledger.system.textfile import composed, read_text, unfenced
 
@@ -37,37 +37,63 @@ def folder_in(path: Path, encoding: str | None) -> Path | None:
     for folder in [*([path / named] if named else []), path / "backlog", path / ".backlog", path]:
         if any(_task_files(folder / name) for name in _FOLDERS):
             return folder
-    if _task_files(path) and path.resolve().name in _FOLDERS:
+    if path.resolve().name in _FOLDERS and _task_files(path):
         return path.resolve().parent
     return None
 
 
-def read_folder(folder: Path, encoding: str | None) -> Source:
-    source, statuses = Source("backlog"), _statuses(folder, encoding)
+def read_folder(folder: Path, encoding: str | None, states: StateWords) -> Source:
+    source, statuses = Source("backlog", states=states), _statuses(folder, encoding)
+    subtasks = {}
     for name in _FOLDERS:
-        for path in _task_files(folder / name):
-            text = "" if path.is_symlink() else read_text(path, encoding)
+        for path in _files(folder / name):
+            text = read_text(path, encoding) if _is_markdown(path) and not path.is_symlink() else ""
             if is_task_file(text):
-                source.items.append(_item(text, str(path), name, statuses, source))
+                item, listed = _item(text, str(path), name, statuses, source)
+                subtasks |= dict.fromkeys(listed, item.id)
             else:
-                why = "it is a symbolic link" if path.is_symlink() else "it has no front matter, so it is no task"
-                source.losses.add(f"{name}/{path.name}", "a file", why)
-    _resolve(source.items)
+                why = "it is a symbolic link" if path.is_symlink() else "it is not Markdown with front matter"
+                source.losses.add(path.relative_to(folder).as_posix(), "a file", why)
+    _resolve(source.items, subtasks)
+    _report_other_folders(folder, source)
     return source
 
 
-def read_file(text: str, path: Path, encoding: str | None) -> Source:
-    source, parents = Source("backlog"), path.resolve().parents
-    name = next((each for each in reversed(_FOLDERS) if parents[0].match(each)), None)
-    statuses = _statuses(parents[name.count("/") + 1], encoding) if name else []
-    source.items.append(_item(text, str(path), name or "tasks", statuses, source))
+def read_file(text: str, path: Path, encoding: str | None, states: StateWords) -> Source:
+    source = Source("backlog", states=states)
+    places = ((parent, name) for parent in path.resolve().parents for name in reversed(_FOLDERS) if parent.match(name))
+    parent, name = next(places, (None, "tasks"))
+    statuses = _statuses(parent.parents[name.count("/")], encoding) if parent else []
+    _item(text, str(path), name, statuses, source)
     return source
+
+
+def _report_other_folders(folder: Path, source: Source) -> None:
+    """Where the tasks' folders stand in the project's own root, the others are the project's."""
+    if (folder / ".git").exists():
+        return
+    for other in sorted([*folder.glob("[!.]*"), *folder.glob("archive/[!.]*")]):
+        name = other.relative_to(folder).as_posix()
+        if name not in (*_FOLDERS, "archive"):
+            for path in _task_files(other) if other.is_dir() else filter(_is_markdown, [other]):
+                source.losses.add(path.relative_to(folder).as_posix(), "a page", "it is in no folder of tasks")
 
 
 def _task_files(folder: Path) -> list[Path]:
-    files = [path for path in folder.iterdir() if path.suffix.lower() == ".md"] if folder.is_dir() else []
-    tasks = [path for path in files if path.name.lower() != "readme.md" and not path.name.startswith(".")]
-    return sorted(tasks, key=lambda path: (list(map(int, re.findall("[0-9]+", path.name.split(" ")[0]))), path.name))
+    return list(filter(_is_markdown, _files(folder)))
+
+
+def _is_markdown(path: Path) -> bool:
+    return path.suffix.lower() == ".md" and path.name.lower() != "readme.md"
+
+
+def _files(folder: Path) -> list[Path]:
+    """At any depth, in the order of their numbers. A link to a folder is listed, and not followed."""
+    files = []
+    for path in folder.iterdir() if folder.is_dir() else ():
+        if not path.name.startswith(".") and path.name.lower() != "readme.md":
+            files += _files(path) if path.is_dir() and not path.is_symlink() else [path]
+    return sorted(files, key=lambda path: (list(map(int, re.findall("[0-9]+", path.name.split(" ")[0]))), path))
 
 
 def _statuses(folder: Path, encoding: str | None) -> list[str]:
@@ -117,7 +143,8 @@ def _plain(node: Any, name: str, depth: int) -> Any:
     return fields
 
 
-def _item(text: str, name: str, folder: str, statuses: list[str], source: Source) -> Item:
+def _item(text: str, name: str, folder: str, statuses: list[str], source: Source) -> tuple[Item, list[str]]:
+    """Adds the task to the source, and gives it with the subtasks that it lists."""
     front = _FRONT.match(unfenced(text))
     if front is None:
         raise InputError("bad_record", f"{name} has no front matter", "give a Backlog.md folder, or one of its tasks")
@@ -129,14 +156,14 @@ def _item(text: str, name: str, folder: str, statuses: list[str], source: Source
     item.id = f"archive/{item.id}" if folder.startswith("archive") else item.id
     item.depends_on = [each for listed in record.texts("dependencies") for each in re.findall(r"[^\s,]+", listed)]
     item.fields = record.keep(*_KEPT)
-    if parent := record.line("parent_task_id"):
-        item.fields["parent"] = parent
+    item.parent = record.line("parent_task_id") or None
     _set_standing(item, record.line("status"), folder, statuses or ["To Do", "In Progress", "Done"], source)
     if comments:
         source.losses.add(item.id, "comments")
     record.skip("ordinal", "subtasks")
     record.report_rest(item.id, source.losses)
-    return item
+    source.items.append(item)
+    return item, record.texts("subtasks")
 
 
 def _description(body: str) -> str:
@@ -147,27 +174,35 @@ def _description(body: str) -> str:
 
 
 def _set_standing(item: Item, status: str, folder: str, statuses: list[str], source: Source) -> None:
-    known, last = standing_of(status), statuses[-1]
+    known, last = standing_of(status, source), statuses[-1]
     item.state = status or None
-    if folder == "completed" or word(status) == word(last):
+    if folder == "tasks" and (stated := stated_standing(status, source)):
+        item.standing = stated
+    elif folder == "completed" or word(status) == word(last):
         item.standing = "cancelled" if known == "cancelled" else "done"
     elif folder != "tasks":
         item.standing = "parked" if folder == "drafts" else "cancelled"
     elif known is None and word(status) in map(word, statuses):
         item.standing = "open" if word(status) == word(statuses[0]) else "started"
     else:
-        set_state(item, status, source.losses)
+        set_state(item, status, source)
 
 
-def _resolve(items: list[Item]) -> None:
+def _resolve(items: list[Item], subtasks: dict[str, str]) -> None:
     """Ids differ in case and zero-padding, and keep an old prefix after the project's has changed."""
     known: dict[tuple[str | None, tuple[int, ...]], str] = {}
     for item in items:
         for key in _keys(item.id.removeprefix("archive/")):
             if key[0] or not item.id.lower().startswith(("draft-", "archive/draft-")):
                 known.setdefault(key, item.id)
+
+    def meant(name: str) -> str:
+        return next((known[key] for key in _keys(name) if key in known), name)
+
+    parents = {meant(child): parent for child, parent in subtasks.items()}
     for item in items:
-        item.depends_on = [next((known[key] for key in _keys(name) if key in known), name) for name in item.depends_on]
+        item.depends_on = list(map(meant, item.depends_on))
+        item.parent = meant(item.parent) if item.parent else parents.get(item.id)
 
 
 def _keys(name: str) -> Iterator[tuple[str | None, tuple[int, ...]]]:

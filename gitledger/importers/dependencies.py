@@ -6,13 +6,15 @@ from itertools import pairwise
 from gitledger.api import names
 from gitledger.format.models import Task
 from gitledger.importers.identities import Arrivals
-from gitledger.importers.items import Item, Losses
+from gitledger.importers.items import Item, Losses, Source
 
 
 class Dependencies:
     """For each new item, the new items and the registered tasks that it depends on."""
 
-    def __init__(self, items: list[Item], arrivals: Arrivals, losses: Losses) -> None:
+    def __init__(self, source: Source, arrivals: Arrivals, losses: Losses) -> None:
+        items = source.items
+        self._left_out = source.left_out
         self._arrivals = arrivals
         self._losses = losses
         self._new = {item.id: item for item in items if item.id not in arrivals.existing}
@@ -35,6 +37,11 @@ class Dependencies:
     def are_incomplete(self, item: Item) -> bool:
         return item.id in self._dangling
 
+    def new_targets(self, item: Item) -> list[str]:
+        """What an item that arrived earlier would wait for, had it arrived now."""
+        named = dict.fromkeys(map(self._name, [*item.depends_on, *item.implied]))
+        return [name for name in named if name in self._new and not self._new[name].is_finished]
+
     def _resolve(self, item: Item) -> dict[str, Item | Task]:
         targets: dict[str, Item | Task] = {}
         for typed in [*item.depends_on, *item.implied]:
@@ -42,10 +49,13 @@ class Dependencies:
             target = self._new.get(name) or self._arrivals.existing.get(name) or self._arrivals.earlier(name)
             if target is not None and target is not item:
                 targets[name] = target
+            elif typed in self._left_out:
+                self._losses.add(item.id, "a dependency on a record that is left out", "nothing waits for it")
             elif typed in item.depends_on:
                 why = "that is the task itself" if target else "it is neither in the source nor from an earlier import"
                 self._losses.add(item.id, f"the dependency on {typed}", why)
-                self._dangling.update([] if target else [item.id])
+            if target is None and typed not in self._left_out:
+                self._dangling.add(item.id)
         return targets
 
     def _name(self, typed: str) -> str:

@@ -5,15 +5,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gitledger.errors import InputError
-from gitledger.importers import backlog, beads, exports, mergegate, spreadsheet, taskmaster
-from gitledger.importers.items import Source
+from gitledger.importers import backlog, beads, exports, mergegate, spreadsheet, taskmaster, trello
+from gitledger.importers.items import Source, StateWords
 from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import word
 from gitledger.system.jsonfile import field_name, json_values, looks_like_json
 from gitledger.system.textfile import read_text
 
-FORMATS = ("mergegate", "beads", "backlog", "taskmaster", "csv", "polaris")
-_SYNONYMS = {"miyabi": "mergegate", "backlogmd": "backlog", "tsv": "csv", "json": "polaris", "gitpolaris": "polaris"}
+FORMATS = ("mergegate", "beads", "backlog", "taskmaster", "csv", "polaris", "trello")
+_SYNONYMS = {
+    "miyabi": "mergegate", "backlogmd": "backlog", "tsv": "csv", "jira": "csv", "linear": "csv", "json": "polaris",
+    "gitpolaris": "polaris",
+}  # fmt: skip
 _USUAL_FILES = {
     "mergegate": ("project_memory/tasks.json",),
     "beads": (".beads/issues.jsonl", "issues.jsonl"),
@@ -39,6 +42,7 @@ class ReadOptions(NamedTuple):
     encoding: str | None
     columns: Mapping[str, str]
     tags: Sequence[str]
+    states: StateWords
 
 
 def read_source(path: Path, how: ReadOptions) -> Source:
@@ -74,7 +78,7 @@ def _read_folder(path: Path, how: ReadOptions) -> Source:
         message = f"{path} holds tasks of several tools: {', '.join(found)}"
         raise InputError("ambiguous_format", message, f"choose one, such as --format {next(iter(found))}")
     if "backlog" in found:
-        return backlog.read_folder(found["backlog"], how.encoding)
+        return backlog.read_folder(found["backlog"], how.encoding, how.states)
     file = next(iter(found.values()), path / "tasks.json")
     if not file.is_file():
         message = f"the folder {path} holds no tasks of {how.format or 'Backlog.md, Beads, Task Master or mergegate'}"
@@ -87,17 +91,21 @@ def _read_file(path: Path, how: ReadOptions) -> Source:
     if not text.strip():
         raise InputError("no_tasks", f"{name} is empty", "export it again")
     if how.format == "backlog" or (how.format is None and backlog.is_task_file(text)):
-        return backlog.read_file(text, path, how.encoding)
-    if how.format == "csv" or (how.format is None and not looks_like_json(text)):
-        return spreadsheet.read(text, name, how.columns)
+        return backlog.read_file(text, path, how.encoding, how.states)
+    if how.format == "csv" or (how.format in (None, "trello") and not looks_like_json(text)):
+        return spreadsheet.read(text, name, how.columns, how.states)
     values = list(json_values(text, name))
+    if how.format in (None, "trello") and len(values) == 1 and trello.is_a_board(values[0][1]):
+        return trello.read(SourceRecord(values[0][1], name), how.states)
+    if how.format == "trello":
+        raise InputError("wrong_format", f"{name} is no Trello board: it lacks cards or lists", "leave --format out")
     found = _json_format([value for _, value in values], name, how.format)
     if found == "beads":
-        return beads.read([SourceRecord(value, f"{name}, line {line}") for line, value in values])
+        return beads.read([SourceRecord(value, f"{name}, line {line}") for line, value in values], how.states)
     document = values[0][1] if _is_a_document(values[0][1]) else {"tasks": [value for _, value in values]}
     if found == "taskmaster":
-        return taskmaster.read(document, name, how.tags)
-    return (mergegate.read if found == "mergegate" else exports.read)(SourceRecord(document, name))
+        return taskmaster.read(document, name, how.tags, how.states)
+    return (mergegate.read if found == "mergegate" else exports.read)(SourceRecord(document, name), how.states)
 
 
 def _json_format(values: list[Any], name: str, stated: str | None) -> str:

@@ -12,15 +12,23 @@ from gitledger.errors import InputError
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.importers.cells import guarded
-from gitledger.importers.items import Item, Source
+from gitledger.importers.items import Item, Source, StateWords
 from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import drop_approval, set_risk, set_state
 
 NAME, VERSION = "git-polaris", 1
 FORMAT = "polaris"
+NOTED = {
+    "labels": ("labels", "tags"),
+    "due": ("due", "due_at", "due_date"),
+    "type": ("type", "issue_type"),
+    "parent": ("parent",),
+    "resolution": ("resolution",),
+}
+"""The columns that are only noted in a task's origin, each with its names in the several formats."""
 _HEADINGS = (
     "id", "issue", "title", "description", "state", "depends_on", "files", "risk", "assignee",
-    "polaris_identity", "polaris_tracker", *ADVISORY,
+    "polaris_identity", "polaris_tracker", *ADVISORY, *NOTED,
 )  # fmt: skip
 _HISTORY = ("reason", "branch", "pr", "merge_commit", "created_at")
 _DERIVED = ("next", "waiting_on", "long_review", "issue_url", "updated_at", "pull_request")
@@ -54,20 +62,22 @@ def as_csv(document: dict[str, Any]) -> str:
     for task in document["tasks"]:
         # A table has no room to say that a lowered risk still waits for a person, so it leaves that risk out.
         risk = (task["impact"] or {}).get("risk", "")
+        fields = (task["origin"] or {}).get("fields") or {}
         cells = [
             task["title"], task["description"], task["state"], ", ".join(task["depends_on"]), "\n".join(task["files"]),
             "" if task["flagged"] and risk in ("LOW", "MEDIUM") else risk,
-            (task["claim"] or {}).get("agent", ""), task["identity"], document["tracker"],
+            (task["claim"] or {}).get("agent") or fields.get("assignee", ""), task["identity"], document["tracker"],
         ]  # fmt: skip
         advisory = [_cell(task[name]) for name in ADVISORY]
-        writer.writerow([task["id"], task["issue"] or "", *map(guarded, cells), *advisory])
+        noted = [next(filter(None, map(fields.get, names)), "") for names in NOTED.values()]
+        writer.writerow([task["id"], task["issue"] or "", *map(guarded, cells), *advisory, *map(guarded, noted)])
     return "\ufeff" + text.getvalue()
 
 
-def read(document: SourceRecord) -> Source:
+def read(document: SourceRecord, states: StateWords) -> Source:
     if (document.count("version") or VERSION) > VERSION:
         raise InputError("newer_export", f"{document.place} was written by a newer git polaris", "upgrade git polaris")
-    source = Source(FORMAT, tracker=document.line("tracker") or None)
+    source = Source(FORMAT, tracker=document.line("tracker") or None, states=states)
     source.items = [_item(record, source) for record in document.parts("tasks")]
     return source
 
@@ -90,7 +100,7 @@ def _item(record: SourceRecord, source: Source) -> Item:
     earlier = record.part("origin").get("fields")
     noted = {str(name): str(value) for name, value in earlier.items()} if isinstance(earlier, dict) else {}
     item.fields = record.keep(*_HISTORY) | noted
-    set_state(item, record.line("state"), losses)
+    set_state(item, record.line("state"), source)
     set_risk(item, impact.line("risk"), impact.count("symbols"), losses)
     if item.impact and impact.line("basis") == "verified":
         losses.add(item.id, "the impact's verification", "it arrives as stated; impact --auto computes it again")

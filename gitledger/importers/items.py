@@ -1,7 +1,7 @@
 """What every reader makes of its format: items, and a list of what it could not carry."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +11,8 @@ from gitledger.text import shorten
 
 Standing = Literal["open", "started", "blocked", "parked", "done", "cancelled"]
 """A source's state, in the terms that decide how a task arrives."""
+StateWords = Mapping[str, Standing]
+"""What the user says that a tracker's own words mean."""
 
 
 @dataclass
@@ -36,6 +38,9 @@ class Item:
     """Other ids under which an earlier import may have seen it."""
     identity: str | None = None
     """`FORMAT:ID`, for an exported task: it stays the same from ledger to ledger."""
+    parent: str | None = None
+    needed_a_person: bool = False
+    """Its risk is dropped, because it did not show that it had to be approved."""
 
     @property
     def is_finished(self) -> bool:
@@ -70,6 +75,13 @@ class Source:
     losses: Losses = field(default_factory=Losses)
     tracker: str | None = None
     """Whose issue numbers the items carry, where the source says so: `OWNER/NAME`, or `git`."""
+    states: StateWords = field(default_factory=dict)
+    left_out: set[str] = field(default_factory=set)
+    """The ids of records that are no work. Nothing waits for them."""
+
+    def leave_out(self, name: str, what: str) -> None:
+        self.left_out.add(name)
+        self.losses.add(name, what, "it is no work to do")
 
 
 def one_line(text: str) -> str:

@@ -1,6 +1,6 @@
 """mergegate's `project_memory/tasks.json`, in its snapshot and its legacy shape."""
 
-from gitledger.importers.items import Item, Source
+from gitledger.importers.items import Item, Source, StateWords
 from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import drop_approval, set_risk, set_state
 
@@ -8,8 +8,8 @@ _KEPT = ("priority", "branch_name", "pr_number", "merge_commit", "completion_mod
 _EVIDENCE = ("pr_number", "pr_head_ref", "pr_state", "merge_commit_sha", "merged_at", "review_decision", "issue_state")
 
 
-def read(document: SourceRecord) -> Source:
-    source = Source("mergegate")
+def read(document: SourceRecord, states: StateWords) -> Source:
+    source = Source("mergegate", states=states)
     tasks = [(record, _item(record, source)) for record in document.parts("tasks")]
     source.items = [item for _, item in tasks]
     by_id = {item.id: item for item in source.items}
@@ -29,7 +29,7 @@ def read(document: SourceRecord) -> Source:
 def _item(record: SourceRecord, source: Source) -> Item:
     losses, lock, impact = source.losses, record.part("lock"), record.part("impact")
     item = Item(record.id(), record.place, record.line("title"), record.text("description"))
-    set_state(item, record.line("current_state") or record.line("state"), losses)
+    set_state(item, record.line("current_state") or record.line("state"), source)
     record.skip("state")
     item.issue = None if record.line("issue_number") in ("", "0") else record.line("issue_number")
     item.depends_on = record.texts("dependencies")

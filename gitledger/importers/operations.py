@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from gitledger.advice.outlook import HeldUp, outlook
 from gitledger.api.client import LedgerClient
 from gitledger.api.queries import views_of
 from gitledger.api.spelling import PathResolver
@@ -17,13 +18,15 @@ from gitledger.format import planning
 from gitledger.format.apply import check_format
 from gitledger.format.events import Register, propose
 from gitledger.format.models import Actor, task_id, task_number
-from gitledger.format.state import NextState
+from gitledger.format.state import NextState, State
 from gitledger.format.times import stamp
 from gitledger.importers import exports
 from gitledger.importers.detection import ReadOptions, read_source
+from gitledger.importers.hierarchy import arrange
 from gitledger.importers.identities import tell_apart
 from gitledger.importers.items import Loss, Source
 from gitledger.importers.plan import ImportPlan
+from gitledger.importers.states import state_words
 from gitledger.ledger.snapshot import Snapshot
 
 _LOST_A_RACE = ("already_imported", "issue_taken")
@@ -39,6 +42,9 @@ class Imported:
     existing: dict[str, str]
     """The source's ids that the ledger had already, each with its task."""
     not_carried: list[Loss]
+    can_start: Sequence[str] = ()
+    """Of all the source's tasks, new or not, those that could be claimed now."""
+    held_up: Sequence[HeldUp] = ()
 
 
 @dataclass(frozen=True)
@@ -60,10 +66,12 @@ def import_tasks(
     encoding: str | None = None,
     columns: Mapping[str, str] | None = None,
     tags: Sequence[str] = (),
+    states: Mapping[str, str] | None = None,
 ) -> Imported:
     """Register, in one push, the tasks of a file or a folder that the ledger does not have yet."""
-    source = read_source(Path(path), ReadOptions(format, encoding, columns or {}, tags))
+    source = read_source(Path(path), ReadOptions(format, encoding, columns or {}, tags, state_words(states or {})))
     _check_not_empty(source, path)
+    arrange(source)
     tell_apart(source)
     resolver = PathResolver(polaris.repository, from_root=True)
     look_up = cache(lambda number: None if polaris.offline else polaris.issue(number))
@@ -72,8 +80,10 @@ def import_tasks(
         snapshot = polaris.snapshot()
         plan = ImportPlan(source, snapshot.state, prefix, resolver, look_up)
         try:
-            tasks = _carry_out(plan, polaris, snapshot, dry_run) if plan.entries else []
-            return Imported(source.format, dry_run, tasks, plan.existing, plan.losses)
+            tasks, state = _carry_out(plan, polaris, snapshot, dry_run)
+            names = [*plan.existing.values(), *(task.id for task in tasks)]
+            ahead = outlook(map(state.task, names), state, snapshot.leases(time.time()))
+            return Imported(source.format, dry_run, tasks, plan.existing, plan.losses, ahead.can_start, ahead.held_up)
         except Refused as refusal:
             attempts -= 1
             if refusal.code not in _LOST_A_RACE or not attempts:
@@ -97,19 +107,25 @@ def _check_not_empty(source: Source, path: str | Path) -> None:
         raise InputError("no_tasks", f"{path}, read as {source.format}, holds no task", "check the file", rows=rows)
 
 
-def _carry_out(plan: ImportPlan, polaris: LedgerClient, snapshot: Snapshot, dry_run: bool) -> list[TaskView]:
+def _carry_out(
+    plan: ImportPlan, polaris: LedgerClient, snapshot: Snapshot, dry_run: bool
+) -> tuple[list[TaskView], State]:
+    if not plan.entries:
+        return [], snapshot.state
     with _naming_the_place(plan):
-        return _rehearse(plan, snapshot) if dry_run else polaris.register_entries(lambda _: plan.entries)
+        if dry_run:
+            return _rehearse(plan, snapshot)
+        return polaris.register_entries(lambda _: plan.entries), polaris.snapshot(fetch=False).state
 
 
-def _rehearse(plan: ImportPlan, snapshot: Snapshot) -> list[TaskView]:
+def _rehearse(plan: ImportPlan, snapshot: Snapshot) -> tuple[list[TaskView], State]:
     """Run the real rule on a copy of the state, so that a dry run refuses what an import would."""
     state, now = NextState(snapshot.state), time.time()
     event = propose(Register(tuple(plan.entries)), Actor("", "", ""))
     check_format(state, event)
     planning.register(state, replace(event, time=stamp(now)))
     first, leases = snapshot.state.counters.next_task, snapshot.leases(now)
-    return [task_view(state.task(task_id(first + index)), state, leases) for index in range(len(plan.entries))]
+    return [task_view(state.task(task_id(first + index)), state, leases) for index in range(len(plan.entries))], state
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from gitledger.importers.dependencies import Dependencies
 from gitledger.importers.exports import tracker_of
 from gitledger.importers.identities import Arrivals, storable
 from gitledger.importers.items import Item, Loss, Losses, Source
+from gitledger.importers.priorities import priority_of
 from gitledger.text import shorten
 
 
@@ -36,7 +37,7 @@ class ImportPlan:
         self._losses = Losses()
         self._taken: set[int] = set()
         self._arrivals = Arrivals(state, source, prefix)
-        self._dependencies = Dependencies(source.items, self._arrivals, self._losses)
+        self._dependencies = Dependencies(source, self._arrivals, self._losses)
         self.existing = {name: task.id for name, task in self._arrivals.existing.items()}
         self.items = [item for item in source.items if item.id not in self.existing]
         limits.check_size("tasks at once", self.items, limits.TASKS_PER_EVENT, "split them into several files")
@@ -60,11 +61,16 @@ class ImportPlan:
 
     def _advisory(self, item: Item) -> Extra | None:
         extra: Extra = {}
-        for name, given in item.advisory.items():
+        advisory = item.advisory if item.identity or item.advisory else {"priority": priority_of(item, self._losses)}
+        for name, given in advisory.items():
             try:
                 extra |= fields.map_for({name: given}) or {}
             except InputError as error:
                 self._losses.add(item.id, f"the {name}", error.message)
+        if self._state.version < 2:
+            for name in extra:
+                self._losses.add(item.id, f"the {name}", "format 1 cannot hold it; run git polaris upgrade first")
+            return None
         return extra or None
 
     def _history(self, item: Item) -> Literal["done", "cancelled", "parked"] | None:
@@ -77,8 +83,11 @@ class ImportPlan:
             case "blocked" if item.identity is None and not self._dependencies.hold_up(item):
                 self._losses.add(item.id, "what blocks it", "no dependency does, so the task arrives parked")
                 return "parked"
-        # With its impact it could be dispatched at once, ahead of whatever a mistyped dependency meant.
-        if item.impact and self._dependencies.are_incomplete(item):
+        needs_no_impact = self._state.policy.approve_at == "landing"
+        if item.needed_a_person and needs_no_impact:
+            return "parked"
+        # It could be dispatched at once, ahead of whatever a mistyped dependency meant.
+        if (item.impact or needs_no_impact) and self._dependencies.are_incomplete(item):
             self._losses.add(item.id, "readiness", "a dependency was not found, so the task arrives parked")
             return "parked"
         return None
@@ -134,5 +143,7 @@ class ImportPlan:
         if self._arrivals.was_renamed(item):
             why = "a task is imported once; if this is another task with the same id, import it with --prefix NAME"
             self._losses.add(item.id, "a changed title", why)
+        for name in self._dependencies.new_targets(item) if task.state not in FINISHED else ():
+            self._losses.add(item.id, f"the wait for {name}", "a task is imported once; edit --depends-on adds it")
         if item.is_finished and task.state not in FINISHED:
             self._losses.add(item.id, f"the state {item.state!r}", "a task is imported once, and it is still open here")

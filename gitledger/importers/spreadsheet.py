@@ -7,21 +7,25 @@ from decimal import Decimal
 
 from gitledger.advice.fields import ADVISORY
 from gitledger.api import names
-from gitledger.importers.items import Item, Source, one_line
-from gitledger.importers.states import set_risk, set_state, standing_of, word
+from gitledger.importers.exports import NOTED
+from gitledger.importers.items import Item, Source, Standing, StateWords, one_line
+from gitledger.importers.states import resolution_of, set_archived, set_risk, set_state, standing_of, word
 from gitledger.importers.table import COLUMNS, Row, Table, read_table
 from gitledger.system.jsonfile import bad_line
 
 _BLANK = re.compile(r"[-–—]*|n/?a|none|null|nan|なし", re.IGNORECASE)
 _ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|ERROR!|SPILL!)")
 _TOTALS = ("total", "totals", "grandtotal", "subtotal", "sum", "count", "合計", "計")
-_TICKED = re.compile(r"true|yes|y|x|\[x\]|1|[✓✔✅☑○]\ufe0f?|[0-9]+[-/.][0-9]+[-/.][0-9]+.*", re.IGNORECASE)
+_TICKED = re.compile(
+    r"true|yes|y|x|\[x\]|1|[✓✔✅☑○]\ufe0f?|[0-9]+[-/.]\w+[-/.][0-9]+.*|[a-z0-9 ,.]+ [0-9]{4}( [0-9:]+.*)?",
+    re.IGNORECASE,
+)
 _UNTICKED = re.compile(r"false|no|n|0|\[ ?\]|☐|", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[\n,;|、，；]")
 
 
-def read(text: str, name: str, chosen: Mapping[str, str]) -> Source:
-    source, table = Source("csv"), read_table(text, name, chosen)
+def read(text: str, name: str, chosen: Mapping[str, str], states: StateWords) -> Source:
+    source, table = Source("csv", states=states), read_table(text, name, chosen)
     for row in table.above:
         source.losses.add(f"line {row.line}", "a row above the header", "it is no task")
     tasks = []
@@ -33,17 +37,35 @@ def read(text: str, name: str, chosen: Mapping[str, str]) -> Source:
         else:
             source.losses.add(f"line {row.line}", "a row", "it is a total, or has no title, description or issue")
     source.items = [item for item, _ in tasks]
-    known = _references(source.items)
-    for item, cells in tasks:
-        item.depends_on = _dependencies(cells["depends_on"], known)
+    _link(tasks, source)
     return source
+
+
+def _link(tasks: list[tuple[Item, dict[str, str]]], source: Source) -> None:
+    known = _references(source.items)
+    by_id = {item.id: item for item in source.items}
+    # Jira names a parent by the number that it keeps beside each key.
+    parents = known | {names.tidy(_id(cells["internal_id"])): item.id for item, cells in tasks if cells["internal_id"]}
+    for item, cells in tasks:
+        item.depends_on += _dependencies(cells["depends_on"], known)
+        for name in _dependencies(cells["blocks"], known):
+            if name in by_id:
+                by_id[name].depends_on.append(item.id)
+            else:
+                source.losses.add(item.id, f"that it blocks {name}", "that is not in the source")
+        # In our own export the dependencies already say all that follows from a parent.
+        if cells["parent"] and not item.identity:
+            named = _dependencies(cells["parent"], parents)
+            item.parent = next((name for name in named if name in by_id), one_line(cells["parent"]))
 
 
 def _cells(row: Row, table: Table, name: str) -> dict[str, str]:
     cells = dict.fromkeys(COLUMNS, "")
     for field, indexes in table.columns.items():
         found = [row.cells[index] for index in indexes if index < len(row.cells)]
-        if field in ("id", "state", "done", "depends_on", "files") and any(map(_ERROR.fullmatch, found)):
+        if field in ("id", "state", "done", "depends_on", "blocks", "parent", "files") and any(
+            map(_ERROR.fullmatch, found)
+        ):
             problem = f"{table.header.cells[indexes[0]]} holds the spreadsheet error {', '.join(found)}"
             raise bad_line(name, row.line, problem, "mend the formula, and save the file again")
         is_prose = field in ("title", "description")
@@ -71,17 +93,38 @@ def _item(cells: dict[str, str], place: str, source: Source) -> Item:
     if item.identity:
         # Only in our own export do these columns mean what they mean to us.
         item.advisory = {field: cells[field] for field in ADVISORY if cells[field]}
-    noted = (field for field in ("assignee", "labels", "due", *ADVISORY) if field not in item.advisory)
+    noted = (field for field in ("assignee", *NOTED, *ADVISORY) if field not in item.advisory)
     item.fields = {field: cells[field] for field in noted if cells[field]}
-    set_state(item, _state(cells), source.losses)
+    _set_standing(item, cells, source)
     set_risk(item, cells["risk"], None, source.losses)
     source.tracker = source.tracker or cells["tracker"] or None
     return item
 
 
-def _state(cells: dict[str, str]) -> str:
-    if _TICKED.fullmatch(cells["done"]):
-        return cells["state"] if standing_of(cells["state"]) in ("done", "cancelled") else "done"
+def _set_standing(item: Item, cells: dict[str, str], source: Source) -> None:
+    """A tracker's own name for a state may be unknown, where its other columns still say what it means."""
+    resolution = "" if item.identity else cells["resolution"]
+    resolved, is_archived = resolution_of(resolution, source), bool(_TICKED.fullmatch(cells["archived"]))
+    hints: list[Standing | None] = [
+        resolved if resolved != "open" else None,
+        standing_of(cells["category"], source) if cells["category"] else None,
+        "cancelled" if is_archived else None,
+    ]
+    set_state(item, _state(cells, source), source, next(filter(None, hints), None))
+    if item.standing == "done" or not item.state:
+        if resolved in ("cancelled", "parked", "done"):
+            item.state, item.standing = item.state if resolved == item.standing else resolution, resolved
+        elif resolved is None:
+            why = "its meaning is not known, so only the state counts; --state WORD=STATE gives it one"
+            source.losses.add(item.id, f"the resolution {resolution!r}", why)
+    if is_archived:
+        set_archived(item, source)
+
+
+def _state(cells: dict[str, str], source: Source) -> str:
+    for ending in ("cancelled", "done"):
+        if _TICKED.fullmatch(cells[ending]):
+            return cells["state"] if standing_of(cells["state"], source) in ("done", "cancelled") else ending
     return cells["state"] or ("" if _UNTICKED.fullmatch(cells["done"]) else cells["done"])
 
 

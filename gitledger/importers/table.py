@@ -17,18 +17,29 @@ from gitledger.system.textfile import MAX_BYTES, composed, unfenced
 from gitledger.text import shorten
 
 COLUMNS = {
-    "id": "id, task id, key, issue key, ticket id, no, number, #, 番号",
-    "title": "title, summary, task name, task title, name, subject, task, タイトル, 件名, タスク名, タスク",
-    "description": "description, task description, details, body, notes, 説明, 詳細, 内容",
-    "state": "state, status, 状態, ステータス",
-    "done": "done, completed, complete, completed at, 完了",
+    "id": "id, task id, key, issue key, work item key, card id, ticket id, no, number, #, 番号",
+    "title": "title, summary, task name, task title, card name, name, subject, task, タイトル, 件名, タスク名, タスク",
+    "description": "description, task description, card description, details, body, notes, 説明, 詳細, 内容",
+    "state": "state, status, list name, 状態, ステータス",
+    "done": "done, completed, complete, completed at, due complete, 完了",
+    "cancelled": "canceled, cancelled",
+    "archived": "archived, archived at",
+    "resolution": "resolution",
+    "category": "status category",
     "issue": "issue, issue number, issue no, github issue, issue url",
     "depends_on": "depends on, dependencies, dependency, deps, depends, blocked by, blocked by (dependencies), "
-    "predecessors, prerequisites, 依存",
+    "predecessors, prerequisites, 依存, inward issue link (blocks), inward issue link (blocker), "
+    "outward issue link (depends), outward issue link (dependency), inward issue link (gantt end to start)",
+    "blocks": "blocks, blocking, blocking (dependencies), successors, outward issue link (blocks), "
+    "outward issue link (blocker), inward issue link (depends), inward issue link (dependency), "
+    "outward issue link (gantt end to start)",
+    "parent": "parent, parent key, parent id, parent issue, parent task, epic link, custom field (epic link), 親",
+    "internal_id": "issue id, work item id, uuid",
+    "type": "type, issue type, work type",
     "files": "files, file, paths, path, ファイル",
     "risk": "risk, risk level, リスク",
     "priority": "priority, 優先度",
-    "assignee": "assignee, assignees, assigned to, owner, 担当者",
+    "assignee": "assignee, assignees, assigned to, owner, members, 担当者",
     "labels": "labels, tags, ラベル",
     "due": "due, due date, 期限",
     "identity": "polaris identity",
@@ -36,7 +47,7 @@ COLUMNS = {
 }
 """Each field with the headings that mean it. Of two that are present, the earlier one wins."""
 COLUMNS |= {name: name.replace("_", " ") for name in ADVISORY if name not in COLUMNS}
-_LISTS = ("depends_on", "files", "labels")
+_LISTS = ("depends_on", "blocks", "parent", "files", "labels")
 _SEPARATORS = ",;\t|"
 _MOST_ROWS_ABOVE = 30
 

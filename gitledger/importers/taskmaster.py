@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from gitledger.errors import InputError
-from gitledger.importers.items import Item, Source, sectioned
+from gitledger.importers.hierarchy import park_with_parent
+from gitledger.importers.items import Item, Source, StateWords, sectioned
 from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import set_state, word
 
@@ -18,8 +19,8 @@ def tags_in(document: dict[str, Any]) -> dict[str, Any]:
     return tagged | ({_DEFAULT_TAG: document} if isinstance(document.get("tasks"), list) else {})
 
 
-def read(document: dict[str, Any], name: str, wanted: Sequence[str]) -> Source:
-    source, tags = Source("taskmaster"), tags_in(document)
+def read(document: dict[str, Any], name: str, wanted: Sequence[str], states: StateWords) -> Source:
+    source, tags = Source("taskmaster", states=states), tags_in(document)
     if missing := [tag for tag in wanted if tag not in tags]:
         raise InputError("no_such_tag", f"{name} has no tag {missing[0]!r}", f"give one of {', '.join(tags)}")
     for tag in sorted(tags, key=lambda tag: (tag != _DEFAULT_TAG, tag)):
@@ -50,21 +51,18 @@ def _add_task(record: SourceRecord, scope: str, source: Source) -> None:
 
 
 def _subordinate(subtask: Item, task: Item, source: Source) -> None:
-    """A subtask waits for what its task waits for, and the task for its subtasks."""
-    inherited = {"priority": task.fields["priority"]} if "priority" in task.fields else {}
-    subtask.fields = {**inherited, **subtask.fields, "parent": task.id}
-    subtask.implied += task.depends_on
-    if not task.is_finished and subtask.standing != "cancelled":
-        task.implied.append(subtask.id)
-    if not subtask.is_finished and (task.is_finished or task.standing == "parked"):
-        subtask.standing = "parked"
-        source.losses.add(subtask.id, "an open subtask's state", f"its task is {task.standing}, so it arrives parked")
+    subtask.parent = task.id
+    if "priority" in task.fields:
+        subtask.fields.setdefault("priority", task.fields["priority"])
+    # Task Master offers no subtask of a finished task.
+    if task.is_finished:
+        park_with_parent(subtask, task, source)
 
 
 def _item(record: SourceRecord, name: str, source: Source) -> Item:
     sections = {heading: "\n".join(record.texts(field)) for field, heading in _SECTIONS.items()}
     item = Item(name, record.place, record.line("title"), sectioned(record.text("description"), sections))
-    set_state(item, record.line("status"), source.losses)
+    set_state(item, record.line("status"), source)
     item.fields = record.keep(*_KEPT)
     for each in record.values("relevant_files"):
         file = SourceRecord(each if isinstance(each, dict) else {"path": each}, f"{record.place}, relevantFiles")

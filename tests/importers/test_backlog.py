@@ -23,10 +23,13 @@ def backlog(tmp_path):
 def test_each_folder_gives_its_tasks_their_state(preview, fixtures):
     seen = preview(fixtures / "backlog")
     assert seen.states == {
-        "TASK-1": "analyzing", "TASK-2": "blocked", "TASK-2.1": "analyzing", "TASK-4": "analyzing",
+        "TASK-1": "analyzing", "TASK-2": "blocked", "TASK-2.1": "blocked", "TASK-4": "analyzing",
         "TASK-5": "blocked", "TASK-3": "done", "DRAFT-1": "parked", "archive/TASK-5": "cancelled",
     }  # fmt: skip
-    assert seen.edges == {"TASK-2": ["TASK-1"], "TASK-5": ["TASK-2", "TASK-3"], "archive/TASK-5": ["TASK-2", "TASK-4"]}
+    assert seen.edges == {
+        "TASK-2": ["TASK-1", "TASK-2.1"], "TASK-2.1": ["TASK-1"], "TASK-5": ["TASK-2", "TASK-3"],
+        "archive/TASK-5": ["TASK-2", "TASK-4"],
+    }  # fmt: skip
     assert seen.lost == {"comments": ["TASK-1"], "work in progress": ["TASK-2"]}
     assert seen.tasks["TASK-2"].title == "カートの合計を直す"
 
@@ -85,6 +88,22 @@ def test_a_file_that_is_no_task_is_listed(preview, backlog):
     for name in ("readme.md", "ideas.md"):
         (project / "backlog/tasks" / name).write_text("# Notes\n")
     assert preview(project).lost == {"a file": ["tasks/ideas.md"]}
+
+
+def test_tasks_in_subfolders_arrive_and_every_other_file_is_listed(preview, backlog):
+    project = backlog("id: t-1\ntitle: A\nsubtasks: [T-2]", config="statuses: [Idea, Live]")
+    for name, text in {
+        "tasks/epic/deep/t-2 - B.md": "---\nid: t-2\ntitle: B\nstatus: Live\n---\n",
+        "completed/2025/t-3 - C.md": "---\nid: t-3\ntitle: C\n---\n",
+        "tasks/epic/sketch.png": "",
+        "someday/t-4 - D.md": "---\nid: t-4\ntitle: D\n---\n",
+    }.items():
+        (project / "backlog" / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / "backlog" / name).write_text(text)
+    seen = preview(project)
+    assert (seen.states, seen.edges) == ({"t-1": "analyzing", "t-2": "done", "t-3": "done"}, {"t-1": ["t-2"]})
+    assert seen.lost == {"a file": ["tasks/epic/sketch.png"], "a page": ["someday/t-4 - D.md"]}
+    assert preview(project / "backlog/tasks/epic/deep/t-2 - B.md").states == {"t-2": "done"}
 
 
 def test_broken_front_matter_is_refused_with_its_file_and_line(preview, backlog):

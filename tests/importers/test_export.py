@@ -62,6 +62,14 @@ def test_an_export_reads_back_as_the_same_tasks_and_never_twice(mac, elsewhere, 
     assert import_tasks(elsewhere.api(), fixtures / "beads.jsonl").tasks == []
 
 
+def test_a_table_keeps_what_import_reads(mac, preview):
+    row = {"priority": "1", "assignee": "@ann", "labels": "a, b", "due": "2026-01-02", "type": "Bug", "parent": "P-0"}
+    mac.write({"in.csv": f"ID,Title,{','.join(row)}\nP-1,A," + ",".join(f'"{cell}"' for cell in row.values())})
+    import_tasks(mac.api(), mac.path / "in.csv")
+    task = preview(save(mac, "csv")).tasks["P-1"]
+    assert {"priority": str(task.priority), **task.origin.fields} == row
+
+
 def test_the_export_of_an_empty_ledger_reads_back_too(mac):
     assert import_tasks(mac.api(), save(mac)).tasks == []
 

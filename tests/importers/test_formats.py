@@ -53,7 +53,7 @@ def test_mergegates_legacy_shape_needs_only_an_id_and_a_title(preview):
 def test_beads_issues_wait_for_what_blocks_them_in_beads(preview, fixtures):
     seen = preview(fixtures / "beads.jsonl")
     assert seen.format == "beads"
-    assert seen.edges == {"bd-2": ["bd-1"], "bd-3": ["bd-2"], "bd-3.1": ["bd-2"], "bd-4": ["bd-3.1"]}
+    assert seen.edges == {"bd-2": ["bd-1"], "bd-3": ["bd-2", "bd-3.1"], "bd-3.1": ["bd-2"], "bd-4": ["bd-3.1"]}
     assert list(seen.states.values()) == ["done", "analyzing", "blocked", "blocked", "blocked", "parked"]
     login = seen.tasks["bd-2"]
     assert login.description == "Let café guests sign in.\n\n## Acceptance criteria\n\nA wrong password is refused."
@@ -77,7 +77,7 @@ def test_an_open_parent_blocks_no_child_and_a_deferred_one_parks_them_all(previe
         bead("later", defer_until="2999-01-01T00:00:00Z"), bead("b", ("parent-child", "later")),
         bead("c", ("parent-child", "b")), bead("past", defer_until="2001-01-01T00:00:00.123456789-08:00"),
     ])  # fmt: skip
-    assert seen.edges == {}
+    assert seen.edges == {"open": ["a"], "later": ["b"], "b": ["c"]}
     assert [name for name, state in seen.states.items() if state == "parked"] == ["later", "b", "c"]
 
 
@@ -200,7 +200,7 @@ def test_a_file_reads_alike_however_it_was_saved(preview, fixtures, name, how):
         ('{"tasks": [{"id": 1, "state": "done", "status": "done"}]}', {}, "mergegate's or Task Master's"),
         (json.dumps({"tasks": [task(1)]}), {"format": "beads"}, "is a taskmaster file"),
         ('{"format": "git-polaris", "version": 2, "tasks": []}', {}, "newer git polaris"),
-        ("x", {"format": "jira"}, "no format 'jira'"),
+        ("x", {"format": "asana"}, "no format 'asana'"),
         (b"PK\x03\x04\x14\x00", {}, "a workbook"),
         ("[" * 100_000, {}, "too large"),
     ],

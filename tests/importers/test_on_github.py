@@ -20,6 +20,18 @@ def test_only_an_issue_that_the_forge_shows_open_comes_with_a_task(github):
     assert [loss.ids for loss in done.not_carried] == [("b",), ("c",), ("f",)]
 
 
+def test_prepare_opens_one_issue_for_each_task_that_waits_for_one(github):
+    github.clone.write({"tasks.csv": "ID,Title,Description,Status\na,Same,Work.,\nb,Same,Work.,\nc,Later,,on hold"})
+    (held,) = [
+        each for each in import_tasks(github.person, github.clone.path / "tasks.csv").held_up if each.code == "no_issue"
+    ]
+    assert (held.tasks, held.command) == (("task-001", "task-002"), "git polaris prepare --issues")
+    first, second = github.person.prepare(issues=True).tasks
+    assert first.issue != second.issue
+    assert (github.person.issue(first.issue).title, first.description, first.next.gate) == ("Same", "Work.", 3)
+    assert github.person.prepare(issues=True).tasks == []
+
+
 def test_a_forge_that_cannot_be_asked_stops_the_import(world, github, fixtures, monkeypatch):
     before = world.tip()
     monkeypatch.setenv("GH_TOKEN", "wrong")

@@ -1,0 +1,101 @@
+"""What a tracker means by its priorities, parents, links and states."""
+
+import pytest
+
+from gitledger.errors import InputError
+from gitledger.importers import import_tasks
+from tests.importers.test_formats import bead, task
+
+
+def priorities(seen):
+    return [each.priority for each in seen.tasks.values()]
+
+
+def test_jira_links_parents_and_resolutions_need_no_option(preview, fixtures):
+    seen = preview(fixtures / "jira.csv")
+    assert seen.edges == {"P-1": ["P-2", "P-3"], "P-3": ["P-2"], "P-4": ["P-2"]}
+    assert list(seen.states.values()) == [
+        "blocked",
+        "analyzing",
+        "blocked",
+        "blocked",
+        "cancelled",
+        "cancelled",
+        "done",
+    ]
+    assert (priorities(seen), seen.lost) == ([2, 0, 3, 4, 1, 1, 1], {"work in progress": ["P-2"]})
+
+
+def test_linear_parents_and_archived_issues_need_no_option(preview, fixtures):
+    seen = preview(fixtures / "linear.csv")
+    assert seen.edges == {"E-1": ["E-2"], "E-2": ["E-3"]}
+    assert list(seen.states.values()) == ["blocked", "analyzing", "done", "cancelled", "cancelled"]
+    assert priorities(seen) == [2, 0, 1, 3, 2]
+
+
+def test_both_of_trellos_exports_need_no_option(preview, fixtures):
+    board = preview(fixtures / "trello.json")
+    assert board.states == {"c1": "done", "c2": "cancelled", "c3": "analyzing", "c4": "cancelled"}
+    assert board.tasks["c3"].description == "Add tax.\n\n## Checklists\n\nSteps\n- [x] Sum"
+    assert (board.lost["comments"], board.lost["a template, separator or link card"]) == (["c3"], ["c5"])
+    rows = "c1,Ship it,Soon.,Done,true\nc2,Old,Once.,To Do,true\n"
+    assert preview(f"Card ID,Card Name,Card Description,List Name,Archived\n{rows}").essence == board.essence[:2]
+
+
+def test_priority_arrives_as_priority(preview):
+    assert priorities(preview([bead("a", priority=3), bead("b")])) == [3, 0]
+    assert priorities(preview([bead("a")])) == [2]
+    assert priorities(preview({"tasks": [task(1, priority="high", subtasks=[task(1)]), task(2)]})) == [1, 1, 2]
+    seen = preview("Title,Priority\nA,P1 - High\nB,🔴 URGENT\nC,3.0\nD,5\nE,soon\nF,1.5\n")
+    assert priorities(seen) == [1, 0, 3, 4, 2, 2]
+    assert list(seen.lost.values()) == [["D"], ["E"], ["F"]]
+
+
+def test_a_format_1_ledger_takes_the_tasks_and_says_that_priority_is_lost(world, fixtures):
+    clone = world.clone("old")
+    clone.init_format(1)
+    done = import_tasks(clone.api(), fixtures / "linear.csv")
+    assert {each.priority for each in done.tasks} == {2}
+    assert [loss.ids for loss in done.not_carried if "upgrade" in loss.why] == [("E-2", "E-3", "E-4")]
+
+
+@pytest.mark.parametrize(
+    ("word", "typed"), [("Erledigt", "erledigt"), ("✔️ Готово", "готово"), ("✅", "✅"), ("New", "new")]
+)
+def test_a_trackers_own_word_can_be_given_a_meaning_in_every_format(preview, word, typed):
+    for source in (
+        f"ID,Title,Status\n1,A,{word}\n",
+        [bead("1", status=word)],
+        {"tasks": [task(1, status=word)]},
+        {"tasks": [{"id": "1", "title": "A", "state": word}]},
+        f"---\nid: 1\ntitle: A\nstatus: {word}\n---\n",
+        {"lists": [{"id": "l", "name": word}], "cards": [{"id": "1", "name": "A", "idList": "l"}]},
+    ):
+        assert preview(source, states={typed: "done"}).states == {"1": "done"}
+
+
+def test_a_word_cannot_mean_what_is_no_state(preview):
+    with pytest.raises(InputError, match="'fertig', which is no state"):
+        preview("Title\nA\n", states={"Erledigt": "fertig"})
+
+
+def test_bookkeeping_records_are_listed_and_hold_nothing_up(preview):
+    seen = preview([
+        bead("agent", issue_type="agent"), bead("mr", issue_type="merge-request"), bead("role", labels=["gt:role"]),
+        bead("x-wisp-1"), bead("patrol", issue_type="molecule"), bead("form", is_template=True),
+        bead("step", ("parent-child", "form")), bead("work", ("blocks", "mr")),
+    ])  # fmt: skip
+    assert seen.states == {"work": "analyzing"}
+    assert len({name for names in seen.lost.values() for name in names}) == 8
+
+
+def test_a_cancelled_parent_parks_its_children_and_a_ring_of_parents_stops_nothing(preview):
+    seen = preview("ID,Title,Status,Parent\n1,A,cancelled,\n2,B,,1\n3,C,,4\n4,D,,3\n5,E,,5\n6,F,,9\n")
+    assert (seen.states["2"], len(seen.edges), seen.lost["a parent"]) == ("parked", 1, ["6"])
+
+
+def test_a_new_child_of_an_earlier_task_is_reported(mac):
+    for rows in ("1,A,", "1,A,\n2,B,1"):
+        mac.write({"tasks.csv": f"ID,Title,Parent\n{rows}"})
+        done = import_tasks(mac.api(), mac.path / "tasks.csv")
+    assert [(loss.what, loss.ids) for loss in done.not_carried] == [("the wait for 2", ("1",))]
