@@ -70,13 +70,15 @@ class Polaris(LedgerClient):
         encoding: str | None = None,
         columns: Mapping[str, str] | None = None,
         tags: Sequence[str] = (),
+        states: Mapping[str, str] | None = None,
     ) -> "Imported":
         """Register, in one push, the tasks of a file or a folder that the ledger does not have yet."""
         from gitledger.importers import import_tasks
 
         return import_tasks(
-            self, path, format=format, dry_run=dry_run, prefix=prefix, encoding=encoding, columns=columns, tags=tags
-        )
+            self, path, format=format, dry_run=dry_run, prefix=prefix, encoding=encoding, columns=columns, tags=tags,
+            states=states,
+        )  # fmt: skip
 
     def export_tasks(self, *, finished: bool = True) -> "Exported":
         """Without `finished`, only those finished tasks stay that an open one depends on."""
