@@ -44,7 +44,7 @@ def folder_in(path: Path, encoding: str | None) -> Path | None:
 
 def read_folder(folder: Path, encoding: str | None, states: StateWords) -> Source:
     source, statuses = Source("backlog", states=states), _statuses(folder, encoding)
-    subtasks = {}
+    subtasks: dict[str, str] = {}
     for name in _FOLDERS:
         for path in _files(folder / name):
             text = read_text(path, encoding) if _is_markdown(path) and not path.is_symlink() else ""

@@ -32,9 +32,9 @@ def read(records: list[SourceRecord], states: StateWords) -> Source:
         _link(item, link, children, source)
     is_ranked = any("priority" in item.fields for item in source.items)
     for record, item in issues:
-        if is_ranked:
+        if is_ranked and not record.has("priority"):
             # Some versions leave out a 0, as they do every empty field.
-            item.fields.setdefault("priority", "0")
+            item.fields["priority"] = "0"
         record.report_rest(item.id, source.losses)
     return source
 

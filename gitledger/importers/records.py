@@ -26,6 +26,9 @@ class SourceRecord:
     def fault(self, problem: str) -> InputError:
         return InputError("bad_record", f"{self.place}: {problem}", "mend it; nothing was imported")
 
+    def has(self, name: str) -> bool:
+        return name in self._values
+
     def get(self, name: str) -> Any:
         self._unread.pop(name, None)
         return self._values.get(name)

@@ -38,7 +38,8 @@ _STANDINGS = {word(each): standing for standing, words in _WORDS.items() for eac
 
 
 _UNDONE = "cannot reproduce, incomplete, not a bug, not a problem, works as designed, works for me, out of scope"
-_RESOLUTIONS: dict[str, Standing] = {word(each): "cancelled" for each in _UNDONE.split(",")} | {"unresolved": "open"}
+_RESOLUTIONS: dict[str, Standing] = {word(each): "cancelled" for each in _UNDONE.split(",")}
+_RESOLUTIONS["unresolved"] = "open"
 
 
 def state_words(given: Mapping[str, str]) -> StateWords:

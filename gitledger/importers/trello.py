@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from gitledger.importers.items import Item, Source, StateWords, sectioned
+from gitledger.importers.items import Item, Source, Standing, StateWords, sectioned
 from gitledger.importers.records import SourceRecord
-from gitledger.importers.states import set_archived, set_state
+from gitledger.importers.states import set_archived, set_state, word
 
 
 def is_a_board(value: Any) -> bool:
@@ -38,7 +38,7 @@ def read(board: SourceRecord, states: StateWords) -> Source:
 
 
 def _checklist(checklist: SourceRecord) -> str:
-    steps = [(step.line("state") == "complete", step.line("name")) for step in checklist.parts("check_items")]
+    steps = [(word(step.line("state")) == "complete", step.line("name")) for step in checklist.parts("check_items")]
     return "\n".join([checklist.line("name"), *(f"- [{'x' if is_done else ' '}] {name}" for is_done, name in steps)])
 
 
@@ -46,7 +46,7 @@ def _set_standing(item: Item, card: SourceRecord, column: SourceRecord | None, s
     if column is None:
         raise card.fault("its list is not on the board")
     is_archived = card.flag("closed") or column.flag("closed")
-    fallback = "cancelled" if is_archived else None
+    fallback: Standing | None = "cancelled" if is_archived else None
     set_state(item, "done" if card.flag("due_complete") else column.line("name"), source, fallback)
     if is_archived:
         set_archived(item, source)

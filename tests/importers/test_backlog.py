@@ -30,7 +30,7 @@ def test_each_folder_gives_its_tasks_their_state(preview, fixtures):
         "TASK-2": ["TASK-1", "TASK-2.1"], "TASK-2.1": ["TASK-1"], "TASK-5": ["TASK-2", "TASK-3"],
         "archive/TASK-5": ["TASK-2", "TASK-4"],
     }  # fmt: skip
-    assert seen.lost == {"comments": ["TASK-1"], "work in progress": ["TASK-2"]}
+    assert seen.lost == {"comments": ["TASK-1"], "work in progress": ["TASK-2"], "a page": ["docs/doc-1 - Notes.md"]}
     assert seen.tasks["TASK-2"].title == "カートの合計を直す"
 
 

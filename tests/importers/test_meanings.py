@@ -43,7 +43,7 @@ def test_both_of_trellos_exports_need_no_option(preview, fixtures):
 
 
 def test_priority_arrives_as_priority(preview):
-    assert priorities(preview([bead("a", priority=3), bead("b")])) == [3, 0]
+    assert priorities(preview([bead("a", priority=3), bead("b"), bead("c", priority=None)])) == [3, 0, 2]
     assert priorities(preview([bead("a")])) == [2]
     assert priorities(preview({"tasks": [task(1, priority="high", subtasks=[task(1)]), task(2)]})) == [1, 1, 2]
     seen = preview("Title,Priority\nA,P1 - High\nB,🔴 URGENT\nC,3.0\nD,5\nE,soon\nF,1.5\n")
