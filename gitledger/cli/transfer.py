@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
-from gitledger.cli.offer import tool
 from gitledger.errors import InputError
 from gitledger.system.files import write_atomically
 from gitledger.system.terminal import indented, paragraphs, show, table
@@ -62,7 +61,6 @@ def import_command(
     return call.read(vars(done), _summary(done))
 
 
-@tool("changes", lists_tasks=False)
 @click.command(cls=Command)
 @click.option("--titles", is_flag=True, help="Take the title for a missing description, and the reverse.")
 @click.option("--issues", is_flag=True, help="Open an issue on the forge for each that has none.")
