@@ -12,7 +12,7 @@ from gitledger.format.forges import FORGES, ForgeTraits
 from gitledger.format.models import RISKS, Risk
 from gitledger.format.record import Record, record
 from gitledger.format.versions import since
-from gitledger.wording import upkeep as words
+from gitledger.wording import records as words
 
 _SSH_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]{40,}={0,2})(?: ([^\x00-\x1f]*))?", re.ASCII)
 _LOGIN = re.compile(r"@[A-Za-z0-9][\w.-]{0,99}", re.ASCII)

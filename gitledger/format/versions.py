@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeVar, get_args
 
 from gitledger.errors import Refused
-from gitledger.wording import upkeep as words
+from gitledger.wording import records as words
 
 T = TypeVar("T")
 NEWEST = 2

@@ -246,6 +246,10 @@ def review_needed(task: Task, head: str, policy: Policy) -> Words:
     return message, "ask for a review on the pull request"
 
 
+def review_after_merge(task: Task) -> str:
+    return f"it is merged already; as a person: git polaris review {task.id}, then git polaris merge {task.id}"
+
+
 def own_review(task: Task, agent: str) -> Words:
     return f"{agent} holds {task.id}", "ask someone else to review it"
 

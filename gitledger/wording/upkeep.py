@@ -10,17 +10,12 @@ if TYPE_CHECKING:
     from gitledger.format.models import Task
 
 
-def upgrade_needed(what: str, needed: int, in_force: int) -> Words:
-    message = f"{what} needs format {needed}, and the ledger has format {in_force}"
-    return message, "have a person run git polaris upgrade, once every machine has this release"
+def pause_changed() -> Words:
+    return "someone has paused or resumed the fleet meanwhile", "git polaris inbox"
 
 
 def no_way_back(in_force: int) -> str:
     return f"the ledger has format {in_force}, and never goes back"
-
-
-def bad_policy(key: str, problem: str) -> Words:
-    return f"policy {key} {problem}", "git polaris policy shows the current values"
 
 
 def policy_changed() -> Words:

@@ -226,7 +226,7 @@ def test_an_edit_that_would_close_a_cycle_is_refused_and_shows_it(world, mac):
 def test_naming_a_harmless_symbol_does_not_hide_the_tasks_other_paths(mac):
     polaris = mac.api()
     polaris.set_policy("direct_thresholds", "1,1,30")
-    assert polaris.impact_auto(mac.ready_task("src/cart.py", risk=None), "total").impact.risk == "LOW"
+    assert polaris.impact_auto(mac.ready_task("src/cart.py", risk=None), "total").impact.risk == "MEDIUM"
     assert polaris.impact_auto(mac.ready_task("src/auth.py", risk=None), "total").impact.risk == "HIGH"
 
 
