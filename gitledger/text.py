@@ -11,6 +11,8 @@ _TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-)[\w-]{16,}")
 
 def printable(text: str) -> str:
     """One line in which every control character is spelled out, so that it cannot act on a terminal."""
+    if text.isascii() and text.isprintable():
+        return text
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

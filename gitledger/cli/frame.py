@@ -45,12 +45,17 @@ class Invocation:
     json: bool = False
     offline: bool = False
     who: dict[str, Any] = field(default_factory=dict)
+    looks_once: bool = False
+    """Set by a command that only reads the newest state, before it uses `polaris`."""
 
     @cached_property
     def polaris(self) -> "Polaris":
         from gitledger.api.polaris import Polaris
 
-        return Polaris(offline=self.offline, **self.who)
+        polaris = Polaris(offline=self.offline, **self.who)
+        if self.looks_once:
+            click.get_current_context().with_resource(polaris.session.replica.reading_through_git())
+        return polaris
 
     def read(self, payload: dict[str, Any], text: Iterable[str]) -> Output:
         """The result of a read, which says how old it is when it was made offline."""

@@ -40,6 +40,7 @@ def status(call: Invocation, task: str | None, finished: bool, watch: bool, inte
         return watching.watch(call, task, finished, interval)
     if interval is not None:
         raise click.UsageError("--interval goes with --watch", click.get_current_context())
+    call.looks_once = True
     if task is not None:
         found = call.polaris.status(task)
         return call.read({"task": found}, task_details(found))
@@ -55,6 +56,7 @@ def status(call: Invocation, task: str | None, finished: bool, watch: bool, inte
 @pass_invocation
 def dispatchable(call: Invocation, has: tuple[str, ...]) -> Output:
     """List the tasks that assign would accept now, by priority and then by longest dependent chain."""
+    call.looks_once = True
     found = call.polaris.dispatchable(has=has)
     held_up = {
         "needs_impact": _ids(found.needs_impact),
@@ -69,6 +71,7 @@ def dispatchable(call: Invocation, has: tuple[str, ...]) -> Output:
 @pass_invocation
 def locks(call: Invocation) -> Output:
     """List the locked paths, with who holds each."""
+    call.looks_once = True
     found = call.polaris.locks()
     rows = [[each.path, each.task, f"{each.agent}@{each.node}", each.lease] for each in found]
     return call.read(
@@ -90,6 +93,7 @@ def locks(call: Invocation) -> Output:
 @pass_invocation
 def dag(call: Invocation, form: str, finished: bool) -> Output:
     """Show the dependency graph, level by level."""
+    call.looks_once = True
     tasks = {task.id: task for task in call.polaris.tasks(finished=finished)}
     found = levels({name: task.depends_on for name, task in tasks.items()})
     lines = list(FORMATS[form](found, tasks))

@@ -73,8 +73,10 @@ def _reviver(kind: Any) -> Any:
         item = _reviver(get_args(kind)[0])
         return (lambda data: tuple(map(item, data))) if item else tuple
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        parts: dict[str, Callable[[Any], Any]] = {
-            field.name: _reviver(field.type) for field in dataclasses.fields(kind)
-        }
-        return lambda data: kind(**{name: parts[name](v) if parts.get(name) else v for name, v in data.items()})
+        return _record_reviver(kind)
     return None
+
+
+def _record_reviver(kind: Any) -> Callable[[Any], Any]:
+    parts = {field.name: part for field in dataclasses.fields(kind) if (part := _reviver(field.type))}
+    return lambda data: kind(**{name: parts[name](v) if name in parts else v for name, v in data.items()})

@@ -101,6 +101,8 @@ def issue_is_free(state: State, issue: int, fact: IssueFact | None) -> None:
 
 def obstacles(state: State, task: Task) -> list[tuple[str, Holding]]:
     """Each path of the task that another task's lock is in the way of."""
+    if state.lock_index.is_empty:
+        return []
     in_the_way = state.lock_index.owners_in_the_way
     own = state.holding(task.id)
     wanted = [lock for lock in state.locks(task) if not (own and lock in own.freed)]

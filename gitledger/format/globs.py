@@ -39,6 +39,8 @@ class _Patterns(ABC):
 
     def meeting(self, query: Sequence[str]) -> int:
         """The patterns for which something matches both them and the query."""
+        if not self._all:
+            return 0
         reached = {0: self._all}
         for item in query:
             if item == self.star:

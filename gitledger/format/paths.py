@@ -119,6 +119,10 @@ class LockIndex(Generic[T]):
             for depth in range(len(shape.stem) + 1):
                 self._under.setdefault(shape.stem[:depth], []).append(number)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._entries
+
     def conflicting(self, lock: str) -> list[tuple[str, T]]:
         shape = _shape(lock)
         return [self._entries[number] for number in self._in_order(self._conflicting(shape), shape)]
@@ -139,6 +143,8 @@ class LockIndex(Generic[T]):
 
     def includes(self, lock: str) -> bool:
         """Whether one of the locks certainly covers all that this one does."""
+        if self.is_empty:
+            return False
         shape = _shape(lock)
         if shape.is_file:
             return self._covering(shape) != 0

@@ -22,12 +22,15 @@ class Record:
     def __init__(self, *values: Any, **named: Any) -> None:
         state = self.__dict__
         state.update(self._defaults)
-        state.update(zip(self._defaults, values, strict=False))
-        state.update(named)
+        if values:
+            state.update(zip(self._defaults, values, strict=False))
+        if named:
+            state.update(named)
         if len(state) != len(self._defaults) or len(values) > len(state):
             raise TypeError(f"{type(self).__name__} has only the fields {', '.join(self._defaults)}")
-        for name, factory in self._undefaulted.items():
+        for name in self._undefaulted:
             if state[name] is MISSING:
+                factory = self._undefaulted[name]
                 if factory is MISSING:
                     raise TypeError(f"{type(self).__name__} lacks its {name}")
                 state[name] = factory()

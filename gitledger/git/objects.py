@@ -30,6 +30,8 @@ class MissingObject(Failed):
 class Reader(Protocol):
     def read(self, oid: str) -> bytes: ...
 
+    def read_many(self, oids: Sequence[str]) -> Iterator[bytes]: ...
+
 
 class Commit(NamedTuple):
     oid: str
@@ -101,6 +103,9 @@ class ObjectStore:
         except self._errors as error:
             raise Failed("object_unreadable", f"cannot read the git object {oid}: {error}", "git fsck") from error
         return content
+
+    def read_many(self, oids: Sequence[str]) -> Iterator[bytes]:
+        return map(self.read, oids)
 
     def write(self, kind: Kind, content: bytes) -> str:
         try:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from gitledger.errors import Failed, PolarisError
 from gitledger.git import history
-from gitledger.git.objects import MissingObject, ObjectStore
+from gitledger.git.objects import CatFile, MissingObject, ObjectStore, Reader, require_sha1
 from gitledger.git.packing import pack_if_due
 from gitledger.git.remote import Update, despite_stale_locks
 from gitledger.ledger import commits
@@ -29,17 +29,32 @@ class Replica:
         self.location = location
         self.repository = location.repository
         self._latest: Revision | None = None
+        self._cat_file: CatFile | None = None
 
     @cached_property
     def objects(self) -> ObjectStore:
         return ObjectStore(self.repository)
 
     @property
+    def _reader(self) -> Reader:
+        return self._cat_file or self.objects
+
+    @contextmanager
+    def reading_through_git(self) -> Iterator[None]:
+        """Spare a short process pygit2's import, unless there is something to replay. Its snapshots end with this."""
+        require_sha1(self.repository)
+        with CatFile(self.repository) as self._cat_file:
+            try:
+                yield
+            finally:
+                self._cat_file = self._latest = None
+
+    @property
     def email(self) -> str:
         return self.repository.config("user.email") or "polaris@localhost"
 
     def known(self) -> Snapshot | None:
-        self._latest = snapshot = known_snapshot(self.location, self.objects, self._latest)
+        self._latest = snapshot = known_snapshot(self.location, self._reader, self._latest)
         return snapshot
 
     def last_read(self) -> Revision | None:
@@ -169,7 +184,7 @@ class Replica:
         if tip != known:
             self._latest = self._check(known, tip)
             self.set_refs({location.known_ref: tip})
-        self._latest = snapshot = snapshot_from(location, self.objects, {**refs, location.known_ref: tip}, self._latest)
+        self._latest = snapshot = snapshot_from(location, self._reader, {**refs, location.known_ref: tip}, self._latest)
         assert snapshot
         return snapshot
 

@@ -25,6 +25,7 @@ class Tree:
         self._parsed: dict[bytes, tuple[bytes, bytes]] | None = None if oid else {}
         self._folders: dict[bytes, Tree] = {}
         self._records: dict[bytes, Any] = {}
+        self._at_path: dict[str, Any] = {}
         self._everything: dict[str, Any] | None = None
 
     @property
@@ -34,8 +35,11 @@ class Tree:
         return self._parsed
 
     def get(self, path: str, kind: type[T]) -> T | None:
-        folder, name = self._locate(path)
-        return folder._record(name, kind) if name in folder.entries else None
+        if path not in self._at_path:
+            folder, name = self._locate(path)
+            self._at_path[path] = folder._record(name, kind) if name in folder.entries else None
+        record: T | None = self._at_path[path]
+        return record
 
     def under(self, folder: str, kind: type[T]) -> Mapping[str, T]:
         return self._folder(folder.encode())._all(kind)
@@ -97,20 +101,31 @@ class Tree:
 
     def _record(self, name: bytes, kind: type[T]) -> T:
         if name not in self._records:
-            try:
-                self._records[name] = codec.revive(kind, json.loads(self.reader.read(self.entries[name][1].hex())))
-            except (ValueError, TypeError, AttributeError, RecursionError) as error:
-                raise Damaged(f"the ledger's {name.decode('utf-8', 'replace')} cannot be read: {error}") from None
+            self._records[name] = _revived(name, kind, self.reader.read(self.entries[name][1].hex()))
         record: T = self._records[name]
         return record
 
     def _all(self, kind: type[T]) -> dict[str, T]:
         if self._everything is None:
+            self._read_records(kind)
             found = {}
             for name, (mode, _) in self.entries.items():
                 if mode == FOLDER:
                     found.update(self._folder(name)._all(kind))
                 else:
-                    found[name.decode("utf-8", "replace")] = self._record(name, kind)
+                    found[name.decode("utf-8", "replace")] = self._records[name]
             self._everything = found
         return self._everything
+
+    def _read_records(self, kind: type[T]) -> None:
+        unread = [name for name, (mode, _) in self.entries.items() if mode != FOLDER and name not in self._records]
+        contents = self.reader.read_many([self.entries[name][1].hex() for name in unread])
+        for name, content in zip(unread, contents, strict=True):
+            self._records[name] = _revived(name, kind, content)
+
+
+def _revived(name: bytes, kind: type[T], content: bytes) -> T:
+    try:
+        return codec.revive(kind, json.loads(content))
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise Damaged(f"the ledger's {name.decode('utf-8', 'replace')} cannot be read: {error}") from None

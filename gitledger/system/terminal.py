@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import TextIO
 
 from gitledger.text import printable
@@ -46,16 +47,16 @@ def table(
     """Aligned columns. `styles` colours the cells that hold exactly one of its keys."""
     body = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
     cells = [list(header), *body] if header else body
-    widths: dict[int, int] = {}
-    for row in cells:
-        for column, cell in enumerate(row[:-1]):
-            widths[column] = max(widths.get(column, 0), width(cell))
+    columns = zip_longest(*(row[:-1] for row in cells), fillvalue="")
+    widths = [max(map(width, column)) + 2 for column in columns]
     colours = styles if styles and has_colour(sys.stdout) else {}
 
     def line(row: list[str]) -> Line:
-        shown = [styled(Line(cell), colours[cell]) if cell in colours else cell for cell in row]
-        gaps = [" " * (widths[column] - width(cell) + 2) for column, cell in enumerate(row[:-1])]
-        return Line("".join(cell + gap for cell, gap in zip(shown, [*gaps, ""], strict=True)).rstrip())
+        text = ""
+        for cell, room in zip(row, [*widths[: len(row) - 1], 0], strict=False):
+            text += styled(Line(cell), colours[cell]) if cell in colours else cell
+            text += " " * (room - width(cell))
+        return Line(text.rstrip())
 
     lines = list(map(line, cells))
     return [styled(lines[0], "bold"), *lines[1:]] if header else lines
