@@ -87,7 +87,7 @@ def _handle_interrupts(handler: "signal._HANDLER", *more: int) -> None:
 
 
 def _document(output: Output, verdict: Report) -> str:
-    return json.dumps({**verdict.as_json(), **output.payload}, default=_jsonable)
+    return json.dumps({**verdict.as_json(), **output.payload}, default=_jsonable, check_circular=False)
 
 
 def _print(output: Output, verdict: Report, document: str | None) -> None:

@@ -61,7 +61,7 @@ class Invocation:
         """The result of a read, which says how old it is when it was made offline."""
         if not self.offline:
             return Output(payload, text)
-        seen_at = self.polaris.snapshot().seen_at
+        seen_at = (self.polaris.session.replica.last_snapshot() or self.polaris.snapshot()).seen_at
         age = None if seen_at is None else round(max(0, time.time() - seen_at), 1)
         facts = {"offline": True, "as_of": None if seen_at is None else stamp(seen_at), "age_seconds": age}
         when = "at an unknown time" if age is None else f"{duration(age)} ago"

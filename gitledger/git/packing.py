@@ -22,6 +22,13 @@ def pack_if_due(repository: Repository) -> None:
         ).wait(_PATIENCE_SECONDS)  # fmt: skip
 
 
+def pack_between(repository: Repository, old: str, new: str) -> None:
+    """Copy what `new` adds into one pack, as a fetch would. Git reads loose objects seven times more slowly."""
+    target = str(repository.common_dir / "objects" / "pack" / "pack")
+    revisions = f"{new}\n^{old}\n".encode()
+    repository.run("pack-objects", "--revs", "--window=0", "--quiet", target, stdin=revisions, check=False)
+
+
 def _may_be_due(repository: Repository) -> bool:
     """Git's own estimate, from one of the 256 folders of loose objects. It spares most commands a process."""
     most_loose, most_packs = _limit(repository, "gc.auto", 6700), _limit(repository, "gc.autopacklimit", 50)

@@ -9,7 +9,7 @@ from itertools import islice
 from gitledger.errors import Failed, PolarisError
 from gitledger.git import history
 from gitledger.git.objects import CatFile, MissingObject, ObjectStore, Reader, require_sha1
-from gitledger.git.packing import pack_if_due
+from gitledger.git.packing import pack_between, pack_if_due
 from gitledger.git.remote import Update, despite_stale_locks
 from gitledger.ledger import commits
 from gitledger.ledger.location import LedgerLocation, no_ledger
@@ -21,6 +21,7 @@ from gitledger.system.filelock import locked
 
 FIRST_READ_EVENTS = 200
 """A new clone replays this many events, and takes the state before them on trust until `verify` runs."""
+_TASKS_TO_PACK = 100
 _ALL_HISTORY = "--depth=2147483646"
 
 
@@ -60,6 +61,10 @@ class Replica:
     def last_read(self) -> Revision | None:
         """Like `known`, but what this object has read before will do."""
         return self._latest or self.known()
+
+    def last_snapshot(self) -> Snapshot | None:
+        """The one that this object gave last, unless it has pushed since."""
+        return self._latest if isinstance(self._latest, Snapshot) else None
 
     def refresh(self) -> Snapshot:
         """State that was current at some moment after this call began."""
@@ -146,7 +151,9 @@ class Replica:
             current = self.repository.refs(*ours)
             self.set_refs({ref: new for ref, (old, new) in ours.items() if current.get(ref) == old})
             self._note_contact()
-        self._latest = revision or self._latest
+        before, self._latest = self._latest, revision or self._latest
+        if before and revision and _tasks_added(before, revision) >= _TASKS_TO_PACK:
+            pack_between(self.repository, before.commit, revision.commit)
 
     def audit(self, tip: str, start: str | None, progress: Progress = iter) -> Replay:
         return replay(self.objects, tip, Revision.at(self.objects, start) if start else None, progress)
@@ -218,3 +225,7 @@ class Replica:
 
     def _note_contact(self) -> None:
         files.write_note(self.location.home / "contact.json", {"at": time.time()})
+
+
+def _tasks_added(before: Revision, after: Revision) -> int:
+    return after.state.counters.next_task - before.state.counters.next_task
