@@ -22,7 +22,7 @@ COMMANDS = {
 }
 PERSONS = "answer approve init pause resume policy_add policy_remove policy_set repair review upgrade"
 NOT_FOR_A_SESSION = "check doctor export import prepare memo_review run runs stats sync verify work"
-METHODS = {"import prepare": "import_tasks", "export": "export_tasks"} | {
+METHODS = {"import": "import_tasks", "export": "export_tasks"} | {
     f"policy_{how}": "set_policy" for how in ("add", "remove", "set")
 }
 RUN_SETTINGS = "fallback reviewer_fallback agent_for "
