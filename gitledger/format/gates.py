@@ -197,7 +197,7 @@ def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) ->
     if state.policy.require_review and not reviewed:
         message, hint = refusals.review_needed(task, merge.head, state.policy)
         if merge.commit and state.policy.forge_traits.keeps_pulls:
-            hint = f"it is merged already; as a person: git polaris review {task.id}, then git polaris merge {task.id}"
+            hint = refusals.review_after_merge(task)
         raise Refused("review_needed", message, hint, gate=7)
 
 
