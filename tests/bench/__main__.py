@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import contention, globs, latency, scale
+from tests.bench import contention, globs, latency, mcp_claims, scale
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -19,6 +19,7 @@ PARTS = {
     "claims": contention.claims,
     "paced": contention.paced,
     "lfs": contention.lfs,
+    "mcp": mcp_claims.claims,
     "crowd": contention.crowd,
     "leases": contention.leases,
     "globs": globs.claims,

@@ -94,6 +94,10 @@ class Gitea:
         self._wait_until_healthy()
         return self
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def stop(self):
         if self._process:
             self._process.kill()
