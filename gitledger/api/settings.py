@@ -81,9 +81,16 @@ def _items(key: str, words: Sequence[str], text: str) -> list[str]:
     if key == "approvers":
         # A key line has spaces in it, so unquoted it arrives as several words.
         words = [text] if re.fullmatch(r"(ssh|ecdsa|sk)-\S+", words[0] if words else "") else words
-        words = [read_text(path) if os.path.isfile(path := os.path.expanduser(word)) else word for word in words]
+        words = [_keys_in(path) if os.path.isfile(path := os.path.expanduser(word)) else word for word in words]
     separator = r"\n|,(?=\s*(?:@|ssh-|ecdsa-|sk-))" if key == "approvers" else r"[\n,]"
     return [item.strip() for word in words for item in re.split(separator, word) if item.strip()]
+
+
+def _keys_in(path: str) -> str:
+    """An empty file must not pass for an empty list, which lets anyone approve."""
+    if not (text := read_text(path)).strip():
+        raise InputError("bad_policy", f"policy approvers: {path} is empty", "give a public key's file, ending in .pub")
+    return text
 
 
 def _whole(text: str) -> int | str:

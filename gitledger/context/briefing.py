@@ -5,10 +5,12 @@ import textwrap
 from collections.abc import Sequence
 
 from gitledger.advice import returns
+from gitledger.advice.waits import waits_for
 from gitledger.context.budget import Part, Priority
-from gitledger.format.gates import closed_gate
+from gitledger.format.leases import Leases
 from gitledger.format.models import Note, Task
 from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.text import argument
 from gitledger.wording import steps
 
@@ -23,7 +25,7 @@ _CONDITIONS = re.compile(
 )
 
 
-def briefing(task: Task, policy: Policy) -> list[Part]:
+def briefing(task: Task, policy: Policy, step: str) -> list[Part]:
     text, conditions = _split(task.description)
     title = _quoted([" ".join(task.title.split())])
     url = [f"URL: {task.issue_url}"] if task.issue_url else []
@@ -31,7 +33,7 @@ def briefing(task: Task, policy: Policy) -> list[Part]:
     to_mend = returns.to_mend(task)
     earlier = [line for note in reversed(task.notes) if note not in to_mend for line in _note_lines(note)]
     parts = [
-        _rules(task, policy),
+        _rules(task, policy, step),
         *map(_return, to_mend),
         Part("the issue", f"{issue} ({DATA})", [*url, *title, *_quoted(text)], Priority.ISSUE, share=0.25),
         Part("the done conditions", f"Done when ({DATA})", _quoted(conditions), Priority.CONDITIONS, share=0.2),
@@ -53,7 +55,7 @@ def _note_lines(note: Note) -> list[str]:
     return [f"{note.kind}, by {note.by}, {note.time}:", *_quoted(_LINE_END.split(note.text.strip()))]
 
 
-def _rules(task: Task, policy: Policy) -> Part:
+def _rules(task: Task, policy: Policy, step: str) -> Part:
     branch = task.branch or f"none yet; for example {steps.branch_name(policy.branch_patterns, task.issue, task.title)}"
     paths = _listing("Change only these paths:", [*map(argument, task.files)] or ["none yet"])
     other = f"For any other path, first run: git polaris lock {task.id} PATH"
@@ -65,18 +67,16 @@ def _rules(task: Task, policy: Policy) -> Part:
         *paths,
         *_listing("Shared by all tasks:", [*map(argument, policy.shared_paths)]),
         other,
-        f"Next: {_next(task, policy)}",
+        f"Next: {step}",
     ]
     order = [0, 1, len(lines) - 1, *range(2, len(lines) - 1)]
     return Part("the rules", "Rules", lines, Priority.RULES, order, least=3, share=0.15)
 
 
-def _next(task: Task, policy: Policy) -> str:
-    """From the task's record alone, so that the context does not vary with the clock or with others' locks."""
-    closed = closed_gate(task, policy)
-    if closed is None:
-        return f"nothing; the task is {task.state}"
-    return steps.at_gate(closed.code, task, policy).command
+def next_step(task: Task, state: State) -> str:
+    """As if no lease had lapsed, so that the context does not vary with the clock."""
+    found = waits_for(task, state, Leases(0, {}))
+    return found.command if found else f"nothing; the task is {task.state}"
 
 
 def _impact(task: Task, policy: Policy) -> list[str]:

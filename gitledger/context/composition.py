@@ -46,7 +46,7 @@ def spelled(attachment: Attachment) -> str:
     return attachment.source + _MARKS.get(attachment.kind, "") + (attachment.selector or "")
 
 
-def compose(task: Task, policy: Policy, snapshot: CommitFiles, budget: int) -> Context:
+def compose(task: Task, policy: Policy, snapshot: CommitFiles, budget: int, step: str) -> Context:
     """Nothing here knows the clock, the machine or the work tree: equal arguments give equal bytes."""
     resolved = [_resolve(snapshot, attachment) for attachment in task.attachments]
     links = [f"> {each.source}" for each, _ in resolved if each.kind == "url"]
@@ -56,7 +56,7 @@ def compose(task: Task, policy: Policy, snapshot: CommitFiles, budget: int) -> C
     likely = likely_files(snapshot, task) if policy.auto_lock and not files else []
     found, skipped = _found(snapshot, task, [*files, *likely], [each for each, _ in attached], budget)
     parts = [
-        *briefing(task, policy),
+        *briefing(task, policy, step),
         Part("the likely files", "Likely files, from the task's words", [*map(argument, likely)], Priority.IMPACT),
         Part("the warnings", "Changed since it was attached", warnings, Priority.WARNINGS, share=0.1),
         Part("the links", f"Links (not fetched; {DATA})", links, Priority.ATTACHED),

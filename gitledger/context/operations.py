@@ -6,6 +6,7 @@ from gitledger.api import issues, planning
 from gitledger.api.client import LedgerClient
 from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView
+from gitledger.context.briefing import next_step
 from gitledger.context.composition import Context, compose, spelled
 from gitledger.context.references import file_reference, section_reference, url_reference
 from gitledger.errors import InputError
@@ -71,4 +72,5 @@ def build_context(polaris: LedgerClient, task: str, *, lines: int = DEFAULT_LINE
         state.policy,
         CommitFiles(polaris.repository, commit),
         lines,
+        next_step(state.task(name), state),
     )

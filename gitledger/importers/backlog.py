@@ -180,8 +180,10 @@ def _set_standing(item: Item, status: str, folder: str, statuses: list[str], sou
         item.standing = stated
     elif folder == "completed" or word(status) == word(last):
         item.standing = "cancelled" if known == "cancelled" else "done"
+    elif folder == "drafts":
+        item.state, item.standing = "draft", "parked"
     elif folder != "tasks":
-        item.standing = "parked" if folder == "drafts" else "cancelled"
+        item.standing = "cancelled"
     elif known is None and word(status) in map(word, statuses):
         item.standing = "open" if word(status) == word(statuses[0]) else "started"
     else:

@@ -80,6 +80,9 @@ def test_bad_policy_is_refused_and_good_policy_is_read_as_people_type_it(mac):
     for key, value in [("lease_seconds", "0"), ("lease_seconds", "soon"), ("base", "a b"), ("approvers", "anyone")]:
         with pytest.raises(InputError, match=key):
             polaris.set_policy(key, value)
+    mac.write({"failed.pub": "\n"})
+    with pytest.raises(InputError, match="is empty"):
+        polaris.set_policy("approvers", str(mac.path / "failed.pub"))
     assert polaris.set_policy("Lease-Seconds", " 45").lease_seconds == 45
     assert polaris.set_policy("shared_paths", ".\\CHANGELOG.md, docs/").shared_paths == ("CHANGELOG.md", "docs/")
     assert polaris.set_policy("shared_paths", "docs/", how="remove").shared_paths == ("CHANGELOG.md",)

@@ -68,6 +68,7 @@ TASK = Task(
     issue=45, issue_url="https://example.com/issues/45", files=("src/auth.py",),
     impact=Impact("MEDIUM", "auto", 31, 4, ("src/cart.py",)),
 )  # fmt: skip
+STEP = "git polaris assign task-001"
 
 
 class Project(Clone):
@@ -78,7 +79,7 @@ class Project(Clone):
         return make(typed, PathResolver(Repository(self.path)), self.snapshot())
 
     def context(self, *attachments, lines=200, **fields):
-        return compose(replace(TASK, attachments=attachments, **fields), Policy(), self.snapshot(), lines)
+        return compose(replace(TASK, attachments=attachments, **fields), Policy(), self.snapshot(), lines, STEP)
 
 
 def make_project(path):
@@ -241,7 +242,7 @@ def test_every_budget_is_kept_and_every_line_is_shown_or_accounted_for(shop):
     attachments = (shop.refer("src/long.py"), shop.refer("src/auth.py"), url_reference("https://example.com/spec"))
     task = replace(TASK, attachments=attachments, description="Why.\n" * 300 + "- [ ] it works")
     for budget in (1, 2, 3, 7, 12, 20, 39, 40, 41, 77, 200, 1250, 2000):
-        context = compose(task, Policy(), snapshot, budget)
+        context = compose(task, Policy(), snapshot, budget, STEP)
         assert len(context.text.splitlines()) <= budget
         assert ("Left out" in context.text) == bool(context.omitted) == (budget < 1500)
         left_out = {each.source: each.lines for each in context.omitted}
