@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from gitledger.errors import Failed, InputError, OutcomeUnknown, Pending, PolarisError, Refused, Unavailable
 
 if TYPE_CHECKING:
+    from gitledger.advice.summaries import RunSummary as RunSummary
     from gitledger.advice.waits import InboxItem as InboxItem
     from gitledger.api.diffs import TaskDiff as TaskDiff
     from gitledger.api.drafts import Draft as Draft
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from gitledger.api.integrity import Verification as Verification
     from gitledger.api.polaris import Polaris as Polaris
     from gitledger.api.preparing import Prepared as Prepared
+    from gitledger.api.report import Report as Report
     from gitledger.api.setup import Started as Started
     from gitledger.api.stats import Stats as Stats
     from gitledger.api.sync import Synced as Synced
@@ -49,11 +51,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 _EXPORTS = {
+    "advice.summaries": ["RunSummary"],
     "advice.waits": ["InboxItem"],
     "api.drafts": ["Draft"],
     "api.integrity": ["ProblemView", "Repaired", "SideCommitView", "Upgraded", "Verification"],
     "api.polaris": ["Polaris"],
     "api.preparing": ["Prepared"],
+    "api.report": ["Report"],
     "api.setup": ["Started"],
     "api.stats": ["Stats"],
     "api.sync": ["Synced"],

@@ -1,5 +1,6 @@
 """What a run leaves in the ledger, under the key `run` of the open map of the event that ends it."""
 
+import re
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -7,6 +8,8 @@ from gitledger.format.extra import Extra
 from gitledger.format.record import Record, record
 
 KEY = "run"
+RUN_NAME = re.compile(r"(?P<agent>.*)/run-(?P<run>[0-9a-f]{8})")
+"""The name in which a run claims its task."""
 _Number = TypeVar("_Number", int, float)
 
 
@@ -27,6 +30,12 @@ class RunSummary(Record):
     finished: str | None
     """The pushed commit, if the agent had done its work and only the review was left."""
     ended_at: str
+
+
+def agent_of(name: str) -> str:
+    """All the runs of one agent count as that agent."""
+    found = RUN_NAME.fullmatch(name)
+    return found["agent"] if found else name
 
 
 def summary_in(extra: Extra | None, task: str | None, node: str, time: str) -> RunSummary | None:

@@ -17,6 +17,7 @@ from gitledger.format.leases import Leases
 from gitledger.format.models import Holding, Task
 from gitledger.format.pause import paused
 from gitledger.format.record import Record, record
+from gitledger.format.reverts import known_reverts
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
 from gitledger.wording import steps
@@ -79,6 +80,10 @@ def for_a_person(state: State, leases: Leases) -> list[InboxItem]:
         found = waits_for(task, state, leases)
         if found and found.needs_person:
             items.append(InboxItem(task.id, found.code, found.reason, found.command))
+    for name, commit in known_reverts(state).items():
+        task = state.task(name)
+        if task.issue and state.task_of_issue(task.issue) == task:
+            items.append(InboxItem(name, "reverted", *steps.reverted(task, commit, state.policy.base)))
     if (red := red_base(state)) and not any(item.code == "base_red" for item in items):
         step = steps.red_base(state.policy.base, red.commit, red.failure)
         items.insert(0, InboxItem(None, "base_red", f"the fleet {step.reason}", step.command))

@@ -18,6 +18,7 @@ from gitledger.api import (
     queries,
     questions,
     recovery,
+    report,
     reverts,
     rework,
     setup,
@@ -135,6 +136,8 @@ class LedgerClient:
     ask = _method(questions.ask)
     answer = _method(questions.answer)
 
+    run_summaries = _method(report.run_summaries)
+    report = _method(report.report)
     inbox = _method(steering.inbox)
     pause = _method(steering.pause)
     resume = _method(steering.resume)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gitledger.advice import dispatch, fields
 from gitledger.api.session import Session
+from gitledger.api.since import moment
 from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
 from gitledger.errors import InputError
 from gitledger.format import codec
@@ -15,12 +16,16 @@ from gitledger.format.dag import levels
 from gitledger.format.events import Register, Repair
 from gitledger.format.models import Task, task_number
 from gitledger.format.policy import Policy
+from gitledger.format.times import seconds_of
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision, Snapshot
 from gitledger.text import shorten
 
 if TYPE_CHECKING:
     from gitledger.impact.diff import DiffImpact
+
+_OUT_OF_ORDER = 200
+"""So many events in a row may come from a slow clock, and hide no newer one behind them."""
 
 
 def status(session: Session, task: str) -> TaskView:
@@ -64,11 +69,14 @@ def dag(session: Session, *, finished: bool = False) -> list[list[str]]:
     return levels({task.id: task.depends_on for task in _tasks(session.snapshot(), finished)})
 
 
-def log(session: Session, task: str | None = None, *, limit: int | None = None) -> list[EventView]:
-    """Events, oldest first; with `limit`, only that many of the latest."""
+def log(
+    session: Session, task: str | None = None, *, limit: int | None = None, since: str | None = None
+) -> list[EventView]:
+    """Events, oldest first; with `limit`, only that many of the latest. `since` is an age or a time."""
+    start = None if since is None else moment(since, time.time())
     snapshot = session.snapshot()
     name = None if task is None else session.find(snapshot.state, task).id
-    return list(islice(history_of(snapshot, name), limit))[::-1]
+    return list(islice(history_of(snapshot, name, since=start), limit))[::-1]
 
 
 def impact_diff(session: Session, base: str, head: str) -> "DiffImpact":
@@ -93,15 +101,20 @@ def views_of(snapshot: Snapshot, tasks: list[Task]) -> list[TaskView]:
     return [task_view(task, state, leases) for task in tasks]
 
 
-def history_of(snapshot: Snapshot, task: str | None = None) -> Iterator[EventView]:
+def history_of(snapshot: Snapshot, task: str | None = None, *, since: float | None = None) -> Iterator[EventView]:
     """The valid events, newest first. For one task: those about it, and the takeovers that displaced its holder."""
-    reader, voided = snapshot.tree.reader, set[str]()
+    reader, voided, too_old = snapshot.tree.reader, set[str](), 0
     for commit in commits.walk(reader, snapshot.commit):
         if commit.oid in voided:
             continue
         revision = Revision.at(reader, commit.oid)
         event = commits.event_of(revision)
         voided.update(event.data.voids if isinstance(event.data, Repair) else ())
+        too_old = too_old + 1 if since is not None and seconds_of(event.time) < since else 0
+        if too_old > _OUT_OF_ORDER:
+            return
+        if too_old:
+            continue
         about = commits.tasks_of(revision, event)
         displaced = [takeover.task for takeover in getattr(event.data, "takeovers", ())]
         if task in (None, event.task, *about, *displaced):

@@ -1,7 +1,9 @@
 """Noticing that a done task's work was reverted, and giving its issue a new task."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from gitledger.api import queries
 from gitledger.api.session import Session
@@ -10,11 +12,31 @@ from gitledger.errors import Refused
 from gitledger.format import events, gates, limits, risk
 from gitledger.format.events import Action, Event, NewTask
 from gitledger.format.models import Task
+from gitledger.format.reverts import RecordRevert, known_reverts
 from gitledger.format.state import State
 from gitledger.text import redact
 
+RECENT_SECONDS = 14 * 86400
 
-def reverted(session: Session, since: float | None) -> Iterator[tuple[Task, str]]:
+
+class Undone(NamedTuple):
+    task: Task
+    commit: str
+    message: str
+
+
+def notice(session: Session) -> list[Undone]:
+    """The recent reverts. The inbox is made to list just those, so one that was meant leaves it in the end."""
+    found = list(reverted(session, time.time() - RECENT_SECONDS))
+    state = session.snapshot(fetch=False).state
+    known, seen = known_reverts(state), {each.task.id: each.commit for each in found}
+    news = [name for name in known | seen if known.get(name) != seen.get(name)]
+    if news and state.version >= 2:
+        session.writer.submit([session.propose(RecordRevert(seen.get(name)), state.task(name)) for name in news])
+    return found
+
+
+def reverted(session: Session, since: float | None) -> Iterator[Undone]:
     """The done tasks whose work was reverted since then, and whose issue has had no other task yet."""
     from gitledger.forge.reverts import reverted_task, standing_reverts
 
@@ -30,7 +52,7 @@ def reverted(session: Session, since: float | None) -> Iterator[tuple[Task, str]
         if task and task.issue and task.id not in seen and state.task_of_issue(task.issue) == task:
             seen.add(task.id)
             message = f"its commit {revert.undone[:12]} was reverted on {state.policy.base} by {revert.commit[:12]}"
-            yield task, message
+            yield Undone(task, revert.commit, message)
 
 
 def reopen(session: Session, task: str, reason: str) -> TaskView:

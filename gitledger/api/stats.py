@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from gitledger.advice.summaries import agent_of
 from gitledger.api.session import Session
 from gitledger.format import gates, paths
 from gitledger.format.events import Repair
@@ -126,9 +127,9 @@ class _Tally:
         old = self._close(task.id, at)
         old_claim = old.claim if old else None
         if old_claim and old_claim != task.claim and task.last_claim:
-            self.endings[task.last_claim.how][old_claim.agent] += 1
+            self.endings[task.last_claim.how][agent_of(old_claim.agent)] += 1
         if task.claim and task.claim != old_claim:
-            self.claims[task.claim.agent] += 1
+            self.claims[agent_of(task.claim.agent)] += 1
             self.first_claims.setdefault(task.id, at)
         self.locks.update(self._held_by(task) - (self._held_by(old) if old and task.claim == old_claim else set()))
         if closed := gates.closed_gate(task, policy):

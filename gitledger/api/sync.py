@@ -18,7 +18,6 @@ from gitledger.format.record import Record, record
 from gitledger.format.state import State
 from gitledger.wording.refusals import accepting
 
-_RECENT_SECONDS = 14 * 86400
 _FATES = {
     "closed": "was closed",
     "missing": "is missing",
@@ -57,10 +56,11 @@ def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced
     result, state = Synced(), session.snapshot().state
     forge = session.forge(state.policy)
     _follow_pulls(session, forge, list(state.open_tasks()), result)
-    since = None if full else time.time() - _RECENT_SECONDS
+    since = None if full else time.time() - reverts.RECENT_SECONDS
+    recent = reverts.notice(session)
     result.unreconciled.extend(
         Note(task.id, "reverted", message, f"git polaris reopen {task.id} --reason TEXT")
-        for task, message in reverts.reverted(session, since)
+        for task, _, message in (reverts.reverted(session, None) if full else recent)
     )
     if state.policy.forge_traits.keeps_issues:
         # The ledger is read before the issues: a task that is done in it has had its issue closed by then.

@@ -28,7 +28,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         **dict.fromkeys(["status", "dispatchable", "locks", "dag", "log"], "queries"),
         **dict.fromkeys(["board", "stats"], "board"),
     },
-    "Steer": {"inbox": "steering", "answer": "notes", "pause": "steering", "resume": "steering"},
+    "Steer": {"report": "steering", "inbox": "steering", "answer": "notes", "pause": "steering", "resume": "steering"},
     "Run agents": {
         **dict.fromkeys(["run", "work", "runs"], "runner"),
         "guard": "guard",

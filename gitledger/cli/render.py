@@ -158,3 +158,9 @@ def _standing(task: TaskView) -> str | None:
 def _is_held_up(step: Next) -> bool:
     """Whether there is more to say than the command that comes next."""
     return step.needs_person or step.code not in _ROUTINE
+
+
+def spending(tokens: int | None, cost_usd: float | None) -> str:
+    used = "tokens not known" if tokens is None else f"{tokens:,} tokens"
+    cost = "cost not known" if cost_usd is None else f"${cost_usd:,.2f}"
+    return f"{used}, {cost}"

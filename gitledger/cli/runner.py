@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gitledger.api.names import as_task_id
 from gitledger.cli.claims import has_option
-from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
-from gitledger.cli.render import next_step
-from gitledger.errors import InputError
+from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
+from gitledger.cli.render import next_step, spending
+from gitledger.errors import Failed, InputError
 from gitledger.format.times import seconds_of
 from gitledger.system.terminal import indented, styled, table
-from gitledger.text import count, duration, redact, shorten
+from gitledger.text import argument, count, duration, printable, redact, shorten
 
 if TYPE_CHECKING:
+    from gitledger.advice.summaries import RunSummary
     from gitledger.api.views import TaskView
     from gitledger.runner import Run, Settings, WorkResult
     from gitledger.runner.operations import Cleaned
@@ -130,20 +132,54 @@ def work(
 @click.option("--force", is_flag=True, help="With --clean: also those that have the only copy of some work.")
 @pass_invocation
 def runs(call: Invocation, which: str | None, every: bool, whole_log: bool, clean: bool, force: bool) -> Output:
-    """List this clone's runs with their state and logs, or show one."""
+    """List this clone's runs with their state and logs, or show one. Of another machine's, show the summary."""
     if clean:
         cleaned = call.polaris.clean_runs(which, force=force)
         payload = {"removed": list(cleaned), "kept": cleaned.kept, "only_copies": cleaned.only_copies}
         return Output(payload, _cleaning(cleaned))
     if force:
         raise InputError("usage", "--force goes with --clean", "git polaris runs --clean")
-    found = call.polaris.runs(which)
+    try:
+        found = call.polaris.runs(which)
+    except InputError as error:
+        if error.code != "no_such_run" or not (summaries := _summaries(call, str(which))):
+            raise
+        return call.read({"runs": [], "summaries": summaries}, _summary_lines(summaries))
     if not found:
         return Output({"runs": []}, ["no runs in this clone", "next: git polaris work -h"])
     if which is None and not whole_log:
         return Output({"runs": found}, _run_table(found, len(found) if every else _LISTED_RUNS))
     log = _log_lines(found[-1], None if whole_log else _LOG_LINES)
-    return Output({"runs": found, "run": found[-1], "log": log}, log if whole_log else _details(found, log))
+    payload: dict[str, object] = {"runs": found, "run": found[-1], "log": log}
+    if whole_log:
+        return Output(payload, log)
+    summaries = _summaries(call, str(which)) if as_task_id(str(which)) else []
+    elsewhere = [each for each in summaries if each.id not in {run.id for run in found}]
+    return Output({**payload, "summaries": summaries}, [*_details(found, log), *_summary_lines(elsewhere)])
+
+
+def _summaries(call: Invocation, which: str) -> "list[RunSummary]":
+    """This clone's own runs must stay readable while the remote is down."""
+    try:
+        return call.polaris.run_summaries(which)
+    except InputError:
+        return []
+    except Failed as error:
+        note(f"the runs of other machines are not known: {error.message}")
+        return []
+
+
+def _summary_lines(summaries: Sequence["RunSummary"]) -> Iterator[str]:
+    for each in summaries:
+        outcome = f"{each.outcome} ({each.code})" if each.code else each.outcome
+        facts = {
+            "ended": f"{outcome}, {_age(each.ended_at)} ago",
+            "agent": f"{each.agent}, {count(each.rounds, 'round')} in {duration(each.seconds)}",
+            "used": spending(each.tokens, each.cost_usd),
+            "log": f"on {each.node}, unless it was cleaned: git polaris runs {argument(each.id)} --log",
+        }
+        yield styled(printable(f"run {each.id}  {each.task}"), "bold")
+        yield from indented(table(facts.items()))
 
 
 def _settings(call: Invocation, command: tuple[str, ...], preset: str | None, **flags: Any) -> "Settings":
@@ -208,6 +244,7 @@ def _details(found: Sequence["Run"], log: Sequence[str]) -> Iterator[str]:
         "state": last.state + (f" ({last.reason})" if last.reason else ""),
         "step": _step(last),
         "agent": f"{last.agent}@{last.node}",
+        "used": (last.tokens or last.cost_usd) and spending(last.tokens, last.cost_usd),
         "started": f"{last.started_at} ({_age(last.started_at)} ago)",
         "branch": last.branch,
         "worktree": last.worktree,
@@ -216,7 +253,7 @@ def _details(found: Sequence["Run"], log: Sequence[str]) -> Iterator[str]:
     }
     yield styled(f"run {last.id}  {last.task or ''}", "bold")
     yield from indented(table([name, value] for name, value in facts.items() if value))
-    yield from [*_findings(last), *(f"note: {note}" for note in last.notes)]
+    yield from [*_findings(last), *(f"note: {each}" for each in last.notes)]
     yield from indented(f"| {line}" for line in log)
 
 

@@ -1,14 +1,32 @@
 """The commands of the person who runs the fleet."""
 
 from collections.abc import Iterator
+from dataclasses import fields
+from typing import TYPE_CHECKING
 
 import click
 
 from gitledger.advice.waits import InboxItem
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.cli.offer import tool
+from gitledger.cli.render import spending
+from gitledger.system.terminal import indented, table
+from gitledger.text import count, duration, shorten
+
+if TYPE_CHECKING:
+    from gitledger.api.report import Report
 
 _issue = click.option("--issue", metavar="N", help="The issue on which a listed person confirmed this.")
+
+
+@tool("reads")
+@click.command(cls=Command)
+@click.option("--since", default="12h", show_default=True, metavar="WHEN", help="An age, or a date or time.")
+@pass_invocation
+def report(call: Invocation, since: str) -> Output:
+    """Show what all machines have done, what it cost, and what waits for a person."""
+    found = call.polaris.report(since=since)
+    return call.read({each.name: getattr(found, each.name) for each in fields(found)}, _report_lines(found))
 
 
 @tool("reads")
@@ -41,6 +59,27 @@ def resume(call: Invocation, issue: str | None) -> Output:
     """End a pause."""
     call.polaris.resume(issue=issue)
     return Output({"paused": None}, ["tasks can be claimed and landed"])
+
+
+def _report_lines(found: "Report") -> Iterator[str]:
+    counts = f"{len(found.done)} done, {len(found.returned)} returned, {len(found.inbox)} waiting for a person"
+    yield f"since {found.since[:16]}Z: {counts}"
+    if found.runs:
+        is_partial = found.cost_usd is not None and found.runs_without_cost
+        unknown = f", without {count(found.runs_without_cost, 'run')} whose cost is not known" if is_partial else ""
+        yield f"{count(found.runs, 'run')}: {spending(found.tokens, found.cost_usd)}{unknown}"
+        rows = [
+            [each.agent, each.node, each.runs, duration(each.seconds), spending(each.tokens, each.cost_usd)]
+            for each in found.agents
+        ]
+        yield from indented(table(rows, ["AGENT", "MACHINE", "RUNS", "TIME", "USED"]))
+    if found.done:
+        yield from ["", "done:", *indented(table([name, shorten(found.titles[name], 90)] for name in found.done))]
+    if found.returned:
+        reasons = table([name, shorten(reason, 90)] for name, reason in found.reasons.items())
+        yield from ["", "returned from review:", *indented(reasons)]
+    if found.inbox:
+        yield from ["", "waiting for a person:", *indented(line for item in found.inbox for line in _item_lines(item))]
 
 
 def _item_lines(item: InboxItem) -> Iterator[str]:

@@ -53,8 +53,13 @@ class Outcome:
 class Guard:
     """The detector for one worktree. Threads can share it, as long as one run is judged by one thread at a time."""
 
-    def __init__(self, where: Repository | str | os.PathLike[str] | None = None) -> None:
-        """Starts no git, so that it can be made in a repository that is too damaged to open."""
+    def __init__(self, where: Repository | str | os.PathLike[str] | None = None, *, private: bool = False) -> None:
+        """Starts no git, so that it can be made in a repository that is too damaged to open.
+
+        `private` says that nobody else uses the repository. `allow_commits` then covers new branches and worktrees.
+        """
+        self._is_private = private
+        self._given_refs: set[str] | None = None
         self._folder = (
             where.cwd if isinstance(where, Repository) else real(os.getcwd() if where is None else Path(where))
         )
@@ -67,6 +72,8 @@ class Guard:
         before = gitstate.take(self._site, run)
         if before.failure:
             raise Failed("git_failed", f"cannot take a snapshot: {before.failure}", "mend the repository first")
+        if self._is_private and self._given_refs is None:
+            self._given_refs = set(before.refs)
         files = RunFiles(self._site.home, run)
         with _writing():
             files.create(before)
@@ -169,9 +176,8 @@ class Guard:
             commands, found = trace.read(), []
         except OSError:
             commands, found = [], [_tampered(f"the trace in {files.folder} was deleted")]
-        found += _compare(
-            GuardedTurn(before, after, commands, files.sibling_branches(before.time), run, allow_commits, final)
-        )
+        siblings = files.sibling_branches(before.time)
+        found += _compare(GuardedTurn(before, after, commands, siblings, run, allow_commits, final, self._given_refs))
         changes, notes = ([change for change in found if change.stops is stops] for stops in (True, False))
         return Verdict(tuple(sorted(changes, key=lambda change: change.field != "HEAD")), tuple(notes), trace.seen)
 

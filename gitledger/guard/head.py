@@ -40,7 +40,9 @@ def head_changes(turn: GuardedTurn) -> Iterator[Change]:
     if before.head and not after.head and not after.head_ref:
         undo = f"delete the broken ref, then {turn.site.advice('update-ref', before.head_ref or 'HEAD', before.head)}"
         yield Change("HEAD", "HEAD no longer leads to a commit", _mover(turn), undo)
-    elif before.head_ref != after.head_ref:
+    elif turn.has_branched_off and not turn.final:
+        return
+    elif before.head_ref != after.head_ref and not turn.has_branched_off:
         what = (
             f"HEAD was switched from {position(before.head_ref, before.head)} to {position(after.head_ref, after.head)}"
         )

@@ -112,6 +112,8 @@ def _is_excused(turn: GuardedTurn, key: str, new: Entries) -> bool:
     ref = HEADS + found[1]
     if ref == turn.before.head_ref:
         return turn.allow_commits and _tracks_its_namesake(turn, key, new)
+    if turn.is_side_branch(ref):
+        return True
     if _who_wrote(turn, key):
         return False
     # A sibling's branch is made before its run begins, and is deleted after that has ended.

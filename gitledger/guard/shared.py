@@ -19,9 +19,10 @@ _MIRRORS = ("refs/remotes/", "refs/prefetch/", "refs/polaris/", "refs/polaris-se
 
 def ref_changes(turn: GuardedTurn) -> Iterator[Change]:
     old, new = turn.before.refs, turn.after.refs
-    own = turn.before.head_ref if turn.before.head_ref == turn.after.head_ref else None
+    is_at_home = turn.before.head_ref == turn.after.head_ref or turn.has_branched_off
+    own = turn.before.head_ref if is_at_home else None
     for ref in sorted((old | new).keys() - {own, "refs/stash"}):
-        if old.get(ref) != new.get(ref):
+        if old.get(ref) != new.get(ref) and not turn.is_side_branch(ref):
             change = _ref_change(turn, ref, old.get(ref), new.get(ref))
             if change.command or not ref.startswith(_MIRRORS):
                 yield change if change.command else change.as_note()
@@ -66,6 +67,8 @@ def stash_changes(turn: GuardedTurn) -> Iterator[Change]:
 
 
 def worktree_changes(turn: GuardedTurn) -> Iterator[Change]:
+    if turn.allows_side_work:
+        return
     added = {name for command in turn.commands for name in worktree_named(command, "add")}
     for git_dir in sorted({*turn.worktrees, *(command.git_dir for command in turn.commands)}):
         if git_dir != str(turn.site.git_dir):

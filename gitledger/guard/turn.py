@@ -1,12 +1,12 @@
 """An agent's turn: the state before and after it, and the agent's git commands on this repository."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from gitledger.guard.effects import is_rehearsal, qualified, switches_to
+from gitledger.guard.effects import HEADS, is_rehearsal, qualified, switches_to
 from gitledger.guard.gitstate import GitState, WorktreeState
 from gitledger.guard.site import GitPaths, follow, real
 from gitledger.guard.trace import TracedCall
@@ -23,6 +23,28 @@ class GuardedTurn:
     allow_commits: bool
     final: bool
     """False while the agent still runs, and may yet put back what it has set aside."""
+    given_refs: Collection[str] | None = None
+    """In a repository that the agent has to itself: the refs that it was given."""
+
+    @property
+    def allows_side_work(self) -> bool:
+        """Whether the agent may have branches and worktrees of its own."""
+        return self.allow_commits and self.given_refs is not None
+
+    def is_side_branch(self, ref: str | None) -> bool:
+        return self.allows_side_work and str(ref).startswith(HEADS) and ref not in (self.given_refs or ())
+
+    @cached_property
+    def has_branched_off(self) -> bool:
+        """HEAD is on a branch of the agent's own, to which its given branch can be brought with no commit lost."""
+        given = self.after.refs.get(self.before.head_ref or "")
+        if (
+            given is None
+            or not self.is_side_branch(self.after.head_ref)
+            or not self.is_ancestor(self.before.head, given)
+        ):
+            return False
+        return not self.final or self.is_ancestor(given, self.after.head)
 
     @cached_property
     def site(self) -> GitPaths:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from gitledger.advice.dispatch import needs_are_met
 from gitledger.advice.waits import InboxItem, Next, for_a_person, waits_for
+from gitledger.api import reverts
 from gitledger.errors import Pending, PolarisError, Refused
 from gitledger.format.landing import red_base
 from gitledger.format.leases import Leases
@@ -32,6 +33,7 @@ _SECONDS_PER_CHORE = 20
 _MOST_TRIES = 5
 _BYSTANDERS_PAUSE = 600
 """While another worker watches the forge. It may be stuck, or may not be able to run the checks."""
+_BETWEEN_LOOKS_FOR_REVERTS = 600
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ class Backlog:
         self._lander = Lander(pool)
         self._landing: _Landing | None = None
         self._base_is_due = 0.0
+        self._reverts_are_due = 0.0
         self._own_look_is_due = 0.0
         self._limited_until = 0.0
         self._is_hosted = False
@@ -111,6 +114,8 @@ class Backlog:
         """Begin a landing, compute one missing impact, or record one merge. Returns whether there was one to try."""
         if self._landing and self._landing.has_ended:
             self.finish_landing()
+            return True
+        if self._look_for_reverts(state):
             return True
         tasks = [task for task in state.open_tasks() if self._is_a_chore(task)]
         self._chores = {task.id: self._chore(task, state) for task in tasks}
@@ -156,6 +161,16 @@ class Backlog:
                 chore.deadline = time.monotonic() + self.pool.settings.timeout
         if outcome.landed and not outcome.red_base:
             self._chores = {task: each for task, each in self._chores.items() if not each.waits_for_the_base}
+
+    def _look_for_reverts(self, state: State) -> bool:
+        if state.version < 2 or time.monotonic() < self._reverts_are_due:
+            return False
+        self._reverts_are_due = time.monotonic() + _BETWEEN_LOOKS_FOR_REVERTS
+        if not state.finished_tasks():
+            return False
+        with contextlib.suppress(Refused):
+            reverts.notice(self.holder.session)
+        return True
 
     def _begin_landing(self, state: State, in_review: list[Task], due: list[Task]) -> bool:
         batch = [task for task in in_review if task in due]

@@ -3,13 +3,13 @@
 import contextlib
 import os
 import platform
-import re
 import shutil
 import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from gitledger.advice.summaries import RUN_NAME
 from gitledger.format.times import stamp
 from gitledger.system.filelock import FileLock, is_held
 from gitledger.system.files import read_note, write_note
@@ -17,7 +17,6 @@ from gitledger.system.files import read_note, write_note
 VERSION = 1
 RunState = Literal["running", "killed", "done", "reviewing", "parked", "released", "lost", "unsettled"]
 """`killed` is never stored: it is `running` with no process. `unsettled` has ended, and could not tell the ledger."""
-_AGENT = re.compile(r".*/run-([0-9a-f]{8})")
 _KEPT_SECONDS = 30 * 86400
 
 
@@ -62,8 +61,8 @@ class Run:
 
 def run_of(agent: str) -> str | None:
     """The id of the run that an agent's name belongs to, on whichever machine."""
-    found = _AGENT.fullmatch(agent)
-    return found[1] if found else None
+    found = RUN_NAME.fullmatch(agent)
+    return found["run"] if found else None
 
 
 class RunStore:

@@ -14,7 +14,7 @@ from gitledger.format.paths import as_lock
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
-from gitledger.runner import isolation, kept, prompts, summary, unsaved
+from gitledger.runner import isolation, kept, prompts, sidework, summary, unsaved
 from gitledger.runner.checks import Checks, Failure, run_checks
 from gitledger.runner.commands import Program
 from gitledger.runner.conversation import Conversation
@@ -160,16 +160,26 @@ class Rounds:
         before = self.worktree.ignored() if self.settings.checks else set()
         nested = unsaved.nested_work(self.worktree.repository)
         agents = self.steps.pool.roster.agents(self.holder.known_task(self.task))
-        _, ended = self.conversation.turn(agents, lambda agent: self._take(agent, prompt))
+        began_at = self.worktree.head if self.settings.allow_commits else None
+        _, ended = self.conversation.turn(agents, lambda agent: self._take_agent(agent, prompt))
         if may_ask:
             self._stop_if_asked()
         if ended.reply.failure:
             self.steps.pool.watcher.event(self.task, f"the agent says: {shorten(ended.reply.failure, 300)}")
         if ended.status or ended.reply.failure:
             raise Refused("agent_failed", f"the agent {ended if ended.status else 'reported an error'}")
+        if began_at:
+            sidework.gather(self.worktree, str(self.run.branch), self.base_name, began_at)
         unsaved.require_none_since(nested, self.worktree.repository)
         if self.settings.checks and self.worktree.ignored() - before:
             self.has_ignored_work = True
+
+    def _take_agent(self, agent: Program, prompt: str) -> Exit:
+        try:
+            return self._take(agent, prompt)
+        finally:
+            if self.settings.allow_commits and self.turns.is_intact:
+                sidework.tidy(self.worktree, str(self.run.branch))
 
     def _stop_if_asked(self) -> None:
         """Even if the answer has come already: the agent has not read it."""

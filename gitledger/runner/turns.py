@@ -57,7 +57,7 @@ class Turns:
         """`must_go_on` raises when the run is to stop. No command outlives `lease_end`, whatever becomes of us."""
         self._lease_end = lease_end
         self._pool, self._run, self._clone, self._path, self._must_go_on = pool, run, clone, path, must_go_on
-        self._guard = guard.Guard(path)
+        self._guard = guard.Guard(path, private=True)
         self._last: guard.Run | None = None
         self.is_intact = True
         """Whether the last turn left the git state alone, though it was cut short."""

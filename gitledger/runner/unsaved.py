@@ -61,13 +61,18 @@ def require_none_since(before: set[Piece], outer: Repository) -> None:
     made = nested_work(outer) - before
     if not made:
         return
-    note = outer.git_dir / _AGENTS_OWN
-    write_note(note, read_note(note) | {piece.what: True for piece in sorted(made)})
+    remember(outer, (piece.what for piece in sorted(made)))
     folders = b"".join(os.fsencode(folder) + b"\0" for folder in {piece.folder for piece in made})
     ignored = outer.run("check-ignore", "--stdin", "-z", stdin=folders, check=False).text.split("\0")
     if lost := sorted(piece.what for piece in made if piece.folder not in ignored):
         message = f"the task's branch cannot carry work inside a submodule or nested repository: {listed(lost)}"
         raise Refused("nested_work", message, gate=6, details={"work": lost})
+
+
+def remember(outer: Repository, pieces: Iterable[str]) -> None:
+    """Work of the agent's that no commit holds, for which the worktree is kept."""
+    note = outer.git_dir / _AGENTS_OWN
+    write_note(note, read_note(note) | dict.fromkeys(pieces, True))
 
 
 def _repository_at(path: Path) -> Repository | None:

@@ -111,6 +111,11 @@ def red_base(base: str, commit: str, failure: str) -> NextStep:
     return NextStep(reason, "git polaris land")
 
 
+def reverted(task: Task, commit: str, base: str) -> NextStep:
+    reason = f"is done, but {commit[:12]} reverted its work on {base}"
+    return NextStep(reason, f"git polaris reopen {task.id} --reason TEXT")
+
+
 def paused(pause: Paused, policy: Policy) -> NextStep:
     """Its reason is a whole sentence, since it is about no task."""
     return NextStep(f"the fleet was paused by {pause.by}: {pause.reason}", f"git polaris resume{_key(policy)}")

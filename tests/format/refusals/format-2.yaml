@@ -108,3 +108,9 @@ format 2 accepted:
   events: [[accept, task-001, *accepted]]
   cases:
   - [merged, ~, accept, task-001, *accepted]
+reverts:
+  after: planned
+  cases:
+  - [not_done, ~, revert, task-001, {commit: c}]
+  - [ok, ~, revert, task-010, {commit: c}]
+  - [too_large, ~, revert, task-010, {commit: !times [c, 9999]}]
