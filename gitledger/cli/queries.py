@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from gitledger.advice.fields import tags
-from gitledger.api.views import Dispatchable, TaskView
+from gitledger.api.views import Dispatchable, EventView, TaskView
 from gitledger.cli.claims import has_option
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.cli.graphs import FORMATS
@@ -105,10 +105,11 @@ def dag(call: Invocation, form: str, finished: bool) -> Output:
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @click.option("-n", "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the latest N events.")
+@click.option("--since", metavar="WHEN", help="An age, such as 12h, or a date or time.")
 @pass_invocation
-def log(call: Invocation, task: str | None, limit: int | None) -> Output:
+def log(call: Invocation, task: str | None, limit: int | None, since: str | None) -> Output:
     """List the ledger's events, oldest first."""
-    events = call.polaris.log(task, limit=limit)
+    events = call.polaris.log(task, limit=limit, since=since)
     rows = (
         [
             each.seq,
@@ -117,12 +118,19 @@ def log(call: Invocation, task: str | None, limit: int | None) -> Output:
             each.task or shorten(", ".join(each.tasks), 30) or None,
             f"{each.actor}@{each.node}",
             ", ".join(f"{'' if e.gate is None else f'gate {e.gate} '}{e.basis}" for e in each.evidence),
+            _reason(each),
         ]
         for each in events
     )
     return call.read(
-        {"events": events}, () if call.json else table(rows, ["SEQ", "TIME", "EVENT", "TASK", "BY", "EVIDENCE"])
+        {"events": events},
+        () if call.json else table(rows, ["SEQ", "TIME", "EVENT", "TASK", "BY", "EVIDENCE", "REASON"]),
     )
+
+
+def _reason(event: EventView) -> str:
+    said = event.data.get("stall", event.data)
+    return shorten(" ".join(str(said.get("reason") or said.get("text") or said.get("failure") or "").split()), 200)
 
 
 def _ids(tasks: Sequence[TaskView]) -> list[str]:

@@ -150,12 +150,12 @@ def runs(call: Invocation, which: str | None, every: bool, whole_log: bool, clea
     if which is None and not whole_log:
         return Output({"runs": found}, _run_table(found, len(found) if every else _LISTED_RUNS))
     log = _log_lines(found[-1], None if whole_log else _LOG_LINES)
-    payload: dict[str, object] = {"runs": found, "run": found[-1], "log": log}
+    shown = {"runs": found, "run": found[-1], "log": log}
     if whole_log:
-        return Output(payload, log)
+        return Output(shown, log)
     summaries = _summaries(call, str(which)) if as_task_id(str(which)) else []
     elsewhere = [each for each in summaries if each.id not in {run.id for run in found}]
-    return Output({**payload, "summaries": summaries}, [*_details(found, log), *_summary_lines(elsewhere)])
+    return Output({**shown, "summaries": summaries}, [*_details(found, log), *_summary_lines(elsewhere)])
 
 
 def _summaries(call: Invocation, which: str) -> "list[RunSummary]":

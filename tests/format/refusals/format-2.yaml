@@ -109,8 +109,9 @@ format 2 accepted:
   cases:
   - [merged, ~, accept, task-001, *accepted]
 reverts:
-  after: planned
+  after: merged
+  events: [[done, task-001, {fact: {issue_closed: true}}]]
   cases:
-  - [not_done, ~, revert, task-001, {commit: c}]
-  - [ok, ~, revert, task-010, {commit: c}]
-  - [too_large, ~, revert, task-010, {commit: !times [c, 9999]}]
+  - [not_done, ~, revert, task-012, {commit: c}]
+  - [ok, ~, revert, task-001, {commit: c}]
+  - [too_large, ~, revert, task-001, {commit: !times [c, 9999]}]
