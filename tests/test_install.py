@@ -30,19 +30,36 @@ def wheel_of(source):
     return next(source.glob("dist/*.whl"))
 
 
-@pytest.mark.parametrize("requirement", [wheel_of, lambda source: f"git+{source.as_uri()}"], ids=["wheel", "git"])
-def test_an_installed_copy_runs_the_demo_with_no_git_identity(tmp_path, source, requirement):
-    scripts = install(tmp_path / "env", requirement(source))
+def demo_steps(folder, requirement, *options):
+    """As someone who has no git identity."""
+    scripts = install(folder / "env", requirement)
     env = {**os.environ, "PATH": scripts + os.pathsep + os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
-    done = subprocess.run(["git", "polaris", "demo", "デモ run", "--json"], cwd=tmp_path, env=env, capture_output=True)
+    command = ["git", "polaris", "demo", "デモ run", "--json", *options]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
-    steps = json.loads(done.stdout)["steps"]
+    assert (folder / "env/share/man/man1/git-polaris.1").is_file()
+    return json.loads(done.stdout)["steps"], done.stderr.decode().splitlines()
+
+
+@pytest.mark.slow
+def test_a_copy_from_a_wheel_plays_the_night_in_two_screens(tmp_path, source):
+    _, shown = demo_steps(tmp_path, wheel_of(source))
+    assert len(shown) <= 80
+    git(tmp_path, "clone", "デモ run/remote.git", "morning")
+    use = "from shop import money, receipt; print(receipt.receipt([2, 3]), money.price(100, 'L'))"
+    said = subprocess.check_output([sys.executable, "-c", use], cwd=tmp_path / "morning", text=True)
+    assert said == "Paid: 5 L1.00\n"
+    assert "To do" not in (tmp_path / "morning/README.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_copy_from_a_git_url_plays_the_long_demo(tmp_path, source):
+    steps, _ = demo_steps(tmp_path, f"git+{source.as_uri()}", "--long")
     refused_at = {gate for gate in range(9) for step in steps if f"refused at gate {gate}" in step["output"]}
     assert refused_at >= {2, 3, 4, 5, 6, 7}
     assert (steps[-1]["command"], steps[-1]["exit"]) == ("git polaris verify --full", 0)
     merged = git(tmp_path / "デモ run/remote.git", "show", "main:gitledger/cli/graphs.py")
     assert "A note from task-001" in merged and "A note from task-002" in merged
-    assert (tmp_path / "env/share/man/man1/git-polaris.1").is_file()
 
 
 def test_the_demo_leaves_a_folder_with_files_in_it_alone(mac):

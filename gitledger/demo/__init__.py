@@ -1,1 +1,1 @@
-"""`demo`: the real commands, in real processes, on a copy of this package's own source."""
+"""`demo`: the real commands, in real processes, on a remote and clones made for it."""

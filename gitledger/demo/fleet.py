@@ -1,4 +1,4 @@
-"""The demo's last act: two workers finish a small DAG, and park the tasks of five bad agents."""
+"""The long demo's last act: two workers finish a small DAG, and park the tasks of five bad agents."""
 
 import json
 import shutil

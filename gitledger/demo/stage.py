@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import gitledger
 from gitledger.errors import Failed
 from gitledger.git.command import git_environment
 from gitledger.system import process
@@ -65,10 +63,8 @@ class Stage:
         self._env = {name: value for name, value in kept.items() if not name.startswith("GIT_CONFIG")}
         self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DEFAULT_HASH": "sha1"}
 
-    def build(self) -> None:
-        seed = self.folder / CLONES[0]
-        source = Path(gitledger.__file__).parent
-        shutil.copytree(source, seed / "gitledger", ignore=shutil.ignore_patterns("__pycache__"))
+    def build(self, write_files: Callable[[Path], None]) -> None:
+        write_files(self.folder / CLONES[0])
         self.git(".", "init", "--bare", "--initial-branch=main", "remote.git")
         self.git(CLONES[0], "init", "--initial-branch=main")
         self.git(CLONES[0], "remote", "add", "origin", str(self.folder / "remote.git"))
@@ -79,7 +75,7 @@ class Stage:
                 self.git(clone, "config", key, value)
             if clone == CLONES[0]:
                 self.git(clone, "add", "--all")
-                self.git(clone, "commit", "--message", "Start with the source of git polaris")
+                self.git(clone, "commit", "--message", "Start")
                 self.git(clone, "push", "--set-upstream", "origin", "main")
 
     def heading(self, text: str) -> None:
@@ -107,13 +103,16 @@ class Stage:
         step = self._start(clone, ["git", *arguments], ["git", *arguments]).result()
         return self.show(step, exit) if shown or step.exit != exit else step
 
-    def show(self, step: ShownCommand, exit: int | None = 0) -> ShownCommand:
+    def show(self, step: ShownCommand, exit: int | None = 0, *, folded: bool = False) -> ShownCommand:
         self.steps.append(step)
+        lines = step.output.splitlines()
+        if folded and step.exit == exit:
+            lines = [styled(f"[{len(lines)} lines not shown]", "dim")]
         ending = [styled(f"  [exit {step.exit}]", "red")] if step.exit else []
         self._say(
             [
                 styled(f"{step.clone}$ {step.command}", "cyan"),
-                *(f"  {line}" for line in step.output.splitlines()),
+                *(f"  {line}" for line in lines),
                 *ending,
             ]
         )

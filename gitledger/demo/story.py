@@ -1,124 +1,27 @@
-"""The scenes of the demo, in order."""
+"""Playing the demo in a folder."""
 
-import json
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from gitledger.demo.fleet import fleet
-from gitledger.demo.stage import CLONES, ShownCommand, Stage
+from gitledger.demo.night import night
+from gitledger.demo.stage import ShownCommand, Stage
+from gitledger.demo.tour import tour
 from gitledger.errors import InputError
 
-SHARED_FILE = "gitledger/cli/graphs.py"
-CORE_FILE = "gitledger/errors.py"
-AGENTS = dict(zip(CLONES, ("codex", "claude", "openclaw"), strict=True))
 
-
-def play(folder: Path | None, say: Callable[[Iterable[str]], None]) -> list[ShownCommand]:
+def play(folder: Path | None, say: Callable[[Iterable[str]], None], *, long: bool = False) -> list[ShownCommand]:
     """Without a folder, it plays in a temporary one and removes that."""
     if folder is None:
         with tempfile.TemporaryDirectory(prefix="polaris-demo-", ignore_cleanup_errors=True) as temporary:
-            return play(Path(temporary), say)
+            return play(Path(temporary), say, long=long)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError("not_empty", f"{folder} exists and is not an empty folder", "name a new folder, or none")
     folder.mkdir(parents=True, exist_ok=True)
     stage = Stage(folder.resolve(), say)
+    story = tour if long else night
     try:
-        stage.build()
-        for scene in (_plan, _race_and_deliver, _approval, _guard, fleet, _restore, _verify):
-            scene(stage)
+        story(stage)
     finally:
         stage.close()
     return stage.steps
-
-
-def _plan(stage: Stage) -> None:
-    stage.heading(f"One remote and three clones ({', '.join(CLONES)}) of real code: this package's source")
-    stage.polaris("mac", "init")
-    tasks = [
-        {"title": "Note the graph formats", "files": [SHARED_FILE], "risk": "LOW"},
-        {"title": "Note the label escapes", "files": [SHARED_FILE], "risk": "LOW"},
-        {"title": "Note the exit codes", "files": [CORE_FILE], "depends_on": ["#1", "#2"]},
-    ]
-    lines = [json.dumps({**task, "description": "Add one comment."}) + "\n" for task in tasks]
-    (stage.folder / "tasks.jsonl").write_text("".join(lines), encoding="utf-8")
-    stage.polaris("mac", "register", "--from", "../tasks.jsonl")
-    stage.polaris("windows", "assign", "task-003", "--agent", AGENTS["windows"], exit=1)
-
-
-def _race_and_deliver(stage: Stage) -> None:
-    stage.heading("Two agents race for one file")
-    wanted = {"mac": "task-001", "linux": "task-002"}
-    racing = [stage.start(clone, "assign", task, "--agent", AGENTS[clone]) for clone, task in wanted.items()]
-    first, second = sorted((each.result() for each in racing), key=lambda step: step.exit)
-    winner, loser = stage.show(first).clone, stage.show(second, exit=1).clone
-    stage.tell(f"{AGENTS[loser]} waits for the file, in the background")
-    waiting = stage.start(loser, "assign", wanted[loser], "--agent", AGENTS[loser], "--wait", "200")
-
-    stage.heading("Hooks hold everyone else to the lock")
-    stage.polaris("windows", "hooks", "install")
-    stage.polaris("windows", "locks")
-    stage.append("windows", SHARED_FILE, "# A change by someone who does not hold this file.")
-    stage.git("windows", "commit", "--all", "--message", "Touch a held file", shown=True, exit=1)
-    stage.git("windows", "checkout", "--", ".")
-
-    stage.heading("Only facts open a gate")
-    task = wanted[winner]
-    stage.polaris(winner, "branch", task, "my-branch", exit=1)
-    _commit_on_a_branch(stage, winner, task, SHARED_FILE)
-    stage.polaris(winner, "pr", task, exit=1)
-    stage.polaris(winner, "pr", task, "--create")
-    stage.tell("the agent says that it is done, but nothing is merged")
-    stage.polaris(winner, "merge", task, exit=1)
-    stage.polaris("windows", "merge", task, "--integrate")
-
-    stage.heading("The merge frees the file, and the waiting agent gets it")
-    stage.show(waiting.result())
-    _deliver(stage, loser, wanted[loser], SHARED_FILE)
-
-
-def _approval(stage: Stage) -> None:
-    stage.heading("The dependencies are done; a risky change now needs a person")
-    agent = AGENTS["windows"]
-    stage.polaris("windows", "impact", "task-003", "--auto")
-    stage.polaris("windows", "assign", "--next", "--agent", agent, exit=1)
-    stage.polaris("windows", "approve", "task-003", "--agent", agent, exit=1)
-    stage.polaris("mac", "approve", "task-003")
-    stage.polaris("windows", "assign", "--next", "--agent", agent)
-    _deliver(stage, "windows", "task-003", CORE_FILE)
-
-
-def _guard(stage: Stage) -> None:
-    stage.heading("The guard notices an agent that changes git's own state")
-    stage.polaris("linux", "guard", "run", "--", "git", "config", "core.bare", "true", exit=1)
-    stage.git("linux", "config", "core.bare", "false", shown=True)
-
-
-def _restore(stage: Stage) -> None:
-    stage.heading("Someone deletes the ledger; any clone restores it")
-    stage.ask("mac", "status")
-    stage.git("linux", "push", "--quiet", "origin", ":refs/polaris/ledger", shown=True)
-    stage.polaris("mac", "status", exit=4)
-    stage.polaris("mac", "repair", "--yes")
-
-
-def _verify(stage: Stage) -> None:
-    stage.heading("What happened, and the proof")
-    stage.polaris("linux", "status", "--all")
-    stage.git("remote.git", "log", "--oneline", "--first-parent", "main", shown=True)
-    stage.polaris("linux", "verify", "--full")
-
-
-def _commit_on_a_branch(stage: Stage, clone: str, task: str, path: str) -> None:
-    branch = f"feature/issue-{int(task[5:])}-note"
-    stage.polaris(clone, "branch", task, branch)
-    stage.git(clone, "fetch", "origin")
-    stage.git(clone, "switch", "--create", branch, "origin/main")
-    stage.append(clone, path, f"# A note from {task}.")
-    stage.git(clone, "commit", "--all", "--message", f"Add the note of {task}", shown=True)
-
-
-def _deliver(stage: Stage, clone: str, task: str, path: str) -> None:
-    _commit_on_a_branch(stage, clone, task, path)
-    stage.polaris(clone, "pr", task, "--create")
-    stage.polaris(clone, "merge", task, "--integrate")
