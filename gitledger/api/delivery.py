@@ -1,5 +1,6 @@
 """Operations at gates 5 to 8: branch, pull request, merge and close."""
 
+import contextlib
 import time
 from dataclasses import replace
 from functools import partial
@@ -10,10 +11,12 @@ from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, Pending, Refused
 from gitledger.format import delivery, events, gates, limits
 from gitledger.format.events import Action, Event
+from gitledger.format.facts import PullFact
 from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.remote import Update
+from gitledger.ledger.riders import RidersRefused
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument
 
@@ -43,12 +46,29 @@ def to_review(
         forge.issue(found.issue)
         _push(session, state, found, force=False)
     fact = forge.pull_request(found, wanted, create)
-    _require_published_submodules(session, state, fact.head, gate=6)
-    if fact.branch == found.branch and fact.base == state.policy.base and not fact.from_fork:
-        autolock.lock_edited(session, found.id, fact.paths)
-    fact = replace(fact, diff=diffs.weigh(session, state.policy, found, fact.head))
-    action = partial(events.OpenPull, fact, left_to_a_person=not will_land and state.version >= 2)
-    return session.views(writer.submit([session.as_holder(found, action)]))[0]
+    return session.views(writer.submit([_opened(session, state, found, fact, will_land)]))[0]
+
+
+def push_to_review(session: Session, task: str, base: str, pushed: str | None, head: str, *, will_land: bool) -> bool:
+    """Move the branch from `pushed` to `head` and pass gate 6, in one push. `base` is the base as last fetched.
+
+    With `False` neither was done. The two steps, taken one by one, then succeed or say why not.
+    """
+    from gitledger.forge.pulls import branch_as_pull
+
+    state, repository = session.snapshot(fetch=False).state, session.repository
+    if state.policy.forge_traits.keeps_pulls or not session.writer.may_carry_branches():
+        return False
+    if session.tickets.open(f"push-{task}") or repository.shallow_commits():
+        return False
+    if pushed and (pushed == head or not history.is_ancestor(repository, pushed, head)):
+        return False
+    with contextlib.suppress(Refused, RidersRefused):
+        found = _at_gate_6(session, state, task)
+        fact = branch_as_pull(repository, state.policy, found, base, head)
+        branch = Update(f"refs/heads/{found.branch}", pushed, head)
+        return session.writer.submit([_opened(session, state, found, fact, will_land, base)], riders=[branch]).changed
+    return False
 
 
 def push_branch(session: Session, task: str, *, force: bool = False, commit: str | None = None) -> bool:
@@ -100,6 +120,17 @@ def merge(
         # The locks are freed first, whatever becomes of the issue.
         found, steps = writer.submit(steps).revision.state.task(found.id), []
     return session.views(writer.submit([*steps, session.propose(events.Done(forge.close_issue(found)), found)]))[0]
+
+
+def _opened(
+    session: Session, state: State, task: Task, fact: PullFact, will_land: bool, base: str | None = None
+) -> Event[Action]:
+    _require_published_submodules(session, state, fact.head, gate=6)
+    if fact.branch == task.branch and fact.base == state.policy.base and not fact.from_fork:
+        autolock.lock_edited(session, task.id, fact.paths)
+    fact = replace(fact, diff=diffs.weigh(session, state.policy, task, fact.head, base))
+    action = partial(events.OpenPull, fact, left_to_a_person=not will_land and state.version >= 2)
+    return session.as_holder(task, action)
 
 
 def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -> Event[Action]:
@@ -159,7 +190,10 @@ def _push(session: Session, state: State, task: Task, force: bool, commit: str |
             leases = snapshot.leases(time.time())
             raise permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=6)
         may_push = force or theirs is None or history.is_ancestor(session.repository, theirs, local)
-        if not may_push or not pushes.push(turn, remote, [Update(ref, theirs, local)], f"push {task.branch}"):
+        update = Update(ref, theirs, local)
+        if may_push and not turn.unsettled and session.writer.carry(session.actor, update):
+            return True
+        if not may_push or not pushes.push(turn, remote, [update], f"push {task.branch}"):
             message = f"{task.branch} on {remote.label} has commits that the local branch lacks"
             where = f"{remote.label} {argument(task.branch or '')}"
             hint = f"git pull {where}; or, if you rewrote the branch, git push --force-with-lease {where}"

@@ -1,9 +1,9 @@
 """What every operation stands on: the repository, the ledger, the forge, and who is asking."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from gitledger.api import names
@@ -99,10 +99,16 @@ class Session:
         return PathResolver(self.repository).locks(typed)
 
     def change(
-        self, build: Callable[[State], Event[Action]], *, may_repeat: bool = False, has: Sequence[str] = ()
+        self,
+        build: Callable[[State], Event[Action]],
+        *,
+        may_repeat: bool = False,
+        has: Sequence[str] = (),
+        branches: Mapping[str, str] | None = None,
     ) -> "Answer":
         """Submit a proposal built on the last known state; if that state proves too old, on a fresh one."""
-        writer, known = self.writer, self.replica.known()
+        submit = partial(self.writer.submit, may_repeat=may_repeat, has=has, branches=branches)
+        known = self.replica.known()
         try:
             proposal = build(known.state) if known else None
         except (Refused, InputError):
@@ -110,13 +116,13 @@ class Session:
         for _ in range(5):
             if proposal:
                 try:
-                    return writer.submit([proposal], may_repeat=may_repeat, has=has)
+                    return submit([proposal])
                 except Refused as refusal:
                     if refusal.code not in _OUTDATED:
                         raise
             proposal = build(self.replica.refresh().state)
         assert proposal
-        return writer.submit([proposal], may_repeat=may_repeat, has=has)
+        return submit([proposal])
 
     def change_task(self, typed: str | int, build: Callable[[State, Task], Event[Action]]) -> TaskView:
         return self.views(self.change(lambda state: build(state, self.find(state, typed))))[0]

@@ -1,7 +1,10 @@
 """Private copies of the arbiter's branches, with enough history to reason about."""
 
 import contextlib
+import threading
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from gitledger.errors import Failed
 from gitledger.git import history, submodules
@@ -10,6 +13,18 @@ from gitledger.system.filelock import locked
 
 COPIES = "refs/polaris-seen/branches"
 _ALL_HISTORY = "--depth=2147483646"
+
+
+@dataclass
+class _Fetch:
+    """What the threads that wait for a clone's next fetch want, and then what it found."""
+
+    names: set[str] = field(default_factory=set)
+    tips: dict[str, str] | None = None
+
+
+_next_fetch: dict[tuple[Path, str, bool], _Fetch] = {}
+_joining = threading.Lock()
 
 
 class Branches:
@@ -30,18 +45,30 @@ class Branches:
 
     def fetch_all(self, branches: Sequence[str], *, deepen: bool = False) -> tuple[str, dict[str, str]]:
         """The tips of the base, and of those branches that exist."""
-        names = [self.base, *branches]
-        # With a `*`, a missing branch is no error.
-        refspecs = [f"+refs/heads/{name}*:{COPIES}/{name}*" for name in names]
-        with locked(self.repository.home / "branches.lock", max(300, 5 * self.remote.timeout)):
-            options = [_ALL_HISTORY] if deepen else []
-            despite_stale_locks(self.repository, COPIES, lambda: self.remote.fetch(refspecs, *options))
-            tips = self.repository.refs(*(f"{COPIES}/{name}" for name in names))
+        tips = self._fetch_together([self.base, *branches], deepen)
         base = tips.get(f"{COPIES}/{self.base}")
         if base is None:
             message = f"{self.remote.label} has no branch {self.base}, which policy names as the base"
             raise Failed("base_missing", message, f"push {self.base}, or git polaris policy set base BRANCH")
         return base, {name: tip for name in branches if (tip := tips.get(f"{COPIES}/{name}"))}
+
+    def _fetch_together(self, names: Sequence[str], deepen: bool) -> dict[str, str]:
+        """One fetch serves all the threads that were waiting when it began."""
+        key = (self.repository.common_dir, self.remote.name, deepen)
+        with _joining:
+            shared = _next_fetch.setdefault(key, _Fetch())
+            shared.names.update(names)
+        with locked(self.repository.home / "branches.lock", max(300, 5 * self.remote.timeout)):
+            if shared.tips is None:
+                with _joining:
+                    if _next_fetch.get(key) is shared:
+                        del _next_fetch[key]
+                # With a `*`, a missing branch is no error.
+                refspecs = [f"+refs/heads/{name}*:{COPIES}/{name}*" for name in sorted(shared.names)]
+                options = [_ALL_HISTORY] if deepen else []
+                despite_stale_locks(self.repository, COPIES, lambda: self.remote.fetch(refspecs, *options))
+                shared.tips = self.repository.refs(*(f"{COPIES}/{name}" for name in shared.names))
+            return shared.tips
 
     def last_seen_base(self) -> str | None:
         names = (f"{COPIES}/{self.base}", f"refs/remotes/{self.remote.name}/{self.base}", f"refs/heads/{self.base}")

@@ -14,13 +14,13 @@ from gitledger.forge import chain
 from gitledger.forge.branches import Branches
 from gitledger.forge.conflicts import conflict_notes
 from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing, no_issues
-from gitledger.forge.landing import Landing, came_from_its_branch, entry_point, fingerprint
+from gitledger.forge.landing import Landing
+from gitledger.forge.pulls import branch_as_pull
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
-from gitledger.format.times import seconds_of
 from gitledger.git import history
 from gitledger.git.remote import Remote, Update
 from gitledger.text import argument
@@ -92,20 +92,7 @@ class GitForge:
             is_here = self.repository.commit_of(f"refs/heads/{task.branch}")
             hint = f"git push {self.remote.label} " if is_here else "commit your work after git switch -c "
             raise Refused("not_pushed", message, hint + argument(task.branch), gate=6)
-        base = self._base_before(task, base, head)
-        fork = history.merge_base(self.repository, base, head)
-        if fork is None:
-            message = f"{task.branch} shares no history with {self.policy.base}"
-            raise Refused("unrelated_branch", message, f"rebase it on {self.policy.base}, and push it", gate=6)
-        return PullFact(
-            task.branch,
-            self.policy.base,
-            head,
-            commits=len(history.commits(self.repository, head, f"^{base}")),
-            paths=tuple(sorted(history.paths_of_branch(self.repository, base, head))),
-            base_commit=base,
-            fingerprint=fingerprint(self.repository, fork, head),
-        )
+        return branch_as_pull(self.repository, self.policy, task, base, head)
 
     def recorded_pull(self, task: Task) -> PullFact:
         assert task.pr and task.branch
@@ -181,19 +168,6 @@ class GitForge:
 
     def look(self, ticket: Ticket) -> Finding:
         return pushes.look_at_push(self.repository, ticket)
-
-    def _base_before(self, task: Task, base: str, head: str) -> str:
-        """For a branch that was merged before gate 6 saw it, the base as its merge commit found it."""
-        if not history.is_ancestor(self.repository, head, base):
-            return base
-        entry = entry_point(self.repository, base, head)
-        # A merge from before the task existed is someone else's.
-        registered = seconds_of(task.created_at) - (task.claim.grace_seconds if task.claim else 0)
-        if entry == head or history.committed_at(self.repository, entry) < int(registered):
-            return base
-        if not came_from_its_branch(self.repository, task, entry, head):
-            return base
-        return self.repository.commit_of(f"{entry}^1") or base
 
 
 def _target(task: Task) -> str:

@@ -1,5 +1,6 @@
 """Merging the base into a pull request's branch, and knowing such a merge afterwards."""
 
+from collections.abc import Callable
 from functools import partial
 
 from gitledger.forge.branches import Branches
@@ -15,14 +16,23 @@ from gitledger.tickets.store import Tickets
 _MOST_UPDATES = 100
 
 
-def update_branch(branches: Branches, tickets: Tickets, task: Task, base: str, head: str, tree: str) -> None:
-    """Push a merge of the base onto the head. If the branch has moved meanwhile, it is left as it is."""
+def update_branch(
+    branches: Branches,
+    tickets: Tickets,
+    task: Task,
+    base: str,
+    head: str,
+    tree: str,
+    carry: Callable[[Update], bool] = lambda update: False,
+) -> None:
+    """Push a merge of the base onto the head, unless `carry` does. A branch that has moved is left as it is."""
     repository = branches.repository
     message = f"Merge {branches.base} into {task.branch}\n\nPolaris-Task: {task.id}\n"
     commit = commit_tree(repository, tree, [head, base], message, "git polaris")
     with effects.turn(tickets, f"push-{task.id}", partial(pushes.look_at_push, repository)) as turn:
         update = Update(f"refs/heads/{task.branch}", head, commit)
-        pushes.push(turn, branches.remote, [update], f"update {task.branch}")
+        if turn.unsettled or not carry(update):
+            pushes.push(turn, branches.remote, [update], f"update {task.branch}")
 
 
 def heads_before_updates(branches: Branches, policy: Policy, branch: str, head: str) -> set[str]:

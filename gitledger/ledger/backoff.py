@@ -10,7 +10,7 @@ from gitledger.format import codec
 from gitledger.format.times import seconds_of
 from gitledger.git.remote import Pushed, Update
 from gitledger.ledger import commits
-from gitledger.ledger.snapshot import Revision
+from gitledger.ledger.snapshot import Snapshot
 
 _LOST_REPLIES = 2
 _STUCK_SECONDS = 6
@@ -25,7 +25,7 @@ class Backoff:
         self._deadline = deadline
         self._losses = 0
         self._lost_replies: list[Pushed] = []
-        self._paced_for = ""
+        self._paced_for = ("", 0)
         self._collided = False
         self._expected: list[str | None] = []
         self._expected_since = 0.0
@@ -59,17 +59,21 @@ class Backoff:
             time.sleep(0.5)
         time.sleep(random.uniform(0, min(3, round_trip * min(1 + self._losses, 4))))
 
-    def pace(self, tip: Revision, clone: str) -> bool:
+    def pace(self, tip: Snapshot, clone: str) -> bool:
         """Wait for this clone's turn after the fleet's last push; requests pile up meanwhile, and go out together."""
         interval = tip.state.policy.push_interval_seconds
-        if not interval or self._paced_for == tip.commit:
+        if not interval:
             return False
         last = commits.event_of(tip)
-        gap = interval * (1 + turn(clone, last.actor.clone, collided=self._collided) / 2)
+        # Heartbeats and leases cannot wait, so each has used up an interval of its own.
+        others = sum(seconds_of(last.time) < at <= time.time() for at in tip.heartbeat_times())
+        if self._paced_for == (tip.commit, others):
+            return False
+        gap = interval * (1 + others + turn(clone, last.actor.clone, collided=self._collided) / 2)
         pause = min(gap, seconds_of(last.time) + gap - time.time())
         if pause <= 0:
             return False
-        self._paced_for, self._collided = tip.commit, False
+        self._paced_for, self._collided = (tip.commit, others), False
         self._deadline += pause
         time.sleep(pause)
         return True

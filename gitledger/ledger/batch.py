@@ -1,11 +1,12 @@
 """Judging a clone's waiting requests, one after another, into a chain of commits."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.format import authority
-from gitledger.format.events import Action, Assign, Barrier, Event, Lock, propose, revive_event
+from gitledger.format.events import Action, Assign, Barrier, Branch, Event, Lock, propose, revive_event
 from gitledger.format.models import Actor, Claim
 from gitledger.git.remote import Update
 from gitledger.ledger import commits, heartbeats, proposals
@@ -48,6 +49,8 @@ class Batch:
                     takeovers = event.data.takeovers if isinstance(event.data, Assign | Lock) else ()
                     displaced += [held.claim for each in takeovers if (held := head.state.holding(each.task))]
                     head, written = commits.append(self.replica.objects, head, event, self.replica.email), written + 1
+                if event and isinstance(event.data, Assign):
+                    head = self._with_branch(head, event, ticket)
         except (Refused, InputError) as refusal:
             self.answers[ticket.id] = rejected(refusal)
             return
@@ -77,6 +80,16 @@ class Batch:
         """The ledger's own refs, without the riders."""
         ledger = Update(self.replica.location.ref, self.snapshot.commit, self.head.commit)
         return [ledger, *heartbeats.revocations(self.replica, self.snapshot, self.displaced, self.head.commit)]
+
+    def _with_branch(self, head: Revision, claim: Event[Action], ticket: Ticket) -> Revision:
+        """Gate 5 with the claim, if the request has a name for this task's branch. The claim stands without it."""
+        task = head.state.task(claim.task)
+        if task.branch is None and (name := ticket.intent.get("branches", {}).get(task.id)):
+            proposal = replace(propose(Branch(name, claim.seq), claim.actor, task.id), operation=f"{claim.operation}-2")
+            with contextlib.suppress(Refused, InputError):
+                if event := self._resolve(head, proposal, False):
+                    return commits.append(self.replica.objects, head, event, self.replica.email)
+        return head
 
     def _resolve(
         self, head: Revision, proposal: Event[Action], may_repeat: bool, has: Sequence[str] = ()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from gitledger.errors import Refused, Unavailable
+from gitledger.format.leases import beat_interval
 from gitledger.format.models import Claim
 from gitledger.format.times import seconds_of, stamp
 from gitledger.git.objects import commit_bytes
@@ -59,6 +60,16 @@ def _publish(replica: Replica, tickets: Tickets, clone: str, own: list[Claim], a
     )
 
 
+def in_passing(replica: Replica, snapshot: Snapshot, clone: str, now: float) -> Update | None:
+    """The clone's notes, for a ledger push that is being made anyway, if one has moved its lease on noticeably."""
+    leases, policy = snapshot.leases(now), snapshot.state.policy
+    for claim, at in _noted_alive(replica, snapshot).items():
+        if claim.clone == clone and at - seconds_of(leases.renewal(claim).at) >= beat_interval(claim, policy) / 2:
+            beats = _renewed(replica, snapshot, clone, [], None)
+            return _update(replica, snapshot, clone, beats, new_operation_id(), now)
+    return None
+
+
 def revocations(replica: Replica, snapshot: Snapshot, displaced: Sequence[Claim], nonce: str) -> list[Update]:
     """The updates that go into a takeover's atomic push, so that it and a renewal can never both succeed."""
     updates = []
@@ -102,7 +113,7 @@ def _require_unrevoked(snapshot: Snapshot, claim: Claim) -> None:
         raise Refused("claim_lost", f"the claim of {claim} has ended", "git polaris assign --next", gate=4)
 
 
-def _renewed(replica: Replica, snapshot: Snapshot, clone: str, own: list[Claim], operation: str) -> Heartbeats:
+def _renewed(replica: Replica, snapshot: Snapshot, clone: str, own: list[Claim], operation: str | None) -> Heartbeats:
     old = snapshot.heartbeats(clone)
     renewals = {fence: at for fence, at in old.renewals.items() if _may_be_live(snapshot, int(fence))}
     for claim, at in _noted_alive(replica, snapshot).items():
@@ -110,7 +121,7 @@ def _renewed(replica: Replica, snapshot: Snapshot, clone: str, own: list[Claim],
         if claim.clone == clone and claim.fence not in old.revoked and at > seconds_of(published):
             renewals[str(claim.fence)] = stamp(at)
     renewals |= {str(claim.fence): stamp(time.time()) for claim in own}
-    operations = (*old.operations, operation)[-_REMEMBERED_PUSHES:]
+    operations = (*old.operations, operation)[-_REMEMBERED_PUSHES:] if operation else old.operations
     return replace(old, renewals=renewals, revoked=_still_revoked(snapshot, old), operations=operations)
 
 
@@ -138,10 +149,10 @@ def _may_be_live(snapshot: Snapshot, fence: int) -> bool:
     return fence > snapshot.state.counters.seq or any(each.claim.fence == fence for each in snapshot.state.holdings())
 
 
-def _update(replica: Replica, snapshot: Snapshot, clone: str, beats: Heartbeats, nonce: str) -> Update:
+def _update(replica: Replica, snapshot: Snapshot, clone: str, beats: Heartbeats, nonce: str, at: float = 0) -> Update:
     objects = replica.objects
     tree = Tree(objects, None).updated({HEARTBEATS: beats}, objects.write)
-    content = commit_bytes(tree.oid or "", (), "git polaris", replica.email, time.time(), f"heartbeats {nonce}\n")
+    content = commit_bytes(tree.oid or "", (), "git polaris", replica.email, at or time.time(), f"heartbeats {nonce}\n")
     return Update(
         replica.location.heartbeats + clone, snapshot.heartbeat_refs.get(clone), objects.write("commit", content)
     )

@@ -6,8 +6,8 @@ import time
 from gitledger.errors import Failed
 from gitledger.format.models import Actor
 from gitledger.git.diagnosis import Cause
-from gitledger.git.remote import Pushed, PushStatus
-from gitledger.ledger import riders
+from gitledger.git.remote import Pushed, PushStatus, Update
+from gitledger.ledger import heartbeats, riders
 from gitledger.ledger.backoff import Backoff, RetriesExhausted
 from gitledger.ledger.batch import Batch
 from gitledger.ledger.queue import Queue, rejected, withdrawn
@@ -30,6 +30,7 @@ class Leader:
         """The requests that were already waiting when we last began to fetch. Only they may be refused."""
         self.riders_refused: dict[str, Failed] = {}
         """By ticket. Like any refusal, it is given only once no earlier push of that request can land."""
+        self.carries_heartbeats = True
 
     def serve(self) -> None:
         """Work until our own request has its answer. The first try is on the last known state, to save a fetch."""
@@ -85,7 +86,8 @@ class Leader:
 
     def _push(self, batch: Batch) -> None:
         location, updates = self.replica.location, [*batch.updates(), *batch.riders.values()]
-        arbiter = location.arbiter
+        arbiter, beat = location.arbiter, self._heartbeat(batch)
+        updates += [beat] if beat else []
         came_to_nothing = self.queue.put_in_doubt(batch.carried, batch.snapshot.commit)
         began = time.monotonic()
         pushed = arbiter.push(updates)
@@ -97,7 +99,7 @@ class Leader:
             self._hand_out(batch)
         elif pushed.status is PushStatus.UNKNOWN:
             self.backoff.lose_reply(pushed)
-        elif self._refuse_riders(batch, pushed):
+        elif self._drop_heartbeat(beat, pushed) or self._refuse_riders(batch, pushed):
             if not pushed.may_be_echo:
                 came_to_nothing()
         elif pushed.status is PushStatus.LOST_RACE:
@@ -110,6 +112,19 @@ class Leader:
                 self.queue.look_up(self.replica.refresh())
             came_to_nothing()
             raise arbiter.failure(pushed)
+
+    def _heartbeat(self, batch: Batch) -> Update | None:
+        # A takeover writes the same ref, if it displaces a claim of this clone's.
+        if not self.carries_heartbeats or batch.displaced:
+            return None
+        return heartbeats.in_passing(self.replica, batch.snapshot, self.replica.location.clone, batch.leases.now)
+
+    def _drop_heartbeat(self, beat: Update | None, pushed: Pushed) -> bool:
+        """Whether the heartbeat may be why the push failed. No request must fail for it."""
+        if beat is None or pushed.status is PushStatus.NOT_SENT or (pushed.stale and beat.ref not in pushed.stale):
+            return False
+        self.carries_heartbeats = False
+        return True
 
     def _refuse_riders(self, batch: Batch, pushed: Pushed) -> bool:
         """Whether riders may be why the push failed. The requests that have none must not fail with them."""

@@ -20,6 +20,7 @@ from gitledger.system import files
 
 HEARTBEATS = "heartbeats.json"
 HEARTBEATS_VERSION = 1
+_COMMITTED = re.compile(rb"\ncommitter [^\n]*> (\d{1,12}) ")
 
 
 class NewerFormat(Failed):
@@ -76,6 +77,11 @@ class Snapshot(Revision):
             beats, ledger = _read_heartbeats(self.tree.reader, self.heartbeat_refs.get(clone)), self.state.format.ledger
             self._heartbeats[clone] = beats if beats.ledger == ledger else Heartbeats(ledger=ledger)
         return self._heartbeats[clone]
+
+    def heartbeat_times(self) -> list[int]:
+        """When each ref among the heartbeats was last written, by its writer's clock."""
+        dates = (_COMMITTED.search(self.tree.reader.read(commit)) for commit in self.heartbeat_refs.values())
+        return [int(found[1]) for found in dates if found]
 
     def leases(self, now: float, state: State | None = None) -> Leases:
         renewals, ahead = {}, {}

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from gitledger.ledger.conformity import require_conformity
 from gitledger.ledger.leader import Leader
 from gitledger.ledger.queue import KIND, Queue, is_well_formed, presence
 from gitledger.ledger.replica import Replica
-from gitledger.ledger.riders import revived
+from gitledger.ledger.riders import RidersRefused, revived
 from gitledger.ledger.snapshot import Revision
 from gitledger.system.filelock import POLL_SECONDS, FileLock, locked, longer
 from gitledger.tickets.effects import answer_for
@@ -48,11 +48,13 @@ class Writer:
         may_repeat: bool = False,
         has: Sequence[str] = (),
         riders: Sequence[Update] = (),
+        branches: Mapping[str, str] | None = None,
     ) -> Answer:
         """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out.
 
         The `riders` move in the same push, if any event is written; `RidersRefused` says that they cannot. Give them
         only on format 2: the first release may lead a format 1 ledger's pushes, and would leave them behind.
+        `branches` names, by task, the branch to record with a claim.
         """
         for proposal in proposals:
             require_conformity(proposal)
@@ -65,6 +67,8 @@ class Writer:
             if not is_well_formed(earlier):
                 raise blocked_by(earlier, earlier.evidence or "the ticket is malformed")
         intent = {"events": codec.plain(proposals), "may_repeat": may_repeat, "has": list(has)}
+        if branches:
+            intent["branches"] = branches
         if riders:
             lfs.upload(self.replica.location.arbiter, riders)
             intent["riders"] = codec.plain(riders)
@@ -73,6 +77,23 @@ class Writer:
             ticket = self._await(ticket, first.actor)
         self.tickets.prune()
         return self._read_answer(ticket, first)
+
+    def may_carry_branches(self) -> bool:
+        """The user's push options go only with a push of nothing but branches."""
+        last = self.replica.last_read()
+        return bool(last and last.state.version >= 2 and not self.replica.repository.config("push.pushoption"))
+
+    def carry(self, actor: Actor, update: Update) -> bool:
+        """Where policy paces pushes, move the ref in this clone's next turn. `False`: it is left for you to push."""
+        last = self.replica.last_read()
+        if not (last and last.state.policy.push_interval_seconds and self.may_carry_branches()):
+            return False
+        try:
+            # The other clones tell from the ledger when the fleet last pushed.
+            self.submit([propose(Barrier(), actor)], riders=[update])
+        except RidersRefused:
+            return False
+        return True
 
     def settle_orphans(self, actor: Actor) -> None:
         """Settle every ticket whose process is gone. Raises when the remote stands in the way."""

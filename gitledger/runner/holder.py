@@ -1,16 +1,18 @@
 """The ledger's operations, with the few things that only a runner asks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from gitledger.api import diffs
 from gitledger.api.client import LedgerClient
 from gitledger.forge.branches import Branches
 from gitledger.format import risk
-from gitledger.format.events import RecordImpact
+from gitledger.format.events import Action, Assign, Event, RecordImpact
 from gitledger.format.models import Impact, Task
 from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.ledger.location import LedgerLocation
+from gitledger.wording.steps import branch_name
 
 
 class Holder(LedgerClient):
@@ -27,6 +29,24 @@ class Holder(LedgerClient):
     def tips(self, branch: str | None) -> tuple[str, str | None]:
         """Where the base and the branch are on the arbiter now."""
         return Branches(self.session.location.arbiter, self.known_policy().base).fetch(branch)
+
+    def free_branches(self, tasks: Sequence[Task]) -> dict[str, str]:
+        """The usual name for each task's branch, unless this clone or the arbiter has such a branch already."""
+        patterns = self.known_policy().branch_patterns
+        names = {task.id: branch_name(patterns, task.issue, task.title) for task in tasks if task.branch is None}
+        if not names:
+            return {}
+        taken = self.location.arbiter.list_refs("refs/heads/*") | self.repository.refs("refs/heads/")
+        return {task: name for task, name in names.items() if f"refs/heads/{name}" not in taken}
+
+    def claim(self, task: str | None, has: Sequence[str], branches: Mapping[str, str]) -> Task:
+        """Gate 4 for the task, or with `None` for the best that is free; and gate 5 if `branches` has it."""
+
+        def build(state: State) -> Event[Action]:
+            return self.session.propose(Assign(), None if task is None else self.session.find(state, task))
+
+        answer = self.session.change(build, has=has, branches=branches)
+        return answer.revision.state.task(answer.tasks[0])
 
     def supply_impact(self, task: Task) -> Impact | None:
         """The analysis can take a while. What a person or another worker has recorded meanwhile stands."""

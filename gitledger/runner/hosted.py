@@ -133,7 +133,8 @@ class PullRequests:
         if head == standing.head and (even_if_current or not history.is_ancestor(self._session.repository, base, head)):
             pause.require_running(self._state, gate=7)
             tree = chain.clean_merge(self._session.repository, self._policy, task, base, head).tree
-            updating.update_branch(self._branches, self._session.tickets, task, base, head, tree)
+            carry = partial(self._session.writer.carry, self._session.actor)
+            updating.update_branch(self._branches, self._session.tickets, task, base, head, tree, carry)
         elif head in (standing.head, None):
             return
         raise self._awaiting(task, standing._replace(changed_at=time.time()), holds.updated(task, self._policy.base))

@@ -1,5 +1,7 @@
 """One run, from the claim to review."""
 
+from collections.abc import Mapping
+
 from gitledger.api import delivery
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.runner import endings
@@ -10,14 +12,14 @@ from gitledger.tickets.report import report
 
 
 class Job:
-    """Making one claims the task, or with `None` the best that is free."""
+    """Making one claims the task, or with `None` the best that is free. `branches` are free names."""
 
-    def __init__(self, pool: JobPool, task: str | None) -> None:
+    def __init__(self, pool: JobPool, task: str | None, branches: Mapping[str, str]) -> None:
         self.pool = pool
         self.error: PolarisError | None = None
         self.run, self._lock = pool.records.begin(pool.name, pool.node)
         try:
-            self.task = self._claim(task)
+            self.task = self._claim(task, branches)
         except BaseException:
             self._lock.release()
             raise
@@ -41,11 +43,11 @@ class Job:
             del self.pool.running[self.run.id]
             self.pool.news.set()
 
-    def _claim(self, task: str | None) -> str:
+    def _claim(self, task: str | None, branches: Mapping[str, str]) -> str:
         run, records = self.run, self.pool.records
         claimant = self.pool.holder(run)
         try:
-            view = claimant.assign(task, has=self.pool.has)
+            claimed = claimant.claim(task, self.pool.has, branches)
         except PolarisError as error:
             if isinstance(error, Refused | InputError) or error.exit_code == 4:
                 self._lock.release()
@@ -55,11 +57,11 @@ class Job:
                 run.state = "unsettled"
                 records.save(run)
             raise
-        assert view.claim
-        run.task, run.fence = view.id, view.claim.fence
+        assert claimed.claim
+        run.task, run.fence = claimed.id, claimed.claim.fence
         records.save(run)
-        self.pool.watcher.event(view.id, f"claimed by {run.agent}: {view.title}")
-        return view.id
+        self.pool.watcher.event(claimed.id, f"claimed by {run.agent}: {claimed.title}")
+        return claimed.id
 
     def _deliver(self) -> None:
         steps = Steps(self.pool, self.run, self.task)

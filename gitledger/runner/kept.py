@@ -24,9 +24,12 @@ def store(holder: Holder, worktree: Worktree, task: str) -> str:
     worktree.send(commit, clone)
     theirs, ours = _refs(holder, task, commit)
     clone.update_refs({ours: commit})
+    update = Update(theirs, None, commit)
+    if holder.session.writer.carry(holder.session.actor, update):
+        return commit
     try:
         with effects.turn(holder.session.tickets, f"keep-{task}", partial(pushes.look_at_push, clone)) as turn:
-            pushes.push(turn, location.arbiter, [Update(theirs, None, commit)], f"keep the work of {task}")
+            pushes.push(turn, location.arbiter, [update], f"keep the work of {task}")
     except Failed as failure:
         if failure.code != "push_declined":
             raise
@@ -54,7 +57,8 @@ def drop(holder: Holder, task: str, commit: str) -> None:
     """For a snapshot that the branch, or a later snapshot, has replaced. One that stays behind does no harm."""
     theirs, ours = _refs(holder, task, commit)
     with contextlib.suppress(PolarisError):
-        holder.location.arbiter.push([Update(theirs, commit, None)])
+        if not holder.session.writer.carry(holder.session.actor, deletion := Update(theirs, commit, None)):
+            holder.location.arbiter.push([deletion])
         holder.repository.run("update-ref", "-d", ours)
 
 

@@ -74,7 +74,9 @@ def run_task(
     def one_job() -> Job:
         with pool.receipts.kept():
             endings.settle_abandoned(pool)
-            job = Job(pool, task)
+            holder = pool.holder()
+            found = holder.session.find(holder.snapshot().state, task)
+            job = Job(pool, found.id, holder.free_branches([found]))
         job.carry_out()
         if merge and job.run.state == "reviewing":
             _land_run(pool, job)

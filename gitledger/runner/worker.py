@@ -4,6 +4,7 @@ import contextlib
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from gitledger.advice import dispatch
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
@@ -26,6 +27,8 @@ _PROBE_SECONDS = 30
 """A run that has lasted so long has found its agent's service working."""
 _LONGEST_OUTAGE = 6 * 3600
 """For a worker that is meant to end. It outlasts a usage limit of five hours."""
+_MOST_NAMED_BRANCHES = 100
+"""Other workers claim meanwhile, so names are made for more tasks than this one takes."""
 _AT_GATE_3 = ("unknown_impact", "approval_needed")
 
 
@@ -126,31 +129,50 @@ class Worker:
     def _dispatch(self, snapshot: Snapshot) -> bool:
         """Returns whether any task was free."""
         offered = list(dispatch.dispatchable(snapshot.state, snapshot.leases(time.time()), self.pool.has))
-        has_work = bool(offered)
-        while offered and len(self._jobs) < self.slots and not (self.pool.stopping.is_set() or self._is_over_budget()):
-            task = next(filter(self._may_take, offered), None)
-            if task is None:
+        if chosen := self._choose(offered):
+            self._start(chosen, self.holder.free_branches(offered[:_MOST_NAMED_BRANCHES]))
+        self._trouble = None
+        self._limit_outage(bool(offered) and not self._jobs and not self._is_over_budget())
+        return bool(offered)
+
+    def _choose(self, offered: list[Task]) -> list[str | None]:
+        """A task for each free job. `None` leaves the choice to the push, where it cannot lose a race."""
+        left = list(offered)
+        chosen: list[str | None] = []
+        while len(self._jobs) + len(chosen) < self.slots and not (
+            self.pool.stopping.is_set() or self._is_over_budget()
+        ):
+            is_probing = bool(chosen) or (bool(self._jobs) and time.monotonic() - self._last_start < _PROBE_SECONDS)
+            fitting = [task for task in left if self._may_take(task, is_probing)]
+            if not fitting:
                 break
-            # Left to the push, the choice cannot lose a race. That needs every task to be as good as another.
-            is_choosy = not all(map(self._may_take, offered))
-            offered.remove(task)
-            try:
-                job = Job(self.pool, task.id if is_choosy else None)
-            except Refused:
-                break  # Another machine was quicker.
+            chosen.append(None if len(fitting) == len(left) else fitting[0].id)
+            left.remove(fitting[0])
+        return chosen
+
+    def _start(self, chosen: list[str | None], branches: dict[str, str]) -> None:
+        """The claims are made side by side, so that they share a push."""
+
+        def claim(task: str | None) -> Job:
+            with self.pool.receipts.kept():
+                return Job(self.pool, task, branches)
+
+        with ThreadPoolExecutor(len(chosen)) as threads:
+            claims = [threads.submit(claim, task) for task in chosen]
+        jobs = [each.result() for each in claims if not each.exception()]
+        for job in sorted(jobs, key=lambda job: job.run.fence or 0):
             self._last_start = time.monotonic()
             self.runs.append(job.run)
             self._jobs[job] = threading.Thread(target=job.carry_out, daemon=True)
             self._jobs[job].start()
-        self._trouble = None
-        self._limit_outage(has_work and not self._jobs and not self._is_over_budget())
-        return has_work
+        for each in claims:
+            with contextlib.suppress(Refused):  # Another machine was quicker.
+                each.result()
 
-    def _may_take(self, task: Task) -> bool:
+    def _may_take(self, task: Task, is_probing: bool) -> bool:
         """An agent that gives its task back frees it before the run has ended."""
         if any(job.task == task.id for job in self._jobs):
             return False
-        is_probing = bool(self._jobs) and time.monotonic() - self._last_start < _PROBE_SECONDS
         return self.pool.roster.can_serve(task, is_probing=is_probing)
 
     def _limit_outage(self, is_held_up: bool) -> None:

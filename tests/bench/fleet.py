@@ -5,7 +5,6 @@ import os
 import resource
 import subprocess
 import sys
-import time
 from typing import NamedTuple
 
 from tests.bench import network
