@@ -37,7 +37,7 @@ def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, 
     tree = clean_merge(repository, policy, task, onto, head).tree
     # A squash that changes nothing could never be proven afterwards.
     squash = policy.merge_method == "squash" and history.paths_between(repository, onto, tree)
-    parents, message = [onto, head], f"Merge {task.id}: {_line(task.title)}"
+    parents, message = [onto, head], f"Merge {task.id} into {policy.base}: {_line(task.title)}"
     if squash:
         parents, message = [onto], _chosen_message(repository, task, onto, head) or message
     return commit_tree(repository, tree, parents, f"{message}\n\nPolaris-Task: {task.id}\n", author)

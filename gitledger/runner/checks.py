@@ -14,7 +14,7 @@ from gitledger.format import codec
 from gitledger.format.facts import ChecksFact
 from gitledger.format.landing import red_base
 from gitledger.format.times import stamp
-from gitledger.runner import endings, isolation
+from gitledger.runner import copies, endings, isolation
 from gitledger.runner.commands import Program
 from gitledger.runner.holder import Holder
 from gitledger.runner.pool import JobPool
@@ -28,7 +28,6 @@ from gitledger.system.filelock import FileLock
 _PASS_KEPT_SECONDS = 7 * 86400
 FRESH_SECONDS = 900
 """A check can fail for a reason outside the tree. An older answer is no ground for holding or blaming a task."""
-_LONGEST_LOG = 10_000_000
 
 
 class Failure(NamedTuple):
@@ -150,6 +149,7 @@ class Checks:
         try:
             worktree = Worktree(isolation.create(location, path, "polaris-landing", commit, pool.name))
             isolation.show_base(location, worktree.repository, base_name, base)
+            copies.bring(self._clone, worktree, pool.settings.copy)
             turns = Turns(pool, run, self._clone, path, must_go_on)
             return self._set_up_and_check(worktree, turns, base)
         finally:
@@ -173,7 +173,7 @@ class Checks:
             for each in settings.setup:
                 if (ended := take(each)).status:
                     return Result(Failure(f"the setup command {each.name} {ended}", each, ended.output))
-            worktree.drop_unstaged()
+            worktree.furnishings.take_stock(lambda _: False)
             return run_checks(settings, worktree, take)
         except Refused as refusal:
             if refusal.code not in ("timed_out", "git_state_changed"):
@@ -185,8 +185,6 @@ class Checks:
         if path.exists():
             endings.kill_commands_of({str(self._folder)})
             isolation.remove(path)
-        if self.log.exists() and self.log.stat().st_size > _LONGEST_LOG:
-            self.log.unlink()
 
     def _tree_of(self, commit: str) -> str:
         if commit not in self._trees:

@@ -13,6 +13,7 @@ from gitledger.runner.worktree import Worktree
 
 # Such a run's edits stay where they are, for a person to look at.
 _SUSPECT = ("git_state_changed", "agent_failed", "timed_out")
+_NOT_THE_WORKS_FAULT = ("commit_message_refused", "hook_cannot_run")
 _AFTER_THE_TURN = ("vetting", "checks", "commit", "push", "reviewer", "update", "pull request")
 
 
@@ -39,7 +40,8 @@ def starting_point(clone: Repository, records: RunStore, run: Run, base: str, pu
     if earlier and (last := earlier[-1]).worktree and last.code not in _SUSPECT and last.state != "running":
         with contextlib.suppress(PolarisError, OSError):
             if (left := _left_by(last, clone, base)) and _goes_on_from(clone, left.commit, tip):
-                return left._replace(is_finished=last.step in _AFTER_THE_TURN and not last.parks)
+                is_sound = not last.parks or last.code in _NOT_THE_WORKS_FAULT
+                return left._replace(is_finished=last.step in _AFTER_THE_TURN and is_sound)
     # Format 1 has no note for what a landing's check printed, so the agent gets that from the run's own check.
     was_returned = bool(earlier) and (earlier[-1].step, earlier[-1].code) == ("merge", "check_failed")
     awaits_review = bool(earlier) and earlier[-1].awaits_review and earlier[-1].head == tip

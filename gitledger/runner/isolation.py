@@ -11,10 +11,16 @@ import shutil
 import stat
 from pathlib import Path
 
-from gitledger.git import lfs
+from gitledger.git import lfs, user_hooks
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import SEEN, LedgerLocation
+from gitledger.system.sharing import make_folder
+
+_SHAPES_A_COMMIT = (
+    "user.", "author.", "committer.", "commit.", "gpg.", "filter.", "i18n.", "core.hookspath", "core.autocrlf",
+    "core.eol", "core.attributesfile", "core.excludesfile",
+)  # fmt: skip
 
 
 def parent_folder(clone: Repository, wanted: Path | None) -> Path:
@@ -23,7 +29,7 @@ def parent_folder(clone: Repository, wanted: Path | None) -> Path:
     folder = wanted or main.with_name(f"{main.name}.runs")
     if not wanted and not os.access(folder if folder.exists() else folder.parent, os.W_OK):
         folder = clone.home / "worktrees"
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     return folder
 
 
@@ -37,10 +43,14 @@ def create(location: LedgerLocation, path: Path, branch: str, commit: str, autho
     (git_dir / "polaris/clone").write_text(location.clone)
     for name in ("hooks", "hooks.polaris"):
         _copy_hooks(clone.common_dir / name, git_dir / name)
+    for keys in {clone.common_dir / "git-crypt", clone.git_dir / "git-crypt"}:
+        if keys.is_dir():
+            shutil.copytree(keys, git_dir / "git-crypt", dirs_exist_ok=True)
     (git_dir / "info").mkdir()
     for name in ("info/exclude", "info/attributes", "shallow", "polaris/launcher"):
         with contextlib.suppress(FileNotFoundError):
             shutil.copy(clone.common_dir / name, git_dir / name)
+    (git_dir / "info/exclude").touch()
     # In this order, what `git init` wrote overrules a `core.bare` of the clone's. The clone's config can hold a token,
     # so it is included and not copied.
     included = _entry("include", "path", (clone.common_dir / "config").as_posix())
@@ -89,6 +99,7 @@ def _copy_hooks(source: Path, target: Path) -> None:
 def _config(location: LedgerLocation, author: str) -> list[tuple[str, str, str]]:
     clone = location.repository
     entries = [
+        *_as_in_the_clone(clone),
         ("core", "sparseCheckout", "false"),
         ("polaris", "clone", clone.root.as_posix()),
         ("gc", "auto", "0"),
@@ -103,6 +114,31 @@ def _config(location: LedgerLocation, author: str) -> list[tuple[str, str, str]]
     elif ":" not in address and not os.path.isabs(address):
         entries.append((f"url {_quoted((clone.root / address).resolve().as_posix())}", "insteadOf", address))
     return entries
+
+
+def _as_in_the_clone(clone: Repository) -> list[tuple[str, str, str]]:
+    """What an include would not bring: settings that depend on the clone's place, and paths that start from it."""
+    values = {}
+    if any(key.startswith("includeif.") or key == "extensions.worktreeconfig" for key in clone.config_keys()):
+        values["commit.gpgsign"] = "false"
+        values |= {key: str(clone.config(key)) for key in clone.config_keys() if key.startswith(_SHAPES_A_COMMIT)}
+    for key in clone.config_keys():
+        value = str(clone.config(key))
+        is_program = key.startswith("gpg.") and key.endswith(".program") and "/" in value
+        is_key = key == "user.signingkey" and clone.config("gpg.format") == "ssh"
+        if (is_program or is_key) and os.path.isfile(clone.root / value):
+            values[key] = (clone.root / value).as_posix()
+    hooks = user_hooks.folder(clone)
+    is_in_work_tree = hooks.is_relative_to(clone.root) and not hooks.is_relative_to(clone.common_dir)
+    if hooks != clone.common_dir / "hooks" and (not is_in_work_tree or hooks.is_symlink()):
+        values["core.hookspath"] = hooks.as_posix()
+    return [(*_section_and_name(key), value) for key, value in values.items()]
+
+
+def _section_and_name(key: str) -> tuple[str, str]:
+    section, _, rest = key.partition(".")
+    subsection, _, name = rest.rpartition(".")
+    return f"{section} {_quoted(subsection)}" if subsection else section, name
 
 
 def _entry(section: str, key: str, value: str) -> bytes:

@@ -13,6 +13,7 @@ from gitledger.advice.summaries import RUN_NAME
 from gitledger.format.times import stamp
 from gitledger.system.filelock import FileLock, is_held
 from gitledger.system.files import read_note, write_note
+from gitledger.system.sharing import make_folder
 
 VERSION = 1
 RunState = Literal["running", "killed", "done", "reviewing", "parked", "released", "lost", "unsettled"]
@@ -78,8 +79,9 @@ class RunStore:
     def begin(self, agent: str, node: str) -> tuple[Run, FileLock]:
         """Written before the claim, so that the claim of a killed run can always be found by its agent's name."""
         name = os.urandom(4).hex()
+        make_folder(self._root)
         # An agent's output can hold secrets.
-        self.folder(name).mkdir(mode=0o700, parents=True)
+        self.folder(name).mkdir(mode=0o700)
         lock = self.lock(name)
         lock.try_acquire()
         write_note(self.folder(name) / "origin.json", self._origin(name))

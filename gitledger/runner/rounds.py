@@ -10,20 +10,22 @@ from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
 from gitledger.format import permits
 from gitledger.format.models import Task
-from gitledger.format.paths import as_lock
+from gitledger.format.paths import as_lock, index_of
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
+from gitledger.git.signing import require_able_to_sign
 from gitledger.impact.analysis import listed
-from gitledger.runner import isolation, kept, prompts, sidework, summary, unsaved
+from gitledger.runner import copies, isolation, job_numbers, kept, prompts, sidework, summary, unsaved
 from gitledger.runner.checks import Checks, Failure, run_checks
 from gitledger.runner.commands import Program
+from gitledger.runner.committer import Committer
 from gitledger.runner.conversation import Conversation
 from gitledger.runner.handover import Start, starting_point
 from gitledger.runner.prompts import Objection
 from gitledger.runner.steps import Steps
 from gitledger.runner.turns import Exit, Turns
 from gitledger.runner.worktree import Worktree
-from gitledger.text import count, printable, shorten
+from gitledger.text import count, shorten
 from gitledger.wording.steps import branch_name
 
 
@@ -51,18 +53,20 @@ class Rounds:
         self.worktree = Worktree(isolation.create(location, path, branch, self.start.commit, self.run.agent))
         isolation.show_base(location, self.worktree.repository, self.base_name, self.base)
         self.turns = Turns(steps.pool, self.run, self.clone, path, steps.must_go_on, steps.renewer.expiry)
+        self.committer = Committer(steps, self.worktree, self.turns, self.first_pushed)
 
     def play(self) -> None:
         """Returns when the branch is pushed and has passed everything; else raises."""
-        objection = self._prepare()
+        with job_numbers.lowest_free(self.clone.home) as self.turns.job:
+            self._play(self._prepare())
+
+    def _play(self, objection: Objection | None) -> None:
         while self.run.round < self.settings.rounds:
             try:
                 if objection or not self.start.is_finished:
                     self.run.round += 1
                     self._implement(objection)
-                self._vet()
-                self._check()
-                self._commit()
+                self._commit_work()
                 self._push()
                 self._review()
                 self._keep_up()
@@ -89,8 +93,9 @@ class Rounds:
         if not changed or self._trespasses(changed):
             return
         if self.worktree.has_staged_edits:
-            self.turns.commit(f"Unfinished work on {self.task}\n\nPolaris-Task: {self.task}")
+            self.committer.commit(f"Unfinished work on {self.task}")
         self.run.head = self.worktree.head
+        self.committer.require_may_push(self.run.head)
         self.worktree.send(self.run.head, self.clone)
         self.holder.push_branch(self.task, commit=self.run.head)
 
@@ -103,7 +108,7 @@ class Rounds:
                 # The work of a cancelled task for the same issue is not ours to go on from.
                 name, pushed = branch_name(patterns, task.issue, f"{self.run.id} {task.title}"), None
             self.steps.retrying(lambda: self.holder.branch(self.task, name))
-        self.run.branch = name
+        self.run.branch, self.first_pushed = name, pushed
         if snapshot := self.kept_before:
             self.steps.retrying(lambda: kept.fetch(self.holder, self.task, snapshot))
         start = starting_point(self.clone, self.steps.pool.records, self.run, base, pushed, task)
@@ -122,28 +127,28 @@ class Rounds:
 
     def _prepare(self) -> Objection | None:
         objection = None
+        require_able_to_sign(self.worktree.repository)
+        copies.bring(self.clone, self.worktree, self.settings.copy)
         if not history.is_ancestor(self.clone, self.start.commit, self.base):
             self.history.append(f"Earlier work on this task is in the branch: git diff {self.base_name}...HEAD")
+        # Kept work is committed first. It then meets the base in a merge, which a patch could not stand in for.
+        is_behind = self.start.commit != self.base and self.start.snapshot is None
+        if is_behind and not self.worktree.fast_forward(self.base):
+            self._begin_merge()
+        # The hooks of the merge's commit may need what it installs.
+        self._set_up()
         try:
-            # Kept work is committed first. It then meets the base in a merge, which a patch could not stand in for.
-            is_behind = self.start.commit != self.base and self.start.snapshot is None
-            if is_behind and not self.worktree.fast_forward(self.base):
-                self._merge_base()
+            self._end_merge()
         except Objection as found:
             objection = found
-        for command in self.settings.setup:
-            self.steps.enter("setup", f"setup: {command}")
-            if (ended := self._take(command)).status:
-                raise Refused("setup_failed", f"the setup command {command.name} {ended}")
-        if self.settings.setup and not objection:
-            self.worktree.drop_unstaged()
         if self.start.snapshot:
-            kept.restore(self.worktree, self.start.snapshot)
+            with self.worktree.making_room_for(self.start.snapshot):
+                kept.restore(self.worktree, self.start.snapshot)
             self.steps.enter("checkout", "going on from the work that was kept")
         locks_later = self.holder.known_policy().auto_lock
         left_out = [] if locks_later else [each.path for each in self._trespasses(self.start.paths)]
         has_edits = len(left_out) < len(self.start.paths)
-        is_applied = has_edits and not objection and self.worktree.apply(self.start.patch, left_out)
+        is_applied = has_edits and not objection and self.worktree.apply(self.start.patch, self.start.paths, left_out)
         if is_applied:
             self.history.append("The uncommitted edits here are from an attempt that did not finish: git status")
         if left_out or has_edits != is_applied:
@@ -151,17 +156,26 @@ class Rounds:
         self.run.head = self.worktree.head
         return objection
 
+    def _set_up(self) -> None:
+        for command in self.settings.setup:
+            self.steps.enter("setup", f"setup: {command}")
+            if (ended := self._take(command)).status:
+                raise Refused("setup_failed", f"the setup command {command.name} {ended}")
+        if self.settings.setup:
+            self.worktree.unstage()
+        self.worktree.furnishings.take_stock(index_of(self.holder.known_task(self.task).files).covers)
+
     def _implement(self, objection: Objection | None) -> None:
         may_ask = self.holder.snapshot(fetch=False).state.version >= 2
-        prompt = prompts.for_agent(
-            self._context, self.task, self.settings.allow_commits, self.history, objection, may_ask
-        )
+        told = [*self.history, *self.committer.message_rules()]
+        prompt = prompts.for_agent(self._context, self.task, self.settings.allow_commits, told, objection, may_ask)
         self.steps.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
         before = self.worktree.ignored() if self.settings.checks else set()
         nested = unsaved.nested_work(self.worktree.repository)
         agents = self.steps.pool.roster.agents(self.holder.known_task(self.task))
         began_at = self.worktree.head if self.settings.allow_commits else None
         _, ended = self.conversation.turn(agents, lambda agent: self._take_agent(agent, prompt))
+        self.committer.collect_message()
         if may_ask:
             self._stop_if_asked()
         if ended.reply.failure:
@@ -274,23 +288,30 @@ class Rounds:
         self.steps.enter("checks", f"{self.base_name} fails by itself: {broken.message}")
         return True
 
+    def _commit_work(self) -> None:
+        """A formatter's hook mends the files and then fails, which needs no agent."""
+        for is_last in (False, True):
+            self._vet()
+            self._check()
+            try:
+                self._commit()
+                return
+            except Objection:
+                if is_last or not self.worktree.has_unstaged_edits:
+                    raise
+
     def _commit(self, subject: str | None = None) -> None:
         if not self.worktree.is_merging and not self.worktree.has_staged_edits:
             return
         self.steps.enter("commit")
-        task = self.holder.known_task(self.task)
-        subject = subject or printable(shorten(" ".join(task.title.split()), 100))
-        try:
-            self.run.head = self.turns.commit(f"{subject}\n\nPolaris-Task: {task.id}")
-        except Refused as refusal:
-            advice = "Mend what the repository's commit hooks complain of."
-            raise Objection(refusal.code, "git refused the commit", advice, refusal.message) from None
+        self.run.head = self.committer.commit(subject)
         self.conflicts = []
         self.steps.pool.records.save(self.run)
 
     def _push(self) -> None:
         self.steps.enter("push")
         head = str(self.run.head)
+        self.committer.require_may_push(head)
         self.worktree.send(head, self.clone)
         self.steps.retrying(lambda: self.holder.push_branch(self.task, commit=head))
 
@@ -335,14 +356,17 @@ class Rounds:
         # A hosted forge would call joined entries a conflict.
         if merged.conflicts or merged.joined or self.settings.checks:
             self.steps.enter("update", f"{self.base_name} has moved; merging it in")
-            self._merge_base()
+            self._begin_merge()
+            self._end_merge()
             self._check()
             self._push()
 
-    def _merge_base(self) -> None:
+    def _begin_merge(self) -> None:
         self.conflicts = []
         if self.worktree.fork(self.base) != self.base:
             self.conflicts = self.worktree.begin_merge(self.base, self.shared_paths)
+
+    def _end_merge(self) -> None:
         if self.conflicts:
             raise self._conflict(self.conflicts)
         self._commit(f"Merge {self.base_name} into {self.run.branch}")

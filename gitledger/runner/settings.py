@@ -1,10 +1,11 @@
 """What to run: from flags, else local git config, else a file on the base branch. Never from the ledger."""
 
+import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from gitledger.advice.fields import tags
@@ -17,9 +18,11 @@ from gitledger.runner.commands import Program, Role, parse
 from gitledger.runner.presets import PRESETS
 
 FILE = ".polaris.toml"
-_FOR_LANDING = ("setup", "check", "check_retries", "timeout")
+_FOR_LANDING = ("setup", "check", "check_retries", "timeout", "copy", "log_megabytes")
 _OTHER_AGENTS = ("fallback", "reviewer_fallback", "agent_for")
-_SHARED = (*_FOR_LANDING, *_OTHER_AGENTS, "agent", "reviewer", "rounds", "allow_commits", "context_lines")
+_FOR_WORK = ("agent", "reviewer", "rounds", "allow_commits", "context_lines", "commit_message")
+_SHARED = (*_FOR_LANDING, *_OTHER_AGENTS, *_FOR_WORK)
+_PLACEHOLDERS = re.compile(r"\{\{|\}\}|\{(title|task|issue|branch)\}")
 _NO_AGENT = Program("agent", ("none",))
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -44,6 +47,10 @@ class Settings:
     reviewer_fallbacks: tuple[Program, ...] = ()
     agents_for: tuple[tuple[str, Program], ...] = ()
     """The agents for tasks that need a tag."""
+    copy: tuple[str, ...] = ()
+    """Globs for the clone's untracked files that each worktree gets."""
+    commit_message: str = "{title}"
+    log_megabytes: int = 20
 
 
 class _Given(NamedTuple):
@@ -96,6 +103,9 @@ def _settings(agent: Program, given: dict[str, _Given]) -> Settings:
         fallbacks=_commands("agent", given.get("fallback")),
         reviewer_fallbacks=_commands("reviewer", given.get("reviewer_fallback")),
         agents_for=tuple(_agents_for(given.get("agent_for"))),
+        copy=_globs(given.get("copy")),
+        commit_message=_template(given.get("commit_message")),
+        log_megabytes=_whole(given.get("log_megabytes"), Settings.log_megabytes),
     )
 
 
@@ -111,20 +121,48 @@ def _from_base(polaris: LedgerClient) -> dict[str, _Given]:
     table = document.get("run", {})
     if not isinstance(table, dict) or any(not isinstance(value, dict) for value in document.values()):
         raise InputError("bad_config", f"{where} must have its keys under [run]", hint)
-    if unknown := sorted(table.keys() - set(_SHARED)):
-        nearest = get_close_matches(unknown[0], _SHARED, n=1, cutoff=0)[0]
-        raise InputError("bad_config", f"{where} has the unknown key {unknown[0]!r}; the nearest is {nearest}", hint)
+    _require_known(document, ["run"], f"{where} has the unknown table", hint)
+    _require_known(table, _SHARED, f"{where} has the unknown key", hint)
     return {key: _Given(value, f"{key} in {where}", polaris.repository.root) for key, value in table.items()}
 
 
 def _from_config(repository: Repository) -> dict[str, _Given]:
-    given = {}
-    for key in (*_SHARED, "worktrees"):
-        name = f"polaris.run.{key.replace('_', '')}"
+    given, names = {}, {f"polaris.run.{key.replace('_', '')}": key for key in (*_SHARED, "worktrees")}
+    present = (name for name in repository.config_keys() if name.startswith("polaris.run."))
+    _require_known(
+        present, list(names), "git config has the unknown key", "git config --list --show-origin shows where"
+    )
+    for name, key in names.items():
         if values := repository.config_values(name):
-            value = values if key in ("setup", "check", *_OTHER_AGENTS) else values[-1]
+            value = values if key in ("setup", "check", "copy", *_OTHER_AGENTS) else values[-1]
             given[key] = _Given(value, f"git config {name}", repository.root)
     return given
+
+
+def _require_known(names: Iterable[str], known: Sequence[str], complaint: str, hint: str) -> None:
+    if unknown := sorted(set(names) - set(known)):
+        nearest = get_close_matches(unknown[0], known, n=1, cutoff=0)[0]
+        raise InputError("bad_config", f"{complaint} {unknown[0]!r}; the nearest is {nearest}", hint)
+
+
+def _globs(given: _Given | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    values = given.value if isinstance(given.value, list | tuple) else [given.value]
+    if not all(isinstance(value, str) and "\0" not in value for value in values):
+        raise _wrong(given, "a list of paths")
+    paths = [PureWindowsPath(value) for value in values if value]
+    if any(path.anchor or ".." in path.parts for path in paths):
+        raise _wrong(given, "paths inside the repository, from its root")
+    return tuple(path.as_posix() for path in paths)
+
+
+def _template(given: _Given | None) -> str:
+    if given is None or given.value == "":
+        return Settings.commit_message
+    if not isinstance(given.value, str) or re.search(r"[{}\0]|\A\s+\Z", _PLACEHOLDERS.sub("x", given.value)):
+        raise _wrong(given, "text, in which {title}, {task}, {issue} and {branch} are filled in")
+    return given.value.strip()
 
 
 def _command(role: Role, given: _Given | None) -> Program | None:

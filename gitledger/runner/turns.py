@@ -6,18 +6,18 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from gitledger import guard
 from gitledger.errors import Refused
-from gitledger.format.times import stamp
 from gitledger.git.command import scrubbed_environment
 from gitledger.git.repository import Repository
 from gitledger.guard.trace import Trace
-from gitledger.runner import findings, replies
+from gitledger.runner import findings, job_numbers, replies
 from gitledger.runner.commands import Program
+from gitledger.runner.logs import Log
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
 from gitledger.runner.replies import Reply
@@ -25,7 +25,6 @@ from gitledger.system.keeper import KeptChild
 from gitledger.text import duration
 
 _LONGEST_GUARD_PAUSE = 10
-_KEPT_BYTES = 256 * 1024
 _READ_BYTES = 64 * 1024 * 1024
 
 
@@ -61,52 +60,68 @@ class Turns:
         self._last: guard.Run | None = None
         self.is_intact = True
         """Whether the last turn left the git state alone, though it was cut short."""
-        self._log, self._shown = Path(run.log), 0
+        self._log = Log(Path(run.log), pool.settings.log_megabytes)
+        self.job = job_numbers.LANDING
 
     def take(self, command: Program, prompt: str = "", env: Mapping[str, str] | None = None) -> Exit:
         """Raises `Refused` for a time-out, and for a change to the git state."""
         self._must_go_on()
-        folder = self._log.parent
-        given, answer = folder / f"{command.role}-{self._run.round}.md", folder / f"review-{self._run.round}.txt"
+        folder = self._log.path.parent
+        given = folder / f"{command.role}-{self._run.round}.md"
         if prompt:
             given.write_bytes(prompt.encode("utf-8", "backslashreplace"))
         reviews = command.role == "reviewer"
+        answer = Log(folder / f"review-{self._run.round}.txt", self._pool.settings.log_megabytes)
+        if reviews:
+            answer.path.unlink(missing_ok=True)
         with (
-            open(self._log, "ab", buffering=0) as log,
+            self._log.begin(f"{command.role}: {command}") as log,
             open(given if prompt else os.devnull, "rb") as stdin,
-            open(answer if reviews else os.devnull, "wb") as stdout,
+            answer.begin(None) if reviews else nullcontext(log) as stdout,
             self._guarded(command) as (tracing, look),
         ):
-            log.write(f"== {stamp(time.time())} {command.role}: {command}\n".encode("utf-8", "backslashreplace"))
-            start = self._shown = log.tell()
+
+            def follow(final: bool = False) -> None:
+                if reviews:
+                    answer.limit(stdout)
+                    log.write(answer.end() if final else b"")
+                self._log.limit(log)
+                for lines in self._log.new_lines(final):
+                    self._pool.watcher.output(self._run.task or self._run.id, lines)
+
             ours = {**self._environment(command), **(env or {}), **({"POLARIS_CONTEXT": str(given)} if prompt else {})}
             with KeptChild(
                 command.words_in(self._path), folder, self._lease_end, cwd=self._path, env={**ours, **tracing},
-                stdin=stdin, stdout=stdout if reviews else log, stderr=log if reviews else subprocess.STDOUT,
+                stdin=stdin, stdout=stdout, stderr=log if reviews else subprocess.STDOUT,
             ) as child:  # fmt: skip
                 try:
-                    status = self._await(child, command, look)
+                    status = self._await(child, command, look, follow)
                 finally:
                     child.stop()
-                    log.write(_end_of(answer) if reviews else b"")
-                    self._show(final=True)
-        output = _end_of(self._log, start).decode("utf-8", "replace")
+                    follow(final=True)
+        output = self._log.end().decode("utf-8", "replace")
         if reviews:
-            said = _end_of(answer, most=_READ_BYTES).decode("utf-8", "replace")
+            said = answer.end(_READ_BYTES).decode("utf-8", "replace")
             return Exit(status, output, said, replies.read(said))
         if command.role == "agent":
-            return Exit(
-                status, output, "", replies.read(_end_of(self._log, start, _READ_BYTES).decode("utf-8", "replace"))
-            )
+            return Exit(status, output, "", replies.read(self._log.end(_READ_BYTES).decode("utf-8", "replace")))
         return Exit(status, output, "")
 
-    def commit(self, message: str) -> str:
+    def log(self, heading: str, text: str) -> None:
+        with self._log.begin(heading) as log:
+            log.write(f"{text}\n".encode("utf-8", "backslashreplace"))
+            self._log.limit(log)
+
+    @property
+    def for_hooks(self) -> dict[str, str]:
+        return {"POLARIS_AGENT": self._run.agent, "POLARIS_FENCE": str(self._run.fence), "POLARIS_JOB": str(self.job)}
+
+    def commit(self, message: str, env: Mapping[str, str]) -> str:
         """A runner commit of what is staged. The user's hooks run."""
         if self._last is None:
             self._last = self._guard.begin()
             self._guard.end(self._last)
-        holder = {"POLARIS_AGENT": self._run.agent, "POLARIS_FENCE": str(self._run.fence)}
-        return self._guard.commit(self._last, message, allow_empty=True, env=holder)
+        return self._guard.commit(self._last, message, allow_empty=True, env={**self.for_hooks, **env})
 
     @contextmanager
     def _guarded(self, command: Program) -> Iterator[tuple[Mapping[str, str], Callable[[], None]]]:
@@ -140,11 +155,11 @@ class Turns:
             refusal.message = f"while the {command.role} ran, {refusal.message}"
             raise refusal
 
-    def _await(self, child: KeptChild, command: Program, look: Callable[[], None]) -> int:
+    def _await(self, child: KeptChild, command: Program, look: Callable[[], None], follow: Callable[[], None]) -> int:
         limit, pause = self._pool.settings.timeout, 2.0
         deadline, next_look = time.monotonic() + limit, time.monotonic() + pause
         while (status := child.wait(0.2)) is None:
-            self._show()
+            follow()
             self._must_go_on()
             if time.monotonic() >= deadline and child.wait(0) is None:
                 raise Refused("timed_out", f"the {command.role} timed out after {duration(limit)}")
@@ -172,30 +187,9 @@ class Turns:
             "POLARIS_TASK": run.task or "",
             "POLARIS_BRANCH": str(run.branch),
             "POLARIS_ROUND": str(run.round),
-            "POLARIS_RUN": str(self._log.parent),
+            "POLARIS_RUN": str(self._log.path.parent),
+            "POLARIS_JOB": str(self.job),
             "PWD": str(self._path),
             # With its `.git` deleted, the worktree must not turn out to be a folder of some other repository.
             "GIT_CEILING_DIRECTORIES": os.pathsep.join(ceilings),
         }
-
-    def _show(self, final: bool = False) -> None:
-        with open(self._log, "rb") as log:
-            log.seek(self._shown)
-            while chunk := log.read(_KEPT_BYTES):
-                whole = len(chunk) == _KEPT_BYTES
-                lines = chunk[: chunk.rfind(b"\n") + 1] or (chunk if final or whole else b"")
-                if lines:
-                    self._pool.watcher.output(
-                        self._run.task or self._run.id, lines.decode("utf-8", "replace").splitlines()
-                    )
-                log.seek(self._shown + len(lines))
-                self._shown += len(lines)
-                # A command that prints without end must not keep us from its time limit.
-                if not final:
-                    break
-
-
-def _end_of(path: Path, start: int = 0, most: int = _KEPT_BYTES) -> bytes:
-    with open(path, "rb") as file:
-        file.seek(max(start, file.seek(0, os.SEEK_END) - most))
-        return file.read()

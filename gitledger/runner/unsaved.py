@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gitledger.errors import PolarisError, Refused
 from gitledger.git.repository import Repository
 from gitledger.impact.analysis import listed
+from gitledger.runner.furnishings import Furnishings
 from gitledger.runner.records import Run
 from gitledger.system.files import read_note, write_note
 
@@ -35,6 +36,7 @@ def only_copies(run: Run, clone: Repository) -> list[str]:
             if run.state in ("done", "reviewing"):
                 own = read_note(repository.git_dir / _AGENTS_OWN)
                 return [*_commits(repository, [*saved, str(run.head)]), *own]
+            Furnishings(repository).sort_out()
             nested = sorted(piece.what for piece in nested_work(repository))
             return [*_edits(repository), *_commits(repository, saved), *nested]
     return ["all its files, of which git can tell nothing"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from gitledger.git import history, merges
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
+from gitledger.runner.furnishings import Furnishings
 
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _MERGE = ("merge", "--quiet", "--no-verify-signatures", "--no-autostash", "--no-squash", "--no-rerere-autoupdate")
@@ -19,6 +20,7 @@ class Worktree:
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         self.path = repository.root
+        self.furnishings = Furnishings(repository)
 
     @property
     def head(self) -> str:
@@ -33,6 +35,10 @@ class Worktree:
         return not self.repository.run(*_STAGED, "--quiet", "HEAD", "--", check=False).ok
 
     @property
+    def has_unstaged_edits(self) -> bool:
+        return not self.repository.run("diff", "--quiet", "--no-ext-diff", "--ignore-submodules", check=False).ok
+
+    @property
     def staged_tree(self) -> str:
         return self.repository.run("write-tree").text
 
@@ -44,6 +50,7 @@ class Worktree:
     def stage(self) -> None:
         # Whatever could have held the index has been stopped, and one that was killed leaves its lock.
         (self.repository.git_dir / "index.lock").unlink(missing_ok=True)
+        self.furnishings.sort_out()
         self.repository.run("add", "--all")
 
     def unstage(self) -> None:
@@ -55,6 +62,11 @@ class Worktree:
         """What a check or a reviewer leaves behind is no part of the work. Ignored files stay."""
         self.repository.run("checkout", "--quiet", "--", ":/", check=False)
         self.repository.run("clean", "--quiet", "-d", "--force")
+        self.furnishings.accept_changes()
+
+    def making_room_for(self, commit: str) -> contextlib.AbstractContextManager[None]:
+        """Round a step that brings in the commit's changes."""
+        return self.furnishings.giving_way(lambda: history.paths_between(self.repository, self.fork(commit), commit))
 
     def fork(self, base: str) -> str:
         """The last commit of the base that the work here contains."""
@@ -70,20 +82,24 @@ class Worktree:
     def patch(self, since: str) -> bytes:
         return self.repository.run(*_DIFF, "--no-renames", "--binary", since, "--").stdout
 
-    def apply(self, patch: bytes, left_out: Collection[str]) -> bool:
+    def apply(self, patch: bytes, paths: Collection[str], left_out: Collection[str]) -> bool:
         """All of it or none."""
+        with self.furnishings.giving_way(lambda: paths):
+            pass  # The patch is against the files as they were committed.
         excluded = ["--exclude=" + re.sub(r"[*?\[\\]", r"\\\g<0>", path) for path in left_out]
         return self.repository.run("apply", "--whitespace=nowarn", *excluded, stdin=patch, check=False).ok
 
     def fast_forward(self, base: str) -> bool:
         """Possible while the branch has no commits, and the base has changed none of the edited files."""
-        has_moved = self.repository.run(*_MERGE, "--ff-only", base, check=False).ok
+        with self.making_room_for(base):
+            has_moved = self.repository.run(*_MERGE, "--ff-only", base, check=False).ok
         self._update_submodules()
         return has_moved
 
     def begin_merge(self, base: str, shared: Sequence[str]) -> list[str]:
         """Leaves the merge uncommitted, and returns the paths in conflict."""
-        conflicts = merges.begin_merge(self.repository, base, shared)
+        with self.making_room_for(base):
+            conflicts = merges.begin_merge(self.repository, base, shared)
         self._update_submodules()
         return conflicts
 
