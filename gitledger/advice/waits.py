@@ -105,9 +105,10 @@ def is_long_review(task: Task, state: State, leases: Leases) -> bool:
 
 
 def _question(case: _Case) -> Next | None:
+    """Also while the run that asked still holds the task, since that run may have died."""
     if case.task.question is None:
         return None
-    return replace(_at_gate(case, case.closed), code="question")
+    return replace(_at_gate(case, gates.Closed(None, "parked")), code="question")
 
 
 def _pause(case: _Case) -> Next | None:

@@ -1,92 +1,26 @@
 """What a task waits for, and that the command beside it is accepted."""
 
-import copy
-import random
 import re
-import shlex
-from collections import Counter
 
 import pytest
 
-from gitledger import InputError, Refused
 from gitledger.advice import dispatch
 from gitledger.advice.waits import waits_for
-from gitledger.format import events, gates, risk
-from gitledger.format.facts import ClosingFact, MergeFact, PullFact
+from gitledger.format import events, gates
+from gitledger.format.facts import PullFact
 from gitledger.format.models import Impact
-from tests.format.test_state_machine import any_command
+from tests.advice.walks import follow
 from tests.support.memory import MemoryLedger
-
-BLANK = re.compile(r"\b(NUMBER|TEXT|RISK|NAME|PATH)\b")
 
 
 def waits(ledger, task):
     return waits_for(ledger.task(task), ledger.state, ledger.leases)
 
 
-def follow(ledger, command):
-    """Do as the command says: as the holder where it is the holder's, and with a forge that agrees."""
-    verb, name, *rest = shlex.split(command)[2:]
-    task = ledger.task(name)
-    agent, fence = (task.claim.agent, task.claim.fence) if task.claim else ("z", None)
-    head = f"{name}-{ledger.state.counters.seq}"
-    match verb:
-        case "status":
-            return
-        case "assign":
-            action, agent = events.Assign(), "z"
-        case "unpark":
-            action = events.Unpark()
-        case "edit":
-            action = events.Edit(depends_on=tuple(rest[1:]))
-        case "impact":
-            action = events.RecordImpact(Impact("LOW", "auto"), task.files)
-        case "approve":
-            action = events.Approve(risk.digest(task))
-        case "branch":
-            action = events.Branch(rest[0], fence)
-        case "pr":
-            action = events.OpenPull(PullFact(task.branch, "main", head, 1), fence)
-        case "review":
-            action, agent = events.Review(task.pr.head), "person"
-        case "merge" if rest:
-            action = events.Merge(MergeFact(task.pr.head, (), "m"), fence)
-        case "merge":
-            action = events.Done(ClosingFact(True))
-    assert ledger.submit(action, name, agent), f"{command} changed nothing"
-
-
 def advanced_to(ledger, task, code):
     while (step := waits(ledger, task)).code != code:
         follow(ledger, step.command)
     return ledger.task(task)
-
-
-def test_a_suggested_command_with_no_blank_is_accepted_in_every_state():
-    followed = Counter()
-    for seed in range(12):
-        chance = random.Random(seed)
-        patterns = ("fix/{slug}", "fix/issue-{issue}-x") if seed % 2 else ("fix/issue-{issue}-{slug}",)
-        ledger = MemoryLedger(
-            format=1 + seed // 6, risk_floors={"db/": "HIGH"}, require_review=seed % 3 == 0, branch_patterns=patterns
-        )
-        for _ in range(200):
-            ledger.now += chance.choice([1] * 30 + [450])
-            try:
-                ledger.submit(*any_command(chance, ledger))
-            except (Refused, InputError):
-                continue
-            for task in ledger.state.open_tasks():
-                step = waits(ledger, task.id)
-                if not BLANK.search(step.command):
-                    trial = copy.copy(ledger)
-                    trial.records = dict(ledger.records)
-                    follow(trial, step.command)
-                    followed[step.code] += 1
-    assert set(followed) == {
-        "parked", "dependency_not_done", "no_impact", "approval_needed", "lock_conflict", "lease_lapsed",
-        "not_claimed", "no_branch", "no_pull_request", "review_needed", "not_merged", "issue_open",
-    }  # fmt: skip
 
 
 def test_a_task_waits_for_the_holders_of_its_paths_until_their_leases_lapse():
