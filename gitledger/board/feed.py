@@ -15,6 +15,7 @@ class FeedState(NamedTuple):
     """When this state was last known to be current."""
     trouble: str | None = None
     """Why it could not be brought up to date."""
+    offline: bool = False
 
     def leases(self) -> Leases:
         """As they stood at `as_of`: a renewal made since then is not known here."""
@@ -24,7 +25,7 @@ class FeedState(NamedTuple):
 
 def read(polaris: Polaris) -> FeedState:
     snapshot = polaris.snapshot()
-    return FeedState(snapshot, snapshot.seen_at if polaris.offline else time.time())
+    return FeedState(snapshot, snapshot.seen_at if polaris.offline else time.time(), offline=polaris.offline)
 
 
 def reread(polaris: Polaris, last: FeedState | None = None) -> FeedState:

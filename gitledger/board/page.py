@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from gitledger.board.feed import FeedState
 from gitledger.board.picture import picture
 
-_SCRIPTS = ("dom.js", "words.js", "layout.js", "graph.js", "lanes.js", "panels.js", "details.js", "main.js")
+_SCRIPTS = ("dom.js", "words.js", "search.js", "layout.js", "graph.js", "lanes.js", "panels.js", "details.js", "main.js")
 
 
 class PageData(NamedTuple):
@@ -22,11 +22,13 @@ class PageData(NamedTuple):
     version: str
     as_of: float | None
     trouble: str | None
+    offline: bool
 
     @staticmethod
     def of(reading: FeedState) -> "PageData":
         board = picture(reading)
-        return PageData(board, hashlib.sha256(json.dumps(board).encode()).hexdigest(), reading.as_of, reading.trouble)
+        version = hashlib.sha256(json.dumps(board).encode()).hexdigest()
+        return PageData(board, version, reading.as_of, reading.trouble, reading.offline)
 
     def message(self, interval: float | None = None, have: str | None = None) -> str:
         """As JSON. `interval` is that of a live board; a page that has this version is told only how fresh it is."""

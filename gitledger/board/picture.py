@@ -4,28 +4,29 @@ from itertools import islice
 from typing import Any
 
 from gitledger.advice import dispatch
-from gitledger.advice.waits import Next, held_paths, waits_for
+from gitledger.advice.fields import values_of
+from gitledger.advice.waits import InboxItem, for_a_person, held_paths, is_long_review, waits_for
 from gitledger.api.queries import history_of
 from gitledger.api.views import EventView
 from gitledger.board.feed import FeedState
 from gitledger.display import GATE_NAMES
-from gitledger.format import dag, risk
+from gitledger.format import dag, gates
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
+from gitledger.ledger.landing_lease import holder_of
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.system.terminal import paragraphs
 from gitledger.text import printable, shorten
 
 EVENTS = 100
 FINISHED = 100
-_DESCRIPTION = 4000
-_PATHS = 200
+_PROSE = 4000
 _KINDS = {
     "approval_needed": "approval",
     "review_needed": "review",
-    "not_merged": "long review",
+    "not_merged": "merge",
     "dependency_not_done": "cancelled dependency",
 }
 
@@ -33,31 +34,32 @@ _KINDS = {
 def picture(reading: FeedState) -> dict[str, Any]:
     snapshot, state, leases = reading.snapshot, reading.snapshot.state, reading.leases()
     unfinished, finished = state.open_tasks(), state.finished_tasks()
-    tasks = unfinished + _worth_showing(finished, unfinished)
+    recent, older = _by_interest(finished, unfinished)
+    tasks = unfinished + recent
     levels = dag.levels({task.id: task.depends_on for task in tasks})
     depths = {name: depth for depth, level in enumerate(levels) for name in level}
     queue = {task.id: place for place, task in enumerate(dispatch.claimable(state, leases))}
-    waits = {task.id: waits_for(task, state, leases) for task in tasks}
     shown = {
         "project": state.policy.repo or _folder_name(snapshot),
         "base": state.policy.base,
         "gates": GATE_NAMES,
         "finished": {name: sum(task.state == name for task in finished) for name in ("done", "cancelled")},
         "tasks": [
-            {**_card(task, waits[task.id], state, leases), "level": depths[task.id], "queue": queue.get(task.id)}
-            for task in tasks
+            {**_card(task, state, leases), "level": depths[task.id], "queue": queue.get(task.id)} for task in tasks
         ],
-        "wanted": [_wanted(task, step) for task in unfinished if (step := waits[task.id]) and step.needs_person],
+        "older": [_outline(task) for task in older],
+        "wanted": [_wanted(item, state, leases) for item in for_a_person(state, leases)],
+        "landing": _landing(snapshot, unfinished, leases),
         "events": [_event(event) for event in islice(history_of(snapshot), EVENTS)],
     }
     return {name: _visible(value) for name, value in shown.items()}
 
 
-def _worth_showing(finished: list[Task], unfinished: list[Task]) -> list[Task]:
-    """The latest finished tasks, and those that an open task depends on."""
-    needed = {name for task in unfinished for name in task.depends_on}
+def _by_interest(finished: list[Task], unfinished: list[Task]) -> tuple[list[Task], list[Task]]:
+    """The latest finished tasks, with those that an open task depends on; and the rest."""
     latest_first = sorted(finished, key=lambda task: task.updated_at, reverse=True)
-    return [task for place, task in enumerate(latest_first) if place < FINISHED or task.id in needed]
+    shown = {name for task in unfinished for name in task.depends_on} | {task.id for task in latest_first[:FINISHED]}
+    return [task for task in latest_first if task.id in shown], [task for task in latest_first if task.id not in shown]
 
 
 def _folder_name(snapshot: Snapshot) -> str:
@@ -65,49 +67,79 @@ def _folder_name(snapshot: Snapshot) -> str:
     return folder.parent.name if folder.name == ".git" else folder.name.removesuffix(".git")
 
 
-def _card(task: Task, step: Next | None, state: State, leases: Leases) -> dict[str, Any]:
-    impact = task.impact
-    in_the_way = held_paths(task, state, leases) if step and step.code == "lock_conflict" else []
+def _outline(task: Task) -> dict[str, Any]:
+    """Enough to find a task by."""
     return {
         "id": task.id,
         "issue": task.issue,
         "issue_url": task.issue_url,
         "title": task.title,
-        "description": paragraphs(shorten(task.description, _DESCRIPTION)),
         "state": task.state,
-        "reason": task.reason,
-        "next": step and vars(step),
-        "impact": impact and {"risk": impact.risk, "basis": impact.basis, "symbols": impact.symbols},
-        "approved_by": task.approval and f"{task.approval.by} ({task.approval.basis})",
-        "files": task.files[:_PATHS],
-        "file_count": len(task.files),
-        "depends_on": task.depends_on,
-        "waiting_on": task.waiting_on,
-        "obstacles": [{"path": path, "task": holding.task} for path, holding in in_the_way[:_PATHS]],
-        "claim": _claim(task, leases),
-        "branch": task.branch,
-        "pull_url": task.pr and task.pr.url,
+        "files": task.files,
         "merge_commit": task.merge_commit,
         "updated": seconds_of(task.updated_at),
     }
 
 
-def _claim(task: Task, leases: Leases) -> dict[str, Any] | None:
-    claim = task.claim
+def _card(task: Task, state: State, leases: Leases) -> dict[str, Any]:
+    step, impact, pull = waits_for(task, state, leases), task.impact, task.latest_pull
+    in_the_way = held_paths(task, state, leases) if step and step.code == "lock_conflict" else []
+    return {
+        **_outline(task),
+        **values_of(task),
+        "description": _prose(task.description),
+        "reason": task.reason,
+        "next": step and vars(step),
+        "impact": impact and {"risk": impact.risk, "basis": impact.basis, "symbols": impact.symbols},
+        "diff_risk": task.diff and task.diff.impact.risk,
+        "approved_by": task.approval and f"{task.approval.by} ({task.approval.basis})",
+        "file_count": len(task.files),
+        "depends_on": task.depends_on,
+        "waiting_on": task.waiting_on,
+        "obstacles": [{"path": path, "task": holding.task} for path, holding in in_the_way],
+        "claim": _claim(task, state, leases),
+        "branch": task.branch,
+        "pull_url": pull and pull.url,
+        "checked": task.checked and {"node": task.checked.node, "flaky": task.checked.flaky},
+        "returns": task.returned.count if task.returned else 0,
+        "notes": [{**vars(note), "text": _prose(note.text), "time": seconds_of(note.time)} for note in task.notes],
+    }
+
+
+def _prose(text: str) -> list[str]:
+    return paragraphs(shorten(text, _PROSE))
+
+
+def _claim(task: Task, state: State, leases: Leases) -> dict[str, Any] | None:
+    claim, holding = task.claim, state.holding(task.id)
     if claim is None:
         return None
-    terms = {"lease": claim.lease_seconds, "grace": claim.grace_seconds}
-    return {"holder": str(claim), "fence": claim.fence, "expires": None if task.pr else leases.expiry(claim), **terms}
+    return {
+        "holder": str(claim),
+        "agent": claim.agent,
+        "node": claim.node,
+        "fence": claim.fence,
+        "expires": None if task.pr else leases.expiry(claim),
+        "lease": claim.lease_seconds,
+        "grace": claim.grace_seconds,
+        "locks": state.locks(holding) if holding else [],
+    }
 
 
-def _wanted(task: Task, step: Next) -> dict[str, Any]:
-    """An entry of the list of what only a person can do."""
-    command = step.command
-    if step.code == "approval_needed":
-        # With the digest, the command approves what the page showed and nothing wider.
-        command += f" --digest {risk.digest(task)}"
-    kind = _KINDS.get(step.code, step.code.replace("_", " "))
-    return {"task": task.id, "kind": kind, "why": step.reason, "command": command}
+def _wanted(item: InboxItem, state: State, leases: Leases) -> dict[str, Any]:
+    """An item of the inbox, under the first release's names."""
+    kind = _KINDS.get(item.code, item.code.replace("_", " "))
+    if item.code == "not_merged" and item.task and is_long_review(state.task(item.task), state, leases):
+        kind = "long review"
+    return {"task": item.task, "code": item.code, "kind": kind, "why": item.reason, "command": item.command}
+
+
+def _landing(snapshot: Snapshot, unfinished: list[Task], leases: Leases) -> dict[str, Any]:
+    """The tasks that lack only their merge, in a lander's order, and the machine that is landing now."""
+    state = snapshot.state
+    ready = [task for task in unfinished if gates.closed_gate(task, state.policy) == (7, "not_merged")]
+    _, node = holder_of(snapshot, leases.now)
+    return {"queue": [task.id for task in dispatch.landing_order(state, ready)], "node": node or None}
 
 
 def _event(event: EventView) -> dict[str, Any]:
@@ -117,6 +149,7 @@ def _event(event: EventView) -> dict[str, Any]:
         "task": event.task,
         "tasks": len(event.tasks),
         "actor": event.actor,
+        "node": event.node,
         "time": seconds_of(event.time),
         "takeover": bool(event.data.get("takeovers")),
         "forced": bool(event.data.get("forced")),

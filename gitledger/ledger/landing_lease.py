@@ -34,7 +34,7 @@ class LandingLease:
         """Raises `Pending` while another machine holds it."""
         self._commit = snapshot.heartbeat_refs.get(self._name)
         self._seconds = snapshot.state.policy.lease_seconds
-        clone, node = self._holder()
+        clone, node = holder_of(snapshot, time.time(), self._name)
         self.is_ours = clone == self._actor.clone
         if clone and not self.is_ours:
             raise Pending("landing_busy", f"{node} is landing now", "git polaris land", gate=7)
@@ -70,15 +70,16 @@ class LandingLease:
         content = commit_bytes(tree.oid or "", (), "git polaris", self._replica.email, now, "landing lease\n")
         return Update(self._replica.location.heartbeats + self._name, self._commit, objects.write("commit", content))
 
-    def _holder(self) -> tuple[str | None, str]:
-        """Its clone and node. One that is nonsense, has lapsed or is dated far ahead holds nothing."""
-        objects = self._replica.objects
-        if self._commit and is_commit(objects, self._commit):
-            content = Tree(objects, read_commit(objects, self._commit).tree).content(_FILE)
-            try:
-                lease = json.loads(content or "{}")
-                if abs(time.time() - lease["at"]) < self._seconds:
-                    return str(lease["clone"]), str(lease["node"])
-            except (ValueError, TypeError, KeyError, RecursionError):
-                pass
-        return None, ""
+
+def holder_of(snapshot: Snapshot, now: float, name: str = "landing") -> tuple[str | None, str]:
+    """Its clone and node. One that is nonsense, has lapsed or is dated far ahead holds nothing."""
+    reader, commit = snapshot.tree.reader, snapshot.heartbeat_refs.get(name)
+    if commit and is_commit(reader, commit):
+        content = Tree(reader, read_commit(reader, commit).tree).content(_FILE)
+        try:
+            lease = json.loads(content or "{}")
+            if abs(now - lease["at"]) < snapshot.state.policy.lease_seconds:
+                return str(lease["clone"]), str(lease["node"])
+        except (ValueError, TypeError, KeyError, RecursionError):
+            pass
+    return None, ""

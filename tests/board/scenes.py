@@ -75,3 +75,30 @@ def crowd(clone, size):
         risk = rng.choice(["LOW"] * 12 + ["MEDIUM"] * 5 + ["HIGH", None])
         plan.append((f"{SHOP[index % len(SHOP)][0]} ({index + 1})", [f"src/part{index + 1}.py"], risk, after))
     register(clone, plan)
+
+
+DEEP = "packages/storefront/src/features/checkout/components/payment/SavedPaymentMethodSelector.test.tsx"
+RUNNER = "runner/run-da54e639"
+
+
+def morning(clone):
+    """What a person finds after a night's work, with names as long as real ones."""
+    register(clone, SHOP)
+    person = clone.api()
+    person.edit("task-006", files=["src/payments/retry.py", DEEP])
+    person.edit("task-016", files=["docs/"])
+    person.edit("task-019", priority=0)
+    person.edit("task-015", priority=1)
+    person.edit("task-026", needs=["xcode"])
+    person.edit("task-012", files=["src/sessions.py", "src/tax/rates.py"])
+    for number in (1, 2, 3):
+        advance(clone, number, "done", f"runner/run-0{number}c41b7e", "ci-runner-eu-west-2")
+    advance(clone, 13, "review", "runner/run-77b0e2c1", "build-linux")
+    advance(clone, 15, "review", "runner/run-19fe30aa", "annas-macbook-pro")
+    advance(clone, 4, "branch", RUNNER, "build-linux")
+    advance(clone, 5, "claimed", "runner/run-5be1f08d", "annas-macbook-pro")
+    advance(clone, 6, "claimed", "runner/run-c2d9a417", "build-linux")
+    advance(clone, 16, "claimed", "claude", "annas-macbook-pro")
+    person.note("task-018", "Keep the old flags working.")
+    asker = clone.api(agent="runner/run-8a31d6f2", node="build-linux")
+    asker.ask(asker.assign("task-018").id, "Version 9 drops Python 3.9. May I drop it too, or should I stay on 8?")

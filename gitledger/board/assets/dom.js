@@ -1,12 +1,22 @@
 // Building elements. Text is only ever added as text, never parsed as markup.
+// An element holds no handler and no state, so that one on the page can stand for one that was just built.
 
 const byId = (id) => document.getElementById(id);
+const narrow = matchMedia("(max-width: 1000px)");
+
+function assign(element, attributes) {
+  for (const [name, given] of Object.entries(attributes)) {
+    const value = given?.toString() ?? null;
+    if (value === element.getAttribute(name)) continue;
+    if (value === null) element.removeAttribute(name);
+    // The page's policy lets a script set a style only as a property.
+    else if (name === "style") element.style.cssText = value;
+    else element.setAttribute(name, value);
+  }
+}
 
 function build(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== null && value !== undefined) element.setAttribute(name, value);
-  }
+  assign(element, attributes);
   element.append(...present(children));
   return element;
 }
@@ -17,32 +27,62 @@ const html = (tag, attributes, ...children) => build(document.createElement(tag)
 const svg = (tag, attributes, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), classed(attributes), children);
 
-// Replace an element's content, and keep the reader's place in it.
+const keyOf = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+const asNode = (child) => (child instanceof Node ? child : new Text(child));
+
+// Give an element this content by changing only what differs, which keeps the reader's focus, selection and place.
 function refill(element, ...children) {
-  const offsets = [...element.querySelectorAll(".scroll")].map((each) => each.scrollTop);
-  const focused = element.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  element.replaceChildren(...present(children));
-  element.querySelectorAll(".scroll").forEach((each, index) => (each.scrollTop = offsets[index] ?? 0));
-  if (focused) element.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  const spare = Map.groupBy(element.childNodes, keyOf);
+  const nodes = present(children).map(asNode).map((fresh) => updated(spare.get(keyOf(fresh))?.shift(), fresh));
+  spare.forEach((unused) => unused.forEach((node) => node.remove()));
+  let place = element.firstChild;
+  for (const node of nodes) {
+    if (node === place) place = place.nextSibling;
+    else if (node.contains(document.activeElement)) {
+      // A node that is moved loses the focus, so those in its way go instead, and come back in their turn.
+      while (place.nextSibling !== node) place.nextSibling.remove();
+      place.remove();
+      place = node.nextSibling;
+    } else element.insertBefore(node, place);
+  }
 }
 
-// A long list is drawn a page at a time.
-const PAGE = 30;
+function updated(old, fresh) {
+  if (!old) return fresh;
+  if (old === fresh || old.isEqualNode(fresh)) return old;
+  if (old instanceof Text) return Object.assign(old, { data: fresh.data });
+  const names = [...old.getAttributeNames(), ...fresh.getAttributeNames()];
+  assign(old, Object.fromEntries(names.map((name) => [name, fresh.getAttribute(name)])));
+  refill(old, [...fresh.childNodes]);
+  return old;
+}
+
+// A long list is drawn a page at a time. On a phone the lists stand one above another, so pages are short.
 const pagesShown = new Map();
 
 function paged(name, items, draw) {
-  const limit = PAGE * (pagesShown.get(name) ?? 1);
-  const showMore = () => {
-    pagesShown.set(name, (2 * limit) / PAGE);
-    render();
-  };
+  const limit = (narrow.matches ? 5 : 30) * (pagesShown.get(name) ?? 1);
   const hidden = items.length - limit;
-  const more = hidden > 0 && html("button", { class: "more", onclick: showMore }, `Show more (${number(hidden)} left)`);
-  return [items.slice(0, limit).map(draw), more];
+  const button = { class: "more", "data-key": name, "data-action": "more" };
+  return [items.slice(0, limit).map(draw), hidden > 0 && html("button", button, `Show more (${number(hidden)} left)`)];
 }
 
+function showMore({ dataset: { key } }) {
+  pagesShown.set(key, 2 * (pagesShown.get(key) ?? 1));
+  render();
+}
+
+const keyed = (key, classes) => ({ class: classes, "data-key": key });
 const taskLink = (id) => (view.tasks.has(id) ? html("a", { class: "id", href: `#${id}` }, id) : html("span", "id", id));
 const badge = (tone, text) => html("span", `badge ${tone}`, text);
+
+// A long name wraps after a separator, and is never cut.
+const wrapping = (name) => name.split(/(?<=[/@_])/).map((piece) => [piece, html("wbr", "")]);
+
+function pathName(path) {
+  const folder = path.slice(0, -1).lastIndexOf("/") + 1;
+  return html("code", "path", html("span", "muted", wrapping(path.slice(0, folder))), wrapping(path.slice(folder)));
+}
 
 function outsideLink(url, text) {
   const isWeb = /^https?:\/\//i.test(url ?? "");
@@ -50,37 +90,36 @@ function outsideLink(url, text) {
 }
 
 function commandLine(command) {
-  const code = html("code", { class: "clip", title: command }, command);
-  const copy = async ({ target }) => {
-    try {
-      await navigator.clipboard.writeText(command);
-      target.textContent = "Copied";
-    } catch {
-      getSelection().selectAllChildren(code);
-      target.textContent = "Selected";
-    }
-    setTimeout(() => (target.textContent = "Copy"), 1500);
-  };
-  return html("div", "command row", code, html("button", { class: "quiet last", onclick: copy }, "Copy"));
+  const label = view.copied?.command === command ? view.copied.label : "Copy";
+  const words = command.split(" ").map((word, place) => [place > 0 && " ", html("span", "", word)]);
+  const button = html("button", { class: "quiet last", "data-action": "copy" }, label);
+  return html("div", "command row", html("code", "", words), button);
 }
 
-// An element whose words depend on the time. `tick` brings them all up to date.
-function ticking(element, update) {
-  element.dataset.ticks = "";
-  element.update = () => update(element);
-  element.update();
-  return element;
+async function copy(button) {
+  const code = button.previousSibling;
+  const copied = { command: code.textContent, label: "Copied" };
+  try {
+    await navigator.clipboard.writeText(copied.command);
+  } catch {
+    getSelection().selectAllChildren(code);
+    copied.label = "Selected";
+  }
+  view.copied = copied;
+  render();
+  setTimeout(() => {
+    if (view.copied === copied) view.copied = null;
+    render();
+  }, 1500);
 }
 
+// These two depend on the time, and `tick` brings them up to date.
 function timeAgo(seconds) {
-  const element = html("time", { class: "muted last", title: new Date(seconds * 1000).toLocaleString() });
-  return ticking(element, () => (element.textContent = ago(seconds)));
+  const title = moment.format(seconds * 1000);
+  return html("time", { class: "muted last", title, "data-ago": seconds }, ago(seconds));
 }
 
-function leaseLeft(claim) {
-  return ticking(html("span", ""), (element) => {
-    const [tone, words] = leaseStanding(claim);
-    element.className = `lease last ${tone}`;
-    element.textContent = words;
-  });
+function leaseLeft(task) {
+  const [tone, words] = leaseStanding(task.claim);
+  return html("span", { class: `lease last ${tone}`, "data-lease": task.id }, words);
 }

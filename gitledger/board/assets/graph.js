@@ -1,6 +1,6 @@
 // The dependency graph, drawn. A chosen task, or a filter, narrows it to what comes before and after.
 
-const graph = { size: null, zoom: null, subject: null };
+const graph = { size: null, zoom: null, subject: null, frame: null, groups: new Map() };
 const SMALLEST_READABLE = 0.8;
 const LONGEST_LINE = 40;
 const ruler = document.createElement("canvas").getContext("2d");
@@ -24,33 +24,33 @@ function around(task) {
 
 function graphSubject() {
   if (view.chosen) return around(view.chosen);
-  if (view.words.length) return [lineage(view.matching), "around the filter's matches"];
+  if (view.words.length) return [lineage(view.matches.map((match) => match.task)), "around the matches"];
   const matters = (task) => !isFinished(task) || view.dependants.get(task.id).some((id) => !isFinished(view.tasks.get(id)));
   return [view.board.tasks.filter(matters), ""];
 }
 
 function renderGraph() {
   const canvas = byId("canvas");
-  if (!canvas.clientWidth) return;
+  if (!graph.frame?.width) return;
   const [tasks, scope] = graphSubject();
   const all = connectedGroups(tasks);
   const groups = all.filter((group) => group.length > 1);
   const alone = all.length - groups.length;
   const notes = [count(tasks.length - alone, "task") + (scope && ` ${scope}`), alone && `${number(alone)} more with none`];
-  byId("graph-note").textContent = groups.length ? notes.filter(Boolean).join(" · ") : "";
+  refill(byId("graph-note"), groups.length > 0 && notes.filter(Boolean).join(" · "));
   if (!groups.length) {
-    graph.size = null;
+    Object.assign(graph, { size: null, groups: new Map() });
     return refill(canvas, html("p", "empty", scope ? `No dependencies ${scope}.` : "No open task depends on another."));
   }
-  const { scrollLeft, scrollTop } = canvas;
-  const frame = { width: canvas.offsetWidth, height: canvas.offsetHeight };
-  const size = (graph.size = layOut(groups, frame, frame.width / SMALLEST_READABLE));
-  ruler.font = `500 12px ${getComputedStyle(canvas).fontFamily}`;
-  refill(canvas, svg("svg", { viewBox: `0 0 ${size.width} ${size.height}` }, arrowHead(), size.groups.map(drawGroup)));
+  graph.groups = new Map(groups.map((nodes) => [nodes[0].task.id, drawGroup(nodes)]));
+  const size = (graph.size = layOut([...graph.groups.values()], graph.frame, graph.frame.width / SMALLEST_READABLE));
+  size.groups.forEach(({ element, x, y }) => assign(element, { transform: `translate(${x} ${y})` }));
+  if (!canvas.querySelector("svg")) refill(canvas, svg("svg", ""));
+  refill(canvas.firstChild, arrowHead(), [...graph.groups.values()].map((group) => group.element));
+  assign(canvas.firstChild, { viewBox: `0 0 ${size.width} ${size.height}` });
   const subject = `${scope} ${view.words} ${document.body.dataset.view}`;
   if (subject !== graph.subject) graph.zoom = null;
   applyZoom();
-  canvas.scrollTo(scrollLeft, scrollTop);
   const landmarks = ["[aria-current]", ".implementing, .reviewing", ".node"];
   if (subject !== graph.subject) reveal(landmarks.map((each) => canvas.querySelector(each)).find(Boolean));
   graph.subject = subject;
@@ -67,8 +67,19 @@ function arrowHead() {
   return svg("defs", "", svg("marker", marker, svg("path", { d: "M0 0L6 3L0 6z" })));
 }
 
-const drawGroup = (group) =>
-  svg("g", { transform: `translate(${group.x} ${group.y})` }, group.routes.map(drawEdge), group.nodes.map(drawNode));
+// A group is laid out again only if its shape has changed, and drawn again only if its looks have.
+function drawGroup(nodes) {
+  const key = nodes[0].task.id;
+  const shape = JSON.stringify(nodes.map(({ task }) => [task.id, task.level, task.depends_on]));
+  const looks = JSON.stringify(nodes.map(({ task }) => [task.state, task.title, task === view.chosen]));
+  const known = graph.groups.get(key);
+  const element = known?.element ?? svg("g", { "data-key": key });
+  const group = known?.shape === shape ? known : { ...layOutGroup(nodes), shape, element };
+  if (group.looks === looks) return group;
+  group.nodes.forEach((node) => (node.task = view.tasks.get(node.task.id)));
+  refill(element, group.routes.map(drawEdge), group.nodes.map(drawNode));
+  return Object.assign(group, { looks });
+}
 
 function drawEdge(stops) {
   const curves = stops.slice(1).map((stop, index) => {
@@ -82,7 +93,7 @@ function drawEdge(stops) {
 function drawNode({ task, x, y }) {
   return svg(
     "a",
-    { class: `node ${task.state}`, href: `#${task.id}`, tabindex: -1, "aria-current": task === view.chosen || null },
+    { ...keyed(task.id, `node ${task.state}`), href: `#${task.id}`, tabindex: -1, "aria-current": task === view.chosen || null },
     svg(
       "g",
       { transform: `translate(${x} ${y - NODE.height / 2})` },
@@ -105,14 +116,13 @@ function fitted(text, room) {
 }
 
 function fittingZoom() {
-  const canvas = byId("canvas");
-  return Math.min(1, (canvas.offsetWidth - 2) / graph.size.width, (canvas.offsetHeight - 2) / graph.size.height);
+  return Math.min(1, (graph.frame.width - 2) / graph.size.width, (graph.frame.height - 2) / graph.size.height);
 }
 
 const currentZoom = () => graph.zoom ?? Math.max(SMALLEST_READABLE, fittingZoom());
 
 function applyZoom() {
-  build(byId("canvas").firstChild, { width: graph.size.width * currentZoom(), height: graph.size.height * currentZoom() }, []);
+  assign(byId("canvas").firstChild, { width: graph.size.width * currentZoom(), height: graph.size.height * currentZoom() });
 }
 
 function zoomTo(wanted) {
@@ -126,6 +136,13 @@ function zoomTo(wanted) {
 
 function wireGraph() {
   const canvas = byId("canvas");
+  ruler.font = `500 12px ${getComputedStyle(canvas).fontFamily}`;
+  const measure = () => {
+    graph.frame = { width: canvas.offsetWidth, height: canvas.offsetHeight };
+    renderGraph();
+  };
+  new ResizeObserver(measure).observe(canvas, { box: "border-box" });
+  measure();
   byId("zoom-in").onclick = () => zoomTo((zoom) => zoom * 1.3);
   byId("zoom-out").onclick = () => zoomTo((zoom) => zoom / 1.3);
   byId("zoom-fit").onclick = () => zoomTo(() => 0);

@@ -8,30 +8,51 @@ const LANES = [
   { tone: "done", name: "Finished", gates: "", states: ["done", "cancelled"] },
 ];
 
-function tasksIn(lane, tasks) {
-  const rank = (task) => (task.next?.code === "approval_needed" ? -1 : (task.queue ?? tasks.length + task.level));
-  const ordered = (some) => (lane.tone === "done" ? some : some.sort((a, b) => rank(a) - rank(b)));
-  return lane.states.flatMap((state) => ordered(tasks.filter((task) => task.state === state)));
+const USUAL_PRIORITY = 2;
+
+// A task's place among those that are handed out, or among those that land.
+function placeInLine(task) {
+  const landing = view.board.landing.queue.indexOf(task.id);
+  return task.queue ?? (landing < 0 ? null : landing);
 }
 
-// The page holds only the latest finished tasks, but counts them all.
-const totalOf = (state, tasks) =>
-  (!view.words.length && view.board.finished[state]) || tasks.filter((task) => task.state === state).length;
+function tasksIn(state) {
+  const all = view.board.tasks;
+  const rank = (task) => placeInLine(task) ?? (task.next?.needs_person ? -1 : all.length + task.level);
+  const tasks = all.filter((task) => task.state === state);
+  return state in view.board.finished ? tasks : tasks.sort((a, b) => rank(a) - rank(b));
+}
+
+// The lanes hold only the latest finished tasks, but count them all.
+const totalOf = (state) => view.board.finished[state] ?? view.board.tasks.filter((task) => task.state === state).length;
+const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 
 function renderLanes() {
-  refill(byId("lanes"), LANES.map(drawLane));
+  refill(byId("lanes"), view.words.length ? drawMatches() : LANES.map(drawLane));
+}
+
+function drawMatches() {
+  const title = html("h2", "", view.matches.length ? `${count(view.matches.length, "task")} found` : "No match");
+  const cards = paged("matches", view.matches, ({ task, path }) => drawCard(task, drawFinding(task, path)));
+  return html("section", keyed("matches", "lane matches"), html("header", "row", title), html("div", keyed(view.words, "scroll"), cards));
+}
+
+function drawFinding(task, path) {
+  const holds = task.claim?.locks.includes(path) && html("b", "", "holds ");
+  return html("div", "finding", badge(task.state, task.state), " ", holds, path && pathName(path));
 }
 
 function drawLane(lane) {
-  const tasks = tasksIn(lane, view.matching);
-  const total = lane.states.reduce((sum, state) => sum + totalOf(state, tasks), 0);
-  const isMixed = tasks.some((task) => task.state !== lane.tone);
-  const drawState = (state) => {
-    const some = tasks.filter((task) => task.state === state);
-    const heading = html("h3", state, state, " ", html("span", "count", number(totalOf(state, tasks))));
-    return some.length > 0 && [isMixed && heading, paged(state, some, drawCard)];
-  };
+  const groups = lane.states.map((state) => [state, tasksIn(state)]).filter(([, tasks]) => tasks.length);
+  const total = sum(lane.states.map(totalOf));
+  const older = total - sum(groups.map(([, tasks]) => tasks.length));
+  const isMixed = groups.some(([state]) => state !== lane.tone);
+  const drawState = ([state, tasks]) => [
+    isMixed && html("h3", keyed(state, state), state, " ", html("span", "count", number(totalOf(state)))),
+    paged(state, tasks, (task) => drawCard(task)),
+  ];
   const gates = html("span", { class: "muted last clip", title: "The gates that these tasks wait at" }, lane.gates);
+  const ifEmpty = lane === LANES[0] && !view.tasks.size ? "No task yet. Start with git polaris register." : "None";
   return html(
     "section",
     { class: `lane ${lane.tone}`, "aria-label": lane.name },
@@ -39,46 +60,54 @@ function drawLane(lane) {
     html(
       "div",
       "scroll",
-      lane.states.map(drawState),
-      !total && html("p", "empty", emptyLane(lane)),
-      total > tasks.length && html("p", "empty", `${number(total - tasks.length)} older ones are in git polaris status --all`),
+      lane.tone === "reviewing" && drawLanding(),
+      groups.map(drawState),
+      !total && html("p", "empty", ifEmpty),
+      older > 0 && html("p", "empty", `Search finds ${count(older, "older task")}.`),
     ),
   );
 }
 
-function emptyLane(lane) {
-  if (view.words.length) return "No match";
-  return lane === LANES[0] && !view.tasks.size ? "No task yet. Start with git polaris register." : "None";
+function drawLanding() {
+  const { queue, node } = view.board.landing;
+  return queue.length > 0 && html("p", "landing", `${number(queue.length)} in the landing queue`, node && [". ", html("b", "", node), " is landing."]);
 }
 
-function drawCard(task) {
-  const { claim, impact, next } = task;
+function drawCard(task, finding) {
+  const { claim, next } = task;
+  const risk = task.diff_risk ?? task.impact?.risk;
+  const landing = view.board.landing.queue.indexOf(task.id) + 1;
+  const marks = present([
+    next && task.priority !== USUAL_PRIORITY && badge(task.priority < USUAL_PRIORITY ? "urgent" : "waiting", `P${task.priority}`),
+    landing > 0 && badge("reviewing", `No. ${landing} to land`),
+    next && task.returns > 0 && badge("warn", `sent back ${task.returns}×`),
+    next && task.notes.length > 0 && badge("waiting", count(task.notes.length, "note")),
+  ]);
   return html(
     "a",
-    { class: `card ${task.state}`, href: `#${task.id}`, "aria-current": task === view.chosen || null },
+    { ...keyed(task.id, `card ${task.state}`), href: `#${task.id}`, "aria-current": task === view.chosen || null },
     html(
       "div",
       "row muted",
       html("span", "id", task.id),
-      task.issue && html("span", "clip", `#${task.issue}`),
-      next ? impact && html("span", "last", badge(impact.risk, impact.risk)) : timeAgo(task.updated),
+      task.issue && html("span", "", `#${task.issue}`),
+      next ? risk && html("span", "last", badge(risk, risk)) : timeAgo(task.updated),
     ),
     html("div", { class: "title", dir: "auto", title: task.title }, task.title || "Untitled"),
     next && next.gate !== null && html("div", "pips", view.board.gates.map((_, gate) => html("i", standingAt(task, gate)))),
-    next && html("div", "gate row", html("b", "", next.gate === null ? "Parked" : `Gate ${next.gate}`), html("span", "muted clip", waitsFor(task))),
-    claim && html("div", "row", html("span", "clip", claim.holder), claim.expires !== null && leaseLeft(claim)),
+    next && html("div", "gate", html("b", "", next.gate === null ? "Parked" : `Gate ${next.gate}`), " ", waitsFor(task)),
+    claim && html("div", "row", html("b", "", claim.node), claim.expires !== null && leaseLeft(task)),
+    claim && html("div", "agent muted", wrapping(claim.agent)),
+    marks.length > 0 && html("div", "row", marks),
+    finding,
   );
 }
 
 function renderProgress() {
-  const { finished, tasks } = view.board;
-  const sizes = LANES.map((lane) => [lane, lane.tone === "done" ? finished.done : tasksIn(lane, tasks).length]);
-  const total = sizes.reduce((sum, [, size]) => sum + size, 0);
-  const share = ([lane, size]) => {
-    const part = html("i", { class: lane.tone, title: `${lane.name}: ${number(size)}` });
-    part.style.flex = size;
-    return size > 0 && part;
-  };
-  const words = html("span", "muted", html("b", "", number(finished.done)), ` of ${number(total)} done`);
+  const { done } = view.board.finished;
+  const sizes = LANES.map((lane) => [lane, lane.tone === "done" ? done : sum(lane.states.map(totalOf))]);
+  const total = sum(sizes.map(([, size]) => size));
+  const share = ([lane, size]) => size > 0 && html("i", { class: lane.tone, title: `${lane.name}: ${number(size)}`, style: `flex-grow: ${size};` });
+  const words = html("span", "muted", html("b", "", number(done)), ` of ${number(total)} done`);
   refill(byId("progress"), total > 0 && [html("div", "shares", sizes.toReversed().map(share)), words]);
 }

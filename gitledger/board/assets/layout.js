@@ -86,7 +86,7 @@ function stack(column, wishOf) {
 // Groups with work under way come first. Rows are as long as lets the whole be drawn largest in the frame.
 function layOut(groups, frame, longestRow) {
   const isBusy = (group) => group.nodes.some((node) => node.task.claim);
-  const drawn = groups.map(layOutGroup).sort((a, b) => isBusy(b) - isBusy(a) || b.nodes.length - a.nodes.length);
+  const drawn = groups.toSorted((a, b) => isBusy(b) - isBusy(a) || b.nodes.length - a.nodes.length);
   const zoomWith = (room) => {
     const { width, height } = pack(drawn, room);
     return Math.min(1, frame.width / width, frame.height / height);

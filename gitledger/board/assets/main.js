@@ -1,56 +1,59 @@
 // The page's state, how fresh it is, and what keeps it so.
 
-const view = { board: null, tasks: new Map(), dependants: new Map(), words: [], matching: [], chosen: null };
+const view = { board: null, tasks: new Map(), dependants: new Map(), words: [], matches: [], chosen: null };
 const feed = { edition: null, serverIsGone: false };
+const OUTLINE = { isOutline: true, description: [], needs: [], notes: [], depends_on: [], obstacles: [], level: 0 };
+const ACTIONS = { copy, more: showMore, close: closeDetails };
 const OLD_SNAPSHOT_SECONDS = 600;
 const SLOW_FETCH_SECONDS = 30;
 
+const isLive = () => Boolean(feed.edition.interval) && !feed.edition.offline;
 const now = () => Date.now() / 1000 + feed.skew;
 
 // Renewals made since the ledger was last read are unknown, so leases count down only while the page is fresh.
-const leaseClock = () => (feed.edition.interval && !staleness() ? now() : (feed.edition.as_of ?? feed.edition.now));
+const leaseClock = () => (isLive() && !staleness() ? now() : (feed.edition.as_of ?? feed.edition.now));
 
 function staleness() {
-  const { as_of: asOf, interval, trouble } = feed.edition;
+  const { as_of: asOf, interval, trouble, offline } = feed.edition;
   if (feed.serverIsGone) return "The board's server does not answer. Start it again with git polaris board --serve.";
   if (trouble) return `It cannot be read now: ${trouble}`;
-  const patience = interval ? 2 * interval + SLOW_FETCH_SECONDS : OLD_SNAPSHOT_SECONDS;
+  const patience = isLive() ? 2 * interval + SLOW_FETCH_SECONDS : OLD_SNAPSHOT_SECONDS;
   if (asOf !== null && now() - asOf < patience) return null;
+  if (offline) return "Run git polaris board without --offline to fetch it.";
   return interval ? "No fetch has finished since." : "Run git polaris board again, or add --serve to keep it live.";
 }
 
 function tick() {
-  const { as_of: asOf, interval } = feed.edition;
+  const { as_of: asOf, offline } = feed.edition;
   const [why, when] = [staleness(), asOf === null ? "at an unknown time" : ago(asOf)];
-  const warning = why ? `Stale: this is the ledger as it was ${when}. ${why}` : "";
   byId("stale").hidden = !why;
-  if (byId("stale").textContent !== warning) byId("stale").textContent = warning;
-  byId("freshness").className = why ? "warn" : interval ? "good" : "waiting";
-  refill(byId("freshness"), html("i", "dot"), interval ? (why ? "Stale" : "Live") : `Snapshot, ${when}`);
-  document.querySelectorAll("[data-ticks]").forEach((element) => element.update());
+  refill(byId("stale"), why && `Stale: this is the ledger as it was ${when}. ${why}`);
+  assign(byId("freshness"), { class: why ? "warn" : isLive() ? "good" : "waiting" });
+  const still = `${offline ? "Offline" : "Snapshot"}, ${when}`;
+  refill(byId("freshness"), html("i", "dot"), isLive() ? (why ? "Stale" : "Live") : still);
+  for (const time of document.querySelectorAll("[data-ago]")) refill(time, ago(Number(time.dataset.ago)));
+  for (const lease of document.querySelectorAll("[data-lease]")) updated(lease, leaseLeft(view.tasks.get(lease.dataset.lease)));
 }
 
 function accept(edition) {
   Object.assign(feed, { edition, serverIsGone: false, skew: edition.interval ? edition.now - Date.now() / 1000 : 0 });
   if (!edition.board) return;
-  const { project, base, tasks, wanted } = (view.board = edition.board);
-  view.tasks = new Map(tasks.map((task) => [task.id, task]));
-  view.dependants = new Map(tasks.map((task) => [task.id, []]));
-  for (const task of tasks) {
-    task.text = folded(searchText(task));
-    task.depends_on.forEach((id) => view.dependants.get(id)?.push(task.id));
-  }
+  const { project, base, tasks, older, wanted } = (view.board = edition.board);
+  const all = [...tasks, ...older.map((task) => ({ ...OUTLINE, ...task }))];
+  view.tasks = new Map(all.map((task) => [task.id, task]));
+  view.dependants = new Map(all.map((task) => [task.id, []]));
+  for (const task of tasks) task.depends_on.forEach((id) => view.dependants.get(id)?.push(task.id));
   document.title = `${wanted.length ? `(${wanted.length}) ` : ""}${project} · Polaris`;
-  byId("project").textContent = project;
-  byId("base").textContent = base;
+  refill(byId("project"), project);
+  refill(byId("base"), base);
   render();
 }
 
 function render() {
-  view.words = folded(byId("search").value).split(/\s+/).filter(Boolean);
-  view.matching = view.board.tasks.filter((task) => view.words.every((word) => task.text.includes(word)));
+  view.words = wordsOf(byId("search").value);
+  view.matches = view.words.length ? search(view.words) : [];
   view.chosen = view.tasks.get(location.hash.slice(1)) ?? null;
-  tick();
+  document.body.classList.toggle("searching", view.words.length > 0);
   [renderProgress, renderLanes, renderDetails, renderPanels, renderGraph].forEach((draw) => draw());
 }
 
@@ -63,7 +66,8 @@ async function poll() {
     feed.serverIsGone = true;
   }
   setTimeout(poll, 1000 * Math.min(2, feed.edition.interval));
-  if (edition) accept(edition);
+  // While a button is held nothing may move under the pointer. The next answer brings the same news.
+  if (edition && !(edition.board && document.querySelector("a:active, button:active"))) accept(edition);
   tick();
 }
 
@@ -88,8 +92,21 @@ function switchTheme() {
   root.dataset.theme = preference("theme", isDark ? "light" : "dark");
 }
 
+function openFirstMatch() {
+  render();
+  view.opener = byId("search");
+  if (view.matches.length) location.hash = view.matches[0].task.id;
+}
+
+function onClick({ target }) {
+  if (!byId("details").contains(target)) view.opener = target.closest("a") ?? view.opener;
+  const button = target.closest("[data-action]");
+  if (button) ACTIONS[button.dataset.action](button);
+}
+
 function onKey(event) {
   if (event.key === "Escape" && view.chosen) closeDetails();
+  if (event.key === "Enter" && event.target === byId("search")) openFirstMatch();
   if (event.key === "/" && event.target !== byId("search")) {
     event.preventDefault();
     byId("search").select();
@@ -110,11 +127,13 @@ byId("search").oninput = () => {
   view.typing = setTimeout(render, 120);
 };
 addEventListener("hashchange", render);
-addEventListener("resize", renderGraph);
+addEventListener("click", onClick);
+narrow.onchange = render;
 addEventListener("keydown", onKey);
-wireGraph();
 document.documentElement.dataset.theme = preference("theme") ?? "";
 setView(preference("view") ?? "both");
 accept(JSON.parse(byId("data").textContent));
+tick();
+wireGraph();
 setInterval(tick, 1000);
 if (feed.edition.interval) poll();

@@ -1,59 +1,80 @@
-// The side panels: what a person must do, who holds what, and what happened.
+// The panels: what a person must do, what each machine is doing, and what happened.
 
-const PATHS_SHOWN = 4;
+const PATHS_SHOWN = 3;
 
 function renderPanel(id, title, summary, entries, draw, ifNone) {
-  const body = entries.length ? paged(id, entries, draw) : html("p", "empty", view.words.length ? "No match" : ifNone);
+  const body = entries.length ? paged(id, entries, draw) : html("p", "empty", ifNone);
   refill(byId(id), html("header", "", html("h2", "", title), html("span", "count", summary)), html("div", "scroll", body));
 }
 
+// A search leaves the panels alone, so that it never hides what waits for a person.
 function renderPanels() {
-  const matching = new Set(view.matching.map((task) => task.id));
-  const wanted = view.board.wanted.filter((each) => matching.has(each.task));
-  wanted.sort((a, b) => (b.kind === "approval") - (a.kind === "approval"));
+  const { wanted, events } = view.board;
   byId("wanted").classList.toggle("some", wanted.length > 0);
   renderPanel("wanted", "Needs a person", number(wanted.length), wanted, drawWanted, "Nothing waits for you.");
-
-  const held = view.matching.filter((task) => task.claim);
-  held.sort((a, b) => (a.claim.expires ?? Number.MAX_VALUE) - (b.claim.expires ?? Number.MAX_VALUE));
-  const paths = count(held.reduce((sum, task) => sum + task.file_count, 0), "path");
-  const holders = count(new Set(held.map((task) => task.claim.holder)).size, "holder");
-  renderPanel("locks", "Locks", held.length ? `${paths}, ${holders}` : "", held, drawHolding, "No path is locked.");
-
-  const events = view.board.events.filter((event) => !view.words.length || matching.has(event.task));
+  const held = view.board.tasks.filter((task) => task.claim);
+  const locked = held.length ? `${count(held.length, "claim")}, ${count(sum(held.map((task) => task.claim.locks.length)), "locked path")}` : "";
+  renderPanel("machines", "Machines", locked, machines(held), drawMachine, "No machine is at work.");
   renderPanel("events", "Recent events", "", events, drawEvent, "None yet.");
+  const has = (code) => wanted.some((item) => item.code === code);
+  refill(byId("alarms"), has("paused") && badge("warn", "Paused"), has("base_red") && badge("bad", "Red base"));
 }
 
 function drawWanted({ task: id, kind, why, command }) {
   const task = view.tasks.get(id);
-  const label = kind === "approval" ? badge(task.impact.risk, `Approve ${task.impact.risk}`) : badge("warn", capital(kind));
+  const tone = { approval: "bad", "base red": "bad", question: "implementing", merge: "reviewing" }[kind] ?? "warn";
+  const subject = task ? [taskLink(id), " ", html("b", { dir: "auto" }, task.title)] : html("b", "", "The whole fleet");
   return html(
     "div",
-    "entry",
-    html("div", { class: "row", title: `${id} ${why}` }, taskLink(id), html("b", "clip", task.title), html("span", "last", label)),
-    kind === "parked" && html("p", "muted clip", task.reason),
+    keyed(id ?? kind, "entry"),
+    html("div", "row", html("span", "", subject), html("span", "last", badge(tone, capital(kind)))),
+    html("p", { class: "why muted", title: why }, sentence(task, why)),
     commandLine(command),
   );
 }
 
-function drawHolding(task) {
-  const more = task.file_count - PATHS_SHOWN;
+// The ledger has no list of machines. These hold a claim, are landing, or claimed within the recent events.
+function machines(held) {
+  const { events, landing } = view.board;
+  const byEnd = (a, b) => (a.claim.expires === null) - (b.claim.expires === null);
+  const claims = Map.groupBy(held.toSorted(byEnd), (task) => task.claim.node);
+  const busy = new Set(present([...claims.keys(), landing.node]).sort());
+  const idle = events.filter((event) => event.type === "assign").map((event) => event.node);
+  return [...new Set([...busy, ...idle])].map((node) => ({ node, tasks: claims.get(node) ?? [] }));
+}
+
+function drawMachine({ node, tasks }) {
+  const isLanding = node === view.board.landing.node;
+  const running = tasks.filter((task) => task.claim.expires !== null && task.next.code !== "lease_lapsed").length;
+  const lapsed = tasks.some((task) => task.next.code === "lease_lapsed");
+  const doing = present([running > 0 && `working on ${number(running)}`, isLanding && "landing"]).join(", ");
+  const last = view.board.events.find((event) => event.node === node);
+  const standing = doing || (last ? ["last wrote ", timeAgo(last.time)] : "no recent event");
+  const tone = doing ? "good" : lapsed ? "bad" : "waiting";
   return html(
     "div",
-    "entry",
-    html("div", "row", html("b", "clip", task.claim.holder), taskLink(task.id), leaseLeft(task.claim)),
-    html(
-      "ul",
-      "paths",
-      task.files.slice(0, PATHS_SHOWN).map((path) => html("li", { class: "clip", title: path }, html("code", "", path))),
-      more > 0 && html("li", "", `and ${number(more)} more`),
-    ),
+    keyed(node, "entry machine"),
+    html("div", `row ${tone}`, html("i", "dot"), html("b", "", node), html("span", "muted last", standing)),
+    paged(`machine ${node}`, tasks, (task) => drawHolding(task, task.claim.locks, wrapping(task.claim.agent))),
+  );
+}
+
+function drawHolding(task, paths, holder) {
+  const more = paths.length - PATHS_SHOWN;
+  return html(
+    "div",
+    keyed(task.id, "holding"),
+    html("div", "row", html("span", "", taskLink(task.id), " ", task.title), task.claim ? leaseLeft(task) : html("span", "last", badge(task.state, task.state))),
+    holder && html("div", "agent muted", holder),
+    paths.slice(0, PATHS_SHOWN).map(pathName),
+    more > 0 && html("div", "agent muted", `and ${number(more)} more`),
   );
 }
 
 function drawEvent(event) {
   const [tone, words] = deed(event);
   const subject = event.task ? taskLink(event.task) : event.tasks > 0 && count(event.tasks, "task");
-  const sentence = html("span", { class: "clip", title: `Event ${event.seq}` }, html("b", "", event.actor), ` ${words} `, subject);
-  return html("div", `event row ${tone}`, html("i", "dot"), sentence, timeAgo(event.time));
+  const by = html("span", "agent muted", wrapping(`${event.actor}@${event.node}`));
+  const what = html("span", { title: `Event ${event.seq}` }, `${capital(words)} `, subject, " ", by);
+  return html("div", keyed(event.seq, `event row ${tone}`), html("i", "dot"), what, timeAgo(event.time));
 }

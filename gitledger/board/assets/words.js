@@ -1,6 +1,7 @@
 // The ledger's facts, in words.
 
-const number = (value) => value.toLocaleString("en");
+const number = new Intl.NumberFormat("en").format;
+const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const isFinished = (task) => task.state === "done" || task.state === "cancelled";
@@ -22,7 +23,12 @@ function leaseStanding(claim) {
   return ["ended", left + claim.grace > 0 ? "lease ended" : "lapsed"];
 }
 
+// A card's short form of `next.reason`, by `next.code`.
 const WAITS_FOR = {
+  question: "asks a question",
+  paused: "paused",
+  base_red: "the base is red",
+  review_needed: "needs a review",
   no_issue: "needs an issue",
   blank_description: "needs a description",
   no_impact: "needs an impact",
@@ -36,13 +42,19 @@ const WAITS_FOR = {
   issue_open: "issue still open",
 };
 
-function waitsFor(task) {
-  const [first, ...others] = task.next.tasks;
-  if (task.state === "parked") return task.reason;
-  if (task.next.code === "dependency_not_done") return `after ${first}${others.length ? ` +${others.length}` : ""}`;
-  if (task.next.code === "lock_conflict") return `locked by ${first}`;
-  return WAITS_FOR[task.next.code] ?? task.next.reason;
+function waitsFor({ next, reason, needs }) {
+  const [first, ...others] = next.tasks;
+  const inTheWay = others.length ? `${first} +${others.length}` : first;
+  if (next.code === "parked") return reason;
+  if (next.code === "dependency_not_done") return next.needs_person ? `${inTheWay} cancelled` : `after ${inTheWay}`;
+  if (next.code === "lock_conflict") return `${next.holders.length ? "locked by" : "behind"} ${inTheWay}`;
+  if (next.code === "not_merged" && next.needs_person) return "needs a person";
+  if (next.code === "not_claimed" && needs.length) return `needs ${needs.join(", ")}`;
+  return WAITS_FOR[next.code] ?? next.reason;
 }
+
+// A task's reason continues a sentence that begins with the task. The fleet's is a sentence already.
+const sentence = (task, reason) => (task ? `It ${reason}` : capital(reason));
 
 // How far a task has come at a gate. A parked or cancelled task is at none.
 function standingAt(task, gate) {
@@ -73,6 +85,18 @@ const DEEDS = {
   cancel: ["cancelled", "cancelled"],
   barrier: ["waiting", "settled an unknown push"],
   abandon: ["warn", "abandoned a ticket"],
+  upgrade: ["warn", "upgraded the ledger"],
+  note: ["waiting", "left a note on"],
+  rework: ["warn", "sent back"],
+  ask: ["warn", "asked about"],
+  answer: ["ready", "answered"],
+  stall: ["warn", "could not land"],
+  pause: ["warn", "paused the fleet"],
+  resume: ["ready", "resumed the fleet"],
+  diff: ["analyzing", "weighed the diff of"],
+  approve_diff: ["ready", "approved the diff of"],
+  check_base: ["waiting", "checked the base"],
+  accept: ["merged", "accepted the merge of"],
   repair: ["bad", "repaired the ledger"],
 };
 
@@ -81,11 +105,3 @@ function deed(event) {
   if (event.takeover) return ["warn", "took over locks for"];
   return event.forced ? ["warn", `force-${words}`] : [tone, words];
 }
-
-function searchText(task) {
-  const { id, issue, title, state, impact, claim, branch, files } = task;
-  const waits = task.next && waitsFor(task).replace(/task-\d+/, "");
-  return present([id, issue && `#${issue}`, title, state, impact?.risk, claim?.holder, branch, files, waits]).join("\n");
-}
-
-const folded = (text) => text.normalize("NFKC").toLowerCase().replaceAll("\\", "/");

@@ -1,0 +1,62 @@
+// Finding tasks. A path also finds the folder or the glob that covers it, as in `format/paths.py`.
+
+const folded = (text) => text.normalize("NFKC").toLowerCase().replaceAll("\\", "/");
+const wordsOf = (query) => present(folded(query).split(/\s+/).map((word) => word.replace(/^\.\/(?=.)/, "")));
+
+// The places in a pattern at which it can stand after these items. Unlike a regular expression, it never backtracks.
+function placesAfter(pattern, items, star, fits) {
+  const pastStars = (places) => {
+    for (const place of places) if (pattern[place] === star) places.add(place + 1);
+    return places;
+  };
+  const past = (item) => (place) => {
+    if (pattern[place] === star) return [place];
+    return place < pattern.length && fits(pattern[place], item) ? [place + 1] : [];
+  };
+  return items.reduce((places, item) => pastStars(new Set([...places].flatMap(past(item)))), pastStars(new Set([0])));
+}
+
+function nameFits(pattern, name) {
+  if (!/[*?]/.test(pattern)) return pattern === name;
+  const letters = [...pattern];
+  return placesAfter(letters, [...name], "*", (wanted, letter) => wanted === "?" || wanted === letter).has(letters.length);
+}
+
+// For a folder, whether the lock covers anything in it.
+function covers(lock, path) {
+  if (!/[*?]/.test(lock) && !lock.endsWith("/")) return lock === path;
+  const pattern = lock.split("/").map((name) => name || "**");
+  const places = placesAfter(pattern, present(path.split("/")), "**", nameFits);
+  return path.endsWith("/") ? places.size > 0 : places.has(pattern.length);
+}
+
+function searchable(task) {
+  const { id, issue, title, state, impact, priority, needs, claim, branch, next } = task;
+  const waits = next && waitsFor(task).replace(/task-\d+/, "");
+  const facts = [id, issue && `#${issue}`, title, state, impact?.risk, priority >= 0 && `P${priority}`, needs, claim?.holder, branch, waits];
+  return { text: folded(present(facts).join("\n")), paths: task.files.map(folded) };
+}
+
+// How a word finds a task, if it does: the lower the rank, the better.
+function hit(task, word) {
+  const { text, paths } = (task.searchable ??= searchable(task));
+  if (word === task.id || word.replace(/^#/, "") === task.issue?.toString()) return { rank: 0 };
+  // Any word could be a file's name, and would then find every task that locks `**`.
+  const covering = /[/.]/.test(word) ? task.files.filter((_, place) => covers(paths[place], word)) : [];
+  const held = covering.find((path) => task.claim?.locks.includes(path));
+  if (held) return { rank: 1, path: held };
+  if (covering.length) return { rank: 2, path: covering[0] };
+  if (text.includes(word)) return { rank: 3 };
+  const path = task.files[paths.findIndex((each) => each.includes(word))];
+  return path && { rank: 3, path };
+}
+
+// The tasks that every word finds, best first, each with the path that it was found by.
+function search(words) {
+  const found = [...view.tasks.values()].flatMap((task) => {
+    const hits = words.map((word) => hit(task, word));
+    if (!hits.every(Boolean)) return [];
+    return { task, rank: Math.min(...hits.map((each) => each.rank)), path: hits.find((each) => each.path)?.path };
+  });
+  return found.sort((a, b) => a.rank - b.rank || isFinished(a.task) - isFinished(b.task));
+}
