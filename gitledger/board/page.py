@@ -10,9 +10,20 @@ from string import Template
 from typing import Any, NamedTuple
 
 from gitledger.board.feed import FeedState
+from gitledger.board.history import History
 from gitledger.board.picture import picture
 
-_SCRIPTS = ("dom.js", "words.js", "search.js", "layout.js", "graph.js", "lanes.js", "panels.js", "details.js", "main.js")
+_SCRIPTS = (
+    "dom.js",
+    "words.js",
+    "search.js",
+    "layout.js",
+    "graph.js",
+    "lanes.js",
+    "panels.js",
+    "details.js",
+    "main.js",
+)
 
 
 class PageData(NamedTuple):
@@ -25,8 +36,8 @@ class PageData(NamedTuple):
     offline: bool
 
     @staticmethod
-    def of(reading: FeedState) -> "PageData":
-        board = picture(reading)
+    def of(reading: FeedState, history: History | None = None) -> "PageData":
+        board = picture(reading, history)
         version = hashlib.sha256(json.dumps(board).encode()).hexdigest()
         return PageData(board, version, reading.as_of, reading.trouble, reading.offline)
 

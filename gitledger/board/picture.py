@@ -1,16 +1,17 @@
 """What the page shows, as plain data. Times are seconds since the epoch, so that the page can count down."""
 
-from itertools import islice
 from typing import Any
 
 from gitledger.advice import dispatch
 from gitledger.advice.fields import values_of
+from gitledger.advice.summaries import total
 from gitledger.advice.waits import InboxItem, for_a_person, held_paths, is_long_review, waits_for
-from gitledger.api.queries import history_of
+from gitledger.api.report import summaries_of
 from gitledger.api.views import EventView
 from gitledger.board.feed import FeedState
+from gitledger.board.history import HOURS, History
 from gitledger.display import GATE_NAMES
-from gitledger.format import dag, gates
+from gitledger.format import dag, gates, risk
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
@@ -20,7 +21,6 @@ from gitledger.ledger.snapshot import Snapshot
 from gitledger.system.terminal import paragraphs
 from gitledger.text import printable, shorten
 
-EVENTS = 100
 FINISHED = 100
 _PROSE = 4000
 _KINDS = {
@@ -31,7 +31,7 @@ _KINDS = {
 }
 
 
-def picture(reading: FeedState) -> dict[str, Any]:
+def picture(reading: FeedState, history: History | None = None) -> dict[str, Any]:
     snapshot, state, leases = reading.snapshot, reading.snapshot.state, reading.leases()
     unfinished, finished = state.open_tasks(), state.finished_tasks()
     recent, older = _by_interest(finished, unfinished)
@@ -39,6 +39,7 @@ def picture(reading: FeedState) -> dict[str, Any]:
     levels = dag.levels({task.id: task.depends_on for task in tasks})
     depths = {name: depth for depth, level in enumerate(levels) for name in level}
     queue = {task.id: place for place, task in enumerate(dispatch.claimable(state, leases))}
+    latest, lately = (history or History()).read(snapshot, leases.now)
     shown = {
         "project": state.policy.repo or _folder_name(snapshot),
         "base": state.policy.base,
@@ -50,7 +51,8 @@ def picture(reading: FeedState) -> dict[str, Any]:
         "older": [_outline(task) for task in older],
         "wanted": [_wanted(item, state, leases) for item in for_a_person(state, leases)],
         "landing": _landing(snapshot, unfinished, leases),
-        "events": [_event(event) for event in islice(history_of(snapshot), EVENTS)],
+        "events": [_event(event) for event in latest],
+        "lately": _lately(lately),
     }
     return {name: _visible(value) for name, value in shown.items()}
 
@@ -131,7 +133,10 @@ def _wanted(item: InboxItem, state: State, leases: Leases) -> dict[str, Any]:
     kind = _KINDS.get(item.code, item.code.replace("_", " "))
     if item.code == "not_merged" and item.task and is_long_review(state.task(item.task), state, leases):
         kind = "long review"
-    return {"task": item.task, "code": item.code, "kind": kind, "why": item.reason, "command": item.command}
+    command = item.command
+    if item.code == "approval_needed" and item.task and state.task(item.task).pr is None:
+        command += f" --digest {risk.digest(state.task(item.task))}"
+    return {"task": item.task, "code": item.code, "kind": kind, "why": item.reason, "command": command}
 
 
 def _landing(snapshot: Snapshot, unfinished: list[Task], leases: Leases) -> dict[str, Any]:
@@ -140,6 +145,18 @@ def _landing(snapshot: Snapshot, unfinished: list[Task], leases: Leases) -> dict
     ready = [task for task in unfinished if gates.closed_gate(task, state.policy) == (7, "not_merged")]
     _, node = holder_of(snapshot, leases.now)
     return {"queue": [task.id for task in dispatch.landing_order(state, ready)], "node": node or None}
+
+
+def _lately(events: list[EventView]) -> dict[str, Any]:
+    runs = summaries_of(events)
+    return {
+        "hours": HOURS,
+        "done": len({event.task for event in events if event.type == "done"}),
+        "returned": len({event.task for event in events if event.type == "rework"}),
+        "tokens": total(run.tokens for run in runs),
+        "cost_usd": total(run.cost_usd for run in runs),
+        "runs": [{**vars(run), "ended_at": seconds_of(run.ended_at)} for run in runs],
+    }
 
 
 def _event(event: EventView) -> dict[str, Any]:

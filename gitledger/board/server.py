@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from gitledger.api.polaris import Polaris
 from gitledger.board.feed import reread
+from gitledger.board.history import History
 from gitledger.board.page import PageData, page
 from gitledger.errors import InputError
 
@@ -29,16 +30,16 @@ _HEADERS = {
 
 def serve(polaris: Polaris, port: int | None, interval: float, on_ready: Callable[[str], None]) -> NoReturn:
     """Until interrupted. Requests are answered from memory, so a slow remote never holds one up."""
-    reading = reread(polaris)
+    reading, history = reread(polaris), History()
     with _bound(port) as server:
-        server.edition, server.interval = PageData.of(reading), interval
+        server.edition, server.interval = PageData.of(reading, history), interval
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             on_ready(f"http://127.0.0.1:{server.server_address[1]}/")
             while True:
                 time.sleep(interval)
                 reading = reread(polaris, reading)
-                server.edition = PageData.of(reading)
+                server.edition = PageData.of(reading, history)
         finally:
             server.shutdown()
 

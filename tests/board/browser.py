@@ -50,6 +50,9 @@ class Browser:
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
 
+    def act(self):
+        return webdriver.ActionChains(self.driver, duration=0)
+
     def until(self, condition):
         return WebDriverWait(self.driver, 90, poll_frequency=0.2).until(lambda _: condition())
 

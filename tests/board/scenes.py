@@ -3,6 +3,7 @@
 import random
 
 from gitledger.api.drafts import Draft
+from gitledger.format.events import OpenPull
 
 # Title, paths, risk, and the issues that come first. Issue numbers are places in this list, from 1.
 SHOP = [
@@ -52,9 +53,11 @@ def register(clone, plan):
     return clone.api().register_many(drafts)
 
 
-def advance(clone, number, to, agent="codex", node="mac"):
-    """Take a task as far as `claimed`, `branch`, `review` or `done`."""
+def advance(clone, number, to, agent="codex", node="mac", **figures):
+    """Take a task as far as `claimed`, `branch`, `review` or `done`. `figures` are those of a run's summary."""
     polaris = clone.api(agent=agent, node=node)
+    run = {"id": f"run-{number}", "agent": "claude", "rounds": 2, "seconds": 754, "outcome": "reviewing", **figures}
+    polaris.session.extra_for = lambda action: {"run": run} if figures and isinstance(action, OpenPull) else None
     task = polaris.assign(f"task-{number:03d}")
     if to != "claimed":
         task = polaris.branch(task.id, f"feature/issue-{task.issue}-work")
@@ -92,9 +95,13 @@ def morning(clone):
     person.edit("task-026", needs=["xcode"])
     person.edit("task-012", files=["src/sessions.py", "src/tax/rates.py"])
     for number in (1, 2, 3):
-        advance(clone, number, "done", f"runner/run-0{number}c41b7e", "ci-runner-eu-west-2")
-    advance(clone, 13, "review", "runner/run-77b0e2c1", "build-linux")
+        advance(
+            clone, number, "done", f"runner/run-0{number}c41b7e", "ci-runner-eu-west-2", tokens=410_000, cost_usd=1.25
+        )
+    advance(clone, 13, "review", "runner/run-77b0e2c1", "build-linux", tokens=200_000, cost_usd=0.62)
     advance(clone, 15, "review", "runner/run-19fe30aa", "annas-macbook-pro")
+    advance(clone, 17, "review", "runner/run-3e90c5d4", "build-linux", tokens=90_000)
+    person.rework("task-017", "Evict by size, not by age.")
     advance(clone, 4, "branch", RUNNER, "build-linux")
     advance(clone, 5, "claimed", "runner/run-5be1f08d", "annas-macbook-pro")
     advance(clone, 6, "claimed", "runner/run-c2d9a417", "build-linux")

@@ -33,20 +33,26 @@ def test_the_live_page_follows_the_ledger_and_says_when_it_cannot(browser, runni
     assert (page.text("#freshness"), page.text("#stale")) == ("Live", "")
 
     mac.api(agent="codex").assign(task)
-    page.until(lambda: "codex@mac" in page.text(".lane.implementing"))
-    left = page.text("#locks .lease")
-    page.until(lambda: page.text("#locks .lease") != left)
+    page.until(lambda: "mac codex" in page.text(".lane.implementing"))
+    left = page.text("#machines .lease")
+    page.until(lambda: page.text("#machines .lease") != left)
     assert page.complaints() == []
 
     linux.git("remote", "set-url", "origin", world.path / "gone.git")
     page.until(lambda: "It cannot be read now" in page.text("#stale"))
     assert page.text("#freshness") == "Stale"
-    assert "codex@mac" in page.text("#locks")
+    assert "codex" in page.text("#machines")
     linux.git("remote", "set-url", "origin", world.remote)
     page.until(lambda: page.text("#freshness") == "Live")
 
     assert server.stop() == 0 or sys.platform == "win32"
     page.until(lambda: "server does not answer" in page.text("#stale"))
+
+
+@pytest.mark.slow
+def test_a_board_that_is_served_offline_does_not_say_live(browser, running, mac):
+    page = browser.open(running(mac, "board", "--offline", "--serve", "--port", 0).wait_for(URL))
+    assert page.text("#freshness").startswith("Offline, ")
 
 
 def test_the_server_is_read_only_and_for_this_machine_alone(running, world, mac):

@@ -19,6 +19,7 @@ function renderDetails() {
       part("Notes", task.notes.toReversed().map(drawNote)),
       part("Gates", standingAt(task, 0) && drawChecklist(task)),
       html("dl", "", factsOf(task).map(([name, value]) => value && [html("dt", "", name), html("dd", "", value)])),
+      part(`Runs in the last ${view.board.lately.hours} hours`, view.runs.get(task.id)?.toReversed().map(drawRun)),
       part("The rest", task.isOutline && commandLine(`git polaris status ${task.id}`)),
       part("Description", prose(task.description)),
       part("Paths", paged(`paths of ${task.id}`, task.files, (path) => drawPath(task, path))),
@@ -41,6 +42,12 @@ function drawBlocker(task, other) {
 function drawNote({ kind, by, text, time }) {
   const tone = { note: "waiting", answer: "good", question: "implementing" }[kind] ?? "warn";
   return html("div", `note ${tone}`, html("div", "row", badge(tone, kind), html("span", "agent muted", wrapping(by)), timeAgo(time)), prose(text));
+}
+
+function drawRun(run) {
+  const figures = [run.code ?? run.outcome, count(run.rounds, "round"), duration(run.seconds), run.tokens !== null && `${compact(run.tokens)} tokens`, costOf([run])];
+  const where = html("span", "", `${run.agent} on `, html("b", "", run.node));
+  return html("div", "holding run", html("div", "row", where, timeAgo(run.ended_at)), html("div", "agent muted", present(figures).join(" · ")));
 }
 
 const drawChecklist = (task) =>

@@ -25,7 +25,6 @@ function tasksIn(state) {
 
 // The lanes hold only the latest finished tasks, but count them all.
 const totalOf = (state) => view.board.finished[state] ?? view.board.tasks.filter((task) => task.state === state).length;
-const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 
 function renderLanes() {
   refill(byId("lanes"), view.words.length ? drawMatches() : LANES.map(drawLane));
@@ -51,7 +50,7 @@ function drawLane(lane) {
     isMixed && html("h3", keyed(state, state), state, " ", html("span", "count", number(totalOf(state)))),
     paged(state, tasks, (task) => drawCard(task)),
   ];
-  const gates = html("span", { class: "muted last clip", title: "The gates that these tasks wait at" }, lane.gates);
+  const gates = html("span", { class: "muted last", title: "The gates that these tasks wait at" }, lane.gates);
   const ifEmpty = lane === LANES[0] && !view.tasks.size ? "No task yet. Start with git polaris register." : "None";
   return html(
     "section",
@@ -77,11 +76,14 @@ function drawCard(task, finding) {
   const { claim, next } = task;
   const risk = task.diff_risk ?? task.impact?.risk;
   const landing = view.board.landing.queue.indexOf(task.id) + 1;
+  const priority = task.priority !== USUAL_PRIORITY && badge(task.priority < USUAL_PRIORITY ? "urgent" : "waiting", `P${task.priority}`);
+  const cost = costOf(view.runs.get(task.id) ?? []);
   const marks = present([
-    next && task.priority !== USUAL_PRIORITY && badge(task.priority < USUAL_PRIORITY ? "urgent" : "waiting", `P${task.priority}`),
+    next && risk && risk !== "LOW" && badge(risk, risk),
     landing > 0 && badge("reviewing", `No. ${landing} to land`),
     next && task.returns > 0 && badge("warn", `sent back ${task.returns}×`),
     next && task.notes.length > 0 && badge("waiting", count(task.notes.length, "note")),
+    cost && badge("waiting", cost),
   ]);
   return html(
     "a",
@@ -91,13 +93,12 @@ function drawCard(task, finding) {
       "row muted",
       html("span", "id", task.id),
       task.issue && html("span", "", `#${task.issue}`),
-      next ? risk && html("span", "last", badge(risk, risk)) : timeAgo(task.updated),
+      next ? priority && html("span", "last", priority) : timeAgo(task.updated),
     ),
     html("div", { class: "title", dir: "auto", title: task.title }, task.title || "Untitled"),
     next && next.gate !== null && html("div", "pips", view.board.gates.map((_, gate) => html("i", standingAt(task, gate)))),
     next && html("div", "gate", html("b", "", next.gate === null ? "Parked" : `Gate ${next.gate}`), " ", waitsFor(task)),
-    claim && html("div", "row", html("b", "", claim.node), claim.expires !== null && leaseLeft(task)),
-    claim && html("div", "agent muted", wrapping(claim.agent)),
+    claim && html("div", "row holder", html("b", "", claim.node), html("span", "muted", wrapping(claim.agent)), claim.expires !== null && leaseLeft(task)),
     marks.length > 0 && html("div", "row", marks),
     finding,
   );

@@ -43,6 +43,7 @@ function accept(edition) {
   view.tasks = new Map(all.map((task) => [task.id, task]));
   view.dependants = new Map(all.map((task) => [task.id, []]));
   for (const task of tasks) task.depends_on.forEach((id) => view.dependants.get(id)?.push(task.id));
+  view.runs = Map.groupBy(view.board.lately.runs, (run) => run.task);
   document.title = `${wanted.length ? `(${wanted.length}) ` : ""}${project} · Polaris`;
   refill(byId("project"), project);
   refill(byId("base"), base);
@@ -54,7 +55,7 @@ function render() {
   view.matches = view.words.length ? search(view.words) : [];
   view.chosen = view.tasks.get(location.hash.slice(1)) ?? null;
   document.body.classList.toggle("searching", view.words.length > 0);
-  [renderProgress, renderLanes, renderDetails, renderPanels, renderGraph].forEach((draw) => draw());
+  [renderProgress, renderLately, renderLanes, renderDetails, renderPanels, renderGraph].forEach((draw) => draw());
 }
 
 async function poll() {

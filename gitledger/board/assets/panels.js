@@ -20,6 +20,18 @@ function renderPanels() {
   refill(byId("alarms"), has("paused") && badge("warn", "Paused"), has("base_red") && badge("bad", "Red base"));
 }
 
+function renderLately() {
+  const { hours, done, returned, tokens, runs } = view.board.lately;
+  const figure = (value, label) => html("div", "", html("b", "", value), " ", html("span", "muted", label));
+  const figures = [
+    figure(number(done), "done"),
+    figure(number(returned), "sent back"),
+    tokens !== null && figure(compact(tokens), "tokens"),
+    runs.length > 0 && figure(costOf(runs) || "?", "spent"),
+  ];
+  refill(byId("lately"), html("h2", "muted", `Last ${hours} hours`), html("div", "figures", figures));
+}
+
 function drawWanted({ task: id, kind, why, command }) {
   const task = view.tasks.get(id);
   const tone = { approval: "bad", "base red": "bad", question: "implementing", merge: "reviewing" }[kind] ?? "warn";
@@ -74,7 +86,7 @@ function drawHolding(task, paths, holder) {
 function drawEvent(event) {
   const [tone, words] = deed(event);
   const subject = event.task ? taskLink(event.task) : event.tasks > 0 && count(event.tasks, "task");
-  const by = html("span", "agent muted", wrapping(`${event.actor}@${event.node}`));
+  const by = html("span", "agent by muted", wrapping(`${event.actor}@${event.node}`));
   const what = html("span", { title: `Event ${event.seq}` }, `${capital(words)} `, subject, " ", by);
   return html("div", keyed(event.seq, `event row ${tone}`), html("i", "dot"), what, timeAgo(event.time));
 }

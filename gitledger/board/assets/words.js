@@ -2,8 +2,11 @@
 
 const number = new Intl.NumberFormat("en").format;
 const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+const dollars = new Intl.NumberFormat("en", { style: "currency", currency: "USD" }).format;
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const isFinished = (task) => task.state === "done" || task.state === "cancelled";
 
 function duration(seconds, units = 2) {
@@ -15,6 +18,12 @@ function duration(seconds, units = 2) {
 }
 
 const ago = (seconds) => `${duration(now() - seconds, 1)} ago`;
+
+// Not every agent reports a cost, and the sum of those that do is then only a floor.
+function costOf(runs) {
+  const known = runs.filter((run) => run.cost_usd !== null);
+  return known.length > 0 && dollars(sum(known.map((run) => run.cost_usd))) + (known.length < runs.length ? "+" : "");
+}
 
 function leaseStanding(claim) {
   if (claim.expires === null) return ["", "in review"];
