@@ -220,7 +220,7 @@ def _stall(case: _Case) -> Next | None:
 def _long_review(case: _Case) -> Next | None:
     if case.closed.code != "not_merged" or not is_long_review(case.task, case.state, case.leases):
         return None
-    step = steps.long_review(case.task)
+    step = steps.long_review(case.task, case.state.policy)
     return Next(7, step.command, step.reason, "not_merged", needs_person=True)
 
 

@@ -54,7 +54,7 @@ def at_gate(code: str, task: Task, policy: Policy) -> NextStep:
         case "review_needed":
             return NextStep("needs a person's review", f"git polaris review {name}{_key(policy)}")
         case "not_merged":
-            return NextStep("is not merged", f"git polaris merge {name} --integrate")
+            return NextStep("is not merged", _merging(task, policy))
         case "issue_open":
             return NextStep("is merged, but its issue is not yet closed", f"git polaris merge {name}")
     raise LookupError(f"no step is worded for {code}")
@@ -128,11 +128,11 @@ def stalled(task: Task, stall: Stall, policy: Policy) -> NextStep:
     return NextStep(f"could not be landed by {stall.node}: {stall.reason}", f"git polaris land {task.id}")
 
 
-def long_review(task: Task) -> NextStep:
+def long_review(task: Task, policy: Policy) -> NextStep:
     reason = "has been in review for long"
     if task.pr and not task.pr.frees_paths:
         reason += ", and keeps its locks"
-    return NextStep(reason, f"git polaris merge {task.id} --integrate")
+    return NextStep(reason, _merging(task, policy))
 
 
 def branch_name(patterns: Sequence[str], issue: int | None, title: str) -> str:
@@ -159,6 +159,13 @@ def _approval(task: Task, policy: Policy) -> NextStep:
         risk = task.impact.risk
     reason = f"needs a person's approval of its {risk} risk"
     return NextStep(reason, f"git polaris approve {task.id}{_key(policy)}")
+
+
+def _merging(task: Task, policy: Policy) -> str:
+    """Only `land` runs the checks, on which an unattended fleet relies."""
+    if policy.require_checks or policy.approve_at == "landing":
+        return f"git polaris land {task.id}"
+    return f"git polaris merge {task.id} --integrate"
 
 
 def _key(policy: Policy) -> str:

@@ -39,6 +39,7 @@ def test_a_harmless_diff_lands_with_nobody_asked(fleet):
     task = in_review(fleet, {"shop/core.py": CORE.replace("unused(item)", "unused(item, rate)")})
     assert task.diff.impact.targets == ("shop/core.py::unused",)
     assert fleet.api().locks() == []
+    assert task.next.command == f"git polaris land {task.id}"
     assert fleet.api().merge(task.id, integrate=True).state == "done"
 
 
