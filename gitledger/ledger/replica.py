@@ -224,7 +224,7 @@ class Replica:
         return self.audit(tip, None)
 
     def _note_contact(self) -> None:
-        files.write_note(self.location.home / "contact.json", {"at": time.time()})
+        files.write_note(self.location.home / "contact.json", {"at": time.time(), "tick": time.perf_counter_ns()})
 
 
 def _tasks_added(before: Revision, after: Revision) -> int:

@@ -5,17 +5,22 @@ from dataclasses import replace
 
 from gitledger.api import diffs
 from gitledger.api.client import LedgerClient
+from gitledger.api.session import Session
 from gitledger.forge.branches import Branches
 from gitledger.format import risk
 from gitledger.format.events import Action, Assign, Event, RecordImpact
 from gitledger.format.models import Impact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
+from gitledger.git.repository import Repository
 from gitledger.ledger.location import LedgerLocation
 from gitledger.wording.steps import branch_name
 
 
 class Holder(LedgerClient):
+    def __init__(self, clone: Repository, agent: str, node: str, fence: int | None = None) -> None:
+        self.session = Session(clone, agent=agent, node=node, fence=fence, key=None)
+
     @property
     def location(self) -> LedgerLocation:
         return self.session.location

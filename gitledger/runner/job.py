@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from gitledger.api import delivery
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.runner import endings
 from gitledger.runner.pool import JobPool
@@ -67,18 +66,18 @@ class Job:
         steps = Steps(self.pool, self.run, self.task)
         with steps.renewer:
             self._play(Rounds(steps))
-            steps.enter("pull request")
-            steps.retrying(lambda: steps.holder.open_pull_request(self.task, self.pool.settings.checks))
-            steps.retrying(lambda: delivery.to_review(steps.holder.session, self.task, will_land=self.pool.merge))
         endings.conclude(self.pool, self.run, "reviewing")
 
     def _play(self, rounds: Rounds) -> None:
         try:
             rounds.play()
         except Refused as refusal:
-            if refusal.code in endings.PUT_OFF:
-                try:
+            try:
+                # At the step `push`, that is what has just been refused.
+                if self.run.step != "push":
+                    rounds.shipment.push()
+                if refusal.code in endings.PUT_OFF:
                     rounds.push_unfinished()
-                except PolarisError as error:
-                    self.pool.watcher.event(self.task, f"cannot push its unfinished work: {error.message}")
+            except PolarisError as error:
+                self.pool.watcher.event(self.task, f"cannot push its unfinished work: {error.message}")
             raise

@@ -28,6 +28,7 @@ from gitledger.system.filelock import FileLock
 from gitledger.text import count
 
 _MOST_IDLE_PASSES = 50
+_CHAIN_WORTH_A_LEASE = 2
 _LONGEST_PAUSE = 5
 _LONGEST_WAIT_FOR_THE_FORGE = 60
 _FOR_THE_AGENT = ("merge_conflict", "check_failed")
@@ -129,13 +130,19 @@ class Lander:
         tasks = landing_order(self._state, [self._state.task(name) for name in self._queue])
         if self._state.policy.forge_traits.keeps_pulls:
             self._ask_the_forge(tasks)
-        elif tasks:
+        elif tasks and self._may_build(tasks):
             self._chains.fetch(self._state, tasks)
             heads = [(task, fact.head) for task in tasks if (fact := self._admit(task))]
             if links := self._chain(heads):
                 self._advance(links, heads)
         if not tasks and red_base(self._state) and self._pool.settings.checks:
             self._look_at_red_base()
+
+    def _may_build(self, tasks: Sequence[Task]) -> bool:
+        """Machines that build the same long chain waste all of that work but one's. The lease costs only a push."""
+        clones = {holding.claim.clone for holding in self._state.holdings()}
+        is_worth_it = len(clones) > 1 and sum(task.state == "reviewing" for task in tasks) >= _CHAIN_WORTH_A_LEASE
+        return not is_worth_it or self._lease.take()
 
     def _admit(self, task: Task) -> MergeFact | None:
         """The branch as it stands, if it is still to be merged and may be. Any other task leaves the queue."""

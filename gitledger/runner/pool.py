@@ -8,6 +8,7 @@ from gitledger.advice.fields import tags
 from gitledger.api.client import LedgerClient
 from gitledger.runner import summary
 from gitledger.runner.holder import Holder
+from gitledger.runner.recall import RecallingRepository
 from gitledger.runner.receipts import Receipts
 from gitledger.runner.records import Run, RunStore
 from gitledger.runner.roster import Roster
@@ -46,13 +47,13 @@ class JobPool:
         self.stopping = threading.Event()
         self.news = threading.Event()
         """Wakes the loop that hands out work."""
-        self._root = polaris.repository.root
+        self._clone = RecallingRepository(polaris.repository.root)
 
     def holder(self, run: Run | None = None) -> Holder:
         """A new object for one thread, in the name of the run."""
         if run is None:
-            return Holder(self._root, agent=self.name, node=self.node)
-        holder = Holder(self._root, agent=run.agent, node=run.node, fence=run.fence)
+            return Holder(self._clone, self.name, self.node)
+        holder = Holder(self._clone, run.agent, run.node, run.fence)
         holder.session.extra_for = partial(summary.riding_on, run)
         return holder
 

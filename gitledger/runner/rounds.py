@@ -22,6 +22,7 @@ from gitledger.runner.committer import Committer
 from gitledger.runner.conversation import Conversation
 from gitledger.runner.handover import Start, starting_point
 from gitledger.runner.prompts import Objection
+from gitledger.runner.shipment import Shipment
 from gitledger.runner.steps import Steps
 from gitledger.runner.turns import Exit, Turns
 from gitledger.runner.worktree import Worktree
@@ -54,11 +55,14 @@ class Rounds:
         isolation.show_base(location, self.worktree.repository, self.base_name, self.base)
         self.turns = Turns(steps.pool, self.run, self.clone, path, steps.must_go_on, steps.renewer.expiry)
         self.committer = Committer(steps, self.worktree, self.turns, self.first_pushed)
+        self.shipment = Shipment(steps, self.first_pushed)
 
     def play(self) -> None:
-        """Returns when the branch is pushed and has passed everything; else raises."""
+        """Returns when the work has passed everything and is in review; else raises."""
         with job_numbers.lowest_free(self.clone.home) as self.turns.job:
             self._play(self._prepare())
+        self.shipment.to_review(self.base)
+        self._drop_kept()
 
     def _play(self, objection: Objection | None) -> None:
         while self.run.round < self.settings.rounds:
@@ -67,15 +71,15 @@ class Rounds:
                     self.run.round += 1
                     self._implement(objection)
                 self._commit_work()
-                self._push()
+                self._ready_for_push()
                 self._review()
                 self._keep_up()
-                self._drop_kept()
                 return
             except Objection as found:
                 objection = found
                 self.worktree.unstage()
                 self.steps.enter("objection", f"not accepted: {found.message}")
+                self.steps.retrying(self.shipment.push)
         assert objection
         message = f"{objection.message}, after {count(self.settings.rounds, 'round')}"
         raise Refused(objection.code, message, gate=objection.gate, details=objection.details)
@@ -308,16 +312,17 @@ class Rounds:
         self.conflicts = []
         self.steps.pool.records.save(self.run)
 
-    def _push(self) -> None:
+    def _ready_for_push(self) -> None:
         self.steps.enter("push")
         head = str(self.run.head)
         self.committer.require_may_push(head)
         self.worktree.send(head, self.clone)
-        self.steps.retrying(lambda: self.holder.push_branch(self.task, commit=head))
+        self.shipment.ready = head
 
     def _review(self) -> None:
         if self.settings.reviewer is None:
             return
+        self.steps.retrying(self.shipment.push)
         url = self.steps.retrying(lambda: self.holder.open_pull_request(self.task, self.settings.checks))
         self.steps.enter("reviewer", "the reviewer is reading")
         fork = self.worktree.fork(self.base)
@@ -359,7 +364,7 @@ class Rounds:
             self._begin_merge()
             self._end_merge()
             self._check()
-            self._push()
+            self._ready_for_push()
 
     def _begin_merge(self) -> None:
         self.conflicts = []
