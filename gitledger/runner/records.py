@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 import time
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -60,6 +60,11 @@ class Run:
         return self.step == "reviewer" and self.code is not None and not self.parks
 
 
+_FIELDS = [each.name for each in fields(Run)]
+_LATER_FIELDS = _FIELDS[_FIELDS.index("version") + 1 :]
+"""Stored apart, since the first release ignores a record that has a field which it does not know."""
+
+
 def run_of(agent: str) -> str | None:
     """The id of the run that an agent's name belongs to, on whichever machine."""
     found = RUN_NAME.fullmatch(agent)
@@ -90,7 +95,9 @@ class RunStore:
         return run, lock
 
     def save(self, run: Run) -> None:
-        write_note(self.folder(run.id) / "run.json", asdict(run))
+        note = asdict(run)
+        write_note(self.folder(run.id) / "more.json", {name: note.pop(name) for name in _LATER_FIELDS})
+        write_note(self.folder(run.id) / "run.json", note)
 
     def find(self, name: str) -> Run | None:
         """A record that is damaged, or of another version, is left alone: its lease lapses like any other.
@@ -100,7 +107,7 @@ class RunStore:
         note = read_note(self.folder(name) / "run.json")
         try:
             is_ours = (note.get("version"), note.get("id")) == (VERSION, name) and not self._is_copy(name, note)
-            return Run(**note) if is_ours else None
+            return Run(**note, **read_note(self.folder(name) / "more.json")) if is_ours else None
         except (TypeError, KeyError):
             return None
 

@@ -51,7 +51,7 @@ class Run:
         self.folder = Path(folder)
         self.seed = seed
         self.dice = random.Random(seed)
-        self.fault_every = fault_every
+        self.fault_every, self.deck = fault_every, []
         self.tasks = 6 * agents
         self.world = World(self.folder)
         self.world.git("config", "receive.autogc", "false")
@@ -137,7 +137,9 @@ class Run:
         return sum(path.read_bytes().count(b'"began"') for path in (self.folder / "history").iterdir())
 
     def inject(self):
-        fault, slot = self.dice.choice(FAULTS), self.dice.randrange(len(self.agents))
+        # Dealt from a deck, so that even a short run has every kind.
+        self.deck = self.deck or self.dice.sample(FAULTS, len(FAULTS))
+        fault, slot = self.deck.pop(), self.dice.randrange(len(self.agents))
         if self.in_review and self.dice.random() < 0.25:
             slot = self.dice.randrange(self.first_lander, len(self.agents))
             self.injected["push by hand"] += self.ports.push_by_hand(self.person, {"README.md": str(time.time())})
