@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from gitledger.runner import WorkResult as WorkResult
     from gitledger.tickets.ticket import Ticket as Ticket
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _EXPORTS = {
     "advice.summaries": ["RunSummary"],
     "advice.waits": ["InboxItem"],

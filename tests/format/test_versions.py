@@ -14,7 +14,7 @@ from gitledger.format.facts import PullFact
 from gitledger.format.record import Record, record
 from tests.support.memory import MemoryLedger
 
-SCHEMA = Path(__file__).parents[1] / "ledger/fixtures/format-1/schema.json"
+FIXTURES = Path(__file__).parents[1] / "ledger/fixtures"
 
 
 def schema(version):
@@ -53,8 +53,9 @@ def issues(ledger):
     return [task.issue for task in ledger.state.open_tasks()]
 
 
-def test_whatever_came_after_format_1_says_so():
-    assert schema(1) == json.loads(SCHEMA.read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_whatever_came_after_a_released_format_says_so(version):
+    assert schema(version) == json.loads((FIXTURES / f"format-{version}/schema.json").read_text())
 
 
 def test_an_event_declares_every_trait_and_has_a_rule():
