@@ -38,6 +38,13 @@ class _Answer(NamedTuple):
     until: float
 
 
+class Merged(NamedTuple):
+    surprise: str | None = None
+    """The merge commit, if it differs from the expected one."""
+    gate_7: Sequence[events.Event[events.Action]] = ()
+    """Its event, with the checks that the merged tree has passed."""
+
+
 class PullRequests:
     def __init__(self, session: Session, patience: float) -> None:
         """`patience` is for how many seconds the forge's checks of one head may keep the others waiting."""
@@ -139,8 +146,8 @@ class PullRequests:
             return
         raise self._awaiting(task, standing._replace(changed_at=time.time()), holds.updated(task, self._policy.base))
 
-    def merge(self, task: Task, standing: Standing, expected: str, checked: ChecksFact | None) -> str | None:
-        """Have the forge merge the head. Returns the merge commit if it differs from the `expected` one."""
+    def merge(self, task: Task, standing: Standing, expected: str, checked: ChecksFact | None) -> Merged:
+        """Have the forge merge the head."""
         session = self._session
         try:
             self.sparingly(task, "merge", lambda: self._forge.integrate(task, standing.head))
@@ -148,16 +155,16 @@ class PullRequests:
             raise self._awaiting(task, standing, why) if why.code == "branch_updated" else why from None
         self.is_moving |= standing.has_queue
         if not checked and standing.checks == "none":
-            return None
+            return Merged()
         fact = self._weighed(task)
         if fact.commit is None:
-            return None
+            return Merged()
         self._branches.fetch()
         if history.paths_between(session.repository, expected, fact.commit):
-            return fact.commit
+            return Merged(fact.commit)
         if checked and task.claim and self._state.version >= 2:
-            session.writer.submit([session.propose(events.Merge(fact, task.claim.fence, checked=checked), task)])
-        return None
+            return Merged(None, [session.propose(events.Merge(fact, task.claim.fence, checked=checked), task)])
+        return Merged()
 
     def _weighed(self, task: Task) -> MergeFact:
         return weighed(self._session, self._state, task, self._forge.merge_status(task))

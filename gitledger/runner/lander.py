@@ -7,6 +7,7 @@ checks, it acts on nothing: they take long, so the next pass looks again, and fi
 import random
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,6 +17,7 @@ from gitledger.api.landing import Chains, Link, require_may_land
 from gitledger.errors import Pending, PolarisError, Refused, Unavailable
 from gitledger.forge.interface import Standing
 from gitledger.format.delivery import in_review
+from gitledger.format.events import Action, Event
 from gitledger.format.facts import MergeFact
 from gitledger.format.landing import red_base
 from gitledger.format.models import Task
@@ -24,6 +26,7 @@ from gitledger.runner import endings
 from gitledger.runner.checks import FRESH_SECONDS, Checks, Failure
 from gitledger.runner.hosted import PullRequests
 from gitledger.runner.pool import JobPool
+from gitledger.runner.recorder import Recorder, record
 from gitledger.system.filelock import FileLock
 from gitledger.text import count
 
@@ -64,6 +67,7 @@ class Lander:
         self._session = self._holder.session
         self._lease = LandingLease(self._session.replica, self._session.actor)
         self._pulls = PullRequests(self._session, pool.settings.timeout)
+        self._recorder = Recorder(pool)
         self.checks = Checks(pool, self._holder)
 
     def see_through(self, tasks: Sequence[str], outcome: Outcome) -> None:
@@ -87,13 +91,24 @@ class Lander:
         lock = FileLock(self._session.location.home / "landing.lock")
         while not lock.try_acquire():
             self._pause(0.1)
-        try:
+        with ExitStack() as afterwards:
+            afterwards.callback(lock.release)
+            afterwards.callback(self._lease.give_up)
+            afterwards.callback(self._await_records)
             self._work_off()
-        finally:
-            try:
-                self._lease.give_up()
-            finally:
-                lock.release()
+
+    def _await_records(self) -> None:
+        failure = None
+        for task, error in self._recorder.ended():
+            self._queue.append(task.id)
+            if error is None:
+                self._conclude(self._holder.known_task(task.id))
+            elif isinstance(error, Refused):
+                self._turn_down(task, error)
+            else:
+                failure = error
+        if failure:
+            raise failure
 
     def _work_off(self) -> None:
         idle, self._mend_deadline = 0, 0.0
@@ -295,8 +310,10 @@ class Lander:
                     self._pool.watcher.event(task.id, f"returned: {why.message}")
                 elif standing and self._pool.merge:
                     self._merge_on_the_forge(task, standing)
-                    if task.id in (*self._queue, *self._outcome.landed):
+                    if task.id in (*self._queue, *self._outcome.landed, *self._recorder.under_way):
                         return
+                elif self._is_paced and task.id not in self._recorder.refused:
+                    self._finish(task)
                 else:
                     self._pulls.sparingly(task, "gate 7", partial(delivery.merge, self._session, task.id))
                     self._conclude(self._holder.known_task(task.id))
@@ -320,17 +337,25 @@ class Lander:
             return
         self._require_may_land(task, self._pulls.status(task, afresh=True))
         checked = self.checks.passed(links[0].commit) if self._pool.settings.checks else None
-        surprise = self._pulls.merge(task, standing, links[0].commit, checked)
-        self._finish(task)
+        surprise, gate_7 = self._pulls.merge(task, standing, links[0].commit, checked)
+        self._finish(task, gate_7)
         if surprise:
             message = f"{self._state.policy.base} moved during the merge, so {surprise[:12]} was not checked before"
             self._pool.watcher.event(task.id, message)
         if surprise and checked:
             self._look_at_red_base()
 
-    def _finish(self, task: Task) -> None:
-        delivery.merge(self._session, task.id)
-        self._conclude(self._holder.known_task(task.id))
+    @property
+    def _is_paced(self) -> bool:
+        return bool(self._state.policy.push_interval_seconds)
+
+    def _finish(self, task: Task, gate_7: Sequence[Event[Action]] = ()) -> None:
+        if self._is_paced:
+            self._queue.remove(task.id)
+            self._recorder.begin(task, gate_7)
+        else:
+            record(self._session, task, gate_7)
+            self._conclude(self._holder.known_task(task.id))
 
     def _conclude(self, task: Task) -> None:
         self._queue.remove(task.id)

@@ -56,3 +56,29 @@ def test_a_clone_that_its_neighbour_overtook_goes_next():
     assert turn(overtaken, winner) == pytest.approx(1 - gap)
     others = [turn(clone, winner) for clone in clones if clone != overtaken]
     assert turn(overtaken, winner, collided=True) < min(others)
+
+
+@pytest.mark.parametrize("is_atomic", [True, False])
+def test_a_heartbeat_goes_with_any_write_and_never_stops_one(world, mac, linux, link, clock, is_atomic):
+    world.git("config", "receive.advertiseAtomic", str(is_atomic))
+    task, codex = mac.start_task("src/auth.py"), mac.api(agent="codex")
+    clock.set(60)
+    assert not codex.heartbeat(task.id).published
+    before = link.pushes()
+
+    mac.ready_task()
+
+    clock.set(330)
+    assert link.pushes() - before == (1 if is_atomic else 2)
+    assert [lock.stale for lock in linux.api().locks()] == [not is_atomic]
+
+
+def test_a_heartbeat_does_not_wait_and_puts_off_the_next_write(mac, clock, monkeypatch):
+    task, pauses = mac.start_task("src/auth.py"), []
+    mac.api().set_policy("push_interval_seconds", 30)
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    clock.set(5)
+    assert mac.api(agent="codex").heartbeat(task.id, publish=True).published
+    assert max(pauses, default=0) < 1
+    mac.ready_task()
+    assert max(pauses) == 45 + 30 - 5

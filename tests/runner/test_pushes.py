@@ -1,0 +1,57 @@
+"""How many pushes a task takes, and that sending things together loses nothing."""
+
+import pytest
+
+from tests.support.network import Network
+
+pytestmark = pytest.mark.slow
+
+
+def steps(clone, task):
+    return [event.type for event in clone.api().log(task) if event.type != "register"]
+
+
+@pytest.mark.parametrize(
+    ("faults", "pushes"), [((), 3), (("lose-reply",) * 3, 3), (("lose-request", "lose-reply", "lose-request"), 5)]
+)
+def test_a_task_takes_three_pushes(world, mac, script, run, faults, pushes):
+    task, link = mac.ready_task("src/auth.py"), Network(world, mac)
+    link.next_pushes(*faults)
+
+    ran = run(mac, task, script("edit()"))
+
+    assert (ran.state, link.pushes()) == ("done", pushes)
+    assert sorted(steps(mac, task)) == ["assign", "branch", "done", "merge", "pr"]
+    assert world.git("rev-parse", ran.branch) == world.git("rev-parse", "main^2") == ran.head
+
+
+def test_a_remote_without_atomic_pushes_takes_them_one_by_one(world, mac, script, run):
+    world.git("config", "receive.advertiseAtomic", "false")
+    ran = run(mac, mac.ready_task("src/auth.py"), script("edit()"))
+    assert (ran.state, world.git("rev-parse", "main^2")) == ("done", ran.head)
+
+
+def test_a_claim_never_takes_over_a_branch_that_has_its_usual_name(world, mac, script, run):
+    usual = "feature/issue-1-work"
+    world.git("branch", usual, "main")
+    task = mac.ready_task("src/auth.py")
+
+    ran = run(mac, task, script("edit()"), merge=False)
+
+    assert (ran.state, steps(mac, task).count("branch")) == ("reviewing", 1)
+    assert ran.branch != usual
+    assert world.git("rev-parse", usual) == world.git("rev-parse", "main")
+
+
+def test_with_pacing_a_branch_moves_only_with_the_ledger(world, mac, script, run):
+    """The reviewer's turn comes between the branch's push and gate 6."""
+    task, log = mac.ready_task("src/auth.py"), world.path / "pushes"
+    mac.api().set_policy("push_interval_seconds", 1)
+    world.hook("post-receive", f"cut -d' ' -f3 | sort | xargs >> '{log.as_posix()}'")
+
+    ran = run(mac, task, script("edit()"), reviewer=script("pass").line)
+
+    ledger = "refs/polaris/ledger"
+    assert log.read_text().splitlines() == [
+        ledger, f"refs/heads/{ran.branch} {ledger}", ledger, f"refs/heads/main {ledger}",
+    ]  # fmt: skip
