@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from gitledger.api.views import LockView as LockView
     from gitledger.api.views import Next as Next
     from gitledger.api.views import TaskView as TaskView
+    from gitledger.context import Begun as Begun
     from gitledger.context import Context as Context
     from gitledger.doctor.finding import Diagnosis as Diagnosis
     from gitledger.forge.interface import Issue as Issue
@@ -73,7 +74,7 @@ _EXPORTS = {
         "Next",
         "TaskView",
     ],
-    "context": ["Context"],
+    "context": ["Begun", "Context"],
     "doctor.finding": ["Diagnosis"],
     "forge.interface": ["Issue"],
     "format.models": ["Attachment", "Paused"],

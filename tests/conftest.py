@@ -50,7 +50,8 @@ def isolated_from_the_user(tmp_path_factory):
     (template / "info/exclude").touch()
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("GIT_", "GH_", "GITHUB_", "POLARIS_", "SSH_")) and not name.startswith("POLARIS_TEST_"):
+            is_the_users = name.startswith(("GIT_", "GH_", "GITHUB_", "POLARIS_", "SSH_", "CLAUDE_", "CODEX_"))
+            if is_the_users and not name.startswith("POLARIS_TEST_"):
                 patch.delenv(name)
         patch.setenv("GIT_CONFIG_GLOBAL", str(config))
         patch.setenv("GIT_TEMPLATE_DIR", str(template))

@@ -180,7 +180,7 @@ def _lapsed_lease(case: _Case) -> Next | None:
 def _branch(case: _Case) -> Next | None:
     if case.closed.code != "no_branch":
         return None
-    step = steps.no_branch(case.task, _free_branch(case.task, case.state))
+    step = steps.no_branch(case.task, free_branch(case.task, case.state))
     return Next(5, step.command, step.reason, "no_branch")
 
 
@@ -248,7 +248,7 @@ def _at_gate(case: _Case, closed: gates.Closed) -> Next:
     return Next(closed.gate, step.command, step.reason, closed.code, needs_person=needs_person)
 
 
-def _free_branch(task: Task, state: State) -> str:
+def free_branch(task: Task, state: State) -> str:
     """Under a pattern without the issue, two tasks with one title would be given one name."""
     for title in (task.title, f"{task.id} {task.title}"):
         name = steps.branch_name(state.policy.branch_patterns, task.issue, title)

@@ -17,7 +17,7 @@ from gitledger.format.events import Action, Event
 from gitledger.format.models import EndedClaim, Task
 from gitledger.format.pause import paused
 from gitledger.format.state import State
-from gitledger.ledger import commits
+from gitledger.ledger import agent_sessions, commits
 from gitledger.ledger.snapshot import Revision
 from gitledger.system import process
 from gitledger.tickets import journal
@@ -53,6 +53,8 @@ def assign(
         time.sleep(max(0, min(deadline - time.monotonic(), random.uniform(pause / 2, pause))))
         pause = min(pause * 1.3, _LONGEST_POLL_SECONDS)
     view = session.views(answer)[0]
+    if claim := answer.revision.state.task(view.id).claim:
+        agent_sessions.remember(session.location, view.id, claim, session.identity.marks)
     if not answer.changed or (view.claim and view.claim.fence != answer.revision.state.counters.seq):
         # A repeat must not hand back a lease that is about to end.
         return _beat(session, [answer.revision.state.task(view.id)]).tasks[0]

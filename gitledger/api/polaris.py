@@ -13,7 +13,7 @@ from gitledger.format.models import Attachment
 
 if TYPE_CHECKING:
     from gitledger.api.stats import Stats
-    from gitledger.context import Context
+    from gitledger.context import Begun, Context
     from gitledger.doctor.finding import Diagnosis
     from gitledger.hooks.check import Checked
     from gitledger.importers import Exported, Imported
@@ -53,6 +53,20 @@ class Polaris(LedgerClient):
         from gitledger.context import build_context
 
         return build_context(self, task, lines=lines, at=at)
+
+    def start(
+        self,
+        task: str | None = None,
+        *,
+        files: Sequence[str] = (),
+        wait: float = 0,
+        has: Sequence[str] = (),
+        lines: int = 200,
+    ) -> "Begun":
+        """`assign`, `branch`, `git switch` and `context` in one."""
+        from gitledger.context import start
+
+        return start(self, task, files=files, wait=wait, has=has, lines=lines)
 
     def stats(self, *, top: int = 10, progress: Callable[[Sequence[Any]], Any] = iter) -> "Stats":
         """Lead time, time at each gate, takeovers, and the `top` most locked paths."""

@@ -2,11 +2,16 @@
 
 import click
 
-from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
-from gitledger.cli.offer import tool
+from gitledger.cli.claims import has_option
+from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, note, pass_invocation
+from gitledger.cli.offer import InTool, tool
 from gitledger.cli.render import changed
 from gitledger.system.terminal import Line
 from gitledger.text import count
+
+_lines = click.option(
+    "--lines", type=int, default=200, show_default=True, metavar="N", help="The most lines that the context may have."
+)
 
 
 @tool(
@@ -40,7 +45,7 @@ def detach(call: Invocation, task: str, source: str) -> Output:
 @tool("reads")
 @click.command(cls=Command)
 @click.argument("task")
-@click.option("--lines", type=int, default=200, show_default=True, metavar="N", help="The most lines that it may have.")
+@_lines
 @click.option("--at", metavar="REV", help="Read files at this commit, not at the tip of the base branch.")
 @pass_invocation
 def context(call: Invocation, task: str, lines: int, at: str | None) -> Output:
@@ -51,3 +56,28 @@ def context(call: Invocation, task: str, lines: int, at: str | None) -> Output:
     for line in age:
         note(line)
     return Output(payload, map(Line, built.text.splitlines()))
+
+
+@tool("changes", wait=InTool(most=45))
+@click.command(cls=Command)
+@click.argument("task", required=False)
+@click.option("--files", cls=MultiValueOption, metavar="PATH...", help="Paths to lock besides the registered ones.")
+@click.option("--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying for this long.")
+@has_option
+@_lines
+@pass_invocation
+def start(
+    call: Invocation, task: str | None, files: tuple[str, ...], wait: float, has: tuple[str, ...], lines: int
+) -> Output:
+    """Claim a task, switch to its branch and print its context.
+
+    With no task, it takes the best free one. A new branch starts from the remote's base. Repeat it to come back to a
+    task that you hold.
+    """
+    if not wait >= 0:
+        raise click.UsageError("--wait takes a number of seconds", click.get_current_context())
+    begun = call.polaris.start(task, files=files, wait=wait, has=has, lines=lines)
+    claim = begun.task.claim
+    assert claim
+    headline = f"{claim.agent}@{claim.node} holds {begun.task.id}, on {begun.task.branch}; {claim.lease}"
+    return Output(vars(begun), [headline, "", *map(Line, begun.context.text.splitlines())])

@@ -8,12 +8,13 @@ import click
 from gitledger.cli.frame import Command, Group, Invocation, Output, pass_invocation
 from gitledger.errors import Failed
 from gitledger.git.repository import Repository
+from gitledger.hooks.agents import AGENTS
 from gitledger.hooks.installation import HookReport, Installation
 from gitledger.system.terminal import indented, paragraphs, table
 from gitledger.text import count
 
 _server = click.option("--server", is_flag=True, help="The pre-receive hook, in the repository that is pushed to.")
-_AGENTS = click.Choice(["claude"], case_sensitive=False)
+_AGENTS = click.Choice(list(AGENTS), case_sensitive=False)
 
 
 @click.group(cls=Group)
@@ -27,9 +28,9 @@ def hooks() -> None:
 @pass_invocation
 def install(call: Invocation, agent: str | None, server: bool) -> Output:
     """Install the commit-msg and pre-push hooks. Hooks that are there keep running."""
-    report = _installation(agent, server).install(claude=agent is not None)
+    report = _installation(agent, server).install(agent=agent)
     if not server:
-        report = replace(report, notes=[*_first_look(call), *report.notes])
+        report = replace(report, notes=[*first_look(call), *report.notes])
     return _shown(report, "installed" if report.changed else "already installed; nothing changed")
 
 
@@ -38,7 +39,7 @@ def install(call: Invocation, agent: str | None, server: bool) -> Output:
 @_server
 def uninstall(agent: str | None, server: bool) -> Output:
     """Remove the hooks, and put back what was there before."""
-    report = _installation(agent, server).uninstall(only_claude=agent is not None)
+    report = _installation(agent, server).uninstall(only_agent=agent)
     return _shown(report, "removed" if report.changed else "there was nothing to remove")
 
 
@@ -50,8 +51,12 @@ def status(server: bool) -> Output:
     server = server or repository.work_tree is None
     report = Installation(repository, server=server).status()
     sound = all(hook.state == "installed" for hook in report.hooks)
-    agent = " --agent claude" if any(hook.through == "claude" for hook in report.hooks) else ""
-    return _shown(report, None if sound else f"next: git polaris hooks install{' --server' if server else agent}")
+    if sound:
+        return _shown(report, None)
+    agents = [hook for hook in report.hooks if hook.through in AGENTS]
+    worst = min(agents, key=lambda hook: hook.state == "installed", default=None)
+    agent = f" --agent {worst.through}" if worst else ""
+    return _shown(report, f"next: git polaris hooks install{' --server' if server else agent}")
 
 
 @click.command(cls=Command)
@@ -73,7 +78,7 @@ def _installation(agent: str | None, server: bool) -> Installation:
     return Installation(Repository(), server=server)
 
 
-def _first_look(call: Invocation) -> list[str]:
+def first_look(call: Invocation) -> list[str]:
     """Have a ledger at hand, so that even this clone's first commit needs no network."""
     try:
         call.polaris.snapshot(fetch=False)

@@ -17,6 +17,7 @@ SECTIONS: dict[str, dict[str, str]] = {
         **dict.fromkeys(["import", "prepare", "export"], "transfer"),
     },
     "Work": {
+        "start": "context",
         **dict.fromkeys(["assign", "lock", "unlock", "heartbeat", "release"], "claims"),
         "context": "context",
         **dict.fromkeys(["branch", "pr", "review", "merge", "reopen"], "delivery"),
@@ -32,8 +33,7 @@ SECTIONS: dict[str, dict[str, str]] = {
     "Run agents": {
         **dict.fromkeys(["run", "work", "runs"], "runner"),
         "guard": "guard",
-        "mcp": "agents",
-        "skill": "agents",
+        **dict.fromkeys(["connect", "mcp", "skill"], "agents"),
     },
     "Check and mend": {
         "check": "hooks",

@@ -30,6 +30,7 @@ class Offer(NamedTuple):
     effect: Effect
     help: str | None
     lists_tasks: bool
+    is_brief: bool
     differences: Mapping[str, InTool | Withheld]
 
 
@@ -37,12 +38,21 @@ OFFERS: dict[click.Command, Offer] = {}
 
 
 def tool(
-    effect: Effect, help: str | None = None, /, *, lists_tasks: bool = False, **differences: InTool | Withheld
+    effect: Effect,
+    help: str | None = None,
+    /,
+    *,
+    lists_tasks: bool = False,
+    brief: bool = False,
+    **differences: InTool | Withheld,
 ) -> Callable[[C], C]:
-    """Put it above `@click.command`. `help` replaces the command's, and `lists_tasks` gives the tool a `limit`."""
+    """Put it above `@click.command`. `help` replaces the command's.
+
+    `brief` cuts the items of its list down unless it is given `full`. `lists_tasks` does that, and adds a `limit`.
+    """
 
     def offer(command: C) -> C:
-        OFFERS[command] = Offer(effect, help, lists_tasks, differences)
+        OFFERS[command] = Offer(effect, help, lists_tasks, brief or lists_tasks, differences)
         return command
 
     return offer

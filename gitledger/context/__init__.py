@@ -3,5 +3,6 @@
 from gitledger.context.budget import Omission
 from gitledger.context.composition import Context, Resolved
 from gitledger.context.operations import DEFAULT_LINES, attach, build_context, detach
+from gitledger.context.starting import Begun, start
 
-__all__ = ["DEFAULT_LINES", "Context", "Omission", "Resolved", "attach", "build_context", "detach"]
+__all__ = ["DEFAULT_LINES", "Begun", "Context", "Omission", "Resolved", "attach", "build_context", "detach", "start"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from gitledger.doctor.finding import Diagnosis
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
+from gitledger.hooks.agents import AGENTS
 from gitledger.hooks.installation import Installation
 from gitledger.ledger import queue
 from gitledger.ledger.identity import identify
@@ -76,7 +77,8 @@ def hooks(repository: Repository) -> Iterator[Diagnosis]:
     found = Installation(repository, server=server).status().hooks
     faulty = [hook for hook in found if hook.state != "installed"]
     for hook in faulty:
-        option = " --server" if server else " --agent claude" if hook.through == "claude" else ""
+        option = " --server" if server else ""
+        option += f" --agent {hook.through}" if hook.through in AGENTS else ""
         fault = "is not installed" if server and hook.state == "missing" else _HOOK_FAULTS[hook.state]
         fix = f"git polaris hooks install{option}"
         yield Diagnosis("hooks", "problem" if hook.state == "broken" else "warning", f"{hook.name} {fault}", fix)

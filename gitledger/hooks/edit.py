@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from gitledger.errors import Failed, InputError, PolarisError, Refused
 from gitledger.format import permits
@@ -13,44 +15,86 @@ from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
 from gitledger.hooks.commit import branch_in_hand
 from gitledger.hooks.judgement import Judge
+from gitledger.ledger import agent_sessions
 from gitledger.ledger.identity import identify
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
 from gitledger.system import files
+from gitledger.text import argument
 
 TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
+PATCH_TOOL = "apply_patch"
+_PATCHED = re.compile(r"^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to): (.+)$", re.MULTILINE)
 _FRESH_SECONDS = 30
 
 
-def check_edit(event: str) -> None:
-    """`event` is the JSON that Claude Code gives a `PreToolUse` hook."""
-    cwd, file = _read_event(event)
-    repository = _repository_around(file) if file else None
-    if file is None or repository is None or repository.work_tree is None or not _has_a_ledger(repository, cwd):
-        return
-    location, path = LedgerLocation(repository), Path(os.path.relpath(file, repository.work_tree)).as_posix()
+class _Event(NamedTuple):
+    cwd: Path
+    files: list[Path]
+    marks: list[str]
+    """Of the agent's session that edits."""
+
+
+def check_edit(text: str) -> None:
+    """`text` is the JSON that Claude Code and Codex give a `PreToolUse` hook."""
+    event = _read_event(text)
+    for file in event.files:
+        repository = _repository_around(file)
+        if repository and repository.work_tree and _has_a_ledger(repository, event.cwd):
+            path = Path(os.path.relpath(file, repository.work_tree)).as_posix()
+            _check_path(repository, path, event.marks)
+
+
+def _check_path(repository: Repository, path: str, marks: list[str]) -> None:
+    location = LedgerLocation(repository)
     with CatFile(repository) as reader:
         snapshot = known_snapshot(location, reader)
-        if snapshot is None or _held_by_others(snapshot, path) or _is_due_a_fetch(snapshot):
+        if snapshot is None or _held_by_others(snapshot, path, marks) or _is_due_a_fetch(snapshot):
             snapshot = _freshest(location, snapshot)
-        if holding := _locks_by_itself(snapshot):
+        if holding := _locks_by_itself(snapshot, marks):
             _lock(snapshot, holding, path)
-        elif found := _held_by_others(snapshot, path):
-            refusal = permits.trespass_refusal("this edit", None, found, snapshot.leases(time.time()), gate=4)
-            refusal.hint = "leave this file alone, by any tool, until git polaris locks shows it free"
-            raise refusal
+        elif found := _held_by_others(snapshot, path, marks):
+            raise _refusal(snapshot, found)
+        _adopt(snapshot, path, marks)
 
 
-def _locks_by_itself(snapshot: Snapshot) -> Holding | None:
+def _refusal(snapshot: Snapshot, found: list[Trespass]) -> Refused:
+    refusal = permits.trespass_refusal("this edit", None, found, snapshot.leases(time.time()), gate=4)
+    refusal.hint = "leave this file alone, by any tool, until git polaris locks shows it free"
+    holder = found[0].holder
+    if holder and agent_sessions.marks_of_claim(snapshot.location, holder.task, holder.claim):
+        resume = f"git polaris start {holder.task} --agent {argument(holder.claim.agent)}"
+        refusal.hint += f". Only if a person tells you to go on with that other session's task: {resume}"
+    return refusal
+
+
+def _adopt(snapshot: Snapshot, path: str, marks: list[str]) -> None:
+    """A claim that a person made in a terminal belongs to the first session that edits one of its paths."""
+    for holder in (each.holder for each in permits.trespasses(snapshot.state, None, [path])):
+        if holder and not agent_sessions.marks_of_claim(snapshot.location, holder.task, holder.claim):
+            agent_sessions.remember(snapshot.location, holder.task, holder.claim, marks)
+
+
+def _own_holdings(judge: Judge, marks: list[str]) -> list[Holding]:
+    """The session's own claims. One that has none in hand may take up a claim that no session has."""
+    location, held = judge.snapshot.location, judge.own_holdings()
+    held = [each for each in held if not agent_sessions.is_anothers(location, each.task, each.claim, marks)]
+    own = [each for each in held if agent_sessions.marks_of_claim(location, each.task, each.claim)]
+    is_busy = bool(marks) and any(not each.in_review for each in own)
+    return own if is_busy else held
+
+
+def _locks_by_itself(snapshot: Snapshot, marks: list[str]) -> Holding | None:
     """Under `auto_lock`, the task that this edit is for: the branch's, or else the only one that is being worked on."""
     if not snapshot.state.policy.auto_lock:
         return None
     repository = snapshot.location.repository
     judge = Judge(snapshot, identify(repository))
+    own = _own_holdings(judge, marks)
     if on_branch := judge.holding_named_by(branch_in_hand(repository)):
-        return on_branch if on_branch in judge.own_holdings() else None
-    own = [each for each in judge.own_holdings() if not each.in_review]
-    return own[0] if len(own) == 1 else None
+        return on_branch if on_branch in own else None
+    in_hand = [each for each in own if not each.in_review]
+    return in_hand[0] if len(in_hand) == 1 else None
 
 
 def _lock(snapshot: Snapshot, holding: Holding, path: str) -> None:
@@ -72,16 +116,26 @@ def _lock(snapshot: Snapshot, holding: Holding, path: str) -> None:
         contact.warn(f"{path} is not locked yet: {error.message}")
 
 
-def _read_event(event: str) -> tuple[Path, Path | None]:
+def _read_event(text: str) -> _Event:
     try:
-        fields = json.loads(event)
-        cwd, given = Path(fields.get("cwd") or os.getcwd()), fields["tool_input"]
-        if fields.get("tool_name", TOOLS[0]) not in TOOLS:
-            return cwd, None
-        return cwd, Path(os.path.realpath(cwd / os.path.expanduser(given.get("file_path") or given["notebook_path"])))
+        fields = json.loads(text)
+        cwd = Path(fields.get("cwd") or os.getcwd())
+        names = _edited(fields.get("tool_name", TOOLS[0]), fields["tool_input"])
+        paths = [Path(os.path.realpath(cwd / os.path.expanduser(name))) for name in names]
     except (ValueError, KeyError, TypeError, AttributeError):
         message = "the pre-edit hook's input is not a PreToolUse event that names a file"
         raise InputError("bad_event", message, "give it tool_input.file_path, as Claude Code does") from None
+    # A name given to the whole agent says who it is in every session, as in a run's later rounds.
+    is_named = bool(os.environ.get("POLARIS_AGENT"))
+    return _Event(cwd, paths, [] if is_named else agent_sessions.marks_of(fields.get("session_id")))
+
+
+def _edited(tool: str, given: dict[str, str]) -> list[str]:
+    if tool == PATCH_TOOL:
+        return [name.strip() for name in _PATCHED.findall(given["command"])]
+    if tool in TOOLS:
+        return [given.get("file_path") or given["notebook_path"]]
+    return []
 
 
 def _repository_around(path: Path) -> Repository | None:
@@ -102,14 +156,14 @@ def _has_a_ledger(repository: Repository, cwd: Path) -> bool:
     return project is not None and project.common_dir == repository.common_dir
 
 
-def _held_by_others(snapshot: Snapshot, path: str) -> list[Trespass]:
+def _held_by_others(snapshot: Snapshot, path: str, marks: list[str]) -> list[Trespass]:
     repository = snapshot.location.repository
     judge = Judge(snapshot, identify(repository))
     found = judge.trespasses(None, [path])
     if not found:
         return []
     on_branch = judge.holding_named_by(branch_in_hand(repository))
-    own = [each for each in judge.own_holdings() if on_branch in (None, each)]
+    own = [each for each in _own_holdings(judge, marks) if on_branch in (None, each)]
     return [each for each in found if each.holder not in own]
 
 

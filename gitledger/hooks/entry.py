@@ -12,7 +12,7 @@ from gitledger.text import redact
 _WAYS_AROUND = {
     "commit-msg": "git commit --no-verify skips this check",
     "pre-push": "git push --no-verify skips this check",
-    "pre-edit": "git polaris hooks uninstall --agent claude removes this check",
+    "pre-edit": "git polaris hooks uninstall --agent claude (or codex) removes this check",
 }
 _BLOCKS_AN_EDIT = 2
 

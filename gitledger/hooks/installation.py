@@ -10,8 +10,8 @@ from typing import Protocol
 from gitledger.errors import Failed, InputError
 from gitledger.git.repository import Repository
 from gitledger.hooks import managers, shipped
+from gitledger.hooks.agents import AGENTS, AgentSettings
 from gitledger.hooks.chain import Chained
-from gitledger.hooks.claude import ClaudeSettings
 from gitledger.hooks.shipped import Hook
 from gitledger.system.filelock import locked
 
@@ -52,27 +52,27 @@ class Installation:
     def status(self) -> HookReport:
         return self._report(changed=False)
 
-    def install(self, *, claude: bool = False) -> HookReport:
+    def install(self, *, agent: str | None = None) -> HookReport:
         self._require_a_place()
         with self._changing():
             slots = [slot for slot in self._git_slots() if not self._is_lefthooks(slot.status())]
-            slots += [ClaudeSettings(self.repository)] if claude else []
+            slots += [AgentSettings(self.repository, agent)] if agent else []
             for slot in slots:
                 slot.require_room()
             changes = [shipped.put_launcher(self.repository), *(slot.install() for slot in slots)]
         report = self._report(changed=any(changes))
-        return replace(report, notes=[*self._things_to_commit(claude), *report.notes])
+        return replace(report, notes=[*self._things_to_commit(agent), *report.notes])
 
-    def uninstall(self, *, only_claude: bool = False) -> HookReport:
+    def uninstall(self, *, only_agent: str | None = None) -> HookReport:
         with self._changing():
-            slots = [*self._agent_slots(), *([] if only_claude else self._git_slots())]
+            slots = [*self._agent_slots(only_agent), *([] if only_agent else self._git_slots())]
             changes = [slot.uninstall() for slot in slots]
-            if not only_claude and not self._other_side_is_installed():
+            if not only_agent and not self._other_side_is_installed():
                 shipped.launcher_path(self.repository).unlink(missing_ok=True)
         report = self._report(changed=any(changes))
-        left = [hook for hook in report.hooks if hook.state == "installed" and not only_claude]
+        left = [hook for hook in report.hooks if hook.state == "installed" and not only_agent]
         notes = [f"{hook.name} is in {hook.path}: take it out there" for hook in left]
-        if self.is_shared and report.changed and not only_claude:
+        if self.is_shared and report.changed and not only_agent:
             notes.append(f"every repository that uses {self.folder} is now without these hooks")
         return replace(report, notes=notes, lines_to_add=None)
 
@@ -82,8 +82,10 @@ class Installation:
         names = ("pre-receive",) if self.server else GIT_HOOKS
         return [Chained(self.folder, name, is_shared=self.is_shared) for name in names]
 
-    def _agent_slots(self) -> list[_Slot]:
-        return [] if self.server or self.repository.work_tree is None else [ClaudeSettings(self.repository)]
+    def _agent_slots(self, only: str | None = None) -> list[_Slot]:
+        if self.server or self.repository.work_tree is None:
+            return []
+        return [AgentSettings(self.repository, agent) for agent in AGENTS if only in (None, agent)]
 
     def _other_side_is_installed(self) -> bool:
         """A repository can be both pushed to and worked in, with one launcher."""
@@ -108,14 +110,14 @@ class Installation:
     def _as_it_runs(self, hook: Hook, program: str | None) -> Hook:
         if hook.state == "missing":
             hook = managers.hook_by_manager(self.repository.root, self.folder / hook.name) or hook
-        elif self.is_shared and hook.through != "claude" and not shipped.launcher_path(self.repository).exists():
+        elif self.is_shared and hook.through not in AGENTS and not shipped.launcher_path(self.repository).exists():
             return replace(hook, state="missing")
         return replace(hook, state="broken") if program is None and hook.state != "missing" else hook
 
-    def _things_to_commit(self, claude: bool) -> Sequence[str]:
+    def _things_to_commit(self, agent: str | None) -> Sequence[str]:
         folder = self.folder.parent if managers.is_huskys(self.folder) else self.folder
-        folders = [*([folder] if self.in_work_tree else []), *([self.repository.root / ".claude"] if claude else [])]
-        names = [each.relative_to(self.repository.root).as_posix() for each in folders]
+        names = [folder.relative_to(self.repository.root).as_posix()] if self.in_work_tree else []
+        names += [AGENTS[agent].folder] if agent else []
         notes = [f"commit the changes in {name}, so that other worktrees and clones get them" for name in names]
         if self.is_shared:
             notes.append(f"{self.folder} is outside this repository: the shims act only where hooks install was run")

@@ -1,6 +1,8 @@
 """The shims that come with the package, and the launcher through which a clone's shims find the program."""
 
+import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -63,6 +65,19 @@ def rewrite(path: Path, content: bytes) -> None:
     files.write_atomically(target, content, mode=0o666 if mode is None else mode)
     if mode is not None:
         target.chmod(mode)
+
+
+def as_json(path: Path, settings: object) -> bytes:
+    """Indented as the file is now."""
+    indent = re.search(rb'^([ \t]+)"', content_of(path), re.MULTILINE)
+    text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
+    return with_its_line_ends(path, text + "\n")
+
+
+def with_its_line_ends(path: Path, text: str) -> bytes:
+    if b"\r\n" in content_of(path):
+        text = re.sub("\r?\n", "\r\n", text)
+    return text.encode("utf-8", "backslashreplace")
 
 
 def launcher_path(repository: Repository) -> Path:

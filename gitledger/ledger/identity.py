@@ -9,6 +9,7 @@ from gitledger.errors import InputError
 from gitledger.format import limits
 from gitledger.format.models import Claim
 from gitledger.git.repository import Repository
+from gitledger.ledger.agent_sessions import marks_of_this_process
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Identity:
     """The agent was given to this very process, by a flag or the environment."""
     is_named: bool
     """The agent has a name of its own, which the git user is not: many processes share that."""
+    marks: tuple[str, ...] = ()
+    """Of the coding agent's session that it runs in."""
 
     @property
     def runs_as_agent(self) -> bool:
@@ -49,7 +52,8 @@ def identify(
         if not re.fullmatch("[0-9]{1,12}", given):
             raise InputError("bad_fence", f"POLARIS_FENCE is {given!r}, not a number", "set it to the claim's fence")
         fence = int(given)
-    return Identity(named or user, node or _host_name(), fence, explicit is not None, named is not None)
+    marks = tuple(marks_of_this_process())
+    return Identity(named or user, node or _host_name(), fence, explicit is not None, named is not None, marks)
 
 
 def _name(what: str, given: str | None) -> str | None:

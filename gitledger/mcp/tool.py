@@ -14,6 +14,7 @@ from gitledger.api.polaris import Polaris
 from gitledger.cli.frame import Invocation, Output
 from gitledger.cli.offer import Effect, InTool, Offer
 from gitledger.errors import InputError, PolarisError
+from gitledger.mcp.brief import briefly
 from gitledger.tickets import journal
 from gitledger.tickets.report import report
 
@@ -21,6 +22,7 @@ Payload = dict[str, Any]
 
 _TASK_HELP = "A task's id, such as task-001, or its issue, such as #45."
 _LIMIT = (int, Field(50, ge=1, le=10**6, description="The most to list."))
+_FULL = (bool, Field(False, description="List every field of each item, and not only the main ones."))
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,24 @@ class Tool:
                 fields[difference.name or name] = _field(parameter, difference)
         if self.offer.lists_tasks:
             fields["limit"] = _LIMIT
+        if self.offer.is_brief:
+            fields["full"] = _FULL
         # An unknown argument, such as `force`, must be refused and not ignored.
         return create_model(self.name, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)
 
     def answer(self, connect: Callable[[], Polaris], given: dict[str, Any]) -> Payload:
         """Never raises: whatever happens, the report comes from the tickets."""
+        is_brief = False
         with journal.recording() as tickets:
             try:
-                payload, error = self._call(connect(), self._checked(given))
+                given = self._checked(given)
+                is_brief = self.offer.is_brief and not given["full"]
+                payload, error = self._call(connect(), given)
                 verdict = report(tickets, error, foreseen=True)
             except Exception as exception:
                 payload, verdict = {}, report(tickets, exception)
         plain: Payload = json.loads(json.dumps({**verdict.as_json(), **payload}, default=_fields))
-        return plain
+        return briefly(plain) if is_brief else plain
 
     @property
     def _parameters(self) -> dict[str, click.Parameter]:

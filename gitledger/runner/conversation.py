@@ -58,5 +58,7 @@ class Conversation:
     def _launched(self, program: Program, session: str | None) -> Program:
         if program.preset is None:
             return program
-        launch = Launch(program.role == "reviewer", program.arguments, session, self._pool.settings.timeout)
+        settings = self._pool.settings
+        checks = [each.words for each in settings.checks]
+        launch = Launch(program.role == "reviewer", program.arguments, session, settings.timeout, checks)
         return program._replace(words=tuple(PRESETS[program.preset](launch)))

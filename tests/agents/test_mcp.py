@@ -51,12 +51,10 @@ def test_an_agent_takes_a_task_from_nothing_to_done(connect, world, mac):
     assert (task["id"], task["issue"], task["files"]) == ("task-001", 45, ["src/auth.py"])
     assert claude.call("impact", task="#45")["task"]["impact"]["basis"] == "verified"
     claude.call("attach", task="task-001", files=["src/cart.py::total"])
-    claimed = claude.call("assign")
+    claimed = claude.call("start")
     assert (claimed["effect_dispatched"], claimed["operation"]["state"]) == (True, "SUCCEEDED")
     assert claimed["task"]["claim"]["agent"] == "claude"
-    assert "def total" in claude.call("context", task="task-001")["context"]["text"]
-    claude.call("branch", task="task-001", name="fix/issue-45-login")
-    mac.git("switch", "--quiet", "--create", "fix/issue-45-login")
+    assert "def total" in claimed["context"]["text"]
     mac.commit({"src/auth.py": "fixed\n"})
     claude.call("pr", task="task-001", create=True)
     assert claude.call("merge", task="task-001", integrate=True)["task"]["state"] == "done"
@@ -125,10 +123,10 @@ def test_tools_answer_with_the_command_lines_json(mac):
     mac.ready_task(risk="HIGH")
     memo = answer(mac, "memo_add", text="The cache is cold.", task=first)["memo"]
     same = [
-        ("status", {}, ["status"]),
-        ("dispatchable", {}, ["dispatchable"]),
+        ("status", {"full": True}, ["status"]),
+        ("dispatchable", {"full": True}, ["dispatchable"]),
         ("dag", {}, ["dag"]),
-        ("log", {"task": first}, ["log", first]),
+        ("log", {"task": first, "full": True}, ["log", first]),
         ("policy", {}, ["policy"]),
         ("context", {"task": first}, ["context", first]),
         ("memo_list", {}, ["memo", "list"]),
@@ -141,6 +139,10 @@ def test_tools_answer_with_the_command_lines_json(mac):
     assert answer(mac, "memo_promote", memo=memo["id"])["memo"]["state"] == "promoted"
     assert answer(mac, "memo_archive", memos=[memo["id"]])["memos"][0]["state"] == "archived"
     assert answer(mac, "status", limit=1)["omitted"] == 2
+    for tool, name in (("status", "tasks"), ("dispatchable", "tasks"), ("log", "events")):
+        brief, full = (answer(mac, tool, **given)[name] for given in ({}, {"full": True}))
+        assert len(brief) == len(full) and len(json.dumps(brief)) < len(json.dumps(full)) / 3
+    assert answer(mac, "status")["tasks"][1]["next"] == {"code": mac.api().status(blocked).next.code}
 
 
 def test_the_other_tools_each_make_their_change(mac):
@@ -156,6 +158,7 @@ def test_the_other_tools_each_make_their_change(mac):
     assert changed("lock", files=["b.py"])["files"] == ["src/auth.py", "a.py", "b.py"]
     assert changed("unlock", files=["a.py"])["files"] == ["src/auth.py", "b.py"]
     assert [each["path"] for each in answer(mac, "locks")["locks"]] == ["src/auth.py", "b.py"]
+    assert changed("branch", name="fix/issue-1-login")["branch"] == "fix/issue-1-login"
     assert changed("heartbeat")["claim"]["agent"] == "claude"
     assert changed("release")["state"] == "ready"
     assert changed("park", reason="Later.")["state"] == "parked"

@@ -12,19 +12,15 @@ from tests.support.world import Clone
 def test_an_agent_that_runs_the_skills_commands_finishes_a_task(world, mac, linux):
     mac.ready_task("src/auth.py")
     blocks = re.findall(r"```sh\n(.*?)```", linux.text("skill").stdout, re.DOTALL)
-    values = {"NAME": "claude-7f3a", "PATH": "src/cart.py", "BASE": "main"}
+    values = {"NAME": "claude-7f3a", "PATH": "src/cart.py"}
     for line in "".join(blocks).splitlines():
-        program, *arguments = shlex.split(
-            re.sub(r"\b(NAME|PATH|BASE|TASK|BRANCH)\b", lambda name: values[name[0]], line)
-        )
+        program, *arguments = shlex.split(re.sub(r"\b(NAME|PATH|TASK)\b", lambda name: values[name[0]], line))
         assert program == "git"
         if arguments[0] == "add":
             linux.write({values["PATH"]: "changed\n"})
         printed = linux.git(*arguments)
         if "--json" in arguments and (task := json.loads(printed).get("task")):
             values["TASK"] = task["id"]
-            if task["next"] and task["next"]["gate"] == 5:
-                values["BRANCH"] = task["next"]["command"].split()[-1]
     assert [task.state for task in mac.api().tasks(finished=True)] == ["done", "ready"]
     assert world.git("show", "main:src/cart.py") == "changed"
 

@@ -14,11 +14,12 @@ from gitledger.api.drafts import TASK_FIELDS
 from gitledger.cli.offer import Withheld
 from gitledger.mcp.tools import TOOLS, commands
 
+NO_METHOD = ("board", "completion", "connect", "demo", "guard", "help", "hooks", "man", "mcp", "skill")
 COMMANDS = {
     name: command
     for name, command in commands()
     if name in TOOLS or not isinstance(command, click.Group)
-    if name.partition("_")[0] not in ("board", "completion", "demo", "guard", "help", "hooks", "man", "mcp", "skill")
+    if name.partition("_")[0] not in NO_METHOD
 }
 PERSONS = "answer approve init pause resume policy_add policy_remove policy_set repair review upgrade"
 NOT_FOR_A_SESSION = "check doctor export import prepare memo_review run runs stats sync verify work"

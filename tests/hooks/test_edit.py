@@ -15,7 +15,7 @@ SETTINGS = ".claude/settings.json"
 
 @pytest.fixture
 def agent(hooked):
-    installation(hooked).install(claude=True)
+    installation(hooked).install(agent="claude")
 
     def edit(path, tool="Edit", key="file_path", event=None, **env):
         entry = json.loads((hooked.path / SETTINGS).read_text())["hooks"]["PreToolUse"][-1]
@@ -81,7 +81,7 @@ def test_the_users_settings_are_kept_and_come_back_byte_for_byte(mac):
     original = b"\xef\xbb\xbf" + json.dumps({"model": "x", "hooks": {"PreToolUse": [theirs]}}).encode() + b"\r\n"
     mac.write({SETTINGS: original})
     assert mac.run("hooks", "install", "--agent", "Claude")["hooks"][-1]["state"] == "installed"
-    assert not installation(mac).install(claude=True).changed
+    assert not installation(mac).install(agent="claude").changed
     settings = json.loads((mac.path / SETTINGS).read_bytes())
     assert settings["model"] == "x" and settings["hooks"]["PreToolUse"][0] == theirs
     assert mac.run("hooks", "uninstall", "--agent", "claude")["installed"]
@@ -89,10 +89,10 @@ def test_the_users_settings_are_kept_and_come_back_byte_for_byte(mac):
 
 
 def test_uninstalling_keeps_later_settings_and_otherwise_leaves_nothing(mac):
-    installation(mac).install(claude=True)
+    installation(mac).install(agent="claude")
     installation(mac).uninstall()
     assert not (mac.path / ".claude").exists()
-    installation(mac).install(claude=True)
+    installation(mac).install(agent="claude")
     mac.write({SETTINGS: json.dumps({**json.loads((mac.path / SETTINGS).read_text()), "model": "x"})})
     installation(mac).uninstall()
     assert json.loads((mac.path / SETTINGS).read_text()) == {"model": "x"}
@@ -103,5 +103,40 @@ def test_settings_that_cannot_be_read_stop_the_install_before_it_changes_anythin
     clone = world.clone("clone")
     clone.write({SETTINGS: content})
     with pytest.raises(InputError, match="cannot be read as Claude"):
-        installation(clone).install(claude=True)
+        installation(clone).install(agent="claude")
     assert (clone.path / SETTINGS).read_text() == content and not (clone.path / ".git/hooks/commit-msg").exists()
+
+
+def event_of(session, tool, **given):
+    return json.dumps({"session_id": session, "tool_name": tool, "tool_input": given})
+
+
+@pytest.mark.slow
+def test_two_sessions_in_one_clone_are_told_apart(mac):
+    installation(mac).install(agent="claude")
+    first, second, by_hand = (mac.ready_task(path) for path in ("src/auth.py", "src/cart.py", "README.md"))
+    mac.run("assign", first, "--agent", "one", env={"CLAUDE_CODE_SESSION_ID": "a", "CLAUDE_PID": "71"})
+    mac.run("assign", second, "--agent", "two", env={"CODEX_SESSION_ID": "b"})
+    mac.api().assign(by_hand)
+
+    def edit(session, path, **env):
+        return mac.text("hook", "pre-edit", input=event_of(session, "Edit", file_path=path), env=env)
+
+    assert edit("a", "src/auth.py").returncode == edit("b", "src/cart.py").returncode == 0
+    assert edit("a, after /clear", "src/auth.py", CLAUDE_PID="71").returncode == 0
+    blocked(edit("a", "src/cart.py", CLAUDE_PID="71"), "two@mac")
+    blocked(edit("b", "README.md"), by_hand)
+    assert edit("c", "README.md").returncode == 0
+    blocked(edit("d", "README.md"), by_hand)
+
+    refused = edit("d", "src/auth.py")
+    blocked(refused, "one@mac")
+    mac.run(*refused.stderr.rpartition(": git polaris ")[2].split(), env={"CLAUDE_CODE_SESSION_ID": "d"})
+    assert edit("d", "src/auth.py").returncode == 0
+    blocked(edit("a", "src/auth.py"), first)
+
+
+@pytest.mark.parametrize("header", ["Add File", "Update File", "Delete File", "Move to"])
+def test_every_path_of_a_patch_is_judged(hooked, task, header):
+    patch = f"*** Begin Patch\r\n*** Update File: README.md\r\n*** {header}: src/auth.py \r\n*** End Patch"
+    blocked(hooked.text("hook", "pre-edit", input=event_of("a", "apply_patch", command=patch)), *HOLDER)

@@ -1,55 +1,72 @@
-"""Registering the pre-edit hook in Claude Code's project settings."""
+"""Registering the pre-edit hook in a coding agent's project settings."""
 
 import hashlib
 import json
 import os
-import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from gitledger.errors import InputError
 from gitledger.git.repository import Repository
 from gitledger.hooks import shipped
-from gitledger.hooks.edit import TOOLS
+from gitledger.hooks.edit import PATCH_TOOL, TOOLS
 from gitledger.hooks.shipped import Hook, content_of
 from gitledger.system import files
 from gitledger.system.textfile import read_text
 
-_SCRIPT = ".claude/hooks/polaris-pre-edit"
-# A script that is gone must stop the edit too, and only status 2 does.
-_COMMAND = f'sh "${{CLAUDE_PROJECT_DIR:-.}}/{_SCRIPT}" || exit 2'
+_SCRIPT = "hooks/polaris-pre-edit"
 
 
-class ClaudeSettings:
+class HookedAgent(NamedTuple):
+    title: str
+    folder: str
+    settings: str
+    project: str
+    """The project's root, as its hook's shell finds it."""
+    tools: tuple[str, ...]
+
+
+AGENTS = {
+    "claude": HookedAgent("Claude Code", ".claude", "settings.json", "${CLAUDE_PROJECT_DIR:-.}", TOOLS),
+    "codex": HookedAgent("Codex", ".codex", "hooks.json", "$(git rev-parse --show-toplevel)", (PATCH_TOOL,)),
+}
+
+
+class AgentSettings:
     name = "pre-edit"
 
-    def __init__(self, repository: Repository) -> None:
-        self.path = repository.root / ".claude" / "settings.json"
-        self.script = repository.root / _SCRIPT
+    def __init__(self, repository: Repository, agent: str) -> None:
+        self.through, self.agent = agent, AGENTS[agent]
+        self.path = repository.root / self.agent.folder / self.agent.settings
+        self.script = repository.root / self.agent.folder / _SCRIPT
+        settings = f"{self.agent.folder}/{self.agent.settings}"
+        self._shim = shipped.shim(self.name).replace(b".claude/settings.json", settings.encode())
         key = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:12]
-        self._original = repository.home / f"claude-settings-{key}"
+        self._original = repository.home / f"{agent}-settings-{key}"
 
     def status(self) -> Hook:
-        state = shipped.state_of(self.script, shipped.shim(self.name))
+        state = shipped.state_of(self.script, self._shim)
         if not self._is_registered():
             state = "missing"
         elif state == "missing":
             state = "broken"
-        return Hook(self.name, state, self.path, "claude")
+        return Hook(self.name, state, self.path, self.through)
 
     def require_room(self) -> None:
         self._read()
 
     def install(self) -> bool:
         settings = self._read()
-        changed = shipped.put_script(self.script, shipped.shim(self.name))
+        changed = shipped.put_script(self.script, self._shim)
         if self._is_registered():
             return changed
         if self.path.exists():
             files.write_atomically(self._original, content_of(self.path), mode=0o600)
-        entry = {"matcher": "|".join(TOOLS), "hooks": [{"type": "command", "command": _COMMAND}]}
+        # A script that is gone must stop the edit too, and only status 2 does.
+        command = f'sh "{self.agent.project}/{self.agent.folder}/{_SCRIPT}" || exit 2'
+        entry = {"matcher": "|".join(self.agent.tools), "hooks": [{"type": "command", "command": command}]}
         settings.setdefault("hooks", {}).setdefault("PreToolUse", []).append(entry)
-        self._write(settings)
+        shipped.rewrite(self.path, shipped.as_json(self.path, settings))
         return True
 
     def uninstall(self) -> bool:
@@ -67,7 +84,7 @@ class ClaudeSettings:
         if self._original.exists() and _without_ours(_parse(read_text(self._original))) == settings:
             shipped.rewrite(self.path, content_of(self._original))
         elif settings or self.path.is_symlink():
-            self._write(settings)
+            shipped.rewrite(self.path, shipped.as_json(self.path, settings))
         else:
             self.path.unlink()
         self._original.unlink(missing_ok=True)
@@ -79,15 +96,8 @@ class ClaudeSettings:
         try:
             return _parse(read_text(self.path) if self.path.exists() else "")
         except ValueError as error:
-            message = f"{self.path} cannot be read as Claude Code's settings: {error}"
+            message = f"{self.path} cannot be read as {self.agent.title}'s settings: {error}"
             raise InputError("bad_settings", message, "mend the file, then run this again") from None
-
-    def _write(self, settings: dict[str, Any]) -> None:
-        before = content_of(self.path)
-        indent = re.search(rb'^([ \t]+)"', before, re.MULTILINE)
-        text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
-        text = text.replace("\n", "\r\n") if b"\r\n" in before else text
-        shipped.rewrite(self.path, text.encode("utf-8", "backslashreplace"))
 
 
 def _parse(text: str) -> dict[str, Any]:
