@@ -10,11 +10,12 @@ from contextlib import ExitStack
 import psutil
 
 from tests.bench.contention import AGENTS, CLONES, all_at_once, fleet
+from tests.bench.latency import bare_push
 from tests.bench.measure import POLARIS, Row, ratio, shown, with_tasks
 from tests.support.gitea import Gitea
 from tests.support.world import LEDGER
 
-RUSHES = 4
+RUSHES = 3
 _HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "0"}}
 
 
@@ -31,16 +32,18 @@ def claims(folder):
         _ask_all(servers, "initialize", _HELLO)
         for server in servers:
             _send(server, {"method": "notifications/initialized"})
-        ours, theirs, cpu = [], [], []
-        for rush in range(RUSHES):
+        theirs = [_lock_all(clones, rush) for rush in range(RUSHES)]
+        bare = [sum(bare_push(clone, f"{rush} {clone.path}").seconds for clone in clones) for rush in range(RUSHES)]
+        ours, cpu = [], []
+        for _ in range(RUSHES):
             parties = [[server.pid for server in servers], [gitea.pid]]
             before = list(map(_cpu_seconds, parties))
             ours.append(_rush(servers))
             cpu.append([_cpu_seconds(pids) - spent for pids, spent in zip(parties, before, strict=True)])
-            theirs.append(_lock_all(clones, rush))
     lfs, name = statistics.median(theirs), "39 `git lfs lock` calls"
     yield ratio("39 claims at once through MCP servers, on Gitea", statistics.median(ours[1:]), lfs, name, 3)
     yield ratio("the same, as each server's first call", ours[0], lfs, name, 3)
+    yield ratio("one bare push from each of the 5 clones, in turn", statistics.median(bare), lfs, name, 3)
     here, there = (shown(statistics.median(party)) for party in zip(*cpu[1:], strict=True))
     yield Row("the CPU time of such a rush", f"{here} in the servers and their git, {there} in Gitea")
 
