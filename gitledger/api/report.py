@@ -12,8 +12,10 @@ from gitledger.api.session import Session
 from gitledger.api.since import moment
 from gitledger.api.views import EventView
 from gitledger.format.events import Done
+from gitledger.format.leases import Leases
 from gitledger.format.notes import Rework
 from gitledger.format.record import Record, record
+from gitledger.format.state import State
 from gitledger.format.times import stamp
 
 
@@ -53,10 +55,14 @@ def report(session: Session, *, since: str = "12h") -> Report:
     """`since` is an age or a time. A run counts once it has ended."""
     now = time.time()
     start, snapshot = moment(since, now), session.snapshot()
-    events = list(history_of(snapshot, since=start))
-    runs, state = summaries_of(events), snapshot.state
+    return report_of(list(history_of(snapshot, since=start)), start, snapshot.state, snapshot.leases(now))
+
+
+def report_of(events: Sequence[EventView], start: float, state: State, leases: Leases) -> Report:
+    """`events` are those since `start`, newest first."""
+    runs = summaries_of(events)
     done, returns = _latest(events, Done.name), _latest(events, Rework.name)
-    inbox = for_a_person(state, snapshot.leases(now))
+    inbox = for_a_person(state, leases)
     waiting = [item.task for item in inbox if item.task]
     return Report(
         since=stamp(start),

@@ -4,9 +4,8 @@ from typing import Any
 
 from gitledger.advice import dispatch
 from gitledger.advice.fields import values_of
-from gitledger.advice.summaries import total
-from gitledger.advice.waits import InboxItem, for_a_person, held_paths, is_long_review, waits_for
-from gitledger.api.report import summaries_of
+from gitledger.advice.waits import InboxItem, held_paths, is_long_review, waits_for
+from gitledger.api.report import Report, report_of, summaries_of
 from gitledger.api.views import EventView
 from gitledger.board.feed import FeedState
 from gitledger.board.history import HOURS, History
@@ -40,6 +39,7 @@ def picture(reading: FeedState, history: History | None = None) -> dict[str, Any
     depths = {name: depth for depth, level in enumerate(levels) for name in level}
     queue = {task.id: place for place, task in enumerate(dispatch.claimable(state, leases))}
     latest, lately = (history or History()).read(snapshot, leases.now)
+    report = report_of(lately, leases.now - HOURS * 3600, state, leases)
     shown = {
         "project": state.policy.repo or _folder_name(snapshot),
         "base": state.policy.base,
@@ -49,10 +49,10 @@ def picture(reading: FeedState, history: History | None = None) -> dict[str, Any
             {**_card(task, state, leases), "level": depths[task.id], "queue": queue.get(task.id)} for task in tasks
         ],
         "older": [_outline(task) for task in older],
-        "wanted": [_wanted(item, state, leases) for item in for_a_person(state, leases)],
+        "wanted": [_wanted(item, state, leases) for item in report.inbox],
         "landing": _landing(snapshot, unfinished, leases),
         "events": [_event(event) for event in latest],
-        "lately": _lately(lately),
+        "lately": _lately(report, lately),
     }
     return {name: _visible(value) for name, value in shown.items()}
 
@@ -147,15 +147,14 @@ def _landing(snapshot: Snapshot, unfinished: list[Task], leases: Leases) -> dict
     return {"queue": [task.id for task in dispatch.landing_order(state, ready)], "node": node or None}
 
 
-def _lately(events: list[EventView]) -> dict[str, Any]:
-    runs = summaries_of(events)
+def _lately(report: Report, events: list[EventView]) -> dict[str, Any]:
     return {
         "hours": HOURS,
-        "done": len({event.task for event in events if event.type == "done"}),
-        "returned": len({event.task for event in events if event.type == "rework"}),
-        "tokens": total(run.tokens for run in runs),
-        "cost_usd": total(run.cost_usd for run in runs),
-        "runs": [{**vars(run), "ended_at": seconds_of(run.ended_at)} for run in runs],
+        "done": len(report.done),
+        "returned": len(report.returned),
+        "tokens": report.tokens,
+        "cost_usd": report.cost_usd,
+        "runs": [{**vars(run), "ended_at": seconds_of(run.ended_at)} for run in summaries_of(events)],
     }
 
 

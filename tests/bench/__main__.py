@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import contention, globs, latency, mcp_claims, scale
+from tests.bench import board, contention, globs, latency, mcp_claims, scale
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -23,6 +23,7 @@ PARTS = {
     "crowd": contention.crowd,
     "leases": contention.leases,
     "globs": globs.claims,
+    "board": board.redraw,
     "finished": scale.finished,
     "history": scale.history,
 }

@@ -39,7 +39,11 @@ def redraw(folder):
     finally:
         browser.driver.quit()
     yield ratio(
-        "the board's redraw after a claim, at 1,000 tasks", statistics.median(updates), whole, "drawing it all", 0.33
+        "the board's redraw after a claim, at 1,000 tasks (CPU time in Chromium)",
+        statistics.median(updates),
+        whole,
+        "drawing it all",
+        0.33,
     )
 
 

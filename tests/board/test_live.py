@@ -32,7 +32,12 @@ def test_the_live_page_follows_the_ledger_and_says_when_it_cannot(browser, runni
     page = browser.open(server.wait_for(URL))
     assert (page.text("#freshness"), page.text("#stale")) == ("Live", "")
 
+    page.act().click_and_hold(page.find("#zoom-fit")).perform()
     mac.api(agent="codex").assign(task)
+    page.until(lambda: "codex@mac" in ask(page.driver.current_url, path="/board.json")[1])
+    page.driver.execute_async_script("poll().then(arguments[0])")
+    assert page.texts(".lane.implementing .card") == []
+    page.act().release().perform()
     page.until(lambda: "mac codex" in page.text(".lane.implementing"))
     left = page.text("#machines .lease")
     page.until(lambda: page.text("#machines .lease") != left)

@@ -155,9 +155,10 @@ def test_on_github_it_links_issues_and_pull_requests_and_asks_for_a_diffs_approv
     with Hub(world.remote) as hub:
         github = StandInHost(world.clone("mac"), hub)
         github.person.set_policy("approve_at", "landing")
+        github.person.set_policy("shared_paths", "deploy.py")
+        github.person.set_policy("risk_floors", "deploy.py=HIGH")
         task = github.start()
-        github.work(task, "deploy.yaml")
-        github.person.set_policy("risk_floors", {"**/deploy.yaml": "HIGH"})
+        github.clone.commit({"deploy.py": ""})
         task = github.agent.pr(task.id, create=True)
         github.agent.ask(github.register().id, "Which <b>region</b>?")
         requests = len(hub.requests)

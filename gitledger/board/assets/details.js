@@ -7,6 +7,8 @@ function renderDetails() {
   const close = html("button", { class: "quiet last", "data-action": "close" }, "Close");
   const events = view.board.events.filter((event) => event.task === task.id);
   const { next } = task;
+  // A finished task has no next step, but a revert puts it in the inbox.
+  const step = next ?? view.board.wanted.find((item) => item.task === task.id);
   refill(
     byId("details"),
     html("header", "row", html("span", "id", task.id), badge(task.state, task.state), close),
@@ -14,7 +16,7 @@ function renderDetails() {
       "div",
       keyed(task.id, `scroll ${task.state}`),
       html("h2", { dir: "auto" }, task.title || "Untitled"),
-      part("Next", next && [html("p", "", sentence(task, next.reason)), commandLine(next.command)]),
+      part("Next", step && [html("p", "", sentence(task, step.reason ?? step.why)), commandLine(step.command)]),
       part("In the way", next && paged(`in the way of ${task.id}`, blockersOf(task), (other) => drawBlocker(task, other))),
       part("Notes", task.notes.toReversed().map(drawNote)),
       part("Gates", standingAt(task, 0) && drawChecklist(task)),
