@@ -17,7 +17,8 @@ Take = Callable[[Program], Exit]
 
 
 class Conversation:
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Steps, last_reply: Callable[[], Reply]) -> None:
+        self._last_reply = last_reply
         self._steps, self._run, self._pool = steps, steps.run, steps.pool
         self._sessions: dict[Program, Reply] = {}
 
@@ -40,20 +41,25 @@ class Conversation:
 
     def _take(self, program: Program, take: Take) -> Exit:
         earlier = self._sessions.pop(program, Reply())
-        ended = take(self._launched(program, earlier.session))
+        if program.role == "agent":
+            self._run.program = program.name
+        try:
+            ended = take(self._launched(program, earlier.session))
+        finally:
+            # A turn that is stopped or refused has been paid for too.
+            self._count(self._last_reply().since(earlier))
         reply = ended.reply
         if earlier.session and ended.status > 0 and reply.text is None and ended.status != replies.TRY_LATER:
             return self._take(program, take)  # It could not resume the session.
-        if program.role == "agent":
-            self._run.program = program.name
         if program.role == "agent" and program.preset and reply.session:
             self._sessions[program] = reply
-        used = reply.since(earlier)
+        return ended
+
+    def _count(self, used: Reply) -> None:
         self._run.tokens = total([self._run.tokens, used.tokens])
         self._run.cost_usd = total([self._run.cost_usd, used.cost_usd])
         self._pool.roster.spend(used.cost_usd or 0)
         self._pool.records.save(self._run)
-        return ended
 
     def _launched(self, program: Program, session: str | None) -> Program:
         if program.preset is None:

@@ -58,6 +58,8 @@ class Turns:
         self._pool, self._run, self._clone, self._path, self._must_go_on = pool, run, clone, path, must_go_on
         self._guard = guard.Guard(path, private=True)
         self._last: guard.Run | None = None
+        self.reply = Reply()
+        """Of the last turn, though it was cut short."""
         self.is_intact = True
         """Whether the last turn left the git state alone, though it was cut short."""
         self._log = Log(Path(run.log), pool.settings.log_megabytes)
@@ -65,6 +67,7 @@ class Turns:
 
     def take(self, command: Program, prompt: str = "", env: Mapping[str, str] | None = None) -> Exit:
         """Raises `Refused` for a time-out, and for a change to the git state."""
+        self.reply = Reply()
         self._must_go_on()
         folder = self._log.path.parent
         given = folder / f"{command.role}-{self._run.round}.md"
@@ -99,13 +102,11 @@ class Turns:
                 finally:
                     child.stop()
                     follow(final=True)
+                    if command.role in ("agent", "reviewer"):
+                        said = (answer if reviews else self._log).end(_READ_BYTES).decode("utf-8", "replace")
+                        self.reply = replies.read(said)
         output = self._log.end().decode("utf-8", "replace")
-        if reviews:
-            said = answer.end(_READ_BYTES).decode("utf-8", "replace")
-            return Exit(status, output, said, replies.read(said))
-        if command.role == "agent":
-            return Exit(status, output, "", replies.read(self._log.end(_READ_BYTES).decode("utf-8", "replace")))
-        return Exit(status, output, "")
+        return Exit(status, output, said if reviews else "", self.reply)
 
     def log(self, heading: str, text: str) -> None:
         with self._log.begin(heading) as log:

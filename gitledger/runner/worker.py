@@ -198,7 +198,7 @@ class Worker:
                 continue
             self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
             if 0 < self.max_failures <= self._failures and not self.error and not self.pool.stopping.is_set():
-                # An agent that is logged out, or out of credit, would otherwise park the whole backlog.
+                # A broken agent or setup would otherwise park the whole backlog.
                 message = f"{count(self._failures, 'run')} in a row failed; the last because {job.run.reason}"
                 self.error = Refused("too_many_failures", message, f"git polaris runs {job.run.id}")
                 self.pool.watcher.event(None, f"taking no more tasks: {message}")

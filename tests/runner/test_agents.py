@@ -117,6 +117,10 @@ def test_allow_commits_covers_a_branch_or_a_worktree_of_the_agents_own(mac, scri
     "damage",
     ["git('switch', 'main'); edit()", "git('switch', '-c', 'mine'); edit(); git('config', 'core.bare', 'true')"],
 )
-def test_allow_commits_covers_no_more(mac, script, run, damage):
-    ended = run(mac, mac.ready_task("src/auth.py"), script(damage), allow_commits=True)
+def test_allow_commits_covers_no_more_and_a_refused_turn_still_has_its_cost(mac, script, run, damage):
+    agent = script("print(json.dumps({'type': 'result', 'total_cost_usd': 2}), flush=True); " + damage)
+    ended = run(mac, mac.ready_task("src/auth.py"), agent, allow_commits=True)
+
     assert (ended.state, bool(ended.findings)) == ("parked", True)
+    (summary,) = mac.api().run_summaries(ended.task)
+    assert (summary.agent, summary.cost_usd) == (Path(sys.executable).name, 2)
