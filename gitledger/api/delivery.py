@@ -167,6 +167,14 @@ def _at_gate_6(session: Session, state: State, task: str) -> Task:
     return found
 
 
+def _ask_pre_push(session: Session, update: Update) -> None:
+    from gitledger.git import user_hooks
+
+    agent = {"POLARIS_AGENT": session.identity.agent} if session.identity.is_explicit else {}
+    if refusal := user_hooks.before_push(session.repository, session.location.arbiter, update, agent):
+        raise user_hooks.push_refused(refusal, update.ref.removeprefix("refs/heads/"))
+
+
 def _push(session: Session, state: State, task: Task, force: bool, commit: str | None = None) -> bool:
     from gitledger.forge.branches import Branches
     from gitledger.format import permits
@@ -182,7 +190,7 @@ def _push(session: Session, state: State, task: Task, force: bool, commit: str |
         base, theirs = Branches(remote, state.policy.base).fetch(task.branch)
         if theirs == local or (theirs and not force and history.is_ancestor(session.repository, local, theirs)):
             return False
-        # This push skips the pre-push hook, so it makes that hook's check itsession.
+        # This push skips our own pre-push hook, so it makes that hook's check itself.
         changed = history.paths_of_branch(session.repository, base, local)
         autolock.lock_edited(session, task.id, changed)
         snapshot = session.snapshot(fetch=False)
@@ -191,6 +199,8 @@ def _push(session: Session, state: State, task: Task, force: bool, commit: str |
             raise permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=6)
         may_push = force or theirs is None or history.is_ancestor(session.repository, theirs, local)
         update = Update(ref, theirs, local)
+        if may_push and commit is None:
+            _ask_pre_push(session, update)
         if may_push and not turn.unsettled and session.writer.carry(session.actor, update):
             return True
         if not may_push or not pushes.push(turn, remote, [update], f"push {task.branch}"):

@@ -182,12 +182,13 @@ class Polaris(LedgerClient):
         timeout: int | None = None,
         worktrees: str | Path | None = None,
         watcher: "Watcher | None" = None,
+        copy: Sequence[str] | None = None,
     ) -> "Landed":
         """Check the tasks together and merge those that pass; by default, all in review. Settings are as for `run`."""
         from gitledger.runner import land, load_landing_settings
 
         settings = load_landing_settings(
-            self, check=check, setup=setup, check_retries=check_retries, timeout=timeout, worktrees=worktrees
+            self, check=check, setup=setup, check_retries=check_retries, timeout=timeout, worktrees=worktrees, copy=copy
         )
         return land(self, tasks, settings, watcher=watcher)
 

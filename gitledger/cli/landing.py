@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     "Merge tasks in review into the base, once the repository's checks pass on the result. By default, all that may.",
     check=Withheld(),
     setup=Withheld(),
+    copy=Withheld(),
     check_retries=Withheld(),
     timeout=Withheld(),
     worktrees=Withheld(),
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 @click.argument("tasks", nargs=-1, metavar="[TASK]...")
 @click.option("--check", multiple=True, metavar="CMD", help="Must pass on the merged tree. Repeats.")
 @click.option("--setup", multiple=True, metavar="CMD", help="Prepares each checkout. Repeats.")
+@click.option("--copy", multiple=True, metavar="GLOB", help="Untracked files to copy into each checkout. Repeats.")
 @click.option("--check-retries", metavar="N", help="More tries for a check that fails.  [default: 0]")
 @click.option("--timeout", metavar="SECONDS", help="The longest that one command may take.  [default: 3600]")
 @click.option("--worktrees", metavar="FOLDER", help="Where checkouts go.  [default: CLONE.runs, beside the clone]")

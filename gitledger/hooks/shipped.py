@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Literal
 
 from gitledger.git.repository import Repository
+from gitledger.git.user_hooks import SHIM_MARK
 from gitledger.system import files
 
 State = Literal["installed", "outdated", "broken", "missing"]
-_MARK = b"# git polaris shim"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def content_of(path: Path) -> bytes:
 
 
 def is_shim(path: Path) -> bool:
-    return _MARK in content_of(path)[:200]
+    return SHIM_MARK in content_of(path)[:200]
 
 
 def state_of(path: Path, wanted: bytes) -> State:

@@ -7,7 +7,9 @@ import contextlib
 from functools import partial
 
 from gitledger.errors import Failed, PolarisError
+from gitledger.git import user_hooks
 from gitledger.git.remote import Update
+from gitledger.git.signing import commit_tree
 from gitledger.runner.holder import Holder
 from gitledger.runner.worktree import Worktree
 from gitledger.tickets import effects, pushes
@@ -17,13 +19,15 @@ WAITS = "waits_for_paths"
 
 
 def store(holder: Holder, worktree: Worktree, task: str) -> str:
-    """Snapshot what is staged. If the remote declines it, only this clone can go on from there."""
+    """Snapshot what is staged. If the remote or `pre-push` declines it, only this clone can go on from there."""
     clone, location, git = holder.repository, holder.location, worktree.repository
-    parents = ["-p", "HEAD", *(["-p", "MERGE_HEAD"] if worktree.is_merging else [])]
-    commit = git.run("commit-tree", "--no-gpg-sign", *parents, "-m", f"Work on {task}", worktree.staged_tree).text
+    parents = ["HEAD", *(["MERGE_HEAD"] if worktree.is_merging else [])]
+    commit = commit_tree(git, worktree.staged_tree, parents, f"Work on {task}\n", "git polaris")
     worktree.send(commit, clone)
     theirs, ours = _refs(holder, task, commit)
     clone.update_refs({ours: commit})
+    if user_hooks.before_push(git, location.arbiter, Update(theirs, None, commit), {}):
+        return commit
     update = Update(theirs, None, commit)
     if holder.session.writer.carry(holder.session.actor, update):
         return commit

@@ -10,6 +10,7 @@ from typing import TypeVar
 from gitledger.api import names
 from gitledger.api.client import LedgerClient
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
+from gitledger.git.signing import require_able_to_sign
 from gitledger.runner import endings, unsaved
 from gitledger.runner.backlog import Waiting
 from gitledger.runner.commands import parse
@@ -192,6 +193,7 @@ def _pool(
 ) -> JobPool:
     if polaris.offline:
         raise InputError("offline", "a run needs the remote, which decides its claim", "run it without --offline")
+    require_able_to_sign(polaris.repository)
     return JobPool(polaris, settings, merge, watcher, has)
 
 

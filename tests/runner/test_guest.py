@@ -1,11 +1,12 @@
 """A run does in a repository what its owner's `git commit` and `git push` would."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from gitledger.errors import InputError
+from gitledger.errors import Failed, InputError, Refused
 from gitledger.runner import load_settings
 from tests.support import tools
 from tests.support.network import script as shell_script
@@ -47,6 +48,20 @@ def test_huskys_hooks_judge_the_commit_and_the_push(world, mac, script, run, tmp
     assert (tmp_path / "pushes").read_text().split("\n")[1:] == [f"origin {ref} {ended.head} {ref} {'0' * 40}", ""]
 
 
+def test_pr_create_asks_the_pre_push_hook_behind_ours(world, mac):
+    hook(mac, "pre-push", "test -f allowed || { echo not yet; exit 1; }")
+    mac.run("hooks", "install")
+    task = mac.start_task("a")
+    mac.commit({"a": "new"})
+    with pytest.raises(Refused) as caught:
+        mac.api().pr(task.id, create=True)
+    assert (caught.value.code, "not yet" in str(caught.value.rows)) == ("pre_push_refused", True)
+    assert world.git("branch", "--list", task.branch) == ""
+
+    (mac.path / "allowed").touch()
+    assert mac.api().pr(task.id, create=True).state == "reviewing"
+
+
 def test_no_turn_is_spent_on_what_the_agent_cannot_change(world, mac, script, run):
     hook(mac, "commit-msg", CONVENTIONAL)
     hook(mac, "pre-commit", "./node_modules/lint")
@@ -75,6 +90,26 @@ def test_the_agent_writes_the_message_that_the_hooks_want(world, mac, script, ru
 
     assert (ended.state, ended.round) == ("done", 2)
     assert world.git("log", "-1", "--format=%B", "main") == "feat: greet\n\nWhy.\n\nPolaris-Task: task-001"
+
+
+def test_every_commit_is_signed_as_in_the_clone(world, mac, script, run, tmp_path):
+    subprocess.run([tools.program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
+    (tmp_path / "work").write_text("[commit]\ngpgSign\n[gpg]\nformat = ssh\n[user]\nsigningKey = .git/key\n")
+    mac.git("config", f"includeIf.gitdir:{mac.path.resolve()}/.path", tmp_path / "work")
+    task, before = mac.ready_task("src/auth.py"), world.git("rev-parse", "main")
+    other = world.clone("other")
+    other.commit({"moved": "yes"})
+    agent = script("edit()")
+    moves_main = script(f"git('-C', {str(world.remote)!r}, 'fetch', {str(other.path)!r}, 'HEAD:main')")
+
+    with pytest.raises(Failed) as caught:
+        run(mac, task, agent)
+    assert (caught.value.code, agent.calls) == ("signing_failed", [])
+    shutil.copy(tmp_path / "key", mac.path / ".git/key")
+    assert run(mac, task, agent, check=["true"], reviewer=moves_main).state == "done"
+
+    ours = world.git("rev-list", "main", f"^{before}", f"^{other.git('rev-parse', 'HEAD')}").split()
+    assert ["\ngpgsig " in world.git("cat-file", "commit", commit) for commit in ours] == [True] * 3
 
 
 def test_what_setup_makes_stays_and_is_not_committed(world, mac, script, run):
