@@ -62,7 +62,7 @@ class GuardedTurn:
         resolve = cache(_resolve)
         ours = []
         for command in self.everywhere:
-            for path in map(resolve, _places(command)):
+            for path in map(resolve, places_of(command)):
                 git_dir = git_dirs.get(path, path)
                 if self.site.common_dir == git_dir or self.site.common_dir / "worktrees" == git_dir.parent:
                     command.git_dir = str(git_dir)
@@ -102,7 +102,7 @@ def _resolve(path: str) -> Path:
     return (follow(resolved, "gitdir: ") if resolved.name == ".git" else None) or resolved
 
 
-def _places(command: TracedCall) -> Iterator[str]:
+def places_of(command: TracedCall) -> Iterator[str]:
     """Where the command's git dir or work tree can be. The trace does not name the current folder."""
     if command.verb == "receive-pack":
         yield from filter(os.path.isabs, command.operands)

@@ -9,6 +9,7 @@ from gitledger.guard import Change, Verdict
 from gitledger.guard.effects import edits_worktree, refs_named, writes_config
 from gitledger.guard.site import real
 from gitledger.guard.trace import Trace, TracedCall
+from gitledger.guard.turn import places_of
 
 
 def reaching_into(clone: Repository, trace: Trace) -> list[Change]:
@@ -32,6 +33,6 @@ def fitted(verdict: Verdict, reached: list[Change]) -> Verdict:
 def _changes(command: TracedCall, clone: Repository) -> bool:
     if file := writes_config(command) and command.value("--file", "-f"):
         return real(Path(command.work_tree or "", file)) == real(clone.common_dir / "config")
-    places = {real(place) for place in (command.work_tree, command.setting("GIT_DIR")) if place}
+    places = {real(place) for place in (command.work_tree, *places_of(command)) if place}
     is_there = not places.isdisjoint(map(real, (clone.root, clone.common_dir)))
     return is_there and bool(writes_config(command) or edits_worktree(command) or refs_named(command))
