@@ -1,0 +1,138 @@
+"""A repository's last merged changes, done again by a fleet: `python -m tests.bench.replay REPOSITORY`.
+
+The repository is only read. The first release then does the same tasks. It needs a POSIX system.
+"""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+
+from gitledger.format import limits
+from gitledger.git.history import first_parents
+from gitledger.git.repository import Repository
+from gitledger.text import printable, shorten
+from tests.bench.patches import Patches
+from tests.bench.replay_fleet import Conditions, Fleet, ReleasedFleet
+from tests.support.installs import install_release
+from tests.support.world import git
+
+
+class History:
+    """Each commit on the first-parent line is one change. Those that change nothing are left out."""
+
+    def __init__(self, folder, repository, last):
+        git(folder.parent, "clone", "--quiet", "--bare", "--shared", repository, folder)
+        self.patches, self.commits = Patches(folder), []
+        for commit in first_parents(Repository(folder), "--first-parent", "HEAD"):
+            if len(self.commits) < last and self.patches.edits(commit):
+                self.commits.insert(0, commit)
+        if not self.commits:
+            sys.exit(f"{repository} has no change after its first commit")
+        self.start = self.patches.git("commit-tree", "-m", "Start", self.patches.tree_of(f"{self.commits[0]}^"))
+        self.final_tree = self.patches.tree_of("HEAD")
+        self.dependencies = self.patches.dependencies(self.commits)
+
+    @property
+    def longest_chain(self):
+        lengths = {}
+        for commit, needed in self.dependencies.items():
+            lengths[commit] = 1 + max(map(lengths.get, needed), default=0)
+        return max(lengths.values())
+
+    @cached_property
+    def submodule_addresses(self):
+        found = set()
+        for commit in [self.start, *(each for each in self.commits if ".gitmodules" in self.patches.edits(each))]:
+            query = ("config", f"--blob={commit}:.gitmodules", "--get-regexp", r"\.url$")
+            found |= {line.split()[-1] for line in git(self.patches.folder, *query, check=False).stdout.splitlines()}
+        return found
+
+    def words(self, commit):
+        """A task's title and description."""
+        message = self.patches.git("log", "-1", "--format=%B", commit) or f"Change {commit[:12]}"
+        lines = [printable(line.expandtabs()) for line in message.splitlines()]
+        return shorten(lines[0], limits.TITLE), shorten("\n".join(lines), limits.DESCRIPTION)
+
+    def publish(self, remote):
+        """A remote that has nothing of what comes after the start."""
+        git(remote.parent, "init", "--quiet", "--bare", "--initial-branch=main", remote)
+        self.patches.git("push", "--quiet", remote, f"{self.start}:refs/heads/main")
+        with open(self.patches.folder / "objects/info/alternates", "a") as alternates:
+            print(remote / "objects", file=alternates)
+
+
+def column(found, chain_seconds):
+    tasks = found["tasks"]
+    needed = found["needed_a_person"]
+    asked = ", ".join(f"{times} {code}" for code, times in found["asked"].items()) or "never"
+    return {
+        "tasks done": f"{found['done']} of {tasks}",
+        "the base's final tree is the project's": "yes" if found["same_tree"] else "NO",
+        "values of the base that were not checked": f"{found['unchecked']} of {found['values']}",
+        "work lost": found["lost"],
+        "tasks parked": found["parked"],
+        "tasks that needed a person, floors apart": f"{needed} ({needed / tasks:.0%})",
+        "times that they asked": asked,
+        "tasks approved for a floor": found["floors"],
+        "workers that a person restarted": found["restarts"],
+        "agent turns for a task": f"{found['turns'] / tasks:.2f}",
+        "turns that the usage limit refused": found["refused_turns"],
+        "a worker was killed": "yes" if found["was_killed"] else "no",
+        "runs of the check for a task": f"{found['checks'] / tasks:.2f}",
+        "time, against the longest chain": f"{found['seconds'] / chain_seconds:.2f} ({found['seconds']:.0f} s)",
+        "CPU for a task": f"{found['cpu_seconds'] / tasks:.1f} s",
+        "`verify --full` passes": "yes" if found["is_verified"] else "NO",
+    }
+
+
+def is_sound(found):
+    return found["same_tree"] and found["is_verified"] and not (found["unchecked"] or found["lost"] or found["parked"])
+
+
+def replay(folder, options):
+    conditions = Conditions(**{each.name: getattr(options, each.name) for each in fields(Conditions)})
+    history = History(folder / "history.git", options.repository.resolve(), options.last)
+    chain_seconds = history.longest_chain * (conditions.turn + conditions.check)
+    print(f"{conditions}\nthe longest chain has {history.longest_chain} tasks: {chain_seconds:.0f} s", flush=True)
+    fleets = [Fleet(folder / "today", history, conditions)]
+    if not options.alone:
+        (folder / "install").mkdir()
+        fleets.append(ReleasedFleet(folder / "release", history, conditions, install_release(folder / "install")))
+    results = {}
+    for fleet in fleets:
+        fleet.work()
+        results[fleet.name] = fleet.figures()
+        print(f"{fleet.name}: {json.dumps(results[fleet.name])}", file=sys.stderr, flush=True)
+    columns = [column(found, chain_seconds) for found in results.values()]
+    print(f"| | {' | '.join(results)} |\n|---{'|---' * len(results)}|")
+    for row in columns[0]:
+        print(f"| {row} | {' | '.join(str(each[row]) for each in columns)} |")
+    return is_sound(results[Fleet.name])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("repository", type=Path)
+    parser.add_argument("--last", type=int, default=117, help="how many merged changes to replay")
+    for each in fields(Conditions):
+        parser.add_argument(f"--{each.name}", type=each.type, default=each.default, help=f"by default {each.default}")
+    parser.add_argument("--alone", action="store_true", help="leave out the first release")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="work in this new folder, and leave it there")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="polaris-replay-", ignore_cleanup_errors=True) as scratch:
+        folder = (options.keep or Path(scratch, "night")).resolve()
+        folder.mkdir()
+        config = folder / "gitconfig"
+        config.write_text("[user]\nname = Bench\nemail = bench@example.com\n")
+        os.environ.update(GIT_CONFIG_GLOBAL=str(config), GIT_CONFIG_NOSYSTEM="1")
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        sys.exit(not replay(folder, options))
+
+
+if __name__ == "__main__":
+    main()
