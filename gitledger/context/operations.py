@@ -58,12 +58,14 @@ def detach(polaris: LedgerClient, task: str, source: str) -> TaskView:
     return planning.remove_attachments(polaris.session, found.id, meant[0])
 
 
-def build_context(polaris: LedgerClient, task: str, *, lines: int = DEFAULT_LINES, at: str | None = None) -> Context:
+def build_context(
+    polaris: LedgerClient, task: str, *, lines: int = DEFAULT_LINES, at: str | None = None, fetch: bool = True
+) -> Context:
     """The context in at most `lines` lines, with files as they are at the revision `at`, or else on the base branch."""
     if lines < 1:
         raise InputError("bad_budget", "a context needs at least one line", f"the default is {DEFAULT_LINES}")
-    name = polaris.status(task).id
-    state = polaris.snapshot(fetch=False).state
+    state = polaris.snapshot(fetch=fetch).state
+    name = polaris.session.find(state, task).id
     commit = polaris.base_commit() if at is None else polaris.repository.commit_of(at)
     if commit is None:
         raise InputError("no_such_commit", f"this clone has no commit {at!r}", "check the name, or git fetch")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from gitledger.errors import Failed, Unavailable
@@ -49,8 +50,10 @@ def run_git(
 ) -> Finished:
     """Run git in `cwd`. `env` adds to the scrubbed environment."""
     try:
-        done = process.run(["git", *arguments], cwd=cwd, env=git_environment(env), stdin=stdin, timeout=timeout)
+        env = git_environment(env)
+        done = process.run([_git_on(env.get("PATH")), *arguments], cwd=cwd, env=env, stdin=stdin, timeout=timeout)
     except FileNotFoundError as error:
+        _git_on.cache_clear()
         if not cwd.is_dir():
             raise Failed("git_failed", f"the folder {cwd} is gone", "change to a folder of the repository") from error
         raise Failed("git_missing", "git is not on PATH", "install git 2.39 or newer") from error
@@ -59,6 +62,11 @@ def run_git(
         kind = Locked if cause_of(done) is Cause.LOCK_FILE else Failed
         raise kind("git_failed", f"git {verb} failed: {complaint(done)}", "git polaris doctor")
     return done
+
+
+@lru_cache(maxsize=1)
+def _git_on(path: str | None) -> str:
+    return process.on_path("git", {} if path is None else {"PATH": path})
 
 
 def git_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The agent's turns, and all that its work must pass before it goes to review."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NoReturn
 
 from gitledger.advice import returns
@@ -418,4 +418,5 @@ class Rounds:
     @cached_property
     def _context(self) -> str:
         lines = max(1, self.settings.context_lines - prompts.OWN_LINES)
-        return self.steps.retrying(lambda: build_context(self.holder, self.task, lines=lines, at=self.base)).text
+        build = partial(build_context, self.holder, self.task, lines=lines, at=self.base, fetch=False)
+        return self.steps.retrying(build).text

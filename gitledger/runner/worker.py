@@ -22,6 +22,8 @@ from gitledger.runner.roster import UNAVAILABLE
 from gitledger.text import count, duration
 
 _SHORTEST_PAUSE = 1.0
+_PAUSE_WHILE_FULL = 5
+"""A job that ends cuts it short."""
 _LONGEST_PAUSE = 15
 _PROBE_SECONDS = 30
 """A run that has lasted so long has found its agent's service working."""
@@ -113,7 +115,8 @@ class Worker:
 
     def _rest(self) -> None:
         """The longer the ledger has stood still, the less often we ask."""
-        pause = min(max(_SHORTEST_PAUSE, (time.monotonic() - self._last_change) / 8), _LONGEST_PAUSE)
+        shortest = _PAUSE_WHILE_FULL if len(self._jobs) >= self.slots else _SHORTEST_PAUSE
+        pause = min(max(shortest, (time.monotonic() - self._last_change) / 8), _LONGEST_PAUSE)
         # The jitter keeps machines that were started together from asking together.
         self.pool.news.wait(random.uniform(0.7 * pause, pause))
 

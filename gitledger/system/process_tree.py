@@ -62,7 +62,8 @@ class ProcessTree:
 
     def end(self, grace: float, ask: Callable[[], bool] | None = None) -> None:
         """Ask each to end, wait up to `grace` seconds, then kill. `ask` is another way to ask, and says if it did."""
-        members = self.members()
+        if not (members := self.members()):
+            return
         if grace and not (ask and ask()):
             for process in members:
                 with unless_gone():
