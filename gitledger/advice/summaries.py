@@ -19,7 +19,7 @@ class RunSummary(Record):
     task: str
     node: str
     agent: str
-    """The preset or the program that took the last turn."""
+    """The preset or the program that took the last turn, or would have taken the first."""
     rounds: int
     seconds: float
     outcome: str

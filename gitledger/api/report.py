@@ -72,7 +72,7 @@ def report_of(events: Sequence[EventView], start: float, state: State, leases: L
         tokens=total(run.tokens for run in runs),
         cost_usd=total(run.cost_usd for run in runs),
         runs=len(runs),
-        runs_without_cost=sum(run.cost_usd is None for run in runs),
+        runs_without_cost=sum(run.cost_usd is None for run in runs if run.rounds),
         agents=_usage(runs),
         inbox=inbox,
         titles={name: state.task(name).title for name in (*done, *returns, *waiting)},

@@ -47,7 +47,7 @@ class Run:
     notes: list[str] = field(default_factory=list)
     version: int = VERSION
     program: str | None = None
-    """The agent that took the last turn."""
+    """The agent that took the last turn, or would have taken the first."""
     tokens: int | None = None
     cost_usd: float | None = None
     """With `tokens`, of the agent and the reviewer together. `None` if neither said."""

@@ -40,6 +40,7 @@ class Rounds:
         self.conflicts: list[str] = []
         self.history: list[str] = []
         self.checks = Checks(steps.pool, self.holder)
+        self.run.program = steps.pool.roster.agents(self.holder.known_task(self.task))[0].name
         self.conversation = Conversation(steps, lambda: self.turns.reply)
         self.has_ignored_work = False
         """The agent left files that no commit will hold, so a check that passes here proves nothing of the tree."""

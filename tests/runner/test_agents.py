@@ -24,6 +24,7 @@ def test_an_outage_of_agent_or_reviewer_parks_nothing_and_no_turn_is_paid_twice(
     assert (worked.error, worked.merged) == (None, [task])
     assert [run.code for run in worked.runs] == ["service_unavailable", None]
     assert [len(each.calls) for each in (down, second, reviewer)] == [1, 1, 2]
+    assert [(each.agent, each.runs) for each in mac.api().report().agents] == [(Path(sys.executable).name, 2)]
 
 
 def test_a_task_that_its_agent_keeps_giving_back_goes_to_a_person_who_is_told_once(mac, linux, script, tmp_path):
