@@ -95,6 +95,7 @@ class Committer:
         if refusal := user_hooks.before_push(self._git, remote, update, self._turns.for_hooks, self._settings.timeout):
             self._take_in(refusal)
             if head == self._undoable:
+                self._worktree.drop_unstaged()
                 self._git.run("reset", "--quiet", "--soft", "HEAD^")
                 self._run.head = self._worktree.head
             message, advice = "the repository's pre-push hook refused the work", "Mend what it complains of."

@@ -29,7 +29,8 @@ def test_huskys_hooks_judge_the_commit_and_the_push(world, mac, script, run, tmp
     publish(mac, {
         ".husky/pre-commit": "! git diff --cached | grep '^+LINT' || exit 1\n"
         "grep -q formatted src/auth.py || { echo '# formatted' >> src/auth.py; exit 1; }\n",
-        ".husky/pre-push": f'echo "$1 $(cat)" >> {tmp_path}/pushes; ! git log -p origin/main..HEAD | grep ^+SECRET\n',
+        ".husky/pre-push": f'echo "$1 $(cat)" >> {tmp_path}/pushes; touch report\n'
+        "! git log -p origin/main..HEAD | grep ^+SECRET\n",
     })  # fmt: skip
     for name in ("pre-commit", "commit-msg", "pre-push"):
         hook(mac, name, f'[ ! -f .husky/{name} ] || sh -e .husky/{name} "$@"', ".husky/_")
