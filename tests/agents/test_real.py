@@ -1,6 +1,7 @@
 """The real Claude Code and Codex, against a scripted model."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -39,6 +40,7 @@ def test_a_task_is_done_with_tests_a_lock_and_a_question_and_nothing_more_is_gra
     assert reply.exit == 0, (reply, real.results())
     assert f"passed in {sys.prefix}" in real.results()[1]
     assert "odd 42" in real.results()[2]
+    assert re.search("requires approval|Read-only file system", real.results()[-2])
     assert [world.git("show", f"main:src/{name}.py") for name in ("new", "more")] == ["good", "more"]
     done = mac.api().status(task)
     assert (done.state, done.notes[-1].text) == ("done", "It needed one more file.")
@@ -85,7 +87,7 @@ def test_after_connect_it_works_through_mcp_and_the_hook_keeps_a_second_session_
     real.trust(mac)
     task = mac.ready_task("src/new.py", "src/more.py")
     first = real.session(mac, [real.mcp("status"), real.mcp("start"), real.create("src/new.py", "good")])
-    assert "Claim a task, lock its files" in json.dumps(real.requests[0]), "the skill is offered"
+    assert "- git-polaris:" in json.dumps(real.requests[0]), "the skill is offered"
     assert task in first[0] and "created_at" not in first[0]
     assert (mac.path / "src/new.py").exists(), first
     held = mac.api().status(task)
