@@ -184,6 +184,14 @@ def _branch(case: _Case) -> Next | None:
     return Next(5, step.command, step.reason, "no_branch")
 
 
+def _approval(case: _Case) -> Next | None:
+    """The command may be run hours later. With the digest, it approves what was shown and nothing wider."""
+    if case.closed != (3, "approval_needed"):
+        return None
+    step = steps.approval(case.task, case.state.policy, risk.digest(case.task))
+    return Next(3, step.command, step.reason, "approval_needed", needs_person=True)
+
+
 def _diff(case: _Case) -> Next | None:
     if case.closed != (7, "approval_needed"):
         return None
@@ -229,6 +237,7 @@ _CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
     _dependencies,
     _locks,
     _precedence,
+    _approval,
     _diff,
     _review_of_another_head,
     _pause,

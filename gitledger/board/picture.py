@@ -10,7 +10,7 @@ from gitledger.api.views import EventView
 from gitledger.board.feed import FeedState
 from gitledger.board.history import HOURS, History
 from gitledger.display import GATE_NAMES
-from gitledger.format import dag, gates, risk
+from gitledger.format import dag, gates
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
@@ -133,10 +133,7 @@ def _wanted(item: InboxItem, state: State, leases: Leases) -> dict[str, Any]:
     kind = _KINDS.get(item.code, item.code.replace("_", " "))
     if item.code == "not_merged" and item.task and is_long_review(state.task(item.task), state, leases):
         kind = "long review"
-    command = item.command
-    if item.code == "approval_needed" and item.task and state.task(item.task).pr is None:
-        command += f" --digest {risk.digest(state.task(item.task))}"
-    return {"task": item.task, "code": item.code, "kind": kind, "why": item.reason, "command": command}
+    return {"task": item.task, "code": item.code, "kind": kind, "why": item.reason, "command": item.command}
 
 
 def _landing(snapshot: Snapshot, unfinished: list[Task], leases: Leases) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def at_gate(code: str, task: Task, policy: Policy) -> NextStep:
             why = (task.impact and task.impact.note) or "it could not be analysed"
             return NextStep(f"has an unknown impact ({why})", f"git polaris impact {name} --risk RISK")
         case "approval_needed":
-            return _approval(task, policy)
+            return approval(task, policy)
         case "not_claimed":
             return NextStep("is not claimed", f"git polaris assign {name}")
         case "no_branch":
@@ -151,14 +151,15 @@ def _dependencies(task: Task) -> NextStep:
     return NextStep(reason, f"git polaris edit {task.id} {option}")
 
 
-def _approval(task: Task, policy: Policy) -> NextStep:
+def approval(task: Task, policy: Policy, digest: str | None = None) -> NextStep:
     risk = "lowered"
     if task.pr and task.diff and not task.flagged:
         risk = task.diff.impact.risk
     if task.impact and task.impact.risk in ("HIGH", "CRITICAL"):
         risk = task.impact.risk
     reason = f"needs a person's approval of its {risk} risk"
-    return NextStep(reason, f"git polaris approve {task.id}{_key(policy)}")
+    bound = f" --digest {digest}" if digest else ""
+    return NextStep(reason, f"git polaris approve {task.id}{bound}{_key(policy)}")
 
 
 def _merging(task: Task, policy: Policy) -> str:

@@ -78,7 +78,7 @@ def test_status_inbox_work_the_board_and_mcp_name_the_same_cause(mac, monkeypatc
         cards, listed = on_the_board(snapshot)
         assert cards == told
         for (task, command), (name, *_, suggested) in zip([each for each in listed if each[0]], wanted, strict=True):
-            assert task == name and command.startswith(suggested) and command.count("--digest") < 2
+            assert (task, command) == (name, suggested)
 
         for waiting, item in zip(worker.waiting(state, leases), inbox, strict=True):
             assert (waiting.task, waiting.command) == (item.task, item.command) and item.reason in waiting.reason

@@ -77,7 +77,7 @@ def shop(tmp_path_factory):
 
 def test_it_shows_the_machines_the_landing_queue_the_cost_and_what_is_in_a_tasks_way(browser, shop):
     browser.open(shop.page)
-    assert browser.text("#lately") == "Last 24 hours 3 done 1 sent back 1.5M tokens $4.37+ spent"
+    assert browser.text("#lately") == "Last 24 hours 3 done 1 sent back 1.5M tokens $4.37+ cost"
     mac, linux, idle = browser.texts(".machine > .row")
     assert (mac, linux) == ("annas-macbook-pro working on 2", "build-linux working on 2, landing")
     assert idle.startswith("ci-runner-eu-west-2 last wrote")

@@ -25,7 +25,8 @@ def test_a_person_is_asked_only_for_the_approval(mac, script, work_off):
     worked = work_off(mac, agent, watcher=events)
 
     assert (worked.merged, worked.error) == ([first], None)
-    assert [(each.task, each.command) for each in worked.waiting] == [(second, f"git polaris approve {second}")]
+    command = f"git polaris approve {second} --digest {mac.api().status(second).impact.digest}"
+    assert [(each.task, each.command) for each in worked.waiting] == [(second, command)]
     assert sum(f"{second} waits for a person" in each for each in events) == 1
     polaris.approve(second)
     assert work_off(mac, agent).merged == [second]

@@ -27,7 +27,7 @@ function renderLately() {
     figure(number(done), "done"),
     figure(number(returned), "sent back"),
     tokens !== null && figure(compact(tokens), "tokens"),
-    runs.length > 0 && figure(costOf(runs) || "?", "spent"),
+    runs.length > 0 && figure(costOf(runs) || "unknown", "cost"),
   ];
   refill(byId("lately"), html("h2", "muted", `Last ${hours} hours`), html("div", "figures", figures));
 }
@@ -45,13 +45,13 @@ function drawWanted({ task: id, kind, why, command }) {
   );
 }
 
-// The ledger has no list of machines. These hold a claim, are landing, or claimed within the recent events.
+// The ledger has no list of machines. These hold a claim, are landing, or have lately claimed or run something.
 function machines(held) {
-  const { events, landing } = view.board;
+  const { events, landing, lately } = view.board;
   const byEnd = (a, b) => (a.claim.expires === null) - (b.claim.expires === null);
   const claims = Map.groupBy(held.toSorted(byEnd), (task) => task.claim.node);
   const busy = new Set(present([...claims.keys(), landing.node]).sort());
-  const idle = events.filter((event) => event.type === "assign").map((event) => event.node);
+  const idle = [...events.filter((event) => event.type === "assign"), ...lately.runs].map((each) => each.node).sort();
   return [...new Set([...busy, ...idle])].map((node) => ({ node, tasks: claims.get(node) ?? [] }));
 }
 
@@ -60,8 +60,8 @@ function drawMachine({ node, tasks }) {
   const running = tasks.filter((task) => task.claim.expires !== null && task.next.code !== "lease_lapsed").length;
   const lapsed = tasks.some((task) => task.next.code === "lease_lapsed");
   const doing = present([running > 0 && `working on ${number(running)}`, isLanding && "landing"]).join(", ");
-  const last = view.board.events.find((event) => event.node === node);
-  const standing = doing || (last ? ["last wrote ", timeAgo(last.time)] : "no recent event");
+  const last = view.board.events.find((event) => event.node === node)?.time ?? view.board.lately.runs.findLast((run) => run.node === node)?.ended_at;
+  const standing = doing || (last ? ["last wrote ", timeAgo(last)] : "no recent event");
   const tone = doing ? "good" : lapsed ? "bad" : "waiting";
   return html(
     "div",

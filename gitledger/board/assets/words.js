@@ -92,7 +92,7 @@ const DEEDS = {
   park: ["parked", "parked"],
   unpark: ["ready", "unparked"],
   cancel: ["cancelled", "cancelled"],
-  barrier: ["waiting", "settled an unknown push"],
+  barrier: ["waiting", "marked a push"],
   abandon: ["warn", "abandoned a ticket"],
   upgrade: ["warn", "upgraded the ledger"],
   note: ["waiting", "left a note on"],
