@@ -145,18 +145,18 @@ class Lander:
         tasks = landing_order(self._state, [self._state.task(name) for name in self._queue])
         if self._state.policy.forge_traits.keeps_pulls:
             self._ask_the_forge(tasks)
-        elif tasks and self._may_build(tasks):
+        elif tasks:
             self._chains.fetch(self._state, tasks)
             heads = [(task, fact.head) for task in tasks if (fact := self._admit(task))]
-            if links := self._chain(heads):
+            if self._may_build(len(heads)) and (links := self._chain(heads)):
                 self._advance(links, heads)
         if not tasks and red_base(self._state) and self._pool.settings.checks:
             self._look_at_red_base()
 
-    def _may_build(self, tasks: Sequence[Task]) -> bool:
+    def _may_build(self, length: int) -> bool:
         """Machines that build the same long chain waste all of that work but one's. The lease costs only a push."""
         clones = {holding.claim.clone for holding in self._state.holdings()}
-        is_worth_it = len(clones) > 1 and sum(task.state == "reviewing" for task in tasks) >= _CHAIN_WORTH_A_LEASE
+        is_worth_it = len(clones) > 1 and length >= _CHAIN_WORTH_A_LEASE and not red_base(self._state)
         return not is_worth_it or self._lease.take()
 
     def _admit(self, task: Task) -> MergeFact | None:

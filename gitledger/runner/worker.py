@@ -24,6 +24,7 @@ from gitledger.text import count, duration
 _SHORTEST_PAUSE = 1.0
 _PAUSE_WHILE_FULL = 5
 """A job that ends cuts it short."""
+_FRESH_SECONDS = 2
 _LONGEST_PAUSE = 15
 _PROBE_SECONDS = 30
 """A run that has lasted so long has found its agent's service working."""
@@ -121,7 +122,10 @@ class Worker:
         self.pool.news.wait(random.uniform(0.7 * pause, pause))
 
     def _look(self) -> Snapshot:
-        snapshot = self.holder.snapshot()
+        snapshot = self.holder.snapshot(fetch=False) if self._jobs else None
+        # The jobs fetch and push too. A worker that has none may be about to end, and must be sure.
+        if snapshot is None or abs(time.time() - (snapshot.seen_at or 0)) > _FRESH_SECONDS:
+            snapshot = self.holder.snapshot()
         if snapshot.commit != self._tip:
             self._tip, self._last_change = snapshot.commit, time.monotonic()
         if self._has_loose_ends:

@@ -55,3 +55,16 @@ def test_with_pacing_a_branch_moves_only_with_the_ledger(world, mac, script, run
     assert log.read_text().splitlines() == [
         ledger, f"refs/heads/{ran.branch} {ledger}", ledger, f"refs/heads/main {ledger}",
     ]  # fmt: skip
+
+
+def test_only_a_chain_that_may_land_is_worth_the_landing_lease(world, mac, linux, script, run):
+    """Tasks can wait for a person all night, and a worker looks at them again and again."""
+    mac.api().set_policy("require_review", True)
+    tasks = [mac.ready_task(f"task-00{number}.txt") for number in (1, 2)]
+    for clone, task in zip((mac, linux), tasks, strict=True):
+        run(clone, task, script("edit(task + '.txt')"), merge=False)
+    link = Network(world, mac)
+    assert (mac.api().land().landed, link.pushes()) == ([], 0)
+
+    linux.api().set_policy("require_review", False)
+    assert (mac.api().land().landed, link.pushes()) == (tasks, 2)
