@@ -70,7 +70,8 @@ def test_status_inbox_work_the_board_and_mcp_name_the_same_cause(mac, monkeypatc
         wanted = [(name, step.code, step.reason, step.command) for name, step in steps.items() if step.needs_person]
         assert [tuple(vars(item).values()) for item in inbox if item.task] == wanted
 
-        tasks, items = (TOOLS[name].answer(lambda: polaris, {}) for name in ("status", "inbox"))
+        tasks = TOOLS["status"].answer(lambda: polaris, {"full": True})
+        items = TOOLS["inbox"].answer(lambda: polaris, {})
         assert items["items"] == list(map(vars, inbox))
         told = {task["id"]: (task["next"]["code"], task["next"]["reason"]) for task in tasks["tasks"]}
         assert told == {name: (step.code, step.reason) for name, step in steps.items()}
