@@ -4,36 +4,87 @@ import inspect
 import os
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
-from gitledger.api import (
-    claims,
-    delivery,
-    diffs,
-    evidence,
-    integrity,
-    issues,
-    planning,
-    preparing,
-    queries,
-    questions,
-    recovery,
-    report,
-    reverts,
-    rework,
-    setup,
-    steering,
-    sync,
-)
 from gitledger.api.session import Session
 from gitledger.git.repository import Repository
 from gitledger.ledger.identity import Identity
+
+
+class _Unloaded:
+    """Stands for a module of operations, so that a command imports only those that it uses."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, operation: str) -> "_Deferred":
+        return _Deferred(self._module, operation)
+
+
+class _Deferred:
+    """Stands for a method until it is first looked up."""
+
+    def __init__(self, module: str, operation: str) -> None:
+        self._module = module
+        self._operation = operation
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> object:
+        method = _method(getattr(import_module(f"gitledger.api.{self._module}"), self._operation))
+        setattr(LedgerClient, self._name, method)
+        return method.__get__(instance, owner)
+
+
+if TYPE_CHECKING:
+    from gitledger.api import (
+        claims,
+        delivery,
+        diffs,
+        evidence,
+        integrity,
+        issues,
+        planning,
+        preparing,
+        queries,
+        questions,
+        recovery,
+        report,
+        reverts,
+        rework,
+        setup,
+        steering,
+        sync,
+    )
+else:
+    claims = _Unloaded("claims")
+    delivery = _Unloaded("delivery")
+    diffs = _Unloaded("diffs")
+    evidence = _Unloaded("evidence")
+    integrity = _Unloaded("integrity")
+    issues = _Unloaded("issues")
+    planning = _Unloaded("planning")
+    preparing = _Unloaded("preparing")
+    queries = _Unloaded("queries")
+    questions = _Unloaded("questions")
+    recovery = _Unloaded("recovery")
+    report = _Unloaded("report")
+    reverts = _Unloaded("reverts")
+    rework = _Unloaded("rework")
+    setup = _Unloaded("setup")
+    steering = _Unloaded("steering")
+    sync = _Unloaded("sync")
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 def _method(operation: Callable[Concatenate[Session, P], R]) -> "Callable[Concatenate[LedgerClient, P], R]":
+    if isinstance(operation, _Deferred):
+        return operation
+
     @wraps(operation)
     def method(self: "LedgerClient", /, *arguments: P.args, **keywords: P.kwargs) -> R:
         return operation(self.session, *arguments, **keywords)

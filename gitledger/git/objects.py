@@ -83,7 +83,7 @@ class ObjectStore:
 
     def __init__(self, repository: Repository) -> None:
         require_sha1(repository)
-        pygit2 = _import_pygit2()
+        pygit2 = import_pygit2()
         # Left alone, libgit2 keeps every pack that it touches in memory, and a replay touches all of the history.
         pygit2.settings.mwindow_size, pygit2.settings.mwindow_mapped_limit = 8 * _MEBIBYTE, 64 * _MEBIBYTE
         pygit2.settings.cache_max_size(16 * _MEBIBYTE)
@@ -171,7 +171,7 @@ class CatFile:
         self._child.communicate()
 
 
-def _import_pygit2() -> ModuleType:
+def import_pygit2() -> ModuleType:
     # The import raises when a certificate variable points nowhere. We never use pygit2's TLS.
     names = [name for name in ("SSL_CERT_FILE", "SSL_CERT_DIR") if name in os.environ]
     hidden = {name: os.environ.pop(name) for name in names if not os.path.exists(os.environ[name])}

@@ -11,7 +11,6 @@ from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
 from gitledger.hooks import message
 from gitledger.hooks.judgement import Judge
-from gitledger.hooks.landing import published_tips, without_landings
 from gitledger.ledger.identity import identify
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
@@ -94,6 +93,8 @@ class _Commit:
         if found and self.repository.commit_of("HEAD"):
             found = self._without_retreats(found, judge.policy.base)
             if holding is None:
+                from gitledger.hooks.landing import without_landings
+
                 tree = self.repository.run("write-tree", env=self._index).text
                 found = without_landings(snapshot, found, "HEAD", tree)
         if found and holding and judge.policy.auto_lock:
@@ -112,15 +113,20 @@ class _Commit:
         accepted = [
             "HEAD",
             *filter(None, [self.repository.commit_of(f"refs/heads/{base}")]),
-            *published_tips(self.location, base),
-            *(published_tips(self.location, self.branch) if self.branch else ()),
+            *self._published_tips(base),
+            *(self._published_tips(self.branch) if self.branch else ()),
         ]
         brought = history.commits(self.repository, *self.merged, "--not", *accepted)
         return own | history.paths_of_commits(self.repository, brought)
 
+    def _published_tips(self, branch: str) -> list[str]:
+        from gitledger.hooks.landing import published_tips
+
+        return published_tips(self.location, branch)
+
     def _without_retreats(self, found: list[Trespass], base: str) -> list[Trespass]:
         """Putting a path back as the base had it is how a trespass is amended away, so that must pass."""
-        tips = published_tips(self.location, base)
+        tips = self._published_tips(base)
         forks = self.repository.run("merge-base", "HEAD", *tips, check=False).text if tips else ""
         if not forks or self.merged:
             return found

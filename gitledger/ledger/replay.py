@@ -115,8 +115,10 @@ class Replay:
         state = self.good.state if self.good else None
         tree = self.good.tree if self.good else Tree(self.reader, None)
         misses: list[Tree | Exception] = []
+        # `_read_event` has found that these are the event's bytes.
+        encoded = {EVENT: actual.content(EVENT)}
         for outcome in outcomes(state, event):
-            result = outcome if isinstance(outcome, Exception) else tree.updated(outcome, object_id)
+            result = outcome if isinstance(outcome, Exception) else tree.updated(outcome, object_id, encoded)
             if isinstance(result, Tree) and result.oid == actual.oid:
                 return result
             misses.append(result)

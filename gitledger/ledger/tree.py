@@ -49,8 +49,8 @@ class Tree:
         mode, oid = folder.entries.get(name, (b"", b""))
         return self.reader.read(oid.hex()) if mode == FILE else None
 
-    def updated(self, changes: Changes, write: Write) -> "Tree":
-        """A new tree. `write` stores each new object, or only names it."""
+    def updated(self, changes: Changes, write: Write, encoded: Mapping[str, bytes | None] | None = None) -> "Tree":
+        """A new tree. `write` stores each new object, or only names it. `encoded` has bytes known to be canonical."""
         tree = Tree(self.reader, None)
         entries = tree._parsed = dict(self.entries)
         tree._folders, tree._records = dict(self._folders), dict(self._records)
@@ -64,7 +64,8 @@ class Tree:
                 entries.pop(name, None)
                 tree._records.pop(name, None)
             elif record is not self._records.get(name) and record != self._records.get(name):
-                entries[name] = (FILE, bytes.fromhex(write("blob", codec.canonical(record))))
+                content = (encoded and encoded.get(path)) or codec.canonical(record)
+                entries[name] = (FILE, bytes.fromhex(write("blob", content)))
                 tree._records[name] = record
         for name, inner in nested.items():
             folder = tree._folders[name] = self._folder(name).updated(inner, write)

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import anyio
@@ -15,6 +16,7 @@ from mcp.server.stdio import stdio_server
 
 from gitledger import __version__
 from gitledger.api.polaris import Polaris
+from gitledger.git.objects import import_pygit2
 from gitledger.ledger import agent_sessions
 from gitledger.mcp.renewal import KeptClaims
 from gitledger.mcp.tool import Tool
@@ -41,7 +43,15 @@ def serve(polaris: Polaris, *, full: bool = False) -> None:
     for number in (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")):
         if number and signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
+    _load_for_claims()
     anyio.run(_run, _server(connect, agent, full))
+
+
+def _load_for_claims() -> None:
+    """A fleet's first claims come all at once, and would otherwise wait for each other's imports."""
+    import_module("gitledger.api.claims")
+    import_module("gitledger.ledger.writer")
+    import_pygit2()
 
 
 async def _run(server: Server[Any]) -> None:

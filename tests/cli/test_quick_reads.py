@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from gitledger import Draft
 
 LOOK = """
@@ -20,6 +22,7 @@ def look(clone, *arguments):
     return json.loads(done.stdout), set(done.stderr.split())
 
 
+@pytest.mark.slow
 def test_many_new_tasks_are_packed_and_a_look_needs_pygit2_only_to_replay(mac, linux):
     polaris = mac.api()
     polaris.register_many([Draft(title=f"Case {n}", description="Mend it.", files=[f"{n}.py"]) for n in range(100)])
@@ -28,7 +31,7 @@ def test_many_new_tasks_are_packed_and_a_look_needs_pygit2_only_to_replay(mac, l
 
     answer, loaded = look(mac, "status", "--offline")
     assert answer["tasks"] == json.loads(json.dumps(polaris.tasks(), default=vars))
-    assert not loaded & {"pygit2", "pydantic"}
+    assert not loaded & {"pygit2", "pydantic", "gitledger.api.claims", "gitledger.api.planning"}
 
     linux.api().edit("task-070", title="Renamed")
     answer, _ = look(mac, "status")
