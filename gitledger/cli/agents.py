@@ -1,6 +1,5 @@
 """`connect`, `mcp` and `skill`."""
 
-from importlib import metadata
 from importlib.resources import files as package
 from pathlib import Path
 
@@ -9,12 +8,11 @@ import click
 from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, pass_invocation
 from gitledger.cli.hooks import first_look
 from gitledger.cli.render import verbatim
-from gitledger.errors import Failed, InputError, Refused
+from gitledger.errors import InputError, Refused
 from gitledger.git.repository import Repository
-from gitledger.hooks import shipped
+from gitledger.hooks import servers, shipped
 from gitledger.hooks.agents import AGENTS, AgentSettings
 from gitledger.hooks.installation import Installation
-from gitledger.hooks.servers import SERVERS
 from gitledger.system import files
 from gitledger.system.terminal import indented, paragraphs
 
@@ -44,14 +42,8 @@ def mcp(call: Invocation, full: bool) -> Output:
 
 
 def _require_sdk() -> None:
-    try:
-        version = metadata.version("mcp")
-    except metadata.PackageNotFoundError:
-        version = None
-    if version is None or version.startswith(("0.", "1.")):
-        found = f"{version} is installed" if version else "it is not installed"
-        hint = "install git polaris with its mcp extra, or run pip install 'mcp>=2,<3' in its environment"
-        raise Failed("mcp_missing", f"git polaris mcp needs version 2 of the MCP SDK, and {found}", hint)
+    if missing := servers.missing_sdk():
+        raise missing
 
 
 @click.command(cls=Command)
@@ -97,7 +89,7 @@ def connect(call: Invocation, name: str, force: bool) -> Output:
     top = repository.work_tree
     if top is None:
         raise InputError("no_work_tree", "this repository has no work tree", "run it in a worktree")
-    skill_path, server, hook = _skill_path(top, name), SERVERS[name](top), AgentSettings(repository, name)
+    skill_path, server, hook = _skill_path(top, name), servers.FOR_AGENT[name](top), AgentSettings(repository, name)
     paths = [skill_path, server.path, hook.path, hook.script]
     for path in paths:
         _require_inside(top, path, "remove the link")

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Callable, MutableMapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gitledger.errors import InputError
+from gitledger.errors import Failed, InputError
 from gitledger.hooks import shipped
 from gitledger.system.textfile import read_text
 
 NAME = "polaris"
 _START = {"command": "git", "args": ["polaris", "mcp"]}
 _VARIABLES = """
-    POLARIS_AGENT POLARIS_NODE POLARIS_FENCE POLARIS_TASK POLARIS_TIMEOUT
+    POLARIS_AGENT POLARIS_NODE POLARIS_FENCE POLARIS_TASK POLARIS_RUN POLARIS_TIMEOUT
     GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN GH_CONFIG_DIR GITEA_TOKEN
     SSH_AUTH_SOCK GIT_SSH GIT_SSH_COMMAND GIT_ASKPASS GIT_CONFIG_GLOBAL GIT_CONFIG_NOSYSTEM GNUPGHOME
     XDG_CONFIG_HOME XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS
@@ -28,6 +29,19 @@ FOR_CODEX: dict[str, Any] = {
     # Codex gives a server only the variables that are named.
     "env_vars": _VARIABLES.split(),
 }
+
+
+def missing_sdk() -> Failed | None:
+    """Why the server cannot start here, if it cannot."""
+    try:
+        version = metadata.version("mcp")
+    except metadata.PackageNotFoundError:
+        version = None
+    if version and not version.startswith(("0.", "1.")):
+        return None
+    found = f"{version} is installed" if version else "it is not installed"
+    hint = "install git polaris with its mcp extra, or run pip install 'mcp>=2,<3' in its environment"
+    return Failed("mcp_missing", f"git polaris mcp needs version 2 of the MCP SDK, and {found}", hint)
 
 
 class Registered(NamedTuple):
@@ -54,7 +68,7 @@ def for_codex(root: Path) -> Registered:
     return Registered(path, shipped.with_its_line_ends(path, tomlkit.dumps(settings)))
 
 
-SERVERS = {"claude": for_claude, "codex": for_codex}
+FOR_AGENT = {"claude": for_claude, "codex": for_codex}
 
 
 def _parsed(path: Path, parse: Callable[[str], Any]) -> Any:

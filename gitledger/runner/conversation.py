@@ -6,7 +6,7 @@ from gitledger.advice.summaries import total
 from gitledger.errors import Refused
 from gitledger.runner import replies
 from gitledger.runner.commands import Program
-from gitledger.runner.presets import PRESETS, Launch
+from gitledger.runner.presets import PRESETS, Launch, shortfall
 from gitledger.runner.replies import Reply
 from gitledger.runner.roster import UNAVAILABLE
 from gitledger.runner.steps import Steps
@@ -64,6 +64,8 @@ class Conversation:
     def _launched(self, program: Program, session: str | None) -> Program:
         if program.preset is None:
             return program
+        if program.role == "agent" and session is None and (lack := shortfall(program.preset)):
+            self._pool.watcher.event(self._steps.task, f"note: {lack}")
         settings = self._pool.settings
         checks = [each.words for each in settings.checks]
         launch = Launch(program.role == "reviewer", program.arguments, session, settings.timeout, checks)

@@ -5,7 +5,6 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from typing import NamedTuple
 
 from gitledger.hooks import servers
@@ -72,7 +71,7 @@ def _codex(launch: Launch) -> list[str]:
     # A login shell would lose the PATH on which the checks are found.
     settings: dict[str, object] = {"allow_login_shell": False}
     prompt = launch.prompt
-    if not launch.reviews and find_spec("mcp"):
+    if not launch.reviews and not servers.missing_sdk():
         settings |= {f"mcp_servers.{servers.NAME}.{key}": value for key, value in _codex_server().items()}
         prompt += f" {_USE_TOOLS}"
     for key, value in settings.items():
@@ -103,6 +102,14 @@ def _opencode(launch: Launch) -> list[str]:
     if launch.session:
         words += ["--session", launch.session]
     return [*words, *launch.arguments]
+
+
+def shortfall(preset: str) -> str | None:
+    """What an agent cannot do under its preset on this machine."""
+    missing = servers.missing_sdk() if preset == "codex" else None
+    if missing is None:
+        return None
+    return f"Codex cannot {', '.join(_GRANTED)} from its sandbox: {missing.hint}"
 
 
 PRESETS: dict[str, Callable[[Launch], list[str]]] = {

@@ -58,16 +58,26 @@ def test_it_can_give_a_task_up(real, mac, command, state):
 
 
 def test_its_objection_reaches_its_own_resumed_session_and_a_reviewer_cannot_edit(real, world, mac):
+    """In a connected repository, whose hook and server must not get in a run's way."""
+    mac.run("connect", real.name)
+    mac.commit({})
+    mac.git("push")
     task = mac.ready_task("src/new.py")
+    mending = [
+        real.shell("rm src/new.py"),
+        real.create("src/new.py", "good"),
+        real.granted("note", task, text="Mended."),
+    ]
     script = {
         "> +good": [{"say": "VERDICT: APPROVE"}],
         "## Your review": [real.create("src/mine.py", "mine"), {"say": "Say good.\nVERDICT: OBJECT\nThank you."}],
-        "Say good.": [None, real.shell("rm src/new.py"), real.create("src/new.py", "good")],
+        "Say good.": [None, *mending],
         "": [real.create("src/new.py", "bad")],
     }
     reply = real.polaris(mac, script, "run", task, "--merge", "--reviewer", real.name, "--preset", real.name)
     assert reply.exit == 0, reply
     assert world.git("show", "main:src/new.py") == "good"
+    assert mac.api().status(task).notes[-1].text == "Mended."
     assert "mine.py" not in world.git("ls-tree", "-r", "main")
     run = reply["run"]
     assert (run["round"], run["tokens"]) == (2, len(real.requests) * sum(TOKENS.values()))

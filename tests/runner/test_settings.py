@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from gitledger.errors import InputError
 from gitledger.runner import load_settings, prompts
 from gitledger.runner.commands import parse
-from gitledger.runner.presets import PRESETS, Launch
+from gitledger.runner.presets import PRESETS, Launch, shortfall
 from tests.support.network import script as shell_script
 
 
@@ -108,3 +108,11 @@ def test_what_a_check_said_cannot_pass_for_the_runners_words(said):
 
     assert quoted
     assert all(line.startswith(">") for line in quoted.splitlines())
+
+
+def test_without_the_mcp_sdk_codex_still_starts_and_the_user_is_told_what_it_lacks(monkeypatch):
+    assert "mcp_servers" in " ".join(PRESETS["codex"](Launch(reviews=False)))
+    assert shortfall("codex") is None
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "1.30.0")
+    assert "mcp" not in " ".join(PRESETS["codex"](Launch(reviews=False))).lower()
+    assert "mcp extra" in shortfall("codex")
