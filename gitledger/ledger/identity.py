@@ -3,17 +3,17 @@
 import os
 import re
 import sys
-from dataclasses import dataclass
 
 from gitledger.errors import InputError
 from gitledger.format import limits
 from gitledger.format.models import Claim
+from gitledger.format.record import Record, record
 from gitledger.git.repository import Repository
 from gitledger.ledger.agent_sessions import marks_of_this_process
 
 
-@dataclass(frozen=True)
-class Identity:
+@record
+class Identity(Record):
     agent: str
     node: str
     fence: int | None

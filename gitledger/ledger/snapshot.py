@@ -2,13 +2,13 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from gitledger.errors import Failed
 from gitledger.format import codec
 from gitledger.format.leases import Leases, Renewal
-from gitledger.format.record import Record
+from gitledger.format.record import Record, record
 from gitledger.format.state import FORMAT, State
 from gitledger.format.times import is_stamp, seconds_of, stamp
 from gitledger.format.versions import NEWEST
@@ -43,7 +43,7 @@ class Revision:
         return Revision(commit, tree)
 
 
-@dataclass(frozen=True)
+@record
 class Heartbeats(Record):
     """What one clone's heartbeat ref holds."""
 

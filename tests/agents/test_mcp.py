@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack
 
@@ -12,6 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 
 from gitledger.format.times import seconds_of
+from gitledger.mcp.renewal import KeptClaims
 from gitledger.mcp.tools import TOOLS
 from tests.support.world import PROGRAM, Clone
 
@@ -87,6 +89,18 @@ def test_two_unnamed_servers_in_one_clone_are_two_agents(connect, mac):
     lost, won = sorted((call.result().structured_content for call in calls), key=lambda answer: answer["ok"])
     assert (won["ok"], lost["ok"], lost["effect_dispatched"]) == (True, False, False)
     assert lost["error"]["conflicts"][0]["agent"] == won["task"]["claim"]["agent"]
+
+
+def test_a_claim_given_back_before_its_first_renewal_is_dropped_without_a_warning(mac, capsys, monkeypatch):
+    timers = []
+    monkeypatch.setattr(threading.Timer, "start", lambda timer: timers.append(timer))
+    task = mac.ready_task("src/auth.py")
+    KeptClaims(mac.api).follow(TOOLS["assign"].answer(mac.api, {"task": task}))
+    mac.api().release(task)
+    [timer] = timers
+    assert 0 < timer.interval <= 30
+    timer.function(*timer.args)
+    assert capsys.readouterr().err == ""
 
 
 def test_the_lease_is_renewed_with_no_call_from_the_agent(connect, mac, linux):

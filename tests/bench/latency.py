@@ -18,7 +18,7 @@ def reads(folder):
         runs["backlog"] = lambda _: cost([backlog, "task", "list", "--plain"], folder / "backlog")
     took = side_by_side(floor=lambda _: cost(FLOOR, folder), **runs)
     for name in commands:
-        yield ratio(f"`{name}`, 1,000 open tasks", took[name].seconds, took["floor"].seconds, "the floor", 1.5)
+        yield ratio(f"`{name}`, 1,000 open tasks", took[name].seconds, took["floor"].seconds, "the floor", 1.0)
     slowest = max(took[name].seconds for name in commands)
     if backlog:
         yield ratio("the slowest of those", slowest, took["backlog"].seconds, "Backlog.md's `task list --plain`", 0.5)

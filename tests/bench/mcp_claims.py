@@ -43,7 +43,8 @@ def claims(folder):
     lfs, name = statistics.median(theirs), "39 `git lfs lock` calls"
     yield ratio("39 claims at once through MCP servers, on Gitea", statistics.median(ours[1:]), lfs, name, 3)
     yield ratio("the same, as each server's first call", ours[0], lfs, name, 3)
-    yield ratio("one bare push from each of the 5 clones, in turn", statistics.median(bare), lfs, name, 3)
+    least = ratio("one bare push from each of the 5 clones, in turn", statistics.median(bare), lfs, name, 3)
+    yield Row(least.work, least.measured)
     here, there = (shown(statistics.median(party)) for party in zip(*cpu[1:], strict=True))
     yield Row("the CPU time of such a rush", f"{here} in the servers and their git, {there} in Gitea")
 
