@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import board, contention, globs, latency, mcp_claims, scale
+from tests.bench import board, contention, fleet, globs, latency, mcp_claims, scale
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -16,6 +16,8 @@ PARTS = {
     "assign": latency.assign,
     "hook": latency.hook,
     "pushes": latency.pushes_per_task,
+    "tasks": fleet.tasks,
+    "hosted": fleet.hosted,
     "claims": contention.claims,
     "paced": contention.paced,
     "lfs": contention.lfs,
