@@ -32,6 +32,7 @@ _SETTINGS = [
     ("polaris.agent", "Who is acting, without --agent or POLARIS_AGENT. The default is the git user."),
     ("polaris.node", "On which machine, without --node or POLARIS_NODE. The default is the host name."),
 ]
+_WORTH_SHARING = 3
 
 
 class _Entry(NamedTuple):
@@ -57,20 +58,27 @@ def man_page() -> str:
 
 
 def markdown(notice: str) -> str:
-    sections = _sections()
-    links = [
-        (title, ", ".join(f"[{each.name}](#{each.name})" for each in entries if " " not in each.name))
-        for title, entries in sections.items()
-    ]
-    blocks = ["# Commands", notice, _plain(_ABOUT), _table(("Purpose", "Commands"), links)]
-    blocks += ["## Common options", _terms("Option", _options(root)), "## Exit codes", _terms("Code", _EXITS)]
-    blocks += ["## Git config", _terms("Key", _SETTINGS)]
-    for title, entries in sections.items():
+    """Exit codes and git config are left to the manual's own pages."""
+    blocks = ["# Commands", notice, _plain(_ABOUT), "## Common options", _terms(_options(root))]
+    earlier: list[_Entry] = []
+    for title, entries in _sections().items():
         blocks.append(f"## {title}")
         for entry in entries:
-            blocks += [f"### {entry.name}", f"`{entry.usage}`", *map(_plain, entry.paragraphs)]
-            blocks += [_terms("Option", entry.options)] if entry.options else []
-    return "\n\n".join(blocks) + "\n"
+            blocks += [f"### `{entry.usage.replace(' [OPTIONS]', '')}`", *map(_plain, entry.paragraphs)]
+            blocks += _option_blocks(entry, earlier)
+            earlier.append(entry)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _option_blocks(entry: _Entry, earlier: list[_Entry]) -> list[str]:
+    """Options that it has in common with an earlier command are only named."""
+    for other in earlier:
+        shared = [row for row in entry.options if row in other.options]
+        if len(shared) >= _WORTH_SHARING:
+            names = ", ".join(f"`{term.split()[0]}`" for term, _ in shared)
+            own = [row for row in entry.options if row not in shared]
+            return [_terms(own), f"As for `{other.name}`: {names}."]
+    return [_terms(entry.options)]
 
 
 def _sections() -> dict[str, list[_Entry]]:
@@ -104,7 +112,8 @@ def _options(command: click.Command) -> Rows:
     for option in command.params:
         if isinstance(option, click.Option) and not option.hidden and (command is root or option.name != "help"):
             value = "" if option.is_flag else option.metavar or _choices(option) or str(option.name).upper()
-            notes = [option.help, option.required and "Required.", option.multiple and "It can be repeated."]
+            notes = [option.help, option.required and "Required."]
+            notes.append(option.multiple and "Repeat" not in (option.help or "") and "Repeats.")
             notes.append(bool(option.show_default) and f"The default is {option.default}.")
             names = ", ".join(option.opts + option.secondary_opts)
             rows.append((f"{names} {value}".strip(), " ".join(note for note in notes if isinstance(note, str))))
@@ -133,10 +142,5 @@ def _plain(text: str) -> str:
     )
 
 
-def _terms(heading: str, rows: Rows) -> str:
-    return _table((heading, "Meaning"), [(f"`{term}`", _plain(meaning)) for term, meaning in rows])
-
-
-def _table(heading: tuple[str, str], rows: Rows) -> str:
-    cells = ([cell.replace("|", r"\|") for cell in row] for row in [heading, ("---", "---"), *rows])
-    return "\n".join(f"| {' | '.join(row)} |" for row in cells)
+def _terms(rows: Rows) -> str:
+    return "\n".join(f"- `{term}`: {_plain(meaning)}" for term, meaning in rows)

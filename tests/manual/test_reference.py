@@ -52,7 +52,7 @@ def test_help_text_stays_text_in_both(tmp_path, monkeypatch):
     lock = root.get_command(click.Context(root), "assign")
     monkeypatch.setattr(next(each for each in lock.params if each.name == "wait"), "help", awkward)
     assert awkward in rendered(tmp_path)
-    assert r"\\fB src\\a.py a\|b migrations/\*\* \<N> café |" in markdown("")
+    assert r"\\fB src\\a.py a|b migrations/\*\* \<N> café" in markdown("")
 
 
 @pytest.mark.parametrize("options", [["--install"], ["--dir", "share/man/man1"]])
