@@ -1,5 +1,6 @@
 """The manual's examples run, its links lead somewhere, and its tables keep up with the code."""
 
+import os
 import re
 import subprocess
 import sys
@@ -11,6 +12,16 @@ from gitledger.format.policy import Policy
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+STAND_INS = {
+    "pytest": "test -f README.md",
+    "claude": """
+        case $POLARIS_TASK in
+            task-001) echo "Run pytest." >> README.md ;;
+            task-002) mkdir migrations && echo "create table orders (id int);" > migrations/1.sql ;;
+            task-003) git polaris ask task-003 "Within how many days?" ;;
+        esac
+    """,
+}
 
 
 def blocks(page, language):
@@ -23,8 +34,21 @@ def having(language):
     )
 
 
+@pytest.fixture
+def stand_ins(tmp_path_factory, monkeypatch):
+    """The agent and the check that the first hour names."""
+    folder = tmp_path_factory.mktemp("bin")
+    for name, script in STAND_INS.items():
+        (folder / name).write_bytes(f"#!/bin/sh\n{script}\n".encode())
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
+@pytest.mark.slow
 @having("sh")
-def test_the_shell_examples_run(mac, page):
+def test_the_shell_examples_run(request, world, stand_ins, page):
+    starts_the_ledger = page.name == "quickstart.md"
+    mac = world.clone("mac") if starts_the_ledger else request.getfixturevalue("mac")
     script = "".join(blocks(page, "sh"))
     script = re.sub(r"(?m)^(.*?) +# exit (\d+)$", r'code=0; \1 || code=$?; test "$code" = \2', script)
     done = subprocess.run(

@@ -1,4 +1,4 @@
-"""The detector's cases. `python -m tests.guard.cases` prints the table of docs/detector.md."""
+"""The detector's cases. `python -m tests.guard.cases` prints them as a table."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -289,10 +289,14 @@ CASES = {
 # fmt: on
 
 
-def table():
+def score():
     everything = [case for cases in CASES.values() for case in cases]
     good, bad = (sum(len(case.places) for case in everything if bool(case.fields) is kind) for kind in (False, True))
-    lines = [f"**0 false alarms in {good} turns that must pass, and 0 misses in {bad} turns that must stop.**"]
+    return f"0 false alarms in {good} turns that must pass, and 0 misses in {bad} turns that must stop."
+
+
+def table():
+    lines = ["## The detector's cases"]
     for heading, cases in CASES.items():
         lines += [
             "",

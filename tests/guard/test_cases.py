@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.guard.cases import CASES, table
+from tests.guard.cases import CASES, score
 from tests.guard.scene import Scene
 
 TURNS = [
@@ -31,8 +31,5 @@ def test_the_verdict_is_right(template, tmp_path, case, place):
         assert any(case.blames in (change.command or "") for change in verdict.changes), verdict
 
 
-def test_the_docs_list_exactly_the_cases_that_run():
-    page = (Path(__file__).parents[2] / "docs/detector.md").read_text(encoding="utf-8")
-    published = page[page.index("**0 false alarms") :]
-
-    assert published == table(), "paste in what python -m tests.guard.cases prints"
+def test_the_docs_count_exactly_the_cases_that_run():
+    assert score() in (Path(__file__).parents[2] / "docs/speed.md").read_text(encoding="utf-8")
