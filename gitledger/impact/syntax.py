@@ -86,13 +86,14 @@ class Grammar(NamedTuple):
 
 
 class Parsed:
-    def __init__(self, grammar: Grammar, source: bytes) -> None:
+    def __init__(self, grammar: Grammar, source: bytes, unread: Iterable[tuple[int, int]] = ()) -> None:
+        """`unread` are the spans that would mislead the grammar."""
         from tree_sitter import Parser
 
         language, self._query = _load(grammar)
         self.source = source
         # A parser serves one thread at a time, so it is not shared as its language and query are.
-        self.root = Parser(language).parse(source).root_node
+        self.root = Parser(language).parse(blanked(source, unread)).root_node
 
     @cached_property
     def _captures(self) -> dict[str, list["Node"]]:

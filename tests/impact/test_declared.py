@@ -64,3 +64,19 @@ def test_a_method_is_used_by_heirs_and_static_imports_under_its_bare_name(projec
         "b/Own.java": "package b;\nclass Own { int cost() { return 0; } int own() { return cost(); } }\n",
     })  # fmt: skip
     assert made.callers("Base.cost") == {"a/Heir.java::Heir.twice", "b/Far.java::Far.far"}
+
+
+def test_a_macro_inside_a_c_declaration_hides_no_definition_and_makes_none_up(project):
+    header = "class SHOP_API Money : public Base {\n public:\n  int price(int a) { return 1; }\n  int rare();\n};\n"
+    tool = "int CDECL main(void) { return 1; }\n"
+    made = project({
+        "money.hpp": header,
+        "cart.cpp": '#include "money.hpp"\nint total(Money *money) { return money->price(0); }\n',
+        "shelf.cpp": "void stock(Money *money) { money->rare(); }\n",
+        "tool.c": tool,
+    })  # fmt: skip
+
+    (change,) = made.diff({"money.hpp": header.replace("int a", "long a")}).changes
+    assert (change.name, change.users) == ("Money.price", ("cart.cpp::total",))
+    assert made.diff({"money.hpp": header.replace("SHOP_API", "SHOP_OWN")}).risk == "MEDIUM"
+    assert [(each.name, each.direct) for each in made.diff({"tool.c": tool.replace("1", "2")}).changes] == [("main", 0)]

@@ -70,6 +70,10 @@ _INCLUDE = re.compile(
     rb"""^[ \t]*(?:#[ \t]*include|(?:require|include|autoload)\w*)\b[^"'<\n]*["'<]([^"'>\n]+)["'>]""", re.MULTILINE
 )
 _STATIC_IMPORT = re.compile(rb"^\s*(?:import|using)\s+static\s+[\w.]+\.(\w+|\*)\s*;", re.MULTILINE)
+_DECORATIONS = (
+    re.compile(rb"\b(?:class|struct)[ \t]+([A-Z][A-Z0-9_]+)[ \t]+(?!final\b)\w+\s*(?:final\s*)?[:{]"),
+    re.compile(rb"(?:\b(?:void|bool|char|short|int|long|float|double|size_t)\b|\*)[ \t]*([A-Z][A-Z0-9_]+)[ \t]+\w+\("),
+)
 _COMPOUND = re.compile(r"[a-z0-9][A-Z]|[^\W_]_[^\W_]")
 _LAST_NAME = re.compile(r"(\w+)\W*$")
 
@@ -136,6 +140,22 @@ class _Source(Parsed):
             yield _Declared(define(full, whole, self.source), _PRIVATE if is_static and not owner else within)
         if kind and has_type_inside and (field(kind, "name") or kind.type == "enum_specifier"):
             yield from self._type(kind, whole, within)
+
+
+class _Decorated(_Source):
+    """C or C++. The grammars take `class API Node {` for a function, and `int CDECL main(void)` for one named void."""
+
+    def __init__(self, grammar: Grammar, source: bytes) -> None:
+        self._macros = [found.span(1) for pattern in _DECORATIONS for found in pattern.finditer(source)]
+        super().__init__(grammar, source, self._macros)
+
+    @property
+    def flaw(self) -> str:
+        """A change to such a macro is not seen."""
+        unread = [start for start, end in self._macros if self.code[start:end].strip()]
+        if unread and not self.root.has_error:
+            return f"has a macro inside a declaration at line {self.line_of(min(unread))}"
+        return super().flaw
 
 
 def _unwrapped(node: "Node") -> "Node":
@@ -277,9 +297,11 @@ def _is_header(path: str) -> bool:
 def _parse_c(path: str, source: bytes) -> Parsed:
     """A `.h` file can hold either language."""
     if path.endswith(".c"):
-        return _Source(_C, source)
-    wide = _Source(_CPP, source)
-    return plain if wide.flaw and path.endswith(".h") and not (plain := _Source(_C, source)).flaw else wide
+        return _Decorated(_C, source)
+    wide = _Decorated(_CPP, source)
+    if wide.root.has_error and path.endswith(".h") and not (plain := _Decorated(_C, source)).root.has_error:
+        return plain
+    return wide
 
 
 def _language(name: str, parse: Callable[[str, bytes], Parsed]) -> Language:
