@@ -119,6 +119,9 @@ def merge(
     if steps and snapshot.state.policy.forge_traits.keeps_issues:
         # The locks are freed first, whatever becomes of the issue.
         found, steps = writer.submit(steps).revision.state.task(found.id), []
+    if pr is not None or commit is not None:
+        # Left open, the task's own pull request would bring the work a second time.
+        forge.close_pull(found)
     return session.views(writer.submit([*steps, session.propose(events.Done(forge.close_issue(found)), found)]))[0]
 
 

@@ -82,6 +82,9 @@ class GitForge:
     def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
         return None
 
+    def close_pull(self, task: Task) -> None:
+        return None
+
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
         assert task.branch
         if number is not None:

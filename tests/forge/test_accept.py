@@ -64,6 +64,16 @@ def test_a_colleagues_pull_request_finishes_the_task_once_it_is_merged(github):
     assert (github.issue_state(task.issue), github.state(waiting)) == ("closed", "ready")
 
 
+def test_accepting_other_work_closes_the_tasks_own_pull_request_and_keeps_its_branch(github):
+    task = github.in_review()
+
+    github.person.merge(task.id, accept=True, reason="solved already", commit=github.base())
+
+    pull = github.call("GET", f"/pulls/{task.pr}")
+    assert (pull["state"], pull["merged"], github.state(task)) == ("closed", False, "done")
+    assert github.clone.git("ls-remote", "origin", task.branch)
+
+
 def test_only_a_person_accepts_and_only_what_is_on_the_base(host):
     task = host.in_review()
     unclaimed = host.register("other/")

@@ -103,6 +103,7 @@ def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
     forge.reopen_issue(task.issue)
     assert not forge.is_closed(task.issue)
     forge.close_issue(state.task(task.id))
+    forge.close_pull(state.task(task.id))
     lie = host.person.session.propose(events.OpenPull(replace(pull, number=9999), None), task)
     assert bool(forge.objections(lie, state)) == traits.keeps_pulls
     assert forge.used == {name for name in vars(Forge) if not name.startswith("_")}

@@ -133,6 +133,13 @@ def close(changes: Changes, task: Task) -> ClosingFact:
     return ClosingFact(True, comments.post(changes, task.issue, _audit_text(task), audit_key(task)))
 
 
+def close_pull(changes: Changes, number: int) -> None:
+    """To the API a pull request is an issue too."""
+    with changes.turn(f"close-{number}") as turn:
+        call = changes.site.call("PATCH", f"/issues/{number}", {"state": "closed"})
+        changes.send(turn, CLOSE, f"closing pull request #{number}", {"issue": number}, call, _is_closed)
+
+
 def reopen(changes: Changes, number: int) -> None:
     with changes.turn(f"close-{number}") as turn:
         if read(changes.site, number).fact.state == "closed":
@@ -153,7 +160,8 @@ def audit_key(task: Task) -> str:
 
 
 def search_close(site: Site, ticket: Ticket) -> Finding | None:
-    return seen(read(site, ticket.intent["issue"]).fact.state == "closed", "the issue is closed")
+    issue = read(site, ticket.intent["issue"]).issue
+    return seen(issue is not None and issue.state == "closed", "the issue is closed")
 
 
 def _is_closed(reply: Reply) -> Finding | None:
