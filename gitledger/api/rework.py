@@ -7,7 +7,7 @@ from gitledger.advice import returns
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused
-from gitledger.format import delivery, notes, versions
+from gitledger.format import delivery, gates, notes, versions
 from gitledger.format.models import NoteKind, Task
 from gitledger.format.notes import AddNote, NewNote, Rework
 from gitledger.text import printable, redact, shorten
@@ -23,6 +23,10 @@ def rework(session: Session, task: str, note: str) -> TaskView:
     state = session.snapshot().state
     versions.require(state.version, 2, "rework")
     found = session.find(state, task)
+    gates.is_unmerged(found)
+    if found.pr is None:
+        message = f"{found.id} is not in review, so it cannot be sent back"
+        raise Refused("not_in_review", message, f"git polaris note {found.id} TEXT", gate=7)
     delivery.in_review(state, found)
     pull = session.forge(state.policy).recorded_pull(found)
     if pull.state == "merged":

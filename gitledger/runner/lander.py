@@ -180,6 +180,11 @@ class Lander:
     def _require_may_land(self, task: Task, fact: MergeFact) -> None:
         leases = self._snapshot.leases(time.time())
         require_may_land(self._state, task, fact, leases, is_checked=bool(self._pool.settings.checks))
+        red, policy = red_base(self._state), self._state.policy
+        # A hosted forge runs checks of its own.
+        if red and not self._pool.settings.checks and not policy.forge_traits.keeps_pulls:
+            message = f"{policy.base} failed by itself at {red.commit[:12]}, and no check is set here to try it again"
+            raise Refused("checks_required", message, "git polaris land --check CMD", gate=7)
 
     def _chain(self, heads: Sequence[tuple[Task, str]]) -> list[Link]:
         """One that does not fit after the others stays in the queue: whether they land is not known yet."""

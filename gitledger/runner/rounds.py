@@ -15,7 +15,7 @@ from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.git.signing import require_able_to_sign
 from gitledger.impact.analysis import listed
-from gitledger.runner import copies, isolation, job_numbers, kept, prompts, sidework, summary, unsaved
+from gitledger.runner import copies, ignored, isolation, job_numbers, kept, prompts, sidework, summary, unsaved
 from gitledger.runner.checks import Checks, Failure, run_checks
 from gitledger.runner.commands import Program
 from gitledger.runner.committer import Committer
@@ -43,7 +43,7 @@ class Rounds:
         self.run.program = steps.pool.roster.agents(self.holder.known_task(self.task))[0].name
         self.conversation = Conversation(steps, lambda: self.turns.reply)
         self.has_ignored_work = False
-        """The agent left files that no commit will hold, so a check that passes here proves nothing of the tree."""
+        """The agent touched files that no commit will hold, so a check that passes here proves nothing of the tree."""
         left = self.holder.known_task(self.task).kept
         self.kept_before = left.commit if left else None
         steps.enter("checkout")
@@ -175,7 +175,6 @@ class Rounds:
         told = [*self.history, *self.committer.message_rules()]
         prompt = prompts.for_agent(self._context, self.task, self.settings.allow_commits, told, objection, may_ask)
         self.steps.enter("agent", f"the agent is working (round {self.run.round} of {self.settings.rounds})")
-        before = self.worktree.ignored() if self.settings.checks else set()
         nested = unsaved.nested_work(self.worktree.repository)
         agents = self.steps.pool.roster.agents(self.holder.known_task(self.task))
         began_at = self.worktree.head if self.settings.allow_commits else None
@@ -190,15 +189,23 @@ class Rounds:
         if began_at:
             sidework.gather(self.worktree, str(self.run.branch), self.base_name, began_at)
         unsaved.require_none_since(nested, self.worktree.repository)
-        if self.settings.checks and self.worktree.ignored() - before:
-            self.has_ignored_work = True
 
     def _take_agent(self, agent: Program, prompt: str) -> Exit:
+        before = ignored.IgnoredFiles(self.worktree.repository)
         try:
             return self._take(agent, prompt)
         finally:
             if self.settings.allow_commits and self.turns.is_intact:
                 sidework.tidy(self.worktree, str(self.run.branch))
+            if self.turns.is_intact and (touched := before.touched()):
+                self.has_ignored_work = True
+                for note in ignored.keep_copies(self.run, self.worktree.path, touched, self.settings.log_megabytes):
+                    self._note(note)
+
+    def _note(self, note: str) -> None:
+        if note not in self.run.notes:
+            self.run.notes.append(note)
+            self.steps.pool.watcher.event(self.task, f"note: {note}")
 
     def _stop_if_asked(self) -> None:
         """Even if the answer has come already: the agent has not read it."""
@@ -270,9 +277,8 @@ class Rounds:
             return
         tree = self.worktree.staged_tree
         failure, flaky = run_checks(self.settings, self.worktree, self._take_check)
-        for note in (f"{name} is flaky: it failed, and then passed" for name in flaky):
-            self.run.notes.append(note)
-            self.steps.pool.watcher.event(self.task, f"note: {note}")
+        for name in flaky:
+            self._note(f"{name} is flaky: it failed, and then passed")
         if failure and not self._is_the_bases_fault(failure):
             raise Objection("check_failed", failure.message, f"Make this pass: {failure.command}", failure.output)
         if not failure and not self.has_ignored_work:

@@ -42,11 +42,6 @@ class Worktree:
     def staged_tree(self) -> str:
         return self.repository.run("write-tree").text
 
-    def ignored(self) -> set[str]:
-        """The ignored files that are here. A folder that is ignored as a whole counts as one."""
-        options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
-        return history.split_paths(self.repository.run("ls-files", *options).stdout)
-
     def stage(self) -> None:
         # Whatever could have held the index has been stopped, and one that was killed leaves its lock.
         (self.repository.git_dir / "index.lock").unlink(missing_ok=True)

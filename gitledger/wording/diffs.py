@@ -22,7 +22,7 @@ def recorded_meanwhile(task: Task) -> tuple[str, str]:
 
 
 def another_diff(task: Task, digest: str) -> tuple[str, str]:
-    return f"the diff of {task.id} is not that of digest {digest}", f"git polaris status {task.id}"
+    return f"the diff of {task.id} is not that of digest {digest}", f"git polaris diff {task.id}"
 
 
 def not_approved(task: Task, digest: str, policy: Policy) -> tuple[str, str]:

@@ -68,6 +68,24 @@ def test_work_in_an_ignored_repository_keeps_the_worktree_of_a_task_that_is_done
     assert "only copy of deps/x/fix" in ended.notes[0]
 
 
+def test_ignored_files_that_the_agent_wrote_are_named_and_outlive_the_worktree(mac, script, run):
+    (mac.path / ".git/info").mkdir(exist_ok=True)
+    mac.write({".git/info/exclude": "out/\n"})
+    mac.git("config", "polaris.run.logMegabytes", "1")
+    setup = script("os.makedirs('out/__pycache__'); os.mkdir('out/tool'); edit('out/built')")
+    caches = "edit('out/__pycache__/a.pyc'); edit('out/tool/CACHEDIR.TAG'); edit('out/tool/entry')"
+    agent = script(f"edit(); edit('out/result.csv'); edit('out/huge', 'x' * 1_000_000); {caches}")
+
+    ended = run(mac, mac.ready_task("src/auth.py"), agent, setup=[setup])
+
+    copies = Path(ended.log).with_name("ignored")
+    assert (ended.state, ended.worktree, os.listdir(copies / "out")) == ("done", None, ["result.csv"])
+    assert ended.notes == [
+        f"the agent wrote out/result.csv, which git ignores; a copy is in {copies}",
+        "the agent wrote out/huge, which git ignores; no copy is kept",
+    ]
+
+
 @pytest.mark.parametrize(
     ("work", "named"),
     [

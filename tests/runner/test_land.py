@@ -95,6 +95,8 @@ def test_a_red_base_blames_nobody_and_takes_only_a_change_that_mends_it(mac, lin
     assert (done.landed, done.returned, done.error.code) == ([], [], "base_red")
     seen = linux.api().status(innocent)
     assert (seen.state, seen.next.code, seen.notes) == ("reviewing", "base_red", ())
+    unchecked = land(linux, check=[])
+    assert (unchecked.landed, unchecked.error.code) == ([], "checks_required")
 
     mac.git("pull", "--quiet")
     mend = mac.start_task("ports/theirs")
@@ -173,6 +175,18 @@ def test_a_run_lands_the_tree_that_it_checked_without_checking_again(mac, ports,
     ended = run(mac, mac.ready_task("src/auth.py"), script("edit()"), check=[ports.check])
 
     assert (ended.state, ports.runs) == ("done", 1)
+
+
+def test_a_pass_that_rests_on_a_file_added_to_an_ignored_folder_lands_nothing(world, mac, script, run):
+    (mac.path / ".git/info").mkdir(exist_ok=True)
+    mac.write({".git/info/exclude": "deps/\n"})
+    before, task = world.git("rev-parse", "main"), mac.ready_task("src/")
+    agent = script("edit('src/uses'); edit('deps/installed-by-hand')")
+    check = script("sys.exit(os.path.exists('src/uses') and not os.path.exists('deps/installed-by-hand'))")
+
+    ended = run(mac, task, agent, setup=[script("os.mkdir('deps'); edit('deps/declared')")], check=[check])
+
+    assert (ended.code, world.git("rev-parse", "main")) == ("check_failed", before)
 
 
 def test_a_passing_push_fault_costs_no_second_turn(tmp_path, world, mac, ports, script, run):
