@@ -5,6 +5,7 @@ Shards are replaced whole, so processes need no lock: the loser of a race only p
 
 import contextlib
 import json
+import threading
 import zlib
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -16,6 +17,8 @@ from gitledger.impact.languages import suffix_of
 from gitledger.system.files import read_bytes, write_atomically
 
 _SPARE_ENTRIES = 500
+_PARSING = threading.Lock()
+"""A worker's jobs begin together. One parses the repository, and the others find what it has saved."""
 _GRAMMARS = ("python", "javascript", "typescript", "go", "rust", "java", "c_sharp", "c", "cpp", "ruby", "php")
 
 
@@ -29,11 +32,12 @@ class BlobCache:
     def get(self, paths: Iterable[str]) -> dict[str, Any]:
         """The facts for each path, as plain JSON values."""
         keys = {path: self._snapshot.files[path] + suffix_of(path) for path in paths}
-        absent = {key: path for path, key in keys.items() if key not in self._shard(key[0])}
-        for path, content in self._snapshot.read_many(absent.values()):
-            self._shard(keys[path][0])[keys[path]] = self._compute(path, content)
-        for name in {key[0] for key in absent}:
-            self._save(name)
+        with _PARSING:
+            absent = {key: path for path, key in keys.items() if key not in self._shard(key[0])}
+            for path, content in self._snapshot.read_many(absent.values()):
+                self._shard(keys[path][0])[keys[path]] = self._compute(path, content)
+            for name in {key[0] for key in absent}:
+                self._save(name)
         return {path: self._shards[key[0]][key] for path, key in keys.items()}
 
     def _shard(self, name: str) -> dict[str, Any]:
