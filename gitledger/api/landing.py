@@ -11,7 +11,7 @@ from gitledger.errors import Refused
 from gitledger.forge import chain
 from gitledger.forge.branches import Branches
 from gitledger.forge.landing import Landing
-from gitledger.format import events, gates, pause
+from gitledger.format import events, gates, pause, risk
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ChecksFact, MergeFact
 from gitledger.format.landing import CheckBase
@@ -85,6 +85,8 @@ class Chains:
             raise Refused("not_merged", *refusals.not_merged(task, fact, policy.base, self._state.version), gate=7)
         # What is ahead of it in the chain may use a definition that it changes.
         fact = replace(fact, diff=self._diff(task, head, onto))
+        if onto == self.base and self._is_weighed_in_the_chain(task, head):
+            diffs.recorded(session, self._state, task, fact)
         gates.diff_is_harmless_or_approved(self._state, task, fact)
         return Link(task, commit, fact)
 
@@ -124,9 +126,17 @@ class Chains:
     def _weighed(self, task: Task, fact: MergeFact) -> MergeFact:
         if fact.commit or not fact.paths:
             return fact
+        if self._is_weighed_in_the_chain(task, fact.head):
+            return replace(fact, diff=task.diff)
         return diffs.recorded(
             self._session, self._state, task, replace(fact, diff=self._diff(task, fact.head, self.base))
         )
+
+    def _is_weighed_in_the_chain(self, task: Task, head: str) -> bool:
+        """`link` weighs every head where it would land. One that may land by its record needs no weighing before."""
+        if self._state.policy.forge_traits.keeps_pulls or task.diff is None:
+            return False
+        return task.diff.head == head and not risk.diff_wants_approval(task)
 
     def _diff(self, task: Task, head: str, onto: str) -> Diff | None:
         key = (task.id, onto, head, task.diff, self._state.policy.revision)
