@@ -51,8 +51,17 @@ def landing_first(task: Task, state: State, now: float) -> tuple[str, ...]:
     return tuple(other.id for other in near if _is_about_to_land(other, state, now))
 
 
+def ready_to_land(state: State) -> list[str]:
+    """The tasks in review that the ledger knows no reason to hold."""
+    return [each.task for each in state.holdings() if each.in_review and _is_ready(state.task(each.task), state)]
+
+
+def _is_ready(task: Task, state: State) -> bool:
+    return task.pr is not None and not task.pr.stall and gates.closed_gate(task, state.policy) == (7, "not_merged")
+
+
 def _is_about_to_land(task: Task, state: State, now: float) -> bool:
-    if task.pr is None or task.pr.stall or gates.closed_gate(task, state.policy) != (7, "not_merged"):
+    if task.pr is None or not _is_ready(task, state):
         return False
     return now - seconds_of(task.pr.opened_at) < _LANDING_SECONDS
 

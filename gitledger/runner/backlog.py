@@ -98,7 +98,7 @@ class Backlog:
         self.pool, self.holder = pool, holder
         self.finished: list[str] = []
         self._chores: dict[str, _Chore] = {}
-        self._lander = Lander(pool)
+        self._lander = Lander(pool, takes_latecomers=True)
         self._landing: _Landing | None = None
         self._base_is_due = 0.0
         self._reverts_are_due = 0.0

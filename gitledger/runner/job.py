@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.runner import endings
+from gitledger.runner.kept import WAITS
 from gitledger.runner.pool import JobPool
 from gitledger.runner.rounds import Rounds
 from gitledger.runner.steps import Steps
@@ -76,7 +77,7 @@ class Job:
                 # At the step `push`, that is what has just been refused.
                 if self.run.step != "push":
                     rounds.shipment.push()
-                if refusal.code in endings.PUT_OFF:
+                if refusal.code in endings.PUT_OFF and refusal.code != WAITS:
                     rounds.push_unfinished()
             except PolarisError as error:
                 self.pool.watcher.event(self.task, f"cannot push its unfinished work: {error.message}")

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gitledger.advice.dispatch import landing_order
+from gitledger.advice.precedence import ready_to_land
 from gitledger.api import delivery
 from gitledger.api.landing import Chains, Link, require_may_land
 from gitledger.errors import Pending, PolarisError, Refused, Unavailable
@@ -21,6 +22,7 @@ from gitledger.format.events import Action, Event
 from gitledger.format.facts import MergeFact
 from gitledger.format.landing import red_base
 from gitledger.format.models import Task
+from gitledger.format.state import State
 from gitledger.ledger.landing_lease import LandingLease
 from gitledger.runner import endings
 from gitledger.runner.checks import FRESH_SECONDS, Checks, Failure
@@ -61,8 +63,8 @@ class Outcome:
 class Lander:
     """For one thread at a time. It remembers failed trees between calls."""
 
-    def __init__(self, pool: JobPool) -> None:
-        self._pool = pool
+    def __init__(self, pool: JobPool, *, takes_latecomers: bool = False) -> None:
+        self._pool, self._takes_latecomers = pool, takes_latecomers
         self._holder = pool.holder()
         self._session = self._holder.session
         self._lease = LandingLease(self._session.replica, self._session.actor)
@@ -113,9 +115,15 @@ class Lander:
     def _work_off(self) -> None:
         idle, self._mend_deadline = 0, 0.0
         self.checks.forget_old_failures()
+        seen, runs_before = {*self._queue, *self._ready(self._session.snapshot(fetch=False).state)}, self.checks.runs
         while idle < _MOST_IDLE_PASSES:
             waiting, runs, base = len(self._queue), self.checks.runs, self._chains.base
             self._await_turn()
+            if self.checks.runs == runs_before:
+                latecomers = [task for task in self._ready(self._state) if task not in seen]
+                self._queue += latecomers
+                seen.update(latecomers)
+                waiting += len(latecomers)
             self._pass()
             if not self._queue:
                 return
@@ -124,6 +132,13 @@ class Lander:
             if idle > 1 and runs == self.checks.runs:
                 self._pause(random.uniform(0, 0.1 * min(idle, 10)))
         raise Unavailable("contention", f"{self._state.policy.base} keeps moving", "git polaris land")
+
+    def _ready(self, state: State) -> list[str]:
+        """What comes to review while a worker waits for its turn shares that turn's run of the checks."""
+        if not self._takes_latecomers or state.policy.forge_traits.keeps_pulls:
+            return []
+        running = {run.task for run in list(self._pool.running.values())}
+        return [task for task in ready_to_land(state) if task not in running]
 
     def _await_turn(self) -> None:
         pause, is_told = 0.5, False
@@ -190,6 +205,7 @@ class Lander:
         """One that does not fit after the others stays in the queue: whether they land is not known yet."""
         links: list[Link] = []
         for task, head in heads:
+            self.must_go_on()
             try:
                 links.append(self._chains.link(task, head, links[-1].commit if links else self._chains.base))
             except Refused as refusal:

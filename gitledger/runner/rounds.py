@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import NoReturn
 
 from gitledger.advice import returns
+from gitledger.advice.precedence import ready_to_land
 from gitledger.api import autolock
 from gitledger.context import build_context
 from gitledger.errors import InputError, Refused
@@ -366,12 +367,19 @@ class Rounds:
         if not merged.conflicts and not history.paths_between(self.clone, self.base, merged.tree):
             raise Refused("no_changes", f"the branch changes nothing: {self.base_name} has its change already")
         # A hosted forge would call joined entries a conflict.
-        if merged.conflicts or merged.joined or self.settings.checks:
+        if merged.conflicts or merged.joined or (self.settings.checks and not self._is_checked_at_landing()):
             self.steps.enter("update", f"{self.base_name} has moved; merging it in")
             self._begin_merge()
             self._end_merge()
             self._check()
             self._ready_for_push()
+
+    def _is_checked_at_landing(self) -> bool:
+        """While others are about to move the base, a check here would be run once more at the landing anyway."""
+        state = self.holder.snapshot(fetch=False).state
+        if not self.steps.pool.merge or state.version < 2 or state.policy.forge_traits.keeps_pulls:
+            return False
+        return bool(ready_to_land(state))
 
     def _begin_merge(self) -> None:
         self.conflicts = []

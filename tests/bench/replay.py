@@ -1,10 +1,12 @@
 """A repository's last merged changes, done again by a fleet: `python -m tests.bench.replay REPOSITORY`.
 
-The repository is only read. The first release then does the same tasks. It needs a POSIX system.
+The repository is only read. The first release does the same tasks at the same time, on a remote of its own.
+It needs a POSIX system.
 """
 
 import argparse
 import json
+import multiprocessing
 import os
 import sys
 import tempfile
@@ -94,6 +96,11 @@ def is_sound(found):
     return found["same_tree"] and found["is_verified"] and not (found["unchecked"] or found["lost"] or found["parked"])
 
 
+def night(fleet):
+    fleet.work()
+    (fleet.folder / "figures.json").write_text(json.dumps(fleet.figures()))
+
+
 def replay(folder, options):
     conditions = Conditions(**{each.name: getattr(options, each.name) for each in fields(Conditions)})
     history = History(folder / "history.git", options.repository.resolve(), options.last)
@@ -103,11 +110,13 @@ def replay(folder, options):
     if not options.alone:
         (folder / "install").mkdir()
         fleets.append(ReleasedFleet(folder / "release", history, conditions, install_release(folder / "install")))
-    results = {}
-    for fleet in fleets:
-        fleet.work()
-        results[fleet.name] = fleet.figures()
-        print(f"{fleet.name}: {json.dumps(results[fleet.name])}", file=sys.stderr, flush=True)
+    # Side by side, so that a busy moment slows both alike. Each has a process, which counts its children's CPU time.
+    nights = [multiprocessing.get_context("fork").Process(target=night, args=[fleet]) for fleet in fleets]
+    for each in nights:
+        each.start()
+    for each in nights:
+        each.join()
+    results = {fleet.name: json.loads((fleet.folder / "figures.json").read_text()) for fleet in fleets}
     columns = [column(found, chain_seconds) for found in results.values()]
     print(f"| | {' | '.join(results)} |\n|---{'|---' * len(results)}|")
     for row in columns[0]:

@@ -34,7 +34,7 @@ class Conditions:
     check: float = 6
     limit: float = 30
     """How long the usage limit lasts. It begins when half of the tasks have had their turn."""
-    lease: int = 40
+    lease: int = 60
     patience: float = 600
     """The night ends when no task has been finished for so long."""
 

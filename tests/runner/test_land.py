@@ -257,3 +257,20 @@ def test_a_run_on_a_red_base_is_not_blamed(mac, linux, ports, land, script, run)
     ended = run(mac, mac.ready_task("src/auth.py"), agent, check=[ports.check])
 
     assert (ended.state, ended.code, len(agent.calls)) == ("reviewing", "base_red", 1)
+
+
+def test_what_reaches_review_while_a_worker_waits_for_the_lease_shares_its_check(mac, linux, ports, script, work_off):
+    tasks = ports.put_in_review(mac, 80)
+    session = mac.api().session
+    lease = LandingLease(session.replica, session.actor)
+    lease.respect(session.snapshot())
+    assert lease.take()
+
+    class Waiting(Watcher):
+        def event(self, task, text):
+            if text.startswith("waiting") and lease.is_ours:
+                tasks.extend(ports.put_in_review(mac, 81, 82))
+                lease.give_up()
+
+    assert work_off(linux, script("pass"), watcher=Waiting(), check=[ports.check]).merged == tasks
+    assert (len(tasks), ports.runs) == (3, 1)

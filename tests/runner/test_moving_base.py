@@ -57,3 +57,12 @@ def test_a_conflict_that_arises_in_review_sends_the_task_back_to_an_agent(world,
 
     assert work_off(linux, script("Path('src/auth.py').write_text('# both')")).merged == ["task-001"]
     assert world.git("show", "main:src/auth.py") == "# both"
+
+
+def test_while_others_are_about_to_land_a_moved_base_is_checked_only_at_the_landing(mac, script, run, lands):
+    run(mac, mac.ready_task("docs/guide.md"), script("edit('docs/guide.md')"), merge=False)
+    check = script(lands({"README.md": "# theirs"}))
+    ended = run(mac, mac.ready_task("src/auth.py"), script("edit()"), check=[check])
+
+    assert (ended.state, len(check.calls)) == ("done", 2)
+    assert mac.api().status(ended.task).pull_request.commits == 1
