@@ -24,7 +24,7 @@ _TRUST = {
 
 
 @click.command(cls=Command)
-@click.option("--full", is_flag=True, help="List every field of tasks and events, unless a call says otherwise.")
+@click.option("--full", is_flag=True, help="List every field of each task, unless a call says otherwise.")
 @pass_invocation
 def mcp(call: Invocation, full: bool) -> Output:
     """Serve the operations to an agent over MCP, on standard input and output.

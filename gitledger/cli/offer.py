@@ -30,7 +30,6 @@ class Offer(NamedTuple):
     effect: Effect
     help: str | None
     lists_tasks: bool
-    is_brief: bool
     differences: Mapping[str, InTool | Withheld]
 
 
@@ -43,16 +42,15 @@ def tool(
     /,
     *,
     lists_tasks: bool = False,
-    brief: bool = False,
     **differences: InTool | Withheld,
 ) -> Callable[[C], C]:
     """Put it above `@click.command`. `help` replaces the command's.
 
-    `brief` cuts the items of its list down unless it is given `full`. `lists_tasks` does that, and adds a `limit`.
+    `lists_tasks` adds a `limit`, and makes a long list brief unless the call has `full`.
     """
 
     def offer(command: C) -> C:
-        OFFERS[command] = Offer(effect, help, lists_tasks, brief or lists_tasks, differences)
+        OFFERS[command] = Offer(effect, help, lists_tasks, differences)
         return command
 
     return offer

@@ -67,7 +67,7 @@ def register(call: Invocation, /, source: str | None, label: str | None, create_
     return _several("registered", tasks)
 
 
-@tool("changes", lists_tasks=False, brief=False, **{f"no_{name}": _when_empty(name) for name in _LISTS})
+@tool("changes", lists_tasks=False, **{f"no_{name}": _when_empty(name) for name in _LISTS})
 @click.command(cls=Command)
 @click.argument("task")
 @_task_fields

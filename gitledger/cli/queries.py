@@ -101,7 +101,7 @@ def dag(call: Invocation, form: str, finished: bool) -> Output:
     return result if form == "text" else result._replace(text=lines)
 
 
-@tool("reads", brief=True, limit=InTool(default=50))
+@tool("reads", limit=InTool(default=50))
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @click.option("-n", "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the latest N events.")

@@ -1,21 +1,22 @@
-"""Lists as a model gets them by default. Each field that is kept has its usual name and place."""
+"""Lists of tasks as a model gets them by default. Each field that is kept has its usual name and place."""
 
+import json
 from typing import Any
 
+_SHORT_CHARACTERS = 8000
 _WHOLE: dict[str, Any] = {}
-_KEPT: dict[str, dict[str, Any]] = {
-    "tasks": {
-        **dict.fromkeys(["id", "issue", "title", "state", "priority"], _WHOLE),
-        "claim": {"agent": _WHOLE},
-        "next": {"code": _WHOLE},
-    },
-    "events": dict.fromkeys(["seq", "time", "type", "task", "actor"], _WHOLE),
+_KEPT = {
+    **dict.fromkeys(["id", "issue", "title", "state", "priority"], _WHOLE),
+    "claim": {"agent": _WHOLE},
+    "next": {"code": _WHOLE},
 }
 
 
 def briefly(payload: dict[str, Any]) -> dict[str, Any]:
-    lists = {name: [_kept(each, _KEPT[name]) for each in payload[name]] for name in _KEPT if name in payload}
-    return {**payload, **lists}
+    """A short answer stays whole, as the first release gave it."""
+    if "tasks" not in payload or len(json.dumps(payload)) <= _SHORT_CHARACTERS:
+        return payload
+    return {**payload, "tasks": [_kept(task, _KEPT) for task in payload["tasks"]], "brief": True}
 
 
 def _kept(value: Any, fields: dict[str, Any]) -> Any:

@@ -76,7 +76,7 @@ def _server(connect: Callable[[], Polaris], agent: str, full: bool) -> Server[An
         if call.name not in TOOLS:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {call.name!r}; the tools are {', '.join(TOOLS)}")
         tool, given = TOOLS[call.name], call.arguments or {}
-        if full and tool.offer.is_brief:
+        if full and tool.offer.lists_tasks:
             given = {"full": True, **given}
         answer = await anyio.to_thread.run_sync(tool.answer, partial(connect_for, call), given)
         if answer["ok"] and call.name in ("start", "assign", "heartbeat"):

@@ -22,7 +22,7 @@ Payload = dict[str, Any]
 
 _TASK_HELP = "A task's id, such as task-001, or its issue, such as #45."
 _LIMIT = (int, Field(50, ge=1, le=10**6, description="The most to list."))
-_FULL = (bool, Field(False, description="List every field of each item, and not only the main ones."))
+_FULL = (bool, Field(False, description="List every field of each item, however long the answer."))
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,6 @@ class Tool:
                 fields[difference.name or name] = _field(parameter, difference)
         if self.offer.lists_tasks:
             fields["limit"] = _LIMIT
-        if self.offer.is_brief:
             fields["full"] = _FULL
         # An unknown argument, such as `force`, must be refused and not ignored.
         return create_model(self.name, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields)
@@ -59,7 +58,7 @@ class Tool:
         with journal.recording() as tickets:
             try:
                 given = self._checked(given)
-                is_brief = self.offer.is_brief and not given["full"]
+                is_brief = self.offer.lists_tasks and not given["full"]
                 payload, error = self._call(connect(), given)
                 verdict = report(tickets, error, foreseen=True)
             except Exception as exception:

@@ -140,7 +140,7 @@ def test_tools_answer_with_the_command_lines_json(mac):
         ("status", {"full": True}, ["status"]),
         ("dispatchable", {"full": True}, ["dispatchable"]),
         ("dag", {}, ["dag"]),
-        ("log", {"task": first, "full": True}, ["log", first]),
+        ("log", {"task": first}, ["log", first]),
         ("policy", {}, ["policy"]),
         ("context", {"task": first}, ["context", first]),
         ("memo_list", {}, ["memo", "list"]),
@@ -153,8 +153,12 @@ def test_tools_answer_with_the_command_lines_json(mac):
     assert answer(mac, "memo_promote", memo=memo["id"])["memo"]["state"] == "promoted"
     assert answer(mac, "memo_archive", memos=[memo["id"]])["memos"][0]["state"] == "archived"
     assert answer(mac, "status", limit=1)["omitted"] == 2
-    for tool, name in (("status", "tasks"), ("dispatchable", "tasks"), ("log", "events")):
-        brief, full = (answer(mac, tool, **given)[name] for given in ({}, {"full": True}))
+    assert answer(mac, "status") == answer(mac, "status", full=True)
+    for number in range(20):
+        mac.ready_task(f"more/{number}.py")
+    for tool in ("status", "dispatchable"):
+        assert answer(mac, tool)["brief"]
+        brief, full = (answer(mac, tool, **given)["tasks"] for given in ({}, {"full": True}))
         assert len(brief) == len(full) and len(json.dumps(brief)) < len(json.dumps(full)) / 3
     assert answer(mac, "status")["tasks"][1]["next"] == {"code": mac.api().status(blocked).next.code}
 

@@ -242,8 +242,7 @@ def tools():
     git("switch", "--quiet", "--create", "fix/issue-1-work")
     Path("src/auth.py").write_text("changed = True\n")
     git("commit", "--quiet", "--all", "--message", "Work")
-    whole_lists = [] if "--release" in sys.argv else ["--full"]
-    with serving("mcp", "--agent", "claude", *whole_lists) as server:
+    with serving("mcp", "--agent", "claude") as server:
 
         def ask(method, **params):
             print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=server.stdin)
