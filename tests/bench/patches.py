@@ -46,13 +46,17 @@ class Patches:
         self.folder = Path(folder)
         self.edits, self._merge_text = cache(self._edits), cache(self._merge_files)
 
+    def output(self, *arguments, **options):
+        # Unless it is named, the first release's detector takes any bare repository for the user's clone.
+        return run(self.folder, f"--git-dir={self.folder}", *arguments, **options)
+
     def git(self, *arguments, **options):
-        return run(self.folder, *arguments, **options).decode(errors="replace").strip()
+        return self.output(*arguments, **options).decode(errors="replace").strip()
 
     def _edits(self, commit):
         """Each path that differs from the first parent's, with its entry before and after, or `None`."""
         options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
-        fields = os.fsdecode(run(self.folder, "diff-tree", *options, f"{commit}^", commit)).split("\0")[:-1]
+        fields = os.fsdecode(self.output("diff-tree", *options, f"{commit}^", commit)).split("\0")[:-1]
         found = {}
         for summary, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old, new, _ = summary[1:].split()
@@ -88,7 +92,7 @@ class Patches:
             return self.git("write-tree", env=env)
 
     def entries(self, tree):
-        lines = os.fsdecode(run(self.folder, "ls-tree", "-r", "-z", tree)).split("\0")[:-1]
+        lines = os.fsdecode(self.output("ls-tree", "-r", "-z", tree)).split("\0")[:-1]
         pairs = (line.split("\t", 1) for line in lines)
         return {path: Entry(*summary.split()[::2]) for summary, path in pairs}
 
@@ -140,7 +144,7 @@ class Patches:
         with tempfile.TemporaryDirectory() as scratch:
             names = [f"{scratch}/{side}" for side in ("found", "before", "after")]
             for name, oid in zip(names, oids, strict=True):
-                Path(name).write_bytes(run(self.folder, "cat-file", "blob", oid))
+                Path(name).write_bytes(self.output("cat-file", "blob", oid))
             if subprocess.run(["git", "merge-file", "--quiet", *names], cwd=scratch, capture_output=True).returncode:
                 return None
             return self.git("hash-object", "-w", "--no-filters", names[0])

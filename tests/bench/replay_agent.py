@@ -49,7 +49,7 @@ def take_turn(folder):
         sys.exit(1)
     patches = Patches(plan["patches"])
     tree = patches.tree_with(base, [plan["commits"][task]])
-    patch = run(patches.folder, "diff-tree", "--patch", "--binary", "--ignore-submodules=none", base, tree)
+    patch = patches.output("diff-tree", "--patch", "--binary", "--ignore-submodules=none", base, tree)
     time.sleep(max(0, began + plan["turn"] - time.time()))
     # Whatever an earlier turn or a merge has left here, the answer is the same.
     run(".", "add", "--all")

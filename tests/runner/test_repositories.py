@@ -147,3 +147,10 @@ def test_on_a_forge_the_reviewer_gets_the_pull_request_and_the_issue_is_closed(w
         assert gitea.call("GET", f"/repos/{repo}/issues/{issue}")["state"] == "closed"
         assert clone.git("fetch") == ""
         assert clone.git("show", "origin/main:src/auth.py").endswith("round 2")
+
+
+def test_a_command_in_some_bare_repository_is_not_taken_for_one_in_the_clone(world, mac, script, tmp_path):
+    git(tmp_path, "clone", "--quiet", "--bare", world.remote, "scratch.git")
+    agent = script(f"git('-C', {str(tmp_path / 'scratch.git')!r}, 'branch', 'trial'); edit()")
+
+    assert mac.run("run", mac.ready_task("src/auth.py"), "--", *agent)["run"]["state"] == "reviewing"
