@@ -86,7 +86,7 @@ def _go_unattended(session: Session, state: State, issue: int | str | None) -> P
 
 
 def _for_unattended(session: Session, before: Policy) -> Policy:
-    from gitledger.api.unattended import changelogs_of, with_unattended
+    from gitledger.api.unattended import changelogs_of, scripts_of, with_unattended
     from gitledger.forge.branches import Branches
 
     try:
@@ -95,7 +95,9 @@ def _for_unattended(session: Session, before: Policy) -> Policy:
         if failure.code != "base_missing":
             raise
         commit = session.repository.commit_of("HEAD")
-    return with_unattended(before, changelogs_of(session.repository, commit) if commit else [])
+    if commit is None:
+        return with_unattended(before, [], [])
+    return with_unattended(before, changelogs_of(session.repository, commit), scripts_of(session.repository, commit))
 
 
 def _with_allowed_method(session: Session, chosen: Policy) -> Policy:

@@ -1,5 +1,6 @@
 """The policy that `init --unattended` sets."""
 
+import posixpath
 import re
 from dataclasses import replace
 
@@ -7,29 +8,33 @@ from gitledger.format import paths
 from gitledger.format.models import Risk
 from gitledger.format.policy import Policy
 from gitledger.git import changelogs, history
+from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
 
 KEYS = ("approve_at", "auto_lock", "locks_in_review", "risk_floors", "shared_paths", "exempt_branches")
+_SETTINGS = ".polaris.toml"
 _STEERING = (
-    ".polaris.toml",
+    _SETTINGS,
     # What agents read and obey.
-    "**/AGENTS.md", "**/AGENTS.override.md", "**/CLAUDE.md", "**/GEMINI.md", ".agents/", ".claude/", ".codex/",
-    ".cursor/", ".cursorrules", ".gemini/", ".mcp.json", ".opencode/", "opencode.json", ".aider.conf.yml",
-    ".github/copilot-instructions.md",
+    "**/AGENTS.md", "**/AGENTS.override.md", "**/CLAUDE.md", "**/CLAUDE.local.md", "**/GEMINI.md", "**/.agents/**",
+    "**/.claude/**", "**/.codex/**", "**/.cursor/**", ".cursorrules", ".gemini/", ".mcp.json", ".opencode/",
+    "opencode.json", "opencode.jsonc", ".aider.conf.yml", ".github/copilot-instructions.md", ".github/instructions/",
     # CI, and who must review.
     ".github/workflows/", ".github/actions/", ".gitea/workflows/", ".forgejo/workflows/", ".gitlab-ci.yml",
-    ".circleci/", ".buildkite/", "azure-pipelines.yml", "Jenkinsfile", "**/CODEOWNERS",
+    ".circleci/", ".buildkite/", "azure-pipelines.yml", "Jenkinsfile", ".travis.yml", "bitbucket-pipelines.yml",
+    "**/CODEOWNERS",
     # Hooks.
     ".githooks/", ".husky/", ".pre-commit-config.yaml", "lefthook.*", ".lefthook.*",
 )  # fmt: skip
+_SCRIPTS = (".sh", ".bash", ".ps1", ".bat", ".cmd", ".py", ".js", ".mjs", ".rb")
 _CHANGELOG = re.compile(
     r"(docs?/)?(change-?log|changes|history|news|release[-_]?notes|releases)(\.\w+)?", re.IGNORECASE
 )
 
 
-def with_unattended(policy: Policy, logs: list[str]) -> Policy:
+def with_unattended(policy: Policy, logs: list[str], scripts: list[str]) -> Policy:
     """What the user had set stays: their own floors, shared paths and exempt branches."""
-    floors: dict[str, Risk] = dict.fromkeys(_STEERING, "HIGH")
+    floors: dict[str, Risk] = dict.fromkeys([*_STEERING, *scripts], "HIGH")
     return replace(
         policy,
         approve_at="landing",
@@ -45,3 +50,13 @@ def changelogs_of(repository: Repository, commit: str) -> list[str]:
     listing = repository.run("ls-tree", "-r", "--full-tree", "--name-only", "-z", commit).stdout
     found = (name for name in history.split_paths(listing) if _CHANGELOG.fullmatch(name))
     return sorted(paths.as_lock(name) for name in found if changelogs.is_prose(name))
+
+
+def scripts_of(repository: Repository, commit: str) -> list[str]:
+    """The project's own scripts that the runner's settings name. Whoever changes one decides what passes."""
+    tree = CommitFiles(repository, commit)
+    if _SETTINGS not in tree.files:
+        return []
+    words = re.findall(r"[\w./-]+", tree.read(_SETTINGS).decode("utf-8", "replace"))
+    named = {posixpath.normpath(word) for word in words} & tree.files.keys()
+    return sorted(paths.as_lock(name) for name in named if name in tree.executables or name.endswith(_SCRIPTS))

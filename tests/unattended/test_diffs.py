@@ -169,3 +169,14 @@ def test_split_makes_the_dependants_wait_for_every_part(mac):
     assert mac.api().status(after).waiting_on == tuple(part["id"] for part in parts)
     assert mac.api().status(whole).state == "cancelled"
     assert [event["type"] for event in mac.run("log", whole)["events"]] == ["register", "split"]
+
+
+def test_the_check_scripts_and_an_agents_settings_in_any_folder_have_a_floor(mac):
+    settings = '[run]\ncheck = ["sh ./ci/check.sh", "lint README.md"]\n'
+    mac.commit({".polaris.toml": settings, "ci/check.sh": "true\n", "ci/other.sh": "true\n"})
+    mac.git("push", "--quiet")
+    policy = mac.api().init(unattended=True).policy
+
+    steering = ["ci/check.sh", ".claude/settings.json", "web/.claude/skills/a/SKILL.md", "CLAUDE.local.md"]
+    files = [*steering, "ci/other.sh", "README.md"]
+    assert [name for name in files if policy.floor_of((name,)) == "HIGH"] == steering
