@@ -222,7 +222,7 @@ def diff_is_harmless_or_approved(state: State, task: Task, merge: MergeFact) -> 
 def is_merged(state: State, task: Task, merge: MergeFact, leases: Leases) -> None:
     """Gate 7."""
     if merge.commit is None:
-        raise Refused("not_merged", *refusals.not_merged(task, merge, state.policy.base, state.version), gate=7)
+        raise Refused("not_merged", *refusals.not_merged(task, merge, state.policy, state.version), gate=7)
     head_may_land(state, task, merge, leases)
 
 

@@ -247,9 +247,9 @@ class Backlog:
         for name, error in self._stuck().items():
             task, chore = state.task(name), self._chores[name]
             if task.pr and isinstance(error, Refused) and self._is_news(chore, task, waits_for(task, state, leases)):
-                chore.published = error.code
+                chore.published = self._stall_code(error)
                 reason = f"{error.message}; {error.hint}" if error.hint else error.message
-                stall = Stall(error.code, shorten(printable(redact(reason)), 500), self.pool.node)
+                stall = Stall(chore.published, shorten(printable(redact(reason)), 500), self.pool.node)
                 proposals.append(session.propose(RecordStall(task.pr.head, stall), task))
         if not proposals:
             return False
@@ -265,12 +265,16 @@ class Backlog:
     def _is_news(self, chore: _Chore, task: Task, step: Next | None) -> bool:
         """Workers with different settings meet different refusals, so each writes what it has found once."""
         assert chore.error and task.pr and step
-        error, stall = chore.error, task.pr.stall
-        if error.code == "base_red" and not self._is_hosted:
+        code, stall = self._stall_code(chore.error), task.pr.stall
+        if code == "base_red" and not self._is_hosted:
             return False
         if stall is None:
             return step.code == "not_merged"
-        return step.code == stall.code != error.code and error.code not in ("not_merged", chore.published)
+        return step.code == stall.code != code and code not in ("not_merged", chore.published)
+
+    def _stall_code(self, error: PolarisError) -> str:
+        """As a stall, `not_merged` says that the merge is left to a person, and not that it was tried."""
+        return "cannot_land" if self.pool.merge and error.code == "not_merged" else error.code
 
     def _is_a_chore(self, task: Task) -> bool:
         if task.state == "analyzing":

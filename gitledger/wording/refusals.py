@@ -258,9 +258,9 @@ def claimed_anew_before_merge(task: Task) -> Words:
     return f"{task.id} was claimed anew meanwhile", f"git polaris merge {task.id}"
 
 
-def not_merged(task: Task, merge: MergeFact, base: str, version: int) -> Words:
+def not_merged(task: Task, merge: MergeFact, policy: Policy, version: int) -> Words:
+    base, command = policy.base, steps.merging(task, policy)
     message = f"{task.branch} is not merged into {base}"
-    command = f"git polaris merge {task.id} --integrate"
     if not merge.note:
         return message, command
     accept = accepting(task, version, "--commit COMMIT")

@@ -54,7 +54,7 @@ def at_gate(code: str, task: Task, policy: Policy) -> NextStep:
         case "review_needed":
             return NextStep("needs a person's review", f"git polaris review {name}{_key(policy)}")
         case "not_merged":
-            return NextStep("is not merged", _merging(task, policy))
+            return NextStep("is not merged", merging(task, policy))
         case "issue_open":
             return NextStep("is merged, but its issue is not yet closed", f"git polaris merge {name}")
     raise LookupError(f"no step is worded for {code}")
@@ -132,7 +132,7 @@ def long_review(task: Task, policy: Policy) -> NextStep:
     reason = "has been in review for long"
     if task.pr and not task.pr.frees_paths:
         reason += ", and keeps its locks"
-    return NextStep(reason, _merging(task, policy))
+    return NextStep(reason, merging(task, policy))
 
 
 def branch_name(patterns: Sequence[str], issue: int | None, title: str) -> str:
@@ -162,7 +162,7 @@ def approval(task: Task, policy: Policy, digest: str | None = None) -> NextStep:
     return NextStep(reason, f"git polaris approve {task.id}{bound}{_key(policy)}")
 
 
-def _merging(task: Task, policy: Policy) -> str:
+def merging(task: Task, policy: Policy) -> str:
     """Only `land` runs the checks, on which an unattended fleet relies."""
     if policy.require_checks or policy.approve_at == "landing":
         return f"git polaris land {task.id}"

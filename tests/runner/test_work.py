@@ -149,3 +149,16 @@ def test_a_returned_task_goes_on_elsewhere_and_only_when_it_has_changed(mac, lin
     assert "the same that was returned" in second
     linux.git("pull", "--quiet")
     assert (linux.path / "src/auth.py").read_text().endswith("# first\n# second\n")
+
+
+def test_work_that_a_merge_threw_away_is_in_the_inbox_with_that_cause(mac, linux, script, work_off):
+    task = mac.start_task("src/auth.py")
+    mac.commit({"src/auth.py": "mended\n"})
+    mac.api(agent="codex").pr(task.id, create=True)
+    linux.git("pull", "--no-rebase", "--no-ff", "--no-edit", "--strategy=ours", "origin", task.branch)
+    linux.git("push")
+
+    work_off(mac, script(OWN_FILE))
+
+    (item,) = linux.api().inbox()
+    assert (item.code, "discarded its changes" in item.reason) == ("cannot_land", True)
