@@ -92,7 +92,7 @@ def _longest_wait(clones):
     return max(ticket.path.stat().st_mtime - seconds_of(ticket.created_at) for ticket in tickets)
 
 
-def hosted(folder, interval=10):
+def hosted(folder, interval=12):
     """In real time, on the stand-in for GitHub, with agents that take no time and no checks."""
     world = World(folder)
     token = mock.patch.dict(os.environ, GH_TOKEN="secret-of-owner")
