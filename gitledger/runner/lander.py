@@ -13,6 +13,7 @@ from functools import partial
 
 from gitledger.advice.dispatch import landing_order
 from gitledger.advice.precedence import ready_to_land
+from gitledger.advice.waits import waits_for
 from gitledger.api import delivery
 from gitledger.api.landing import Chains, Link, require_may_land
 from gitledger.errors import Pending, PolarisError, Refused, Unavailable
@@ -23,7 +24,7 @@ from gitledger.format.facts import MergeFact
 from gitledger.format.landing import red_base
 from gitledger.format.models import Task
 from gitledger.format.state import State
-from gitledger.ledger.landing_lease import LandingLease
+from gitledger.ledger.landing_lease import LandingLease, holder_of
 from gitledger.runner import endings
 from gitledger.runner.checks import FRESH_SECONDS, Checks, Failure
 from gitledger.runner.hosted import PullRequests
@@ -160,7 +161,7 @@ class Lander:
         tasks = landing_order(self._state, [self._state.task(name) for name in self._queue])
         if self._state.policy.forge_traits.keeps_pulls:
             self._ask_the_forge(tasks)
-        elif tasks:
+        elif tasks and self._may_build(self._count_unhindered(tasks)):
             self._chains.fetch(self._state, tasks)
             heads = [(task, fact.head) for task in tasks if (fact := self._admit(task))]
             if self._may_build(len(heads)) and (links := self._chain(heads)):
@@ -171,8 +172,22 @@ class Lander:
     def _may_build(self, length: int) -> bool:
         """Machines that build the same long chain waste all of that work but one's. The lease costs only a push."""
         clones = {holding.claim.clone for holding in self._state.holdings()}
-        is_worth_it = len(clones) > 1 and length >= _CHAIN_WORTH_A_LEASE and not red_base(self._state)
+        has_rivals = self._takes_latecomers or len(clones) > 1
+        is_worth_it = has_rivals and length >= _CHAIN_WORTH_A_LEASE and not red_base(self._state)
         return not is_worth_it or self._lease.take()
+
+    def _count_unhindered(self, tasks: Sequence[Task]) -> int:
+        """From the ledger alone, which on format 1 cannot say what is stuck."""
+        if self._state.version < 2:
+            return 0
+        leases = self._snapshot.leases(time.time())
+        steps = (waits_for(task, self._state, leases) for task in tasks if task.state == "reviewing")
+        return sum(not step.needs_person for step in steps if step)
+
+    def _would_spoil_a_chain(self) -> bool:
+        """Whether another machine has taken the lease since this pass began, as far as the clone has heard."""
+        clone, _ = holder_of(self._session.snapshot(fetch=False), time.time())
+        return clone not in (None, self._session.actor.clone)
 
     def _admit(self, task: Task) -> MergeFact | None:
         """The branch as it stands, if it is still to be merged and may be. Any other task leaves the queue."""
@@ -214,7 +229,7 @@ class Lander:
         return links
 
     def _advance(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> None:
-        if good := self._cleared(links, heads):
+        if (good := self._cleared(links, heads)) and not self._would_spoil_a_chain():
             checked = self.checks.passed(good[-1].commit) if self._pool.settings.checks else None
             ending = self._lease.ending() if len(good) == len(self._queue) else []
             try:
