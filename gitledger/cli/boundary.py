@@ -2,13 +2,14 @@
 
 import contextlib
 import json
+import math
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import PurePath
-from typing import NoReturn
 
 import click
 
@@ -21,7 +22,8 @@ from gitledger.text import redact
 from gitledger.tickets import journal
 from gitledger.tickets.report import Report, Terminated, report
 
-_INTERRUPTS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+_INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+_ECHO_SECONDS = 1
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -30,16 +32,16 @@ def run(arguments: Sequence[str]) -> int:
     with journal.recording() as tickets:
         try:
             try:
-                _handle_interrupts(_terminate)
+                _handle_interrupts(_Interrupter())
                 output = _invoke(arguments, invocation)
                 output = output if invocation.json else output._replace(text=list(output.text))
             finally:
                 # A second Ctrl-C must not cut the report short.
-                _handle_interrupts(signal.SIG_IGN, signal.SIGINT)
+                _handle_interrupts(signal.SIG_IGN)
             verdict = report(tickets, output.error, foreseen=True)
             document = _document(output, verdict) if invocation.json else None
         except BaseException as exception:
-            _handle_interrupts(signal.SIG_IGN, signal.SIGINT)
+            _handle_interrupts(signal.SIG_IGN)
             if os.environ.get("POLARIS_DEBUG"):
                 import traceback
 
@@ -75,12 +77,21 @@ def _asks_for_json(arguments: Sequence[str]) -> bool:
     return "--json" in takewhile(lambda word: word != "--", arguments)
 
 
-def _terminate(*_: object) -> NoReturn:
-    raise Terminated
+class _Interrupter:
+    """One Ctrl-C arrives twice: from the terminal, and from the `git` that started us, which passes it on."""
+
+    def __init__(self) -> None:
+        self._last = -math.inf
+
+    def __call__(self, number: int, _frame: object) -> None:
+        if time.monotonic() - self._last < _ECHO_SECONDS:
+            return
+        self._last = time.monotonic()
+        raise KeyboardInterrupt if number == signal.SIGINT else Terminated
 
 
-def _handle_interrupts(handler: "signal._HANDLER", *more: int) -> None:
-    for number in (*_INTERRUPTS, *more):
+def _handle_interrupts(handler: "signal._HANDLER") -> None:
+    for number in _INTERRUPTS:
         # Under nohup, a hang-up is meant to be ignored.
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, handler)

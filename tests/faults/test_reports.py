@@ -3,6 +3,7 @@
 import errno
 import json
 import signal
+from types import SimpleNamespace
 
 import click
 import pytest
@@ -155,6 +156,26 @@ def test_a_signal_during_the_push_reads_as_unknown(mac, link, started, name):
     assert (ticket_files(mac)[0].read_bytes(), link.pushes()) == (content, 1)
     assert [ticket.state for ticket in mac.api().recover()] == ["REJECTED"]
     assert titles(mac) == []
+
+
+def test_gits_echo_of_a_ctrl_c_does_not_cut_the_tidying_up_short(command, monkeypatch):
+    now, seen = [0], []
+
+    def tidy_up(*_):
+        for now[0] in (0, 0.1, 5):
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt:
+                seen.append(now[0])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(boundary, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(boundary, "_invoke", tidy_up)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    reply = command("status")
+    signal.signal(signal.SIGINT, before)
+
+    assert (seen, reply.error["code"]) == ([0, 5], "interrupted")
 
 
 def test_a_request_interrupted_in_the_queue_is_never_sent(mac, link, started):

@@ -96,7 +96,8 @@ def test_a_second_signal_quits_at_once_and_says_what_is_unknown(world, mac, scri
     worker.terminate()
     network.wait_for_held_push()
 
-    worker.terminate()
+    # One that follows at once is taken for git's echo of the first.
+    wait_until(lambda: worker.terminate() or worker.poll() is not None, pause=0.5)
     reply = finish(worker)
     network.let_go()
 
