@@ -246,7 +246,8 @@ class Backlog:
         session, proposals = self.holder.session, []
         for name, error in self._stuck().items():
             task, chore = state.task(name), self._chores[name]
-            if task.pr and isinstance(error, Refused) and self._is_news(chore, task, waits_for(task, state, leases)):
+            is_lasting = isinstance(error, Refused) or not error.is_passing
+            if task.pr and is_lasting and self._is_news(chore, task, waits_for(task, state, leases)):
                 chore.published = self._stall_code(error)
                 reason = f"{error.message}; {error.hint}" if error.hint else error.message
                 stall = Stall(chore.published, shorten(printable(redact(reason)), 500), self.pool.node)

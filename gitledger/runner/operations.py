@@ -15,6 +15,7 @@ from gitledger.runner import endings, unsaved
 from gitledger.runner.backlog import Waiting
 from gitledger.runner.commands import parse
 from gitledger.runner.job import Job
+from gitledger.runner.kept import WAITS
 from gitledger.runner.lander import Lander, Outcome
 from gitledger.runner.pool import JobPool, Watcher
 from gitledger.runner.records import Run, RunStore
@@ -264,7 +265,9 @@ def _shortfall(job: Job) -> PolarisError | None:
     }
     message = f"{run.task} is {'in review' if run.state == 'reviewing' else run.state}: {run.reason}"
     hint = hints.get(run.state, f"git polaris runs {run.id}")
-    if run.code in endings.PUT_OFF and run.code != UNAVAILABLE:
+    if run.code == WAITS:
+        hint = f"git polaris status {run.task}"
+    elif run.code in endings.PUT_OFF and run.code != UNAVAILABLE:
         hint = "git polaris inbox"
     return Refused(run.code or error.code, message, hint, gate=error.gate, details=error.details, rows=error.rows)
 

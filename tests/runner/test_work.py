@@ -162,3 +162,15 @@ def test_work_that_a_merge_threw_away_is_in_the_inbox_with_that_cause(mac, linux
 
     (item,) = linux.api().inbox()
     assert (item.code, "discarded its changes" in item.reason) == ("cannot_land", True)
+
+
+def test_a_base_that_declines_the_push_is_in_every_machines_inbox(world, mac, linux, script, work_off):
+    task = mac.ready_task("task-001.txt")
+    hook = world.remote / "hooks/pre-receive"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\n! grep -q refs/heads/main\n")
+    hook.chmod(0o755)
+
+    work_off(mac, script(OWN_FILE))
+
+    assert [(item.task, item.code) for item in linux.api().inbox()] == [(task, "push_declined")]
