@@ -170,7 +170,7 @@ def test_gits_echo_of_a_ctrl_c_does_not_cut_the_tidying_up_short(command, monkey
         raise KeyboardInterrupt
 
     monkeypatch.setattr(boundary, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(boundary, "_invoke", tidy_up)
+    monkeypatch.setattr(boundary.root, "invoke", tidy_up)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     reply = command("status")
     signal.signal(signal.SIGINT, before)
