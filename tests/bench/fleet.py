@@ -33,7 +33,7 @@ class Spent(NamedTuple):
     cpu_seconds: float
 
     def __str__(self):
-        return f"{self.pushes:.2g} push attempts, {self.fetches:.2g} fetches, {self.gits:.0f} git processes"
+        return f"{self.pushes:.1f} push attempts, {self.fetches:.1f} fetches, {self.gits:.0f} git processes"
 
 
 def backlog(folder, program, tasks):

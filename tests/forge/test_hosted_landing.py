@@ -8,10 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from gitledger.ledger.backoff import Backoff
 from gitledger.runner import backlog, hosted, lander, load_landing_settings
 from gitledger.runner.pool import JobPool
 from tests.forge.standin.hub import Protection
 from tests.forge.test_protection import head_of, push_to_base
+from tests.support.network import wait_until
 from tests.support.world import git
 
 pytestmark = pytest.mark.slow
@@ -88,6 +90,21 @@ def test_a_merge_is_recorded_as_checked_only_if_the_forge_made_the_checked_tree(
     done = github.person.land(check=[NO_BAD_FILE])
     assert (done.landed, done.error.code) == ([second.id], "base_red")
     assert github.person.status(second.id).checked is None
+
+
+def test_with_pacing_the_next_merge_does_not_wait_for_the_last_ones_turn(github, hub, monkeypatch):
+    tasks = [github.in_review().id for _ in range(2)]
+    github.person.set_policy("push_interval_seconds", 1)
+    pace = Backoff.pace
+
+    def long_turn(*arguments):
+        wait_until(lambda: len(hub.seen("PUT .*/merge$")) == 2)
+        return pace(*arguments)
+
+    monkeypatch.setattr(Backoff, "pace", long_turn)
+    done = github.person.land(check=[NO_BAD_FILE])
+    assert (done.landed, done.error) == (tasks, None)
+    assert [(each.state, bool(each.checked)) for each in map(github.person.status, tasks)] == [("done", True)] * 2
 
 
 def test_land_waits_for_the_queue_and_returns_what_it_drops(github, hub, monkeypatch):

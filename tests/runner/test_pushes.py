@@ -2,6 +2,8 @@
 
 import pytest
 
+from gitledger.runner.holder import Holder
+from gitledger.runner.recall import RecallingRepository
 from tests.support.network import Network
 
 pytestmark = pytest.mark.slow
@@ -68,3 +70,15 @@ def test_only_a_chain_that_may_land_is_worth_the_landing_lease(world, mac, linux
 
     linux.api().set_policy("require_review", False)
     assert (mac.api().land().landed, link.pushes()) == (tasks, 2)
+
+
+def test_a_runner_recalls_nothing_that_another_process_may_have_changed(mac, linux):
+    holder = Holder(RecallingRepository(mac.path), "runner", "mac")
+    theirs = linux.commit({"new.txt": ""})
+    assert holder.snapshot().state.open_tasks() == holder.snapshot(fetch=False).state.open_tasks() == []
+    assert holder.repository.commit_of(theirs) is None
+
+    task = mac.ready_task()
+    mac.git("fetch", "--quiet", linux.path, "main")
+
+    assert (holder.known_task(task).id, holder.repository.commit_of(theirs)) == (task, theirs)
