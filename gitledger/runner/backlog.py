@@ -75,9 +75,9 @@ class _Chore:
 class _Landing(threading.Thread):
     """Checks take long, and the worker must go on handing out tasks meanwhile."""
 
-    def __init__(self, pool: JobPool, lander: Lander, tasks: list[str]) -> None:
+    def __init__(self, pool: JobPool, lander: Lander, chores: dict[str, _Chore]) -> None:
         super().__init__(daemon=True)
-        self.pool, self.lander, self.tasks = pool, lander, tasks
+        self.pool, self.lander, self.chores = pool, lander, chores
         self.outcome = Outcome()
         self.error: PolarisError | None = None
         self.has_ended = False
@@ -85,7 +85,7 @@ class _Landing(threading.Thread):
     def run(self) -> None:
         try:
             with self.pool.receipts.kept():
-                self.lander.land(self.tasks, self.outcome)
+                self.lander.land(list(self.chores), self.outcome)
         except Exception as exception:
             self.error = report({}, exception).error
         finally:
@@ -153,8 +153,9 @@ class Backlog:
         if landing.error and landing.error.is_passing:
             self._limited_until = time.monotonic() + (landing.error.retry_after or 0)
             self.pool.watcher.event(None, f"will try to land again: {landing.error.message}")
-        for task in landing.tasks:
-            if task not in outcome.landed and task not in outcome.returned:
+        for task, chore in landing.chores.items():
+            # What was refused before the task changed, as by an approval, says nothing of it now.
+            if self._chores.get(task) is chore and task not in outcome.landed and task not in outcome.returned:
                 self._put_off(task, outcome.held.get(task, landing.error))
         if outcome.landed:
             for chore in self._chores.values():
@@ -183,7 +184,7 @@ class Backlog:
         if not batch and not is_red:
             return False
         self._base_is_due = time.monotonic() + _LONGEST_PAUSE
-        self._landing = _Landing(self.pool, self._lander, [task.id for task in batch])
+        self._landing = _Landing(self.pool, self._lander, {task.id: self._chores[task.id] for task in batch})
         self._landing.start()
         return True
 
