@@ -175,7 +175,7 @@ def pull_request_fits(state: State, task: Task, pull: PullFact, leases: Leases) 
     if found := permits.trespasses(state, task.id, pull.paths):
         refusal = permits.trespass_refusal(refusals.pull_subject(pull), task.id, found, leases, gate=6)
         if pull.state == "merged":
-            refusal.hint = refusals.after_trespass(task, refusal.hint, state.version, is_merged=True)
+            refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, state.version, is_merged=True)
         raise refusal
 
 
@@ -190,7 +190,7 @@ def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) ->
     head_is_its_own(state, task, merge.head, gate=7)
     if found := permits.trespasses(state, task.id, merge.paths):
         refusal = permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=7)
-        refusal.hint = refusals.after_trespass(task, refusal.hint, state.version, bool(merge.commit))
+        refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, state.version, bool(merge.commit))
         raise refusal
     diff_is_harmless_or_approved(state, task, merge)
     reviewed = merge.reviewed_by or (task.pr and task.pr.reviewed_head == merge.head)

@@ -223,11 +223,13 @@ def trespass(subject: str, task: str | None, paths: Sequence[str], any_held: boo
     return message, f"git polaris lock {task} {_typed(paths)}"
 
 
-def after_trespass(task: Task, hint: str | None, version: int, is_merged: bool) -> str:
+def after_trespass(task: Task, code: str, hint: str | None, version: int, is_merged: bool) -> str:
     """Whoever meets this at gate 7 is seldom the holder, who alone can lock."""
     if is_merged:
         return f"it is merged already; {accepting(task, version)}"
-    return f"as its holder: {hint}; or merge it by hand, and then, {accepting(task, version)}"
+    if code == "path_not_locked" and task.claim:
+        hint = f"in its holder's name: {hint} --agent {argument(task.claim.agent)} --fence {task.claim.fence}"
+    return f"{hint}; or merge it by hand, and then, {accepting(task, version)}"
 
 
 def pull_changed(task: Task) -> Words:

@@ -47,6 +47,16 @@ def test_a_reviewers_commit_in_one_more_file_is_accepted_by_the_hinted_command(h
     host.clone.run("verify", "--forge")
 
 
+def test_a_reviewers_commit_in_one_more_file_can_still_land_by_the_hinted_command(plain_git):
+    host, task = plain_git, plain_git.in_review()
+    host.clone.commit({"README.md": "a reviewer's fix\n"})
+    host.push()
+
+    follow(host, host.person.land([task.id]).error.hint.partition(";")[0])
+
+    assert host.person.land().landed == [task.id]
+
+
 def test_a_colleagues_pull_request_finishes_the_task_once_it_is_merged(github):
     task = github.start()
     waiting = github.register("other/", depends_on=[task.id])
@@ -64,14 +74,14 @@ def test_a_colleagues_pull_request_finishes_the_task_once_it_is_merged(github):
     assert (github.issue_state(task.issue), github.state(waiting)) == ("closed", "ready")
 
 
-def test_accepting_other_work_closes_the_tasks_own_pull_request_and_keeps_its_branch(github):
-    task = github.in_review()
+def test_accepting_other_work_closes_the_tasks_own_pull_request_and_keeps_its_branch(web):
+    task = web.in_review()
 
-    github.person.merge(task.id, accept=True, reason="solved already", commit=github.base())
+    web.person.merge(task.id, accept=True, reason="solved already", commit=web.base())
 
-    pull = github.call("GET", f"/pulls/{task.pr}")
-    assert (pull["state"], pull["merged"], github.state(task)) == ("closed", False, "done")
-    assert github.clone.git("ls-remote", "origin", task.branch)
+    pull = web.call("GET", f"/pulls/{task.pr}")
+    assert (pull["state"], pull["merged"], web.state(task)) == ("closed", False, "done")
+    assert web.clone.git("ls-remote", "origin", task.branch)
 
 
 def test_only_a_person_accepts_and_only_what_is_on_the_base(host):
