@@ -1,6 +1,6 @@
 """The impact of a finished change: the definitions that it changes or removes, and who uses them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,6 +23,7 @@ from gitledger.impact.users import Users
 from gitledger.text import printable, shorten
 
 _UNSEEN = "as imports do not show all that reaches it"
+_MANY_TESTS = 10
 _PROGRAMS = {".exe", ".dll", ".so", ".dylib", ".a", ".o", ".jar", ".class", ".wasm", ".node", ".pyd", ".pyc", ".whl"}
 
 
@@ -130,6 +131,7 @@ class _Diff:
                 self._judge_prose(path)
             elif old.get(path) != new.get(path):
                 self._judge_content(path, old.get(path), new.get(path))
+        self._judge_tests(old, new)
         self._estimate()
         self.levels = [self._direct, *spread(self._direct, self._onward)[:-1]]
 
@@ -144,6 +146,13 @@ class _Diff:
             self._unread[path] = set()
         elif path in self._mode_changes:
             self.at_least("MEDIUM", "as a file's mode changes", path)
+
+    def _judge_tests(self, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> None:
+        """The checks cannot catch the loss of the tests that they run. A move loses none."""
+        before, after = ({path for path, text in each.items() if text and is_test(path)} for each in (old, new))
+        if len(before) - len(after) >= _MANY_TESTS:
+            for path in sorted(before - after):
+                self.at_least("HIGH", "as many test files are removed", path)
 
     def _judge_prose(self, path: str) -> None:
         if path not in self._base.files:

@@ -185,3 +185,12 @@ def test_the_command_shows_definitions_and_users_and_heeds_floors(mac):
     assert mac.api().impact_diff("HEAD~", "HEAD").risk == "HIGH"
     with pytest.raises(InputError, match="'--all' names no commit"):
         mac.api().impact_diff("--all", "HEAD")
+
+
+def test_removing_many_test_files_is_dangerous_and_moving_them_is_not(project):
+    suite = {f"tests/test_{number}.py": f"assert {number}\n" for number in range(10)}
+    moved = {path.replace("/", "/unit/"): text for path, text in suite.items()}
+    made = project(suite)
+
+    assert made.diff(dict.fromkeys(suite) | moved).risk == "MEDIUM"
+    assert made.diff(dict.fromkeys(moved)).risk == "HIGH"
