@@ -32,12 +32,13 @@ class LandingLease:
 
     def respect(self, snapshot: Snapshot) -> None:
         """Raises `Pending` while another machine holds it."""
-        self._commit = snapshot.heartbeat_refs.get(self._name)
         self._seconds = snapshot.state.policy.lease_seconds
         clone, node = holder_of(snapshot, time.time(), self._name)
         self.is_ours = clone == self._actor.clone
         if clone and not self.is_ours:
             raise Pending("landing_busy", f"{node} is landing now", "git polaris land", gate=7)
+        # Only now, so that `take` can never replace a lease that another machine holds.
+        self._commit = snapshot.heartbeat_refs.get(self._name)
 
     def take(self) -> bool:
         """`False` if another machine was quicker."""

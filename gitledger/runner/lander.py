@@ -119,8 +119,8 @@ class Lander:
         seen, runs_before = {*self._queue, *self._ready(self._session.snapshot(fetch=False).state)}, self.checks.runs
         while idle < _MOST_IDLE_PASSES:
             waiting, runs, base = len(self._queue), self.checks.runs, self._chains.base
-            self._await_turn()
-            if self.checks.runs == runs_before:
+            is_our_turn = self._await_turn()
+            if is_our_turn and self.checks.runs == runs_before:
                 latecomers = [task for task in self._ready(self._state) if task not in seen]
                 self._queue += latecomers
                 seen.update(latecomers)
@@ -141,17 +141,19 @@ class Lander:
         running = {run.task for run in list(self._pool.running.values())}
         return [task for task in ready_to_land(state) if task not in running]
 
-    def _await_turn(self) -> None:
+    def _await_turn(self) -> bool:
+        """`False` if another machine is still landing, but nothing in the queue is left to merge."""
         pause, is_told = 0.5, False
         while True:
             self.must_go_on()
             self._snapshot = self._session.snapshot()
             self._state = self._snapshot.state
             try:
-                return self._lease.respect(self._snapshot)
+                self._lease.respect(self._snapshot)
+                return True
             except Pending as busy:
                 if self._queue and all(self._state.task(name).state != "reviewing" for name in self._queue):
-                    return None
+                    return False
                 if not is_told:
                     self._pool.watcher.event(None, f"waiting: {busy.message}")
             self._pause(pause)
