@@ -282,7 +282,8 @@ class Rounds:
             self._note(f"{name} is flaky: it failed, and then passed")
         if failure and not self._is_the_bases_fault(failure):
             raise Objection("check_failed", failure.message, f"Make this pass: {failure.command}", failure.output)
-        if not failure and not self.has_ignored_work:
+        # What `setup` made here is from the tree before the work, so only a fresh checkout can tell.
+        if not failure and not self.has_ignored_work and not self.settings.setup:
             self.checks.remember(tree, flaky)
 
     def _take_check(self, command: Program) -> Exit:

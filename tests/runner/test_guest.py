@@ -120,7 +120,7 @@ def test_what_setup_makes_stays_and_is_not_committed(world, mac, script, run):
         (mac.path / name).write_text("TOKEN")
     setup = script(
         f"os.symlink({str(mac.path / 'node_modules')!r}, 'node_modules'); os.remove('gone')\n"
-        "for name in ('tmp/empty', 'src/made', 'venv'): os.makedirs(name)\n"
+        "for name in ('tmp/empty', 'src/made', 'venv'): os.makedirs(name, exist_ok=True)\n"
         "for name in ('lock', 'src/version', 'src/made/x *', 'src/made/y', 'db'): edit(name, 'setup')\n"
         "for number in range(101): edit(f'venv/{number}')\n"
         "git('add', 'lock')"

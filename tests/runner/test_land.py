@@ -181,10 +181,20 @@ def test_a_pass_that_rests_on_a_file_added_to_an_ignored_folder_lands_nothing(wo
     (mac.path / ".git/info").mkdir(exist_ok=True)
     mac.write({".git/info/exclude": "deps/\n"})
     before, task = world.git("rev-parse", "main"), mac.ready_task("src/")
+    mac.write({"deps/declared": ""})
     agent = script("edit('src/uses'); edit('deps/installed-by-hand')")
     check = script("sys.exit(os.path.exists('src/uses') and not os.path.exists('deps/installed-by-hand'))")
 
-    ended = run(mac, task, agent, setup=[script("os.mkdir('deps'); edit('deps/declared')")], check=[check])
+    ended = run(mac, task, agent, copy=["deps/declared"], check=[check])
+
+    assert (ended.code, world.git("rev-parse", "main")) == ("check_failed", before)
+
+
+def test_work_that_breaks_the_setup_lands_nothing(world, mac, script, run):
+    before, task = world.git("rev-parse", "main"), mac.ready_task("src/")
+    setup = script("sys.exit(os.path.exists('src/bad-dependency'))")
+
+    ended = run(mac, task, script("edit('src/bad-dependency')"), setup=[setup], check=[script("pass")])
 
     assert (ended.code, world.git("rev-parse", "main")) == ("check_failed", before)
 
