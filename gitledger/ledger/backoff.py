@@ -14,6 +14,8 @@ from gitledger.ledger.snapshot import Snapshot
 
 _LOST_REPLIES = 2
 _STUCK_SECONDS = 6
+_LONGEST_SECONDS = 3
+_RUSH_SECONDS = 1.2
 
 
 class RetriesExhausted(Unavailable):
@@ -45,7 +47,7 @@ class Backoff:
     def lose_reply(self, pushed: Pushed) -> None:
         self._lost_replies.append(pushed)
 
-    def lose_race(self, updates: Sequence[Update], pushed: Pushed, round_trip: float) -> None:
+    def lose_race(self, updates: Sequence[Update], pushed: Pushed, round_trip: float, waiting: int) -> None:
         """Back off. A race that is lost again and again while nobody wins is a lock file on the remote."""
         self._losses, self._collided = self._losses + 1, True
         expected = [update.old for update in updates]
@@ -57,7 +59,7 @@ class Backoff:
             raise Failed("push_declined", message, hint)
         else:
             time.sleep(0.5)
-        time.sleep(random.uniform(0, min(3, round_trip * min(1 + self._losses, 4))))
+        time.sleep(random.uniform(0, window(round_trip, self._losses, waiting)))
 
     def pace(self, tip: Snapshot, clone: str) -> bool:
         """Wait for this clone's turn after the fleet's last push; requests pile up meanwhile, and go out together."""
@@ -77,6 +79,19 @@ class Backoff:
         self._deadline += pause
         time.sleep(pause)
         return True
+
+
+def window(round_trip: float, losses: int, waiting: int) -> float:
+    """The longest pause after a lost race, with this many requests waiting in the clone.
+
+    A queue means a rush, in which the refused push is a poor measure of the winner's. One that was stale took a
+    fraction of that time, so its clone would come back too soon. One that collided on a busy host took several times
+    as long, so the last clones would sleep while nobody writes.
+    """
+    if waiting <= 1:
+        return min(round_trip * min(1 + losses, 4), _LONGEST_SECONDS)
+    enough = max(_RUSH_SECONDS, 2 * round_trip)
+    return min(2 * round_trip * waiting, enough, _LONGEST_SECONDS)
 
 
 def turn(clone: str, last: str, *, collided: bool = False) -> float:

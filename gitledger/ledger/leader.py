@@ -106,7 +106,7 @@ class Leader:
             if not pushed.may_be_echo:
                 came_to_nothing()
             if not location.clear_stale_locks(updates):
-                self.backoff.lose_race(updates, pushed, time.monotonic() - began)
+                self.backoff.lose_race(updates, pushed, time.monotonic() - began, self.queue.length())
         else:
             if pushed.may_be_echo:
                 self.queue.look_up(self.replica.refresh())

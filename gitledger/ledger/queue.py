@@ -61,7 +61,7 @@ class Queue:
 
     def scan(self) -> None:
         queued = [ticket for ticket in self.tickets.open() if ticket.kind == KIND and is_well_formed(ticket)]
-        self.waiting = [each for each in queued if each.id == self.own or is_held(presence(self.tickets, each.id))]
+        self.waiting = list(filter(self._is_alive, queued))
         alive, targets = {each.id for each in self.waiting}, {each.target for each in self.waiting}
         everyone = self.own is None or any(target.startswith(Barrier.name) for target in targets)
         self.orphans = []
@@ -70,6 +70,10 @@ class Queue:
                 self.answer(ticket, withdrawn("its process ended, and no push can carry it any more"))
             elif ticket.id not in alive and (everyone or ticket.target in targets):
                 self.orphans.append(ticket)
+
+    def length(self) -> int:
+        """How many requests wait now, with those that came since the last scan."""
+        return sum(map(self._is_alive, self.tickets.open()))
 
     def is_waiting(self, operation: str | None) -> bool:
         return any(ticket.id == operation for ticket in self.waiting)
@@ -107,6 +111,9 @@ class Queue:
                 presence(self.tickets, ticket.id).unlink()
         self.waiting = [each for each in self.waiting if each.id != ticket.id]
         self.orphans = [each for each in self.orphans if each.id != ticket.id]
+
+    def _is_alive(self, ticket: Ticket) -> bool:
+        return ticket.id == self.own or is_held(presence(self.tickets, ticket.id))
 
     def _answer_retry_of(self, landed: Ticket, commit: str) -> None:
         """Registering is the one request whose repetition no rule would catch."""
