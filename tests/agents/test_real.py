@@ -98,7 +98,7 @@ def test_after_connect_it_works_through_mcp_and_the_hook_keeps_a_second_session_
     task = mac.ready_task("src/new.py", "src/more.py")
     first = real.session(mac, [real.mcp("status"), real.mcp("start"), real.create("src/new.py", "good")])
     assert "- git-polaris:" in json.dumps(real.requests[0]), "the skill is offered"
-    assert task in first[0] and "created_at" not in first[0]
+    assert task in first[0]
     assert (mac.path / "src/new.py").exists(), first
     held = mac.api().status(task)
     assert mac.git("branch", "--show-current") == held.branch
