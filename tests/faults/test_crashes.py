@@ -38,6 +38,7 @@ def state_after_recover(clone, title):
     return states[0] if states else None
 
 
+@pytest.mark.slow
 def test_a_writer_killed_at_any_step_is_in_the_ledger_once_or_not_at_all(mac, linux):
     seen = set()
     for step in count(1):
@@ -52,6 +53,7 @@ def test_a_writer_killed_at_any_step_is_in_the_ledger_once_or_not_at_all(mac, li
     assert mac.api().verify(full=True).problems == []
 
 
+@pytest.mark.slow
 def test_the_followers_of_a_leader_killed_at_any_step_each_get_their_answer(world, mac, monkeypatch):
     leader = None
 

@@ -10,6 +10,7 @@ from tests.support.world import LEDGER
 pytestmark = pytest.mark.xdist_group("gitea")
 
 
+@pytest.mark.slow
 def test_the_whole_story_through_the_command_line(gitea_server, new_gitea_clone, monkeypatch):
     monkeypatch.setenv("GH_TOKEN", gitea_server.tokens[OWNER])
     clone, repo = new_gitea_clone("story")

@@ -43,6 +43,7 @@ def test_of_20_tasks_that_share_a_file_one_is_claimed(mac, clones):
     assert {lock.task for lock in mac.api().locks()} == {the_one_winner(replies, "lock_conflict")["id"]}
 
 
+@pytest.mark.slow
 def test_39_processes_register_and_claim_distinct_tasks_in_a_linear_history(world, mac, clones):
     fields = ["--description", "D", "--risk", "LOW"]
     registered = at_once(clones, [["register", "--title", f"T{n}", "--files", f"f{n}.py", *fields] for n in range(39)])

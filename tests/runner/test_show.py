@@ -68,6 +68,7 @@ def report_of(clone, worker):
 
 
 @pytest.mark.timeout(2 * PATIENCE)
+@pytest.mark.slow
 def test_the_show(tmp_path, request):
     files = code_base()
     world = World(tmp_path, files)
