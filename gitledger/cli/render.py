@@ -1,5 +1,6 @@
 """Tasks as text."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from gitledger.advice.fields import ADVISORY, as_text
@@ -29,7 +30,9 @@ _ROUTINE = ("not_claimed", "no_branch", "no_pull_request", "not_merged", "issue_
 
 def changed(task: TaskView, headline: str) -> Output:
     """The result of a command that changed one task."""
-    return Output({"task": task}, [headline, *next_step(task)])
+    is_being_run = task.state == "implementing" and os.environ.get("POLARIS_TASK") == task.id
+    steps = ["the runner commits and delivers the work when you exit"] if is_being_run else next_step(task)
+    return Output({"task": task}, [headline, *steps])
 
 
 def verbatim(field: str, text: str) -> Output:

@@ -179,6 +179,14 @@ def test_the_agent_can_lock_another_path_from_its_worktree(world, mac, script, r
     assert "git polaris lock task-001 PATH" in agent.calls[1]["given"].partition("## Not accepted yet")[2]
 
 
+def test_an_agent_in_a_run_is_not_told_to_open_the_pull_request(mac, script, run):
+    agent = script("edit(); print(git('polaris', 'lock', task, 'README.md'))")
+    log = Path(run(mac, mac.ready_task("src/auth.py"), agent).log).read_text()
+
+    assert "task-001 holds 2 paths\nthe runner commits and delivers" in log
+    assert "next:" not in log
+
+
 def test_the_agents_memos_go_to_the_clone(mac, script, run):
     agent = script("edit(); git('polaris', 'memo', 'add', 'The login is slow.')")
 
