@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gitledger.errors import Refused
+from gitledger.errors import Pending, Refused
 from gitledger.format.landing import red_base
 from gitledger.ledger.landing_lease import LandingLease
 from gitledger.runner import Watcher
@@ -169,6 +169,17 @@ def test_a_second_machine_waits_for_the_lease_and_runs_no_check(mac, linux, port
 
     assert land(linux, watcher=Finisher()).check_runs == 0
     assert (ports.merged(), ports.runs) == (tasks, 1)
+
+
+def test_a_machine_that_has_seen_anothers_lease_cannot_replace_it(mac, linux):
+    sessions = [clone.api().session for clone in (mac, linux)]
+    first, second = (LandingLease(session.replica, session.actor) for session in sessions)
+    first.respect(sessions[0].snapshot())
+    assert first.take()
+
+    with pytest.raises(Pending, match="mac is landing"):
+        second.respect(sessions[1].snapshot())
+    assert not second.take()
 
 
 def test_a_run_lands_the_tree_that_it_checked_without_checking_again(mac, ports, script, run):
