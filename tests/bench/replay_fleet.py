@@ -21,7 +21,7 @@ from tests.support.world import PROGRAM, World, git
 
 _ANSWERED = ("approval_needed", "parked")
 _MOST_ANSWERS = 5
-"""For one task. A person who unparks it for ever would keep the night from ending."""
+"""For one task, beside one for each turn that the usage limit refused. Unparking for ever would never end the night."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,8 @@ class Fleet:
         new, self._open_items = items - self._open_items, items
         for task, code, command in sorted(new, key=str):
             self.asked.append((task, "floor" if self._is_for_a_floor(polaris, task, code) else code))
-            if code in _ANSWERED and sum(each == task for each, _ in self.asked) <= _MOST_ANSWERS:
+            refused = sum(turn.step == "refused" and turn.task == task for turn in read_turns(self.folder))
+            if code in _ANSWERED and sum(each == task for each, _ in self.asked) <= _MOST_ANSWERS + refused:
                 self.person.run(*shlex.split(command)[2:], program=self.program, exit=None)
                 self._open_items.remove((task, code, command))
 
