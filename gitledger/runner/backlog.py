@@ -16,10 +16,11 @@ from gitledger.format.models import Stall, Task, task_number
 from gitledger.format.pause import paused
 from gitledger.format.questions import RecordStall
 from gitledger.format.state import State
+from gitledger.landing.loop import Landing
+from gitledger.landing.outcome import Outcome
 from gitledger.ledger.landing_lease import LandingLease
 from gitledger.runner import endings
 from gitledger.runner.holder import Holder
-from gitledger.runner.lander import Lander, Outcome
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import run_of
 from gitledger.text import printable, redact, shorten
@@ -75,7 +76,7 @@ class _Chore:
 class _Landing(threading.Thread):
     """Checks take long, and the worker must go on handing out tasks meanwhile."""
 
-    def __init__(self, pool: JobPool, lander: Lander, chores: dict[str, _Chore]) -> None:
+    def __init__(self, pool: JobPool, lander: Landing, chores: dict[str, _Chore]) -> None:
         super().__init__(daemon=True)
         self.pool, self.lander, self.chores = pool, lander, chores
         self.outcome = Outcome()
@@ -98,7 +99,7 @@ class Backlog:
         self.pool, self.holder = pool, holder
         self.finished: list[str] = []
         self._chores: dict[str, _Chore] = {}
-        self._lander = Lander(pool, takes_latecomers=True)
+        self._lander = endings.landing_for(pool, takes_latecomers=True)
         self._landing: _Landing | None = None
         self._base_is_due = 0.0
         self._reverts_are_due = 0.0

@@ -2,17 +2,18 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from gitledger.api import rework
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.format.events import Barrier
-from gitledger.format.models import NoteKind, Task
+from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.format.times import stamp
 from gitledger.impact.analysis import listed
+from gitledger.landing.loop import Landing
+from gitledger.landing.outcome import Listener
 from gitledger.runner import isolation, summary, unsaved
 from gitledger.runner.holder import Holder
 from gitledger.runner.kept import WAITS
@@ -60,24 +61,45 @@ def own_run(pool: JobPool, task: Task) -> Run | None:
     return pool.records.find(name) if name else None
 
 
-def send_back(pool: JobPool, holder: Holder, task: Task, why: Refused, head: str | None, output: str) -> bool:
-    """Take a task out of review, for its agent to mend. On format 1 only the clone of its run can."""
-    assert task.pr
-    run = own_run(pool, task)
-    if holder.snapshot(fetch=False).state.version >= 2:
-        kind: NoteKind = "conflict" if why.code == "merge_conflict" else "checks"
-        view = rework.send_back(holder.session, task, kind, f"{why.message}\n{output}", head or task.pr.head)
-    elif run:
-        view = pool.holder(run).release(task.id, reason=f"{why.message} (run {run.id} on {run.node})")
-    else:
-        return False
-    if run is None:
-        pool.watcher.event(task.id, str(view.reason))
-        return True
-    blame(run, why)
-    run.step, run.parks = "merge", False
-    conclude(pool, run, "parked" if view.state == "parked" else "released")
-    return True
+def landing_for(pool: JobPool, *, takes_latecomers: bool = False) -> Landing:
+    """One that ends the runs of the tasks that it lands or returns."""
+    from gitledger.runner.checks import Checks
+
+    return Landing(
+        lambda: pool.holder().session,
+        pool.settings,
+        pool.stopping,
+        _RunsInReview(pool),
+        checks=Checks(pool, pool.holder()),
+        merges=pool.merge,
+        takes_latecomers=takes_latecomers,
+    )
+
+
+class _RunsInReview(Listener):
+    def __init__(self, pool: JobPool) -> None:
+        self._pool = pool
+
+    def event(self, task: str | None, text: str) -> None:
+        self._pool.watcher.event(task, text)
+
+    def output(self, task: str, lines: Sequence[str]) -> None:
+        self._pool.watcher.output(task, lines)
+
+    def landed(self, task: Task) -> None:
+        conclude_landed(self._pool, task)
+
+    def returned(self, task: Task, why: Refused) -> None:
+        run = own_run(self._pool, task)
+        if run is None:
+            self.event(task.id, str(task.reason))
+            return
+        blame(run, why)
+        run.step, run.parks = "merge", False
+        conclude(self._pool, run, "parked" if task.state == "parked" else "released")
+
+    def running(self) -> Collection[str]:
+        return {run.task for run in list(self._pool.running.values()) if run.task}
 
 
 def conclude_landed(pool: JobPool, task: Task) -> None:

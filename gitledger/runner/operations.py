@@ -11,12 +11,12 @@ from gitledger.api import names
 from gitledger.api.client import LedgerClient
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.git.signing import require_able_to_sign
+from gitledger.landing.outcome import Outcome
 from gitledger.runner import endings, unsaved
 from gitledger.runner.backlog import Waiting
 from gitledger.runner.commands import parse
 from gitledger.runner.job import Job
 from gitledger.runner.kept import WAITS
-from gitledger.runner.lander import Lander, Outcome
 from gitledger.runner.pool import JobPool, Watcher
 from gitledger.runner.records import Run, RunStore
 from gitledger.runner.roster import UNAVAILABLE
@@ -133,24 +133,24 @@ def land(polaris: LedgerClient, tasks: Sequence[str], settings: Settings, *, wat
     in_review = [task.id for task in state.open_tasks() if task.state in ("reviewing", "merged")]
     outcome = Outcome()
 
-    def land_all() -> tuple[int, PolarisError | None]:
-        lander = Lander(pool)
+    def land_all() -> PolarisError | None:
+        lander = endings.landing_for(pool)
         with pool.receipts.kept():
             try:
                 lander.see_through(list(dict.fromkeys(named or in_review)), outcome)
             except PolarisError as error:
-                return lander.checks.runs, error
-        return lander.checks.runs, outcome.shortfall(named)
+                return error
+        return outcome.shortfall(named)
 
-    runs, error = _attended(pool, land_all)
+    error = _attended(pool, land_all)
     return Landed(
         landed=outcome.landed,
         returned=list(outcome.returned),
         reasons={task: why.message for task, why in outcome.returned.items()},
         waiting=[Waiting(task, why.code, why.message, why.hint) for task, why in outcome.held.items()],
         flaky=outcome.flaky,
-        has_checks=bool(settings.checks),
-        check_runs=runs,
+        has_checks=outcome.has_checks,
+        check_runs=outcome.check_runs,
         error=_verdict(pool, error),
     )
 
@@ -200,7 +200,7 @@ def _pool(
 
 def _land_run(pool: JobPool, job: Job) -> None:
     """From here on anyone can finish the task, so nothing that fails is held against it."""
-    lander, outcome, holder = Lander(pool), Outcome(), pool.holder()
+    lander, outcome, holder = endings.landing_for(pool), Outcome(), pool.holder()
     with pool.receipts.kept():
         try:
             lease = holder.known_policy().lease_seconds

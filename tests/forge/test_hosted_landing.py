@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from gitledger.landing import hosted, loop
 from gitledger.ledger.backoff import Backoff
-from gitledger.runner import backlog, hosted, lander, load_landing_settings
+from gitledger.runner import backlog, load_landing_settings
 from gitledger.runner.pool import JobPool
 from tests.forge.standin.hub import Protection
 from tests.forge.test_protection import head_of, push_to_base
@@ -75,7 +76,7 @@ def test_one_branch_at_a_time_is_updated_and_merged_only_once_the_forge_has_chec
         hub.checks[head] = {"ci": "success"}
         tested.append(git(hub.remote, "rev-parse", f"{head}^{{tree}}"))
 
-    monkeypatch.setattr(lander.Lander, "_pause", run_the_checks)
+    monkeypatch.setattr(loop.Landing, "_pause", run_the_checks)
     done = github.person.land()
     assert (done.landed, done.error) == ([first.id, second.id], None)
     assert git(hub.remote, "rev-parse", "main~1^{tree}", "main^{tree}").split() == tested
@@ -115,7 +116,7 @@ def test_land_waits_for_the_queue_and_returns_what_it_drops(github, hub, monkeyp
         hub.land(hub.threads[good.pr])
         hub.graph.drop(bad.pr)
 
-    monkeypatch.setattr(lander.Lander, "_pause", work_the_queue)
+    monkeypatch.setattr(loop.Landing, "_pause", work_the_queue)
     done = github.person.land()
     assert (done.landed, done.returned) == ([good.id], [bad.id])
     assert (hub.seen("/merge$"), len(hub.seen("Enqueue"))) == ([], 2)

@@ -3,14 +3,14 @@
 Where policy paces pushes, each gate waits for a turn. Side by side, the tasks share those turns.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 
 from gitledger.api import delivery
 from gitledger.api.session import Session
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
-from gitledger.runner.pool import JobPool
 
 _MOST_AT_ONCE = 40
 
@@ -23,14 +23,15 @@ def record(session: Session, task: Task, merge: Sequence[Event[Action]]) -> None
 
 
 class Recorder:
-    def __init__(self, pool: JobPool) -> None:
-        self._pool = pool
+    def __init__(self, open_session: Callable[[], Session]) -> None:
+        self._open_session = open_session
         self._threads = ThreadPoolExecutor(_MOST_AT_ONCE)
         self.under_way: dict[str, tuple[Task, Future[None]]] = {}
         self.refused: set[str] = set()
 
     def begin(self, task: Task, merge: Sequence[Event[Action]]) -> None:
-        self.under_way[task.id] = task, self._threads.submit(self._record, task, merge)
+        # In our context, so that its tickets go into our journal.
+        self.under_way[task.id] = task, self._threads.submit(copy_context().run, self._record, task, merge)
 
     def ended(self) -> Iterator[tuple[Task, BaseException | None]]:
         """Waits for all that were begun."""
@@ -41,5 +42,4 @@ class Recorder:
             yield task, error
 
     def _record(self, task: Task, merge: Sequence[Event[Action]]) -> None:
-        with self._pool.receipts.kept():
-            record(self._pool.holder().session, task, merge)
+        record(self._open_session(), task, merge)

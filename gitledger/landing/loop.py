@@ -5,31 +5,31 @@ checks, it acts on nothing: they take long, so the next pass looks again, and fi
 """
 
 import random
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from gitledger.advice.dispatch import landing_order
 from gitledger.advice.precedence import ready_to_land
 from gitledger.advice.waits import waits_for
-from gitledger.api import delivery
+from gitledger.api import delivery, rework
 from gitledger.api.landing import Chains, Link, require_may_land
-from gitledger.errors import Pending, PolarisError, Refused, Unavailable
+from gitledger.api.session import Session
+from gitledger.errors import Pending, Refused, Unavailable
 from gitledger.forge.interface import Standing
 from gitledger.format.delivery import in_review
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import MergeFact
 from gitledger.format.landing import red_base
-from gitledger.format.models import Task
+from gitledger.format.models import NoteKind, Task
 from gitledger.format.state import State
+from gitledger.landing.hosted import PullRequests
+from gitledger.landing.outcome import FOR_THE_AGENT, Listener, Outcome
+from gitledger.landing.recorder import Recorder, record
 from gitledger.ledger.landing_lease import LandingLease, holder_of
-from gitledger.runner import endings
-from gitledger.runner.checks import FRESH_SECONDS, Checks, Failure
-from gitledger.runner.hosted import PullRequests
-from gitledger.runner.pool import JobPool
-from gitledger.runner.recorder import Recorder, record
 from gitledger.system.filelock import FileLock
 from gitledger.text import count
 
@@ -37,41 +37,34 @@ _MOST_IDLE_PASSES = 50
 _CHAIN_WORTH_A_LEASE = 2
 _LONGEST_PAUSE = 5
 _LONGEST_WAIT_FOR_THE_FORGE = 60
-_FOR_THE_AGENT = ("merge_conflict", "check_failed")
-_FAULTS = (*_FOR_THE_AGENT, "checks_required", "paused", "base_checked_out")
+_FRESH_SECONDS = 900
 
 
-@dataclass
-class Outcome:
-    landed: list[str] = field(default_factory=list)
-    returned: dict[str, PolarisError] = field(default_factory=dict)
-    held: dict[str, PolarisError] = field(default_factory=dict)
-    """The tasks that stay in review, each with why."""
-    flaky: list[str] = field(default_factory=list)
-    red_base: Refused | None = None
+class Landing:
+    """For one thread at a time. It remembers failed trees between calls.
 
-    def shortfall(self, named: Sequence[str]) -> PolarisError | None:
-        """A task that only waits its turn, or for a person, is none unless it was asked for."""
-        if self.returned:
-            why = next(iter(self.returned.values()))
-            message = f"returned {', '.join(self.returned)}: {why.message}"
-            hint = f"git polaris status {next(iter(self.returned))}"
-            return Refused(why.code, message, hint, gate=7, details=why.details, rows=why.rows)
-        faults = (why for task, why in self.held.items() if task in named or why.code in _FAULTS)
-        return self.red_base or next(faults, None)
+    `open_session` gives a new session at each call. Without `merges` it only follows the pull requests on a hosted
+    forge. With `takes_latecomers` it also lands what comes to review while it waits for its turn.
+    """
 
-
-class Lander:
-    """For one thread at a time. It remembers failed trees between calls."""
-
-    def __init__(self, pool: JobPool, *, takes_latecomers: bool = False) -> None:
-        self._pool, self._takes_latecomers = pool, takes_latecomers
-        self._holder = pool.holder()
-        self._session = self._holder.session
+    def __init__(
+        self,
+        open_session: Callable[[], Session],
+        settings: Any,
+        stopping: threading.Event,
+        listener: Listener,
+        *,
+        checks: Any,
+        merges: bool = True,
+        takes_latecomers: bool = False,
+    ) -> None:
+        self._settings, self._stopping, self._listener = settings, stopping, listener
+        self._merges, self._takes_latecomers = merges, takes_latecomers
+        self._session = open_session()
         self._lease = LandingLease(self._session.replica, self._session.actor)
-        self._pulls = PullRequests(self._session, pool.settings.timeout)
-        self._recorder = Recorder(pool)
-        self.checks = Checks(pool, self._holder)
+        self._pulls = PullRequests(self._session, settings.timeout)
+        self._recorder = Recorder(open_session)
+        self.checks = checks
 
     def see_through(self, tasks: Sequence[str], outcome: Outcome) -> None:
         """As `land`, but it also waits for a hosted forge's checks and its merge queue."""
@@ -82,7 +75,7 @@ class Lander:
             if not tasks or not self._pulls.is_moving:
                 return
             if told != (why := outcome.held[tasks[0]].message):
-                self._pool.watcher.event(tasks[0], f"waiting: {why}")
+                self._listener.event(tasks[0], f"waiting: {why}")
                 pause, told = 2, why
             self._pause(pause)
             pause = min(2 * pause, _LONGEST_WAIT_FOR_THE_FORGE)
@@ -98,14 +91,18 @@ class Lander:
             afterwards.callback(lock.release)
             afterwards.callback(self._lease.give_up)
             afterwards.callback(self._await_records)
-            self._work_off()
+            outcome.has_checks, runs = bool(self._settings.checks), self.checks.runs
+            try:
+                self._work_off()
+            finally:
+                outcome.check_runs += self.checks.runs - runs
 
     def _await_records(self) -> None:
         failure = None
         for task, error in self._recorder.ended():
             self._queue.append(task.id)
             if error is None:
-                self._conclude(self._holder.known_task(task.id))
+                self._conclude(self._known(task.id))
             elif isinstance(error, Refused):
                 self._turn_down(task, error)
             else:
@@ -138,7 +135,7 @@ class Lander:
         """What comes to review while a worker waits for its turn shares that turn's run of the checks."""
         if not self._takes_latecomers or state.policy.forge_traits.keeps_pulls:
             return []
-        running = {run.task for run in list(self._pool.running.values())}
+        running = self._listener.running()
         return [task for task in ready_to_land(state) if task not in running]
 
     def _await_turn(self) -> bool:
@@ -155,7 +152,7 @@ class Lander:
                 if self._queue and all(self._state.task(name).state != "reviewing" for name in self._queue):
                     return False
                 if not is_told:
-                    self._pool.watcher.event(None, f"waiting: {busy.message}")
+                    self._listener.event(None, f"waiting: {busy.message}")
             self._pause(pause)
             pause, is_told = min(1.5 * pause, _LONGEST_PAUSE), True
 
@@ -168,7 +165,7 @@ class Lander:
             heads = [(task, fact.head) for task in tasks if (fact := self._admit(task))]
             if self._may_build(len(heads)) and (links := self._chain(heads)):
                 self._advance(links, heads)
-        if not tasks and red_base(self._state) and self._pool.settings.checks:
+        if not tasks and red_base(self._state) and self._settings.checks:
             self._look_at_red_base()
 
     def _may_build(self, length: int) -> bool:
@@ -196,7 +193,7 @@ class Lander:
         try:
             if task.state == "done":
                 self._queue.remove(task.id)
-                endings.conclude_landed(self._pool, task)
+                self._listener.landed(task)
                 return None
             if task.state != "merged":
                 in_review(self._state, task)
@@ -211,10 +208,10 @@ class Lander:
 
     def _require_may_land(self, task: Task, fact: MergeFact) -> None:
         leases = self._snapshot.leases(time.time())
-        require_may_land(self._state, task, fact, leases, is_checked=bool(self._pool.settings.checks))
+        require_may_land(self._state, task, fact, leases, is_checked=bool(self._settings.checks))
         red, policy = red_base(self._state), self._state.policy
         # A hosted forge runs checks of its own.
-        if red and not self._pool.settings.checks and not policy.forge_traits.keeps_pulls:
+        if red and not self._settings.checks and not policy.forge_traits.keeps_pulls:
             message = f"{policy.base} failed by itself at {red.commit[:12]}, and no check is set here to try it again"
             raise Refused("checks_required", message, "git polaris land --check CMD", gate=7)
 
@@ -232,7 +229,7 @@ class Lander:
 
     def _advance(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> None:
         if (good := self._cleared(links, heads)) and not self._would_spoil_a_chain():
-            checked = self.checks.passed(good[-1].commit) if self._pool.settings.checks else None
+            checked = self.checks.passed(good[-1].commit) if self._settings.checks else None
             ending = self._lease.ending() if len(good) == len(self._queue) else []
             try:
                 is_recorded = self._chains.push(good, checked, ending)
@@ -244,11 +241,11 @@ class Lander:
             if is_recorded:
                 self._lease.is_ours &= not ending
                 for link in good:
-                    self._conclude(self._holder.known_task(link.task.id))
+                    self._conclude(self._known(link.task.id))
 
     def _cleared(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> list[Link]:
         """The chain that may be pushed now. With none, checks were run, or tasks have left the queue."""
-        if not self._pool.settings.checks or self.checks.passed(links[-1].commit):
+        if not self._settings.checks or self.checks.passed(links[-1].commit):
             return links
         runs = self.checks.runs
         try:
@@ -290,7 +287,7 @@ class Lander:
             alone = self._chain([(task, head)]) if task.id in self._queue else []
             if not alone or self.checks.failed(alone[0].commit):
                 continue
-            self._mend_deadline = self._mend_deadline or time.monotonic() + FRESH_SECONDS
+            self._mend_deadline = self._mend_deadline or time.monotonic() + _FRESH_SECONDS
             is_worth_it = self.checks.passed(alone[0].commit) or time.monotonic() < self._mend_deadline
             return alone if is_worth_it and self._passes(alone) else []
         return []
@@ -305,7 +302,7 @@ class Lander:
             if not self._lease.take():
                 raise _LeaseLost
             what = f"with {task if len(links) == 1 else count(len(links), 'task')}" if links else "by itself"
-            self._pool.watcher.event(None, f"checking {name} {what}")
+            self._listener.event(None, f"checking {name} {what}")
         if not links:
             return self.checks.judge_base(base, self.must_go_on) is None
         return self.checks.judge(commit, base, task, self.must_go_on) is None
@@ -345,8 +342,8 @@ class Lander:
                 elif standing and (why := self._pulls.objection(task, standing)):
                     self._queue.remove(task.id)
                     self._outcome.returned[task.id] = why
-                    self._pool.watcher.event(task.id, f"returned: {why.message}")
-                elif standing and self._pool.merge:
+                    self._listener.event(task.id, f"returned: {why.message}")
+                elif standing and self._merges:
                     self._merge_on_the_forge(task, standing)
                     if task.id in (*self._queue, *self._outcome.landed, *self._recorder.under_way):
                         return
@@ -354,7 +351,7 @@ class Lander:
                     self._finish(task)
                 else:
                     self._pulls.sparingly(task, "gate 7", partial(delivery.merge, self._session, task.id))
-                    self._conclude(self._holder.known_task(task.id))
+                    self._conclude(self._known(task.id))
             except Refused as refusal:
                 if refusal.code == "interrupted":
                     raise
@@ -374,12 +371,12 @@ class Lander:
         if not self._lease.take():
             return
         self._require_may_land(task, self._pulls.status(task, afresh=True))
-        checked = self.checks.passed(links[0].commit) if self._pool.settings.checks else None
+        checked = self.checks.passed(links[0].commit) if self._settings.checks else None
         surprise, gate_7 = self._pulls.merge(task, standing, links[0].commit, checked)
         self._finish(task, gate_7)
         if surprise:
             message = f"{self._state.policy.base} moved during the merge, so {surprise[:12]} was not checked before"
-            self._pool.watcher.event(task.id, message)
+            self._listener.event(task.id, message)
         if surprise and checked:
             self._look_at_red_base()
 
@@ -393,35 +390,43 @@ class Lander:
             self._recorder.begin(task, gate_7)
         else:
             record(self._session, task, gate_7)
-            self._conclude(self._holder.known_task(task.id))
+            self._conclude(self._known(task.id))
 
     def _conclude(self, task: Task) -> None:
         self._queue.remove(task.id)
         self._outcome.landed.append(task.id)
-        endings.conclude_landed(self._pool, task)
+        self._listener.landed(task)
         for name in task.checked.flaky if task.checked else ():
             if name not in self._outcome.flaky:
                 self._outcome.flaky.append(name)
-                self._pool.watcher.event(task.id, f"{name} is flaky: it failed, and then passed")
+                self._listener.event(task.id, f"{name} is flaky: it failed, and then passed")
 
-    def _turn_down(self, task: Task, why: Refused, head: str | None = None, failure: Failure | None = None) -> None:
+    def _turn_down(self, task: Task, why: Refused, head: str | None = None, failure: Any = None) -> None:
         self._queue.remove(task.id)
-        outcome = self._outcome.held
-        if why.code in _FOR_THE_AGENT:
-            try:
-                if endings.send_back(self._pool, self._holder, task, why, head, failure.output if failure else ""):
-                    outcome = self._outcome.returned
-            except Refused as refusal:
-                why = refusal
-        outcome[task.id] = why
+        if why.code not in FOR_THE_AGENT:
+            self._outcome.held[task.id] = why
+            return
+        assert task.pr
+        kind: NoteKind = "conflict" if why.code == "merge_conflict" else "checks"
+        text = f"{why.message}\n{failure.output if failure else ''}"
+        try:
+            rework.send_back(self._session, task, kind, text, head or task.pr.head)
+        except Refused as refusal:
+            self._outcome.held[task.id] = refusal
+            return
+        self._outcome.returned[task.id] = why
+        self._listener.returned(self._known(task.id), why)
+
+    def _known(self, task: str) -> Task:
+        return self._session.snapshot(fetch=False).state.task(task)
 
     def must_go_on(self) -> None:
-        if self._pool.stopping.is_set():
+        if self._stopping.is_set():
             raise Refused("interrupted", "the runner was told to stop", "git polaris land")
         self._lease.renew()
 
     def _pause(self, seconds: float) -> None:
-        self._pool.stopping.wait(seconds)
+        self._stopping.wait(seconds)
         self.must_go_on()
 
 
