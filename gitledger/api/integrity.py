@@ -57,7 +57,7 @@ class Repaired(Record):
     tip: str | None = None
     """What the remote had when the plan was made."""
     upgrades_to: int | None = None
-    """The format of a fork's other side, where it is the newer one."""
+    """The newest format, where repairing a fork upgrades the ledger."""
 
 
 @record

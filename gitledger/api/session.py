@@ -10,7 +10,7 @@ from gitledger.api import names
 from gitledger.api.spelling import PathResolver, Paths
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Failed, InputError, Refused
-from gitledger.format import authority, risk
+from gitledger.format import authority, risk, versions
 from gitledger.format.events import Action, Event, propose
 from gitledger.format.extra import Extra
 from gitledger.format.models import Actor, Impact, Task
@@ -56,6 +56,13 @@ class Session:
             hint = "run it once without --offline, or git polaris init"
             raise Failed("no_ledger", "this clone has not seen a ledger yet", hint)
         return known or self.replica.refresh()
+
+    def require_newest_format(self) -> None:
+        """Call it before an effect outside the ledger, such as a push or an agent's start, that a write must follow."""
+        try:
+            versions.require_newest(self.snapshot(fetch=False).state.version)
+        except versions.OlderFormat:
+            versions.require_newest(self.snapshot().state.version)
 
     def base_commit(self) -> str:
         """The tip of the base branch on the arbiter; offline, as last seen."""

@@ -133,7 +133,7 @@ def _plan(found: Repaired) -> Iterator[str]:
     if found.kept:
         yield f"keep the other tip, {found.kept}, reachable"
     if found.upgrades_to:
-        yield f"upgrade it to format {found.upgrades_to}, which that tip has"
+        yield f"upgrade it to format {found.upgrades_to}, for good: every machine then needs this release"
     for what, side_commits in (("void", found.voided), ("carry over", found.carried), ("leave behind", found.lost)):
         if side_commits:
             yield f"{what} {count(len(side_commits), 'commit')}:"

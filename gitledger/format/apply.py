@@ -77,15 +77,17 @@ _RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
 
 
 def apply(before: State | None, event: Event[Action]) -> Changes:
-    """Judge a new event. On format 1 it must also mean the same to the first release on every Python."""
-    found = outcomes(before, event)
-    changes = next(found)
+    """Judge a new event."""
+    changes = next(outcomes(before, event))
     if isinstance(changes, Exception):
         raise changes
-    if any(other != changes for other in found):
-        what = "a name with a character so new to Unicode that Pythons disagree about it"
-        raise versions.OlderFormat(what, needed=2, in_force=1)
     return changes
+
+
+def require_writable(state: State, action: Action) -> None:
+    """An older ledger takes only what leads to its upgrade. These events settle tickets and change no task."""
+    if not isinstance(action, events.Upgrade | events.Repair | events.Barrier | events.Abandon):
+        versions.require_newest(state.version)
 
 
 def outcomes(before: State | None, event: Event[Action]) -> Iterator[Changes | Refused | InputError]:

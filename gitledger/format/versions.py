@@ -1,7 +1,8 @@
 """Format versions, and what each one may hold.
 
-A field that came after format 1 says so with `since`, a later choice of a `Literal` with `choices_since`, and an event
-in its traits. A rule that differs between versions asks `state.version`.
+Every format is replayed, and only the newest is written. A field that came after format 1 says so with `since`, a later
+choice of a `Literal` with `choices_since`, and an event in its traits. A rule that differs between formats asks
+`state.version`. Nothing outside this package does.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -10,10 +11,9 @@ from functools import cache
 from typing import Any, TypeVar, get_args
 
 from gitledger.errors import Refused
-from gitledger.wording import records as words
 
 T = TypeVar("T")
-NEWEST = 2
+NEWEST = 3
 GAINS = {
     2: (
         "tasks and events can hold fields that format 1 has no room for, such as priority and needs",
@@ -25,6 +25,7 @@ GAINS = {
         "the base can be renamed while tasks are in review",
         "a landing moves the base and the ledger in one push, and records its checks or a base that fails them",
     ),
+    3: ("this release can change the ledger; it only reads an older format",),
 }
 """What `upgrade` tells a person about each version."""
 
@@ -32,7 +33,9 @@ GAINS = {
 class OlderFormat(Refused):
     def __init__(self, what: str, needed: int, in_force: int) -> None:
         details = {"format": in_force, "needs_format": needed}
-        super().__init__("upgrade_needed", *words.upgrade_needed(what, needed, in_force), details=details)
+        message = f"{what} needs format {needed}, and the ledger has format {in_force}"
+        hint = "have a person run git polaris upgrade, once every machine has this release"
+        super().__init__("upgrade_needed", message, hint, details=details)
 
 
 def since(version: int, *, default: T) -> T:
@@ -48,6 +51,10 @@ def choices_since(versions: Mapping[str, int], *, default: Any = MISSING) -> Any
 def require(in_force: int, needed: int, what: str) -> None:
     if in_force < needed:
         raise OlderFormat(what, needed, in_force)
+
+
+def require_newest(in_force: int) -> None:
+    require(in_force, NEWEST, "a change by this release")
 
 
 def require_fit(in_force: int, value: object) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gitledger.errors import Failed, InputError, Refused
-from gitledger.format import limits, upkeep
+from gitledger.format import limits, upkeep, versions
 from gitledger.format.apply import evidence_for
 from gitledger.format.events import A, Action, Event, Repair, Upgrade, propose
 from gitledger.format.models import Actor, Counters
@@ -49,7 +49,7 @@ class RepairPlan:
     lost: list[SideCommit] = field(default_factory=list)
     ended_claims: list[str] = field(default_factory=list)
     upgrade: Upgrade | None = None
-    """Follows the repair of a fork whose other side has the newer format, so that no ledger goes back."""
+    """Follows the repair of an older ledger's fork, since what is carried over is written in the newest format."""
 
 
 def plan(replica: Replica, found: Audit, actor: Actor) -> RepairPlan:
@@ -127,9 +127,9 @@ def _join(replica: Replica, result: RepairPlan, other: str | None, carrier: Acto
     ]
     if carrier and (fork := _fork_point(replica, base.commit, other)):
         line = side_commits(replica, _only_in(replica, other, ours, "--first-parent"))
-        version = Revision.at(replica.objects, other).state.version
-        if version > base.state.version:
-            result.upgrade = Upgrade(version)
+        upgrade = Upgrade(versions.NEWEST)
+        if not upgrade.is_in_effect(base.state, None):
+            result.upgrade = upgrade
         trial = _after(base.state, repair, result.upgrade, carrier)
         judged = {each.commit: each for each in carry(trial, line, Revision.at(replica.objects, fork), time.time())}
         missing = [judged.get(side_commit.commit, side_commit) for side_commit in missing]

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from gitledger.errors import Failed, InputError, Unavailable
+from gitledger.format import versions
 from gitledger.format.events import Init, propose
 from gitledger.format.models import Actor
 from gitledger.format.policy import Policy
 from gitledger.format.times import stamp
-from gitledger.format.versions import NEWEST
 from gitledger.git import history
 from gitledger.git.remote import Remote, Update
 from gitledger.ledger import commits
@@ -38,7 +38,8 @@ def start(writer: Writer, actor: Actor, policy: Callable[[], Policy]) -> tuple[S
             if failure.code != "no_ledger":
                 raise
         operation = turn.unsettled[0].id if turn.unsettled else new_operation_id()
-        event = replace(propose(Init(policy(), NEWEST), actor), operation=operation, seq=1, time=stamp(time.time()))
+        init = Init(policy(), versions.NEWEST)
+        event = replace(propose(init, actor), operation=operation, seq=1, time=stamp(time.time()))
         first = commits.append(replica.objects, None, event, replica.email)
         update = Update(location.ref, None, first.commit)
         created = pushes.push(turn, location.arbiter, [update], "init", operation=operation)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gitledger.errors import Failed, PolarisError
 from gitledger.format import codec
-from gitledger.format.apply import check_format
+from gitledger.format.apply import require_writable
 from gitledger.format.events import Action, Barrier, Event, Register, propose
 from gitledger.format.models import Actor
 from gitledger.format.versions import OlderFormat
@@ -52,13 +52,12 @@ class Writer:
     ) -> Answer:
         """Apply all of the proposals or none. A refusal is raised only when fresh state bears it out.
 
-        The `riders` move in the same push, if any event is written; `RidersRefused` says that they cannot. Give them
-        only on format 2: the first release may lead a format 1 ledger's pushes, and would leave them behind.
+        The `riders` move in the same push, if any event is written; `RidersRefused` says that they cannot.
         `branches` names, by task, the branch to record with a claim.
         """
         for proposal in proposals:
             require_conformity(proposal)
-            self._require_format(proposal)
+            self._require_writable(proposal.data)
         first, operation = proposals[0], new_operation_id()
         target = _target(first)
         # A remote or a time limit that is not set up right must fail here, while there is no ticket yet.
@@ -80,8 +79,7 @@ class Writer:
 
     def may_carry_branches(self) -> bool:
         """The user's push options go only with a push of nothing but branches."""
-        last = self.replica.last_read()
-        return bool(last and last.state.version >= 2 and not self.replica.repository.config("push.pushoption"))
+        return not self.replica.repository.config("push.pushoption")
 
     def carry(self, actor: Actor, update: Update) -> bool:
         """Where policy paces pushes, move the ref in this clone's next turn. `False`: it is left for you to push."""
@@ -111,13 +109,13 @@ class Writer:
         with locked(self._lock_path, min(self.wait_seconds, 2 * self.replica.location.arbiter.timeout)):
             yield
 
-    def _require_format(self, proposal: Event[Action]) -> None:
-        """Refuse before there is a ticket, which an older release in this clone could not read."""
+    def _require_writable(self, action: Action) -> None:
+        """Refuse before there is a ticket. The leader asks again, of the state that it pushes on."""
         try:
             if last := self.replica.last_read():
-                check_format(last.state, proposal)
+                require_writable(last.state, action)
         except OlderFormat:
-            check_format(self.replica.refresh().state, proposal)
+            require_writable(self.replica.refresh().state, action)
 
     def _await(self, ticket: Ticket, actor: Actor) -> Ticket:
         lock = FileLock(self._lock_path)

@@ -91,16 +91,6 @@ def test_a_bad_value_is_refused_with_its_line(mac, tmp_path, bad):
         mac.api().register_file(tmp_path / "tasks.jsonl")
 
 
-def test_format_1_takes_the_defaults_and_names_upgrade_for_the_rest(world):
-    clone = world.clone("old")
-    clone.init_format(1)
-    task, tip = clone.ready_task(priority=2, needs=[]), world.tip()
-    for attempt in (lambda: clone.ready_task(priority=0), lambda: clone.api().edit(task, needs=["gpu"])):
-        with pytest.raises(Refused) as refusal:
-            attempt()
-        assert ("git polaris upgrade" in refusal.value.hint, world.tip()) == (True, tip)
-
-
 @pytest.mark.slow
 def test_the_command_line_offers_a_task_by_its_tags(mac):
     plain = mac.ready_task()

@@ -45,7 +45,7 @@ FORGERIES = {
     "a merge commit": (lambda world: rewrite_tip(world, parents=[f"{LEDGER}^", "main"]), "not_linear"),
     "broken JSON in the event": (editing("event.json", "}", ""), "broken_json"),
     "broken JSON in a task": (editing(TASK_FILE, "}", ""), "broken_json"),
-    "a newer format": (editing("format.json", '"version": 2', '"version": 3'), "newer_format"),
+    "a newer format": (editing("format.json", '"version": 3', '"version": 4'), "newer_format"),
     "an edited lock table": (editing("locks/00/00/task-001.json", "codex", "claude"), "lock_table"),
     "an unknown field": (editing("event.json", '"seq"', '"extra": 1,\n  "seq"'), "bad_schema"),
     "other white space": (editing("event.json", "  ", "\t"), "not_canonical"),

@@ -98,13 +98,6 @@ def test_only_a_person_accepts_and_only_what_is_on_the_base(host):
     assert host.person.merge(unclaimed.id, **accept).merge_commit == host.base()
 
 
-def test_accepting_on_format_1_names_the_upgrade(world):
-    clone = world.clone("mac")
-    clone.init_format(1)
-    task = clone.ready_task("a.py")
-    assert "git polaris upgrade" in error_of(clone.api().merge, task, accept=True, reason="r", commit="HEAD").hint
-
-
 def test_the_forge_calls_merged_what_a_pushed_merge_threw_away(github, hub):
     task = github.in_review()
     github.merge_by_hand(task)

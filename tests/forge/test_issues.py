@@ -4,8 +4,7 @@ import time
 
 import pytest
 
-from tests.forge.hosts import StandInHost, error_of, verdict
-from tests.forge.standin.hub import ROOT
+from tests.forge.hosts import error_of, verdict
 
 
 def test_an_issue_alone_gives_the_title_and_description(web):
@@ -111,21 +110,6 @@ def test_sync_leaves_a_task_that_a_person_parked_whatever_reason_they_gave(githu
     github.person.park(task.id, f"issue #{task.issue} was closed on the forge")
     assert github.person.sync(mirror=False).changes == []
     assert github.state(task) == "parked"
-
-
-@pytest.mark.slow
-def test_on_format_1_sync_unparks_what_it_parked(world, hub, monkeypatch):
-    monkeypatch.setenv("GH_TOKEN", "secret-of-owner")
-    clone = world.clone("mac")
-    clone.init_format(1)
-    for key, value in (("repo", hub.repo), ("api_url", hub.url + ROOT), ("forge", "github")):
-        clone.api().set_policy(key, value)
-    host = StandInHost(clone, hub)
-    task = host.register("a.py")
-    for issue, expected in (("closed", "parked"), ("open", "ready")):
-        host.set_state(task.issue, issue)
-        host.person.sync(mirror=False)
-        assert host.state(task) == expected
 
 
 def test_a_comment_is_posted_once_for_its_key(web):

@@ -8,13 +8,12 @@ import subprocess
 import sys
 import unicodedata
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import pytest
 
 from gitledger.errors import Refused
-from gitledger.format import events, paths, risk, times, unicode, unicode_data
+from gitledger.format import events, paths, times, unicode, unicode_data
 from gitledger.format.leases import Leases
 from gitledger.format.models import Actor, Impact
 from gitledger.git.objects import ObjectStore
@@ -85,22 +84,6 @@ def test_ordinary_names_lock_in_any_case_and_form(version, name):
     with pytest.raises(Refused) as refused:
         ledger.submit(events.Assign(), other)
     assert refused.value.code == "lock_conflict"
-
-
-def test_format_1_is_written_only_where_every_python_agrees():
-    ledger = MemoryLedger(format=1)
-    first, second = ledger.register(RAMS_HORN, risk="HIGH"), ledger.register(ITS_CAPITAL_OF_16, risk="HIGH")
-    ledger.submit(events.Approve(risk.digest(ledger.task(first))), first)
-    fence = ledger.submit(events.Assign(), first).seq
-    for disputed in (
-        partial(ledger.submit, events.Branch(f"fix/issue-1-{HAN_OF_15}", fence), first),
-        partial(ledger.submit, events.Approve(risk.digest(ledger.task(second))), second),
-        partial(ledger.submit, events.SetPolicy(replace(ledger.state.policy, revision=1, repo=f"a/{HAN_OF_15}"))),
-        partial(ledger.register, RAMS_HORN, ITS_CAPITAL_OF_16),
-    ):
-        with pytest.raises(Refused) as refused:
-            disputed()
-        assert refused.value.code == "upgrade_needed"
 
 
 def write_as(world, monkeypatch, version, steps):

@@ -105,7 +105,7 @@ def test_format_1_refuses_the_open_map_until_it_is_upgraded(write):
 def test_no_event_takes_a_ledger_back_or_to_an_unknown_format():
     ledger = MemoryLedger()
     barrier = ledger.submit(events.Barrier())
-    for version in (-1, 0, 1, 2, 3):
+    for version in range(-1, versions.NEWEST + 2):
         event = replace(barrier, type="upgrade", data=events.Upgrade(version), seq=barrier.seq + 1)
         event = replace(event, evidence=apply.evidence_for(event, ledger.state.policy))
         with pytest.raises((Refused, InputError)):

@@ -51,14 +51,6 @@ def test_priority_arrives_as_priority(preview):
     assert list(seen.lost.values()) == [["D"], ["E"], ["F"]]
 
 
-def test_a_format_1_ledger_takes_the_tasks_and_says_that_priority_is_lost(world, fixtures):
-    clone = world.clone("old")
-    clone.init_format(1)
-    done = import_tasks(clone.api(), fixtures / "linear.csv")
-    assert {each.priority for each in done.tasks} == {2}
-    assert [loss.ids for loss in done.not_carried if "upgrade" in loss.why] == [("E-2", "E-3", "E-4")]
-
-
 @pytest.mark.parametrize(
     ("word", "typed"), [("Erledigt", "erledigt"), ("✔️ Готово", "готово"), ("✅", "✅"), ("New", "new")]
 )

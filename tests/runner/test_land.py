@@ -62,16 +62,6 @@ def test_the_most_urgent_of_two_that_clash_lands(mac, ports, land):
     assert land(mac).landed == [urgent]
 
 
-def test_on_format_1_nothing_unchecked_lands(world, ports, land):
-    old = world.clone("old").init_format(1)
-    good, bad = ports.put_in_review(old, 80, "broken")
-    done = land(old)
-
-    assert (done.landed, done.error.code) == ([good], "check_failed")
-    assert [(each.task, each.code) for each in done.waiting] == [(bad, "check_failed")]
-    assert old.api().verify(full=True).problems == []
-
-
 @pytest.mark.parametrize("is_atomic", [True, False])
 def test_a_push_to_the_base_during_the_checks_is_checked_too(world, mac, linux, ports, land, is_atomic):
     class Person(Watcher):

@@ -96,7 +96,7 @@ class Clone:
 
     def init_format(self, version, **options):
         """Start the ledger in an older format, and return the clone."""
-        with mock.patch("gitledger.ledger.start.NEWEST", version):
+        with writing_format(version):
             self.api().init(**options)
         return self
 
@@ -114,6 +114,11 @@ class Clone:
         task = polaris.branch(task.id, f"feature/issue-{task.issue}-work")
         self.git("switch", "--quiet", "--create", task.branch, "--no-track", "origin/main")
         return task
+
+
+def writing_format(version):
+    """Sets a scene on an older ledger: for a while, this process takes that format for the newest."""
+    return mock.patch("gitledger.format.versions.NEWEST", version)
 
 
 class World:

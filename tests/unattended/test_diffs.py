@@ -26,7 +26,7 @@ def test_init_prints_each_key_keeps_what_was_set_and_may_be_repeated(world, mac)
     assert world.tip() == tip
 
 
-def test_init_on_an_existing_ledger_is_a_persons_change_and_needs_format_2(world):
+def test_init_on_an_existing_ledger_is_a_persons_change_and_needs_the_newest_format(world):
     clone = world.clone("old").init_format(1)
     assert "upgrade" in clone.run("init", "--unattended", exit=1).error["hint"]
     clone.api().upgrade(apply=True)
