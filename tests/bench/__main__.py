@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import board, contention, fleet, globs, latency, mcp_claims, scale
+from tests.bench import board, contention, fleet, globs, latency, mcp_claims, planner, scale
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -28,6 +28,7 @@ PARTS = {
     "board": board.redraw,
     "finished": scale.finished,
     "history": scale.history,
+    "planner": planner.promises,
 }
 
 
