@@ -1,10 +1,9 @@
 """Tasks, file locks and gates for fleets of coding agents, kept in a git remote."""
 
-from typing import TYPE_CHECKING
-
+from gitledger import lazy
 from gitledger.errors import Failed, InputError, OutcomeUnknown, Pending, PolarisError, Refused, Unavailable
 
-if TYPE_CHECKING:
+with lazy.imports():
     from gitledger.advice.summaries import RunSummary as RunSummary
     from gitledger.advice.waits import InboxItem as InboxItem
     from gitledger.api.diffs import TaskDiff as TaskDiff
@@ -51,51 +50,5 @@ if TYPE_CHECKING:
     from gitledger.tickets.ticket import Ticket as Ticket
 
 __version__ = "0.2.0"
-_EXPORTS = {
-    "advice.summaries": ["RunSummary"],
-    "advice.waits": ["InboxItem"],
-    "api.drafts": ["Draft"],
-    "api.integrity": ["ProblemView", "Repaired", "SideCommitView", "Upgraded", "Verification"],
-    "api.polaris": ["Polaris"],
-    "api.preparing": ["Prepared"],
-    "api.report": ["Report"],
-    "api.setup": ["Started"],
-    "api.stats": ["Stats"],
-    "api.sync": ["Synced"],
-    "api.diffs": ["TaskDiff"],
-    "api.views": [
-        "ClaimView",
-        "DiffView",
-        "Dispatchable",
-        "EventView",
-        "Heartbeat",
-        "ImpactView",
-        "LockView",
-        "Next",
-        "TaskView",
-    ],
-    "context": ["Begun", "Context"],
-    "doctor.finding": ["Diagnosis"],
-    "forge.interface": ["Issue"],
-    "format.models": ["Attachment", "Paused"],
-    "format.policy": ["Policy"],
-    "hooks.check": ["Checked"],
-    "impact.diff": ["DiffImpact"],
-    "importers": ["Exported", "Imported"],
-    "ledger.snapshot": ["Snapshot"],
-    "memory": ["Memo", "Promotion"],
-    "runner": ["Landed", "Run", "Settings", "Watcher", "WorkResult"],
-    "tickets.ticket": ["Ticket"],
-}
-_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = ["Failed", "InputError", "OutcomeUnknown", "Pending", "PolarisError", "Refused", "Unavailable", "__version__"]
-__all__ += _MODULES
-
-
-def __getattr__(name: str) -> object:
-    # Hooks import this package on every commit, and must not pay for the API.
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from importlib import import_module
-
-    return getattr(import_module(f"gitledger.{_MODULES[name]}"), name)
+__getattr__ = lazy.exports(globals())

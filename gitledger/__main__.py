@@ -3,6 +3,12 @@
 import gc
 import sys
 
+from gitledger import lazy
+
+with lazy.imports():
+    from gitledger.cli.boundary import run
+    from gitledger.hooks.entry import run_hook
+
 
 def main() -> None:
     # Most commands are imports and little else. Collecting during them, and again at exit, costs a tenth of the time.
@@ -15,10 +21,8 @@ def main() -> None:
 def _run(arguments: list[str]) -> int:
     if arguments[:1] == ["hook"]:
         # A hook runs on every commit, and has no time to import click.
-        from gitledger.hooks.entry import run_hook
 
         return run_hook(arguments[1:])
-    from gitledger.cli.boundary import run
 
     return run(arguments)
 

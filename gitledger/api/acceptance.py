@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gitledger import lazy
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import InputError, Refused
@@ -13,6 +14,9 @@ from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.text import shorten
 from gitledger.wording import refusals
+
+with lazy.imports():
+    from gitledger.forge.branches import Branches
 
 
 def check_options(integrate: bool, accept: bool, reason: str | None, pr: int | str | None, commit: str | None) -> None:
@@ -46,8 +50,6 @@ def proposal(
 
 
 def _on_the_base(session: Session, state: State, task: Task, typed: str) -> str:
-    from gitledger.forge.branches import Branches
-
     repository = session.repository
     branches = Branches(session.location.arbiter, state.policy.base)
     base, _ = branches.fetch(deepen=bool(repository.shallow_commits()))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gitledger import lazy
 from gitledger.advice import dispatch, fields
 from gitledger.api import autolock
 from gitledger.api.renewal import Renewer, Schedule, schedule_of
@@ -22,6 +23,10 @@ from gitledger.ledger.snapshot import Revision
 from gitledger.system import process
 from gitledger.tickets import journal
 from gitledger.wording import steps
+
+with lazy.imports():
+    from gitledger.ledger import heartbeats
+
 
 if TYPE_CHECKING:
     from gitledger.ledger.writer import Answer
@@ -198,8 +203,6 @@ def _own_tasks(session: Session, state: State, task: str | None) -> list[Task]:
 
 
 def _beat(session: Session, tasks: Sequence[Task], publish: bool = False) -> Heartbeat:
-    from gitledger.ledger import heartbeats
-
     running = [task.claim for task in tasks if task.claim and task.pr is None]
     try:
         published = heartbeats.beat(session.writer.replica, session.tickets, running, publish=publish)

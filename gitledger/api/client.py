@@ -4,41 +4,14 @@ import inspect
 import os
 from collections.abc import Callable
 from functools import wraps
-from importlib import import_module
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, Generic, ParamSpec, TypeVar, cast
 
+from gitledger import lazy
 from gitledger.api.session import Session
 from gitledger.git.repository import Repository
 from gitledger.ledger.identity import Identity
 
-
-class _Unloaded:
-    """Stands for a module of operations, so that a command imports only those that it uses."""
-
-    def __init__(self, module: str) -> None:
-        self._module = module
-
-    def __getattr__(self, operation: str) -> "_Deferred":
-        return _Deferred(self._module, operation)
-
-
-class _Deferred:
-    """Stands for a method until it is first looked up."""
-
-    def __init__(self, module: str, operation: str) -> None:
-        self._module = module
-        self._operation = operation
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: object, owner: type | None = None) -> object:
-        method = _method(getattr(import_module(f"gitledger.api.{self._module}"), self._operation))
-        setattr(LedgerClient, self._name, method)
-        return method.__get__(instance, owner)
-
-
-if TYPE_CHECKING:
+with lazy.imports():
     from gitledger.api import (
         claims,
         delivery,
@@ -58,42 +31,33 @@ if TYPE_CHECKING:
         steering,
         sync,
     )
-else:
-    claims = _Unloaded("claims")
-    delivery = _Unloaded("delivery")
-    diffs = _Unloaded("diffs")
-    evidence = _Unloaded("evidence")
-    integrity = _Unloaded("integrity")
-    issues = _Unloaded("issues")
-    planning = _Unloaded("planning")
-    preparing = _Unloaded("preparing")
-    queries = _Unloaded("queries")
-    questions = _Unloaded("questions")
-    recovery = _Unloaded("recovery")
-    report = _Unloaded("report")
-    reverts = _Unloaded("reverts")
-    rework = _Unloaded("rework")
-    setup = _Unloaded("setup")
-    steering = _Unloaded("steering")
-    sync = _Unloaded("sync")
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _method(operation: Callable[Concatenate[Session, P], R]) -> "Callable[Concatenate[LedgerClient, P], R]":
-    if isinstance(operation, _Deferred):
-        return operation
+class _Method(Generic[P, R]):
+    """Makes an operation a method when it is first looked up, so that a command imports only those that it uses."""
 
-    @wraps(operation)
-    def method(self: "LedgerClient", /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        return operation(self.session, *arguments, **keywords)
+    def __init__(self, find: Callable[[], Callable[Concatenate[Session, P], R]]) -> None:
+        self._find = find
 
-    signature = inspect.signature(operation)
-    session, *others = signature.parameters.values()
-    receiver = session.replace(name="self", annotation=session.empty)
-    vars(method)["__signature__"] = signature.replace(parameters=[receiver, *others])
-    return method
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[P, R]:
+        operation = self._find()
+
+        @wraps(operation)
+        def method(self: "LedgerClient", /, *arguments: P.args, **keywords: P.kwargs) -> R:
+            return operation(self.session, *arguments, **keywords)
+
+        signature = inspect.signature(operation)
+        session, *others = signature.parameters.values()
+        receiver = session.replace(name="self", annotation=session.empty)
+        vars(method)["__signature__"] = signature.replace(parameters=[receiver, *others])
+        setattr(LedgerClient, self._name, method)
+        return cast(Callable[P, R], getattr(instance or owner, self._name))
 
 
 class LedgerClient:
@@ -136,79 +100,79 @@ class LedgerClient:
     def offline(self, offline: bool) -> None:
         self.repository.offline = offline
 
-    snapshot = _method(Session.snapshot)
-    base_commit = _method(Session.base_commit)
+    snapshot = _Method(lambda: Session.snapshot)
+    base_commit = _Method(lambda: Session.base_commit)
 
-    init = _method(setup.init)
-    policy = _method(setup.policy)
-    set_policy = _method(setup.set_policy)
-    has_branch = _method(setup.has_branch)
+    init = _Method(lambda: setup.init)
+    policy = _Method(lambda: setup.policy)
+    set_policy = _Method(lambda: setup.set_policy)
+    has_branch = _Method(lambda: setup.has_branch)
 
-    register = _method(planning.register)
-    register_many = _method(planning.register_many)
-    register_file = _method(planning.register_file)
-    register_entries = _method(planning.register_entries)
-    edit = _method(planning.edit)
-    append_description = _method(planning.append_description)
-    issue = _method(planning.issue)
-    cancel = _method(planning.cancel)
-    park = _method(planning.park)
-    unpark = _method(planning.unpark)
-    unpark_many = _method(planning.unpark_many)
-    prepare = _method(preparing.prepare)
-    split = _method(planning.split)
-    impact = _method(planning.impact)
-    impact_auto = _method(planning.impact_auto)
-    impact_from = _method(planning.impact_from)
-    impact_diff = _method(queries.impact_diff)
-    approve = _method(planning.approve)
-    diff = _method(diffs.diff)
-    approve_many = _method(planning.approve_many)
+    register = _Method(lambda: planning.register)
+    register_many = _Method(lambda: planning.register_many)
+    register_file = _Method(lambda: planning.register_file)
+    register_entries = _Method(lambda: planning.register_entries)
+    edit = _Method(lambda: planning.edit)
+    append_description = _Method(lambda: planning.append_description)
+    issue = _Method(lambda: planning.issue)
+    cancel = _Method(lambda: planning.cancel)
+    park = _Method(lambda: planning.park)
+    unpark = _Method(lambda: planning.unpark)
+    unpark_many = _Method(lambda: planning.unpark_many)
+    prepare = _Method(lambda: preparing.prepare)
+    split = _Method(lambda: planning.split)
+    impact = _Method(lambda: planning.impact)
+    impact_auto = _Method(lambda: planning.impact_auto)
+    impact_from = _Method(lambda: planning.impact_from)
+    impact_diff = _Method(lambda: queries.impact_diff)
+    approve = _Method(lambda: planning.approve)
+    diff = _Method(lambda: diffs.diff)
+    approve_many = _Method(lambda: planning.approve_many)
 
-    register_label = _method(issues.register_label)
-    comment = _method(issues.comment)
+    register_label = _Method(lambda: issues.register_label)
+    comment = _Method(lambda: issues.comment)
 
-    assign = _method(claims.assign)
-    lock = _method(claims.lock)
-    unlock = _method(claims.unlock)
-    release = _method(claims.release)
-    heartbeat = _method(claims.heartbeat)
-    keep_alive = _method(claims.keep_alive)
+    assign = _Method(lambda: claims.assign)
+    lock = _Method(lambda: claims.lock)
+    unlock = _Method(lambda: claims.unlock)
+    release = _Method(lambda: claims.release)
+    heartbeat = _Method(lambda: claims.heartbeat)
+    keep_alive = _Method(lambda: claims.keep_alive)
 
-    branch = _method(delivery.branch)
-    pr = _method(delivery.pr)
-    push_branch = _method(delivery.push_branch)
-    review = _method(delivery.review)
-    merge = _method(delivery.merge)
-    reopen = _method(reverts.reopen)
+    branch = _Method(lambda: delivery.branch)
+    pr = _Method(lambda: delivery.pr)
+    push_branch = _Method(lambda: delivery.push_branch)
+    review = _Method(lambda: delivery.review)
+    merge = _Method(lambda: delivery.merge)
+    reopen = _Method(lambda: reverts.reopen)
 
-    note = _method(rework.note)
-    rework = _method(rework.rework)
-    ask = _method(questions.ask)
-    answer = _method(questions.answer)
+    note = _Method(lambda: rework.note)
+    rework = _Method(lambda: rework.rework)
+    ask = _Method(lambda: questions.ask)
+    answer = _Method(lambda: questions.answer)
 
-    run_summaries = _method(report.run_summaries)
-    report = _method(report.report)
-    inbox = _method(steering.inbox)
-    pause = _method(steering.pause)
-    resume = _method(steering.resume)
+    run_summaries = _Method(lambda: report.run_summaries)
+    report = _Method(lambda: report.report)
+    inbox = _Method(lambda: steering.inbox)
+    pause = _Method(lambda: steering.pause)
+    resume = _Method(lambda: steering.resume)
 
-    sync = _method(sync.sync)
+    sync = _Method(lambda: sync.sync)
 
-    status = _method(queries.status)
-    tasks = _method(queries.tasks)
-    dispatchable = _method(queries.dispatchable)
-    locks = _method(queries.locks)
-    dag = _method(queries.dag)
-    log = _method(queries.log)
+    status = _Method(lambda: queries.status)
+    tasks = _Method(lambda: queries.tasks)
+    dispatchable = _Method(lambda: queries.dispatchable)
+    locks = _Method(lambda: queries.locks)
+    dag = _Method(lambda: queries.dag)
+    log = _Method(lambda: queries.log)
 
-    verify_forge = _method(evidence.verify_forge)
+    verify_forge = _Method(lambda: evidence.verify_forge)
 
-    verify = _method(integrity.verify)
-    repair = _method(integrity.repair)
-    upgrade = _method(integrity.upgrade)
-    follow_remote = _method(integrity.follow_remote)
+    verify = _Method(lambda: integrity.verify)
+    repair = _Method(lambda: integrity.repair)
+    upgrade = _Method(lambda: integrity.upgrade)
+    follow_remote = _Method(lambda: integrity.follow_remote)
 
-    tickets = _method(recovery.tickets)
-    recover = _method(recovery.recover)
-    abandon = _method(recovery.abandon)
+    tickets = _Method(lambda: recovery.tickets)
+    recover = _Method(lambda: recovery.recover)
+    abandon = _Method(lambda: recovery.abandon)

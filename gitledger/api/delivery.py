@@ -5,11 +5,12 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from gitledger import lazy
 from gitledger.api import acceptance, autolock, diffs, names
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, Pending, Refused
-from gitledger.format import delivery, events, gates, limits
+from gitledger.format import delivery, events, gates, limits, permits
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import PullFact
 from gitledger.format.models import Task
@@ -19,6 +20,13 @@ from gitledger.git.remote import Update
 from gitledger.ledger.riders import RidersRefused
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument
+
+with lazy.imports():
+    from gitledger.api import landing
+    from gitledger.forge.branches import Branches
+    from gitledger.forge.pulls import branch_as_pull
+    from gitledger.git import user_hooks
+    from gitledger.tickets import effects, pushes
 
 
 def branch(session: Session, task: str, name: str) -> TaskView:
@@ -54,7 +62,6 @@ def push_to_review(session: Session, task: str, base: str, pushed: str | None, h
 
     With `False` neither was done. The two steps, taken one by one, then succeed or say why not.
     """
-    from gitledger.forge.pulls import branch_as_pull
 
     state, repository = session.snapshot(fetch=False).state, session.repository
     if state.policy.forge_traits.keeps_pulls or not session.writer.may_carry_branches():
@@ -137,8 +144,6 @@ def _opened(
 
 
 def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -> Event[Action]:
-    from gitledger.api import landing
-
     state, leases = snapshot.state, snapshot.leases(time.time())
     delivery.in_review(state, task)
     forge = session.forge(state.policy)
@@ -158,8 +163,6 @@ def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -
 
 
 def _require_published_submodules(session: Session, state: State, head: str, *, gate: int) -> None:
-    from gitledger.forge.branches import Branches
-
     Branches(session.location.arbiter, state.policy.base).require_published_submodules(head, gate=gate)
 
 
@@ -171,18 +174,12 @@ def _at_gate_6(session: Session, state: State, task: str) -> Task:
 
 
 def _ask_pre_push(session: Session, update: Update) -> None:
-    from gitledger.git import user_hooks
-
     agent = {"POLARIS_AGENT": session.identity.agent} if session.identity.is_explicit else {}
     if refusal := user_hooks.before_push(session.repository, session.location.arbiter, update, agent):
         raise user_hooks.push_refused(refusal, update.ref.removeprefix("refs/heads/"))
 
 
 def _push(session: Session, state: State, task: Task, force: bool, commit: str | None = None) -> bool:
-    from gitledger.forge.branches import Branches
-    from gitledger.format import permits
-    from gitledger.tickets import effects, pushes
-
     ref, remote = f"refs/heads/{task.branch}", session.writer.replica.location.arbiter
     local = session.repository.commit_of(commit or ref)
     if local is None and commit:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from gitledger import lazy
 from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.format import events, gates, risk
@@ -11,8 +12,13 @@ from gitledger.format.models import Diff, Impact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 
-if TYPE_CHECKING:
+with lazy.imports():
+    from gitledger.forge.branches import Branches
     from gitledger.forge.diffs import ChangeFinder
+    from gitledger.impact.diff import analyse_diff
+
+
+if TYPE_CHECKING:
     from gitledger.impact.diff import DiffImpact
 
 
@@ -30,8 +36,6 @@ class TaskDiff:
 
 def diff(session: Session, task: str) -> TaskDiff:
     """What `approve` would approve: the recorded diff, the definitions that it changes and who uses them."""
-    from gitledger.impact.diff import analyse_diff
-
     state = session.snapshot().state
     found, finder = session.find(state, task), _finder(session, state.policy)
     if found.diff is None:
@@ -57,7 +61,6 @@ def weigh(
     """What `head` would bring to the base, or what `merge` did bring. `None` where policy does not ask."""
     if not risk.is_judged_by_diff(task, policy):
         return None
-    from gitledger.impact.diff import analyse_diff
 
     finder = _finder(session, policy)
     base = base or finder.branches.fetch(task.branch)[0]
@@ -90,7 +93,4 @@ def recorded(session: Session, state: State, task: Task, fact: MergeFact) -> Mer
 
 
 def _finder(session: Session, policy: Policy) -> "ChangeFinder":
-    from gitledger.forge.branches import Branches
-    from gitledger.forge.diffs import ChangeFinder
-
     return ChangeFinder(Branches(session.location.arbiter, policy.base), policy.shared_paths)

@@ -2,6 +2,7 @@
 
 from functools import cache, partial
 
+from gitledger import lazy
 from gitledger.api.integrity import ProblemView
 from gitledger.api.issues import issue_tracker
 from gitledger.api.queries import history_of
@@ -10,6 +11,9 @@ from gitledger.format.events import Merge
 from gitledger.git import history
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
+
+with lazy.imports():
+    from gitledger.forge.branches import Branches
 
 
 def verify_forge(session: Session) -> list[ProblemView]:
@@ -37,8 +41,6 @@ def verify_forge(session: Session) -> list[ProblemView]:
 
 
 def _whole_base(session: Session) -> str:
-    from gitledger.forge.branches import Branches
-
     if session.offline or not session.repository.shallow_commits():
         return session.base_commit()
     return Branches(session.location.arbiter, session.snapshot(fetch=False).state.policy.base).fetch(deepen=True)[0]

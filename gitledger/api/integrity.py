@@ -2,12 +2,18 @@
 
 from typing import TYPE_CHECKING
 
+from gitledger import lazy
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.format import events, versions
 from gitledger.format.record import Record, record
 from gitledger.ledger.replay import Progress
+
+with lazy.imports():
+    from gitledger.ledger import repair as repairs
+    from gitledger.ledger.audit import audit
+
 
 if TYPE_CHECKING:
     from gitledger.ledger.carry import SideCommit
@@ -80,8 +86,6 @@ def verify(
     session: Session, *, full: bool = False, expect: str | None = None, progress: Progress = iter
 ) -> Verification:
     """Replay the ledger. `expect` is a tip that was verified before, which the ledger must still contain."""
-    from gitledger.ledger.audit import audit
-
     found = audit(session.replica, full=full, offline=session.offline, expect=expect, progress=progress)
     return Verification(
         found.tip,
@@ -101,16 +105,13 @@ def repair(
     agreed: Repaired | None = None,
 ) -> Repaired:
     """What a repair would do; with `apply`, do it. It is refused unless it still is the `agreed` one."""
-    from gitledger.ledger import repair
-    from gitledger.ledger.audit import audit
-
     writer, where = session.writer, None if issue is None else names.number(issue)
-    plan = repair.plan(session.replica, audit(session.replica, progress=progress), session.actor)
+    plan = repairs.plan(session.replica, audit(session.replica, progress=progress), session.actor)
     if agreed and plan.problems and (agreed.tip, agreed.restores) != (plan.remote_tip, plan.base and plan.base.commit):
         raise Refused("ledger_changed", "the ledger has changed since that plan was shown", "git polaris repair")
     applied = apply and plan.base is not None
     if applied:
-        repair.perform(writer, plan, session.actor, lambda event, state: session.as_person(event, state, where))
+        repairs.perform(writer, plan, session.actor, lambda event, state: session.as_person(event, state, where))
     return Repaired(
         applied,
         [ProblemView(*problem) for problem in plan.problems],
@@ -148,9 +149,7 @@ def upgrade(session: Session, *, apply: bool = True, issue: int | str | None = N
 
 def follow_remote(session: Session) -> str | None:
     """Give up this clone's ledger for the remote's. Returns the tip that it had, which stays reachable."""
-    from gitledger.ledger.repair import follow
-
-    return follow(session.writer.replica)
+    return repairs.follow(session.writer.replica)
 
 
 def _side_commit_view(side_commit: "SideCommit") -> SideCommitView:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from gitledger import lazy
 from gitledger.advice import fields
 from gitledger.api import issue_text, names
 from gitledger.api.drafts import Draft
@@ -25,6 +26,11 @@ from gitledger.format.splitting import Split
 from gitledger.format.state import State
 from gitledger.ledger import commits, proposals
 from gitledger.tickets.store import new_operation_id
+
+with lazy.imports():
+    from gitledger.api.taskfile import read_drafts
+    from gitledger.impact.gitnexus import read_gitnexus
+    from gitledger.system.textfile import read_text
 
 
 def register(
@@ -57,8 +63,6 @@ def register_many(session: Session, drafts: Sequence[Draft]) -> list[TaskView]:
 
 
 def register_file(session: Session, path: str | Path) -> list[TaskView]:
-    from gitledger.api.taskfile import read_drafts
-
     return register_many(session, read_drafts(path))
 
 
@@ -138,8 +142,6 @@ def unpark_many(session: Session, tasks: Sequence[str] | None = None) -> list[Ta
 
 def split(session: Session, task: str, source: str | Path | Sequence[Draft]) -> list[TaskView]:
     """Replace a task by parts, given as for `register_file` or `register_many`. Its dependants wait for all of them."""
-    from gitledger.api.taskfile import read_drafts
-
     drafts = read_drafts(source) if isinstance(source, str | Path) else source
     resolver = PathResolver(session.repository, from_root=True)
 
@@ -184,9 +186,6 @@ def impact_auto(session: Session, task: str, symbols: Sequence[str] = ()) -> Tas
 
 def impact_from(session: Session, task: str, path: str | Path) -> TaskView:
     """Record what `gitnexus impact` printed."""
-    from gitledger.impact.gitnexus import read_gitnexus
-    from gitledger.system.textfile import read_text
-
     text = read_text(path)
     return session.change_task(
         task, lambda state, found: session.propose(events.RecordImpact(read_gitnexus(text, state.policy)), found)

@@ -7,9 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gitledger import lazy
 from gitledger.api.client import LedgerClient
 from gitledger.api.views import TaskView
 from gitledger.format.models import Attachment
+
+with lazy.imports():
+    from gitledger.api.stats import stats
+    from gitledger.context import attach, build_context, detach, start
+    from gitledger.doctor.examination import examine
+    from gitledger.hooks.check import check_branch
+    from gitledger.importers import export_tasks, import_tasks
+    from gitledger.memory import Notebook
+    from gitledger.memory.promotion import promote
+    from gitledger.runner import clean_runs, land, list_runs, load_landing_settings, load_settings, run_task, work
+
 
 if TYPE_CHECKING:
     from gitledger.api.stats import Stats
@@ -38,20 +50,14 @@ class Polaris(LedgerClient):
         urls: Sequence[str] = (),
     ) -> TaskView:
         """Attach `PATH[:FROM-TO|::SYMBOL]`, `FILE#HEADING` and URLs. Ready-made `attachments` are not looked up."""
-        from gitledger.context import attach
-
         return attach(self, task, files=files, sections=sections, urls=urls, attachments=attachments)
 
     def detach(self, task: str, source: str) -> TaskView:
         """Remove every reference to a path or a URL."""
-        from gitledger.context import detach
-
         return detach(self, task, source)
 
     def context(self, task: str, *, lines: int = 200, at: str | None = None) -> "Context":
         """What an agent needs to do the task, with files as they are at `at`, or else on the base branch."""
-        from gitledger.context import build_context
-
         return build_context(self, task, lines=lines, at=at)
 
     def start(
@@ -64,14 +70,10 @@ class Polaris(LedgerClient):
         lines: int = 200,
     ) -> "Begun":
         """`assign`, `branch`, `git switch` and `context` in one."""
-        from gitledger.context import start
-
         return start(self, task, files=files, wait=wait, has=has, lines=lines)
 
     def stats(self, *, top: int = 10, progress: Callable[[Sequence[Any]], Any] = iter) -> "Stats":
         """Lead time, time at each gate, takeovers, and the `top` most locked paths."""
-        from gitledger.api.stats import stats
-
         return stats(self.session, top=top, progress=progress)
 
     def import_tasks(
@@ -87,8 +89,6 @@ class Polaris(LedgerClient):
         states: Mapping[str, str] | None = None,
     ) -> "Imported":
         """Register, in one push, the tasks of a file or a folder that the ledger does not have yet."""
-        from gitledger.importers import import_tasks
-
         return import_tasks(
             self, path, format=format, dry_run=dry_run, prefix=prefix, encoding=encoding, columns=columns, tags=tags,
             states=states,
@@ -96,50 +96,34 @@ class Polaris(LedgerClient):
 
     def export_tasks(self, *, finished: bool = True) -> "Exported":
         """Without `finished`, only those finished tasks stay that an open one depends on."""
-        from gitledger.importers import export_tasks
-
         return export_tasks(self, finished=finished)
 
     def memo_add(self, text: str, *, task: str | None = None) -> "Memo":
-        from gitledger.memory import Notebook
-
         return Notebook(self).add(text, task=task)
 
     def memo_list(self, *, task: str | None = None, archived: bool = False) -> "list[Memo]":
         """Oldest first; with `archived`, those too."""
-        from gitledger.memory import Notebook
-
         return Notebook(self).memos(task=task, archived=archived)
 
     def memo_review(self, *, task: str | None = None) -> "list[Memo]":
         """The memos that are neither promoted nor archived."""
-        from gitledger.memory import Notebook
-
         return Notebook(self).undecided(task=task)
 
     def memo_promote(self, memo: str, *, to: str = "issue", task: str | None = None) -> "Promotion":
         """`to` is `issue`, `docs`, or a file under `docs/`. `task` says whose issue."""
-        from gitledger.memory.promotion import promote
-
         return promote(self, memo, to, task)
 
     def memo_archive(self, memos: Sequence[str]) -> "list[Memo]":
-        from gitledger.memory import Notebook
-
         return Notebook(self).archive(memos)
 
     def run_settings(self, **flags: Any) -> "Settings":
         """For `run` and `work`: the `flags`, named as in `.polaris.toml`, over git config and that file."""
-        from gitledger.runner import load_settings
-
         return load_settings(self, **flags)
 
     def run(
         self, task: str, settings: "Settings | None" = None, *, merge: bool = False, watcher: "Watcher | None" = None
     ) -> "WorkResult":
         """Have an agent take one task to review, and with `merge` to the base branch. A refused claim raises."""
-        from gitledger.runner import run_task
-
         return run_task(self, task, settings or self.run_settings(), merge=merge, watcher=watcher)
 
     def work(
@@ -156,8 +140,6 @@ class Polaris(LedgerClient):
         notify: str | Sequence[str] | None = None,
     ) -> "WorkResult":
         """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
-        from gitledger.runner import work
-
         settings = settings or self.run_settings()
         return work(
             self,
@@ -185,8 +167,6 @@ class Polaris(LedgerClient):
         copy: Sequence[str] | None = None,
     ) -> "Landed":
         """Check the tasks together and merge those that pass; by default, all in review. Settings are as for `run`."""
-        from gitledger.runner import land, load_landing_settings
-
         settings = load_landing_settings(
             self, check=check, setup=setup, check_retries=check_retries, timeout=timeout, worktrees=worktrees, copy=copy
         )
@@ -194,24 +174,16 @@ class Polaris(LedgerClient):
 
     def runs(self, which: str | None = None) -> "list[Run]":
         """This clone's runs, oldest first. `which` is a task, or the start of a run's id."""
-        from gitledger.runner import list_runs
-
         return list_runs(self, which)
 
     def clean_runs(self, which: str | None = None, *, force: bool = False) -> "Cleaned":
         """Delete the runs that have ended, and return them. One with the only copy of some work takes `force`."""
-        from gitledger.runner import clean_runs
-
         return clean_runs(self, which, force=force)
 
     def check(self, *, base: str | None = None, head: str | None = None, branch: str | None = None) -> "Checked":
         """Judge a branch's name and paths as the hooks do. Raises `Refused` at gate 4 or 5."""
-        from gitledger.hooks.check import check_branch
-
         return check_branch(self, base, head, branch)
 
     def doctor(self) -> "list[Diagnosis]":
         """Check git, the remote, the clock, open tickets and the hooks. A problem is a finding, not an exception."""
-        from gitledger.doctor.examination import examine
-
         return examine(self.repository.cwd, offline=self.offline)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from gitledger import lazy
 from gitledger.advice import dispatch, fields
 from gitledger.api.session import Session
 from gitledger.api.since import moment
@@ -20,6 +21,10 @@ from gitledger.format.times import seconds_of
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision, Snapshot
 from gitledger.text import shorten
+
+with lazy.imports():
+    from gitledger.impact.diff import analyse_diff
+
 
 if TYPE_CHECKING:
     from gitledger.impact.diff import DiffImpact
@@ -81,8 +86,6 @@ def log(
 
 def impact_diff(session: Session, base: str, head: str) -> "DiffImpact":
     """What merging `head` into `base` changes, and who uses it. A clone that has seen no ledger gets default policy."""
-    from gitledger.impact.diff import analyse_diff
-
     known = session.replica.known()
     policy = known.state.policy if known else Policy()
     return analyse_diff(session.repository, _commit(session, base), _commit(session, head), policy)

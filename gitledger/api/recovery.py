@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from gitledger import lazy
 from gitledger.api.session import Session
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.format import events, limits
@@ -17,6 +18,11 @@ from gitledger.system.filelock import is_held
 from gitledger.system.sharing import appending
 from gitledger.tickets import effects, journal
 from gitledger.tickets.ticket import Finding, Ticket
+
+with lazy.imports():
+    from gitledger.ledger import heartbeats
+    from gitledger.tickets import pushes
+
 
 _RUNNING_COMMAND_SECONDS = 10
 _RUNNING = "its command is still running"
@@ -107,8 +113,6 @@ def _settled(session: Session, ticket: Ticket, deadline: float) -> Ticket:
 
 def _finish_heartbeat(session: Session, ticket: Ticket) -> Ticket:
     """The very same push again: it says only that a holder was alive when it was first sent."""
-    from gitledger.ledger import heartbeats
-
     if ticket.kind != heartbeats.KIND or session.offline:
         return ticket
     with contextlib.suppress(PolarisError, LookupError, TypeError):
@@ -121,9 +125,6 @@ def _finish_heartbeat(session: Session, ticket: Ticket) -> Ticket:
 
 
 def _look(session: Session, ticket: Ticket) -> Finding:
-    from gitledger.ledger import heartbeats
-    from gitledger.tickets import pushes
-
     if ticket.kind == pushes.PUSH:
         return pushes.look_at_push(session.repository, ticket)
     if ticket.kind == heartbeats.KIND:

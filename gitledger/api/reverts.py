@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from gitledger import lazy
 from gitledger.api import queries
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
@@ -15,6 +16,10 @@ from gitledger.format.models import Task
 from gitledger.format.reverts import RecordRevert, known_reverts
 from gitledger.format.state import State
 from gitledger.text import redact
+
+with lazy.imports():
+    from gitledger.forge.reverts import reverted_task, standing_reverts
+
 
 RECENT_SECONDS = 14 * 86400
 
@@ -38,8 +43,6 @@ def notice(session: Session) -> list[Undone]:
 
 def reverted(session: Session, since: float | None) -> Iterator[Undone]:
     """The done tasks whose work was reverted since then, and whose issue has had no other task yet."""
-    from gitledger.forge.reverts import reverted_task, standing_reverts
-
     state = session.snapshot(fetch=False).state
     repository, base = session.repository, session.base_commit()
     reverts = standing_reverts(repository, base, since, state.policy.shared_paths)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from gitledger import lazy
 from gitledger.api import names
 from gitledger.api.spelling import PathResolver, Paths
 from gitledger.api.views import TaskView, task_view
@@ -24,9 +25,17 @@ from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import shorten
 from gitledger.tickets.store import Tickets
 
+with lazy.imports():
+    from gitledger.forge.branches import Branches
+    from gitledger.forge.registry import forge_for
+    from gitledger.impact.analysis import analyse
+    from gitledger.ledger import signatures
+    from gitledger.ledger.writer import Writer
+
+
 if TYPE_CHECKING:
     from gitledger.forge.interface import Forge
-    from gitledger.ledger.writer import Answer, Writer
+    from gitledger.ledger.writer import Answer
 
 # Refusals that say only that the proposal was built on old state.
 _OUTDATED = ("impact_outdated", "claim_changed", "policy_changed", "proof_needed")
@@ -66,8 +75,6 @@ class Session:
 
     def base_commit(self) -> str:
         """The tip of the base branch on the arbiter; offline, as last seen."""
-        from gitledger.forge.branches import Branches
-
         branches = Branches(self.location.arbiter, self.snapshot(fetch=False).state.policy.base)
         commit = branches.last_seen_base() if self.offline else branches.fetch()[0]
         if commit is None:
@@ -76,8 +83,6 @@ class Session:
 
     @cached_property
     def writer(self) -> "Writer":
-        from gitledger.ledger.writer import Writer
-
         if self.offline:
             raise InputError("offline", "a change needs the remote, which decides it", "run it without --offline")
         return Writer(self.replica, self.tickets)
@@ -87,8 +92,6 @@ class Session:
         return Actor(self.identity.agent, self.identity.node, self.location.clone)
 
     def forge(self, policy: Policy) -> "Forge":
-        from gitledger.forge.registry import forge_for
-
         return forge_for(policy, self.location.arbiter, self.tickets, self.identity.agent)
 
     def find(self, state: State, typed: str | int) -> Task:
@@ -174,8 +177,6 @@ class Session:
                 raise Refused("agent_not_allowed", message, "ask a person to run it", gate=authority.gate_of(action))
             return event
         if key := self._signing_key(policy):
-            from gitledger.ledger import signatures
-
             signed = replace(event, proof=signatures.sign(authority.statement(state.format.ledger, event), key))
             if self._key or not policy.approver_logins or (signed.proof and signed.proof.by in policy.approver_keys):
                 authority.check_proof(signed, policy)
@@ -199,8 +200,6 @@ class Session:
         return config("polaris.signingkey") or (config("user.signingkey") if config("gpg.format") == "ssh" else None)
 
     def analyse(self, policy: Policy, locks: Sequence[str], symbols: Sequence[str]) -> Impact:
-        from gitledger.impact.analysis import analyse
-
         return analyse(self.repository, self.base_commit(), locks, symbols, policy)
 
     def impact_with(self, state: State, task: Task, files: tuple[str, ...]) -> Impact | None:

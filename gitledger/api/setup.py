@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, cast
 
+from gitledger import lazy
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import Failed, InputError
@@ -16,6 +17,13 @@ from gitledger.format.record import Record, record
 from gitledger.format.state import State
 from gitledger.git.remote import SELF
 from gitledger.text import redact
+
+with lazy.imports():
+    from gitledger.api.settings import changed
+    from gitledger.api.unattended import changelogs_of, scripts_of, with_unattended
+    from gitledger.forge import branches
+    from gitledger.forge.registry import first_policy
+    from gitledger.ledger.start import start
 
 
 @record
@@ -44,8 +52,6 @@ def init(
     `unattended` sets the policy for a fleet that nobody watches. On an existing ledger that is a person's change, and
     `issue` is as for `set_policy`.
     """
-    from gitledger.forge.registry import first_policy
-    from gitledger.ledger.start import start
 
     if forge is not None and forge not in FORGES:
         raise InputError("bad_policy", f"there is no forge {forge!r}", f"give {' or '.join(FORGES)}")
@@ -86,11 +92,8 @@ def _go_unattended(session: Session, state: State, issue: int | str | None) -> P
 
 
 def _for_unattended(session: Session, before: Policy) -> Policy:
-    from gitledger.api.unattended import changelogs_of, scripts_of, with_unattended
-    from gitledger.forge.branches import Branches
-
     try:
-        commit: str | None = Branches(session.location.arbiter, before.base).fetch()[0]
+        commit: str | None = branches.Branches(session.location.arbiter, before.base).fetch()[0]
     except Failed as failure:
         if failure.code != "base_missing":
             raise
@@ -124,8 +127,6 @@ def set_policy(
     issue: int | str | None = None,
 ) -> Policy:
     """Change one key. `issue` is where a listed person confirmed the change, when they do not sign it."""
-    from gitledger.api.settings import changed
-
     before = policy(session)
     after = changed(before, key, value, how)
     if after == before:
@@ -152,9 +153,7 @@ def has_branch(session: Session, name: str) -> bool:
 
 
 def _has_seen_branch(session: Session, name: str) -> bool:
-    from gitledger.forge.branches import COPIES
-
-    places = [COPIES, f"refs/remotes/{session.location.remote_name}"]
+    places = [branches.COPIES, f"refs/remotes/{session.location.remote_name}"]
     if session.location.is_local:
         places = ["refs/heads"]
     return any(session.repository.commit_of(f"{place}/{name}") for place in places)

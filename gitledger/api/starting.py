@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from gitledger import lazy
 from gitledger.advice.waits import free_branch
 from gitledger.api import claims, delivery
 from gitledger.api.session import Session
@@ -14,6 +15,9 @@ from gitledger.git.command import complaint
 from gitledger.ledger import agent_sessions
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument
+
+with lazy.imports():
+    from gitledger.forge.branches import Branches
 
 
 def start(session: Session, task: str | None, *, files: Sequence[str], wait: float, has: Sequence[str]) -> TaskView:
@@ -58,8 +62,6 @@ def _require_a_free_worktree(session: Session, snapshot: Snapshot, wanted: str |
 
 
 def _onto_its_branch(session: Session, view: TaskView) -> TaskView:
-    from gitledger.forge.branches import Branches
-
     state, repository = session.snapshot(fetch=False).state, session.repository
     name = view.branch or free_branch(state.task(view.id), state)
     view = view if view.branch else delivery.branch(session, view.id, name)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, pass_invocation
 from gitledger.cli.hooks import first_look
 from gitledger.cli.render import verbatim
@@ -15,6 +16,10 @@ from gitledger.hooks.agents import AGENTS, AgentSettings
 from gitledger.hooks.installation import Installation
 from gitledger.system import files
 from gitledger.system.terminal import indented, paragraphs
+
+with lazy.imports():
+    from gitledger.mcp.server import serve
+
 
 _SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills", "openclaw": ".agents/skills"}
 _TRUST = {
@@ -35,7 +40,6 @@ def mcp(call: Invocation, full: bool) -> Output:
     if call.offline or "key" in call.who:
         raise click.UsageError("the MCP server takes neither --offline nor --key", click.get_current_context())
     _require_sdk()
-    from gitledger.mcp.server import serve
 
     serve(call.polaris, full=full)
     return Output({})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation, progress_bar
 from gitledger.cli.render import census, verbatim
 from gitledger.cli.watch import check_interval
@@ -16,6 +17,12 @@ from gitledger.system import files
 from gitledger.system.terminal import table
 from gitledger.text import count, duration
 from gitledger.tickets.report import Terminated
+
+with lazy.imports():
+    import webbrowser
+
+    from gitledger.board import feed, page, server
+
 
 if TYPE_CHECKING:
     from gitledger.api.stats import Spread, Stats
@@ -49,8 +56,6 @@ def board(
 
 
 def _write(call: Invocation, output: Path | None, browse: bool) -> Output:
-    from gitledger.board import feed, page
-
     html = page.page(page.PageData.of(feed.read(call.polaris)))
     if output == Path("-"):
         return verbatim("html", html)
@@ -65,8 +70,6 @@ def _write(call: Invocation, output: Path | None, browse: bool) -> Output:
 
 
 def _serve(call: Invocation, port: int | None, interval: float, browse: bool) -> Output:
-    from gitledger.board.server import serve
-
     served = {}
 
     def announce(url: str) -> None:
@@ -76,13 +79,11 @@ def _serve(call: Invocation, port: int | None, interval: float, browse: bool) ->
             _browse(url)
 
     with contextlib.suppress(KeyboardInterrupt, Terminated):
-        serve(call.polaris, port, interval, announce)
+        server.serve(call.polaris, port, interval, announce)
     return Output({"url": served.get("url")})
 
 
 def _browse(url: str) -> None:
-    import webbrowser
-
     if not webbrowser.open(url):
         note(f"no browser could be started; open {url}")
 

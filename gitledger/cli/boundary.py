@@ -13,6 +13,7 @@ from pathlib import PurePath
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import EarlyExit, Invocation, Output
 from gitledger.cli.main import root
 from gitledger.display import error_lines
@@ -21,6 +22,10 @@ from gitledger.system import terminal
 from gitledger.text import redact
 from gitledger.tickets import journal
 from gitledger.tickets.report import Report, Terminated, report
+
+with lazy.imports():
+    import traceback
+
 
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 _ECHO_SECONDS = 1
@@ -43,8 +48,6 @@ def run(arguments: Sequence[str]) -> int:
         except BaseException as exception:
             _handle_interrupts(signal.SIG_IGN)
             if os.environ.get("POLARIS_DEBUG"):
-                import traceback
-
                 sys.stderr.write(redact(traceback.format_exc()))
             output, verdict = Output({}), report(tickets, exception)
             document = _document(output, verdict) if invocation.json else None

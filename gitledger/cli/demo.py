@@ -5,8 +5,12 @@ from pathlib import Path
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.system.terminal import show
+
+with lazy.imports():
+    from gitledger.demo.story import play
 
 
 @click.command(cls=Command)
@@ -18,7 +22,6 @@ def demo(call: Invocation, folder: Path | None, long: bool) -> Output:
 
     It runs offline, in under a minute. With DIR, a new or empty folder, the remote and the clones are kept there.
     """
-    from gitledger.demo.story import play
 
     steps = play(folder, lambda lines: show(lines, sys.stderr if call.json else sys.stdout), long=long)
     kept = folder.resolve() if folder else None

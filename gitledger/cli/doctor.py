@@ -4,11 +4,15 @@ from collections.abc import Iterator
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
 from gitledger.doctor.finding import Diagnosis
 from gitledger.errors import Refused
 from gitledger.system.terminal import table
 from gitledger.text import count
+
+with lazy.imports():
+    from gitledger.doctor.examination import examine
 
 
 @click.command(cls=Command)
@@ -18,7 +22,6 @@ def doctor(call: Invocation) -> Output:
 
     It changes nothing on the remote. It exits 1 when it finds a problem; a warning alone is exit 0.
     """
-    from gitledger.doctor.examination import examine
 
     findings = examine(offline=call.offline)
     problems = [finding for finding in findings if finding.status == "problem"]

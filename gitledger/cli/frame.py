@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import click
 
+from gitledger import lazy
 from gitledger.errors import PolarisError
 from gitledger.format.times import stamp
 from gitledger.system.terminal import paragraphs, show
 from gitledger.text import duration
 
-if TYPE_CHECKING:
+with lazy.imports():
     from gitledger.api.polaris import Polaris
 
 
@@ -50,8 +51,6 @@ class Invocation:
 
     @cached_property
     def polaris(self) -> "Polaris":
-        from gitledger.api.polaris import Polaris
-
         polaris = Polaris(offline=self.offline, **self.who)
         if self.looks_once:
             click.get_current_context().with_resource(polaris.session.replica.reading_through_git())

@@ -1,11 +1,13 @@
 """The table of commands. A command's module is imported only when it runs."""
 
-from importlib import import_module
-
 import click
 
-from gitledger import __version__
+from gitledger import __version__, lazy
 from gitledger.cli.frame import Command, EarlyExit, Group, Output, help_output
+
+with lazy.imports():
+    from difflib import get_close_matches
+
 
 SECTIONS: dict[str, dict[str, str]] = {
     "Start": {"demo": "demo", "init": "setup", "policy": "setup", "hooks": "hooks", "doctor": "doctor"},
@@ -54,15 +56,13 @@ class _Root(Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        members = vars(import_module(f"gitledger.cli.{_MODULES[cmd_name]}")).values()
+        members = vars(lazy.load(f"gitledger.cli.{_MODULES[cmd_name]}")).values()
         return next(each for each in members if isinstance(each, click.Command) and each.name == cmd_name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _MODULES and not ctx.resilient_parsing:
-            from difflib import get_close_matches
-
             near = get_close_matches(args[0].lower(), _MODULES, n=1)
             ctx.fail(f"there is no command {args[0]!r}" + (f"; did you mean {near[0]}?" if near else ""))
         return super().resolve_command(ctx, args)

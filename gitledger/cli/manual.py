@@ -6,10 +6,15 @@ from pathlib import Path
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import Command, Output
 from gitledger.cli.render import verbatim
 from gitledger.system import files
 from gitledger.system.terminal import Line
+
+with lazy.imports():
+    from gitledger.cli.reference import man_page
+    from gitledger.cli.suggestions import suggest
 
 
 @click.command(cls=Command, context_settings={"allow_extra_args": True})
@@ -24,8 +29,6 @@ def completion(context: click.Context, shell: str, suggesting: bool) -> Output:
     In fish's config.fish: git polaris completion fish | source.
     """
     if suggesting:
-        from gitledger.cli.suggestions import suggest
-
         found = suggest(context.find_root(), context.args)
         return Output({"suggestions": found}, [Line(f"{word}\t{about}".strip()) for word, about in found.items()])
     if context.args:
@@ -44,8 +47,6 @@ def completion(context: click.Context, shell: str, suggesting: bool) -> Output:
 )
 def man(install: bool, folder: Path | None) -> Output:
     """Print the man page's source, or install it."""
-    from gitledger.cli.reference import man_page
-
     if not install and folder is None:
         return verbatim("man", man_page())
     top = (folder or Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "man").expanduser().absolute()

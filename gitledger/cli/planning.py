@@ -12,6 +12,7 @@ from gitledger.cli.diff_report import diff_report
 from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, pass_invocation
 from gitledger.cli.offer import InTool, Withheld, tool
 from gitledger.cli.render import changed, task_table
+from gitledger.system.terminal import indented, paragraphs
 from gitledger.text import count
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -164,9 +165,6 @@ def approve(call: Invocation, task: str, more: tuple[str, ...], files: tuple[str
 @pass_invocation
 def diff(call: Invocation, task: str) -> Output:
     """Show a task's recorded diff, the definitions that it changes and who uses them."""
-    from gitledger.cli.diff_report import diff_report
-    from gitledger.system.terminal import indented, paragraphs
-
     found = call.polaris.diff(task)
     lines = [*indented(paragraphs(found.patch)), "", *diff_report(found.impact)]
     if found.needs_approval:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
+from gitledger import lazy
 from gitledger.advice.fields import tags
 from gitledger.api.views import Dispatchable, EventView, TaskView
 from gitledger.cli.claims import has_option
@@ -14,6 +15,10 @@ from gitledger.cli.render import task_details, task_table
 from gitledger.format.dag import levels
 from gitledger.system.terminal import table
 from gitledger.text import shorten
+
+with lazy.imports():
+    from gitledger.cli import watch as watching
+
 
 _finished = click.option("--all", "finished", is_flag=True, help="Include done and cancelled tasks.")
 
@@ -35,8 +40,6 @@ _finished = click.option("--all", "finished", is_flag=True, help="Include done a
 def status(call: Invocation, task: str | None, finished: bool, watch: bool, interval: float | None) -> Output:
     """List the open tasks, or show one."""
     if watch:
-        from gitledger.cli import watch as watching
-
         return watching.watch(call, task, finished, interval)
     if interval is not None:
         raise click.UsageError("--interval goes with --watch", click.get_current_context())

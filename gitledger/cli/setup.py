@@ -6,12 +6,17 @@ from typing import Literal
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_invocation
 from gitledger.cli.offer import tool
 from gitledger.errors import Failed
 from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy
 from gitledger.system.terminal import table
+
+with lazy.imports():
+    from gitledger.api import unattended as unattended_policy
+    from gitledger.hooks.workflow import install_source, write_workflow
 
 
 @click.command(cls=Command)
@@ -38,15 +43,11 @@ def init(
     lines = [f"{'created' if started.created else 'found'} the ledger at {where}"]
     lines.append(f"forge {started.policy.forge}, base {started.policy.base}")
     if unattended:
-        from gitledger.api.unattended import KEYS
-
-        lines += [f"{key} is {_shown(started.policy, key)}" for key in KEYS]
+        lines += [f"{key} is {_shown(started.policy, key)}" for key in unattended_policy.KEYS]
     payload = dict(vars(started))
     if base:
         _warn_of_a_missing_base(call, started.policy)
     if ci:
-        from gitledger.hooks.workflow import install_source, write_workflow
-
         payload["workflow"] = path = write_workflow(call.polaris.repository, started.policy, started.ref)
         lines.append(f"the workflow is in {path}; commit it")
         if install_source() is None:

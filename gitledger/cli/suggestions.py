@@ -4,11 +4,16 @@ from collections.abc import Sequence
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import MultiValueOption
 from gitledger.errors import PolarisError
 from gitledger.format.models import RISKS
 from gitledger.format.policy import Policy
 from gitledger.text import printable, shorten
+
+with lazy.imports():
+    from gitledger.api.polaris import Polaris
+
 
 PATHS = ":paths"
 """Asks the shell to complete a path itself."""
@@ -89,8 +94,6 @@ def _values(command: click.Command, parameter: click.Parameter) -> Suggestions:
 
 
 def _tasks(states: Sequence[str] | None) -> Suggestions:
-    from gitledger.api.polaris import Polaris
-
     try:
         tasks = Polaris(offline=True).snapshot().state.open_tasks()
     except PolarisError:

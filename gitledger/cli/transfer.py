@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
 from gitledger.errors import InputError
 from gitledger.system.files import write_atomically
 from gitledger.system.terminal import indented, paragraphs, show, table
 from gitledger.text import count, shorten
+
+with lazy.imports():
+    from gitledger.system.jsonfile import field_name
+
 
 if TYPE_CHECKING:
     from gitledger.advice.outlook import HeldUp
@@ -49,7 +54,6 @@ def import_command(
 
     PATH is a file, a project's folder, or - for standard input. All tasks go in one push, and a second run adds none.
     """
-    from gitledger.system.jsonfile import field_name
 
     headings = _pairs(columns, "--column takes FIELD=HEADING, such as title=Résumé")
     done = call.polaris.import_tasks(

@@ -12,12 +12,18 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gitledger import lazy
 from gitledger.api.views import TaskView, task_view
 from gitledger.cli.frame import Invocation, Output
 from gitledger.cli.render import BUSIEST_FIRST, census, shown_state, task_details, task_table
 from gitledger.system.terminal import show, styled, width
 from gitledger.text import count, duration
 from gitledger.tickets.report import Terminated
+
+with lazy.imports():
+    from gitledger.api.polaris import Polaris
+    from gitledger.board.feed import reread
+
 
 if TYPE_CHECKING:
     from gitledger.board.feed import FeedState
@@ -35,8 +41,6 @@ def check_interval(seconds: float | None) -> float:
 
 def watch(call: Invocation, task: str | None, finished: bool, interval: float | None) -> Output:
     """Until interrupted. A terminal is redrawn; anything else gets the table again whenever the ledger changes."""
-    from gitledger.board.feed import reread
-
     if call.json:
         raise click.UsageError("--json prints one object, so it cannot go with --watch", click.get_current_context())
     pause, redraws = check_interval(interval), _can_redraw()
@@ -56,8 +60,6 @@ def watch(call: Invocation, task: str | None, finished: bool, interval: float | 
 
 
 def _task_id(call: Invocation, typed: str) -> str:
-    from gitledger.api.polaris import Polaris
-
     return Polaris(call.polaris.repository.cwd, offline=True).status(typed).id
 
 

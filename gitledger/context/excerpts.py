@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from gitledger import lazy
 from gitledger.context.sections import name_of, named, sections_of
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment
@@ -13,6 +14,10 @@ from gitledger.impact.analysis import listed
 from gitledger.impact.reading import MAX_BYTES, matching, spans
 from gitledger.impact.scope import not_understood
 from gitledger.system.textfile import decoded
+
+with lazy.imports():
+    from difflib import get_close_matches
+
 
 _RANGE_HINT = "attach a range of lines, as PATH:FROM-TO"
 
@@ -116,8 +121,6 @@ def _section(path: str, selector: str, lines: list[str]) -> Excerpt:
 
 
 def _nearest(typed: str, names: list[str]) -> str:
-    from difflib import get_close_matches
-
     close = get_close_matches(typed, names, cutoff=0)
     return f"name one that it has, such as {listed(close)}" if close else ""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from gitledger import lazy
 from gitledger.forge.address import address_of
 from gitledger.forge.embedded import GitForge
 from gitledger.forge.interface import Forge
@@ -9,11 +10,12 @@ from gitledger.format.policy import Policy
 from gitledger.git.remote import Remote
 from gitledger.tickets.store import Tickets
 
-
-def _github(remote: Remote, tickets: Tickets, policy: Policy, agent: str) -> Forge:
-    # PyGithub takes a quarter of a second to import.
+# PyGithub takes a quarter of a second to import.
+with lazy.imports():
     from gitledger.forge.github.forge import GitHubForge
 
+
+def _github(remote: Remote, tickets: Tickets, policy: Policy, agent: str) -> Forge:
     return GitHubForge(remote, tickets, policy)
 
 

@@ -7,6 +7,12 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
+from gitledger import lazy
+
+with lazy.imports():
+    import pydantic
+
+
 T = TypeVar("T")
 # mypy does not know that a class can be a cache's key.
 _per_class: Callable[[Callable[[Any], Any]], Callable[[Any], Any]] = cache
@@ -31,11 +37,9 @@ def revive(kind: type[T], data: Any) -> T:
 
 def validate(kind: type[T], content: bytes | str) -> T:
     """Build a record from JSON that anyone may have written. Raises `ValueError`, naming the field."""
-    from pydantic import ValidationError
-
     try:
         record: T = _adapter(kind).validate_json(content)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, first['loc'])) or 'the value'}: {first['msg']}") from None
     return record
@@ -58,9 +62,7 @@ def _is_optional(field: dataclasses.Field[Any]) -> bool:
 
 @_per_class
 def _adapter(kind: Any) -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(kind)
+    return pydantic.TypeAdapter(kind)
 
 
 @_per_class

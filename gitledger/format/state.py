@@ -6,11 +6,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
+from gitledger import lazy
 from gitledger.errors import InputError
 from gitledger.format.models import FINISHED, Counters, Format, Holding, Origin, Pointer, Task, task_id, task_number
 from gitledger.format.paths import LockIndex, index_of
 from gitledger.format.policy import Policy
 from gitledger.wording import planning as words
+
+with lazy.imports():
+    from difflib import get_close_matches
+
 
 T = TypeVar("T")
 FORMAT, COUNTERS, POLICY, EVENT = "format.json", "counters.json", "policy.json", "event.json"
@@ -80,8 +85,6 @@ class State:
         return found
 
     def no_such_task(self, name: str) -> InputError:
-        from difflib import get_close_matches
-
         last = self.counters.next_task - 1
         if not last:
             return InputError("no_such_task", *words.no_such_task(name, None))

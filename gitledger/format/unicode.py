@@ -12,7 +12,12 @@ from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any, TypeVar
 
+from gitledger import lazy
 from gitledger.errors import InputError, Refused
+
+with lazy.imports():
+    from gitledger.format import unicode_data
+
 
 T = TypeVar("T")
 VERSIONS = ("16.0.0", "15.1.0", "15.0.0", "14.0.0")
@@ -162,6 +167,4 @@ def _tables(version: str) -> _Tables:
 
 @cache
 def _additions() -> Any:
-    from gitledger.format.unicode_data import ADDITIONS
-
-    return json.loads(ADDITIONS)
+    return json.loads(unicode_data.ADDITIONS)

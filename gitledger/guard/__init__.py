@@ -1,18 +1,13 @@
 """The git-state detector: did an agent's turn change the repository in a way that it should not have?"""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+from gitledger import lazy
 
-if TYPE_CHECKING:
-    from gitledger.guard.detector import Guard, Outcome, Run
-    from gitledger.guard.verdict import Change, Verdict
+# The commit-msg hook imports `runner_commits` on every commit, and must not pay for the rest.
+with lazy.imports():
+    from gitledger.guard.detector import Guard as Guard
+    from gitledger.guard.detector import Outcome as Outcome
+    from gitledger.guard.detector import Run as Run
+    from gitledger.guard.verdict import Change as Change
+    from gitledger.guard.verdict import Verdict as Verdict
 
-__all__ = ["Change", "Guard", "Outcome", "Run", "Verdict"]
-
-
-def __getattr__(name: str) -> object:
-    # The commit-msg hook imports `runner_commits` on every commit, and must not pay for the rest.
-    if name in __all__:
-        module = "verdict" if name in ("Change", "Verdict") else "detector"
-        return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = lazy.exports(globals())

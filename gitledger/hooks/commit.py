@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from gitledger import lazy
 from gitledger.errors import Failed, OutcomeUnknown, Refused
 from gitledger.format.models import Holding
 from gitledger.format.permits import Trespass
@@ -14,6 +15,10 @@ from gitledger.hooks.judgement import Judge
 from gitledger.ledger.identity import identify
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
+
+with lazy.imports():
+    from gitledger.hooks import contact
+    from gitledger.hooks.landing import published_tips, without_landings
 
 
 def check_commit(repository: Repository, message_file: str) -> None:
@@ -63,8 +68,6 @@ class _Commit:
         return self._check_afresh(known)
 
     def _check_afresh(self, known: Snapshot | None) -> Holding | None:
-        from gitledger.hooks import contact
-
         contact.be_brief(self.location)
         try:
             fresh = known = contact.fresh_snapshot(self.location)
@@ -93,13 +96,9 @@ class _Commit:
         if found and self.repository.commit_of("HEAD"):
             found = self._without_retreats(found, judge.policy.base)
             if holding is None:
-                from gitledger.hooks.landing import without_landings
-
                 tree = self.repository.run("write-tree", env=self._index).text
                 found = without_landings(snapshot, found, "HEAD", tree)
         if found and holding and judge.policy.auto_lock:
-            from gitledger.hooks import contact
-
             contact.lock(self.location, holding, [each.path for each in found])
             return holding
         judge.require_none("this commit", holding, found)
@@ -120,8 +119,6 @@ class _Commit:
         return own | history.paths_of_commits(self.repository, brought)
 
     def _published_tips(self, branch: str) -> list[str]:
-        from gitledger.hooks.landing import published_tips
-
         return published_tips(self.location, branch)
 
     def _without_retreats(self, found: list[Trespass], base: str) -> list[Trespass]:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 
+from gitledger import lazy
 from gitledger.errors import Failed
 from gitledger.forge.branches import Branches
 from gitledger.format.models import Holding
@@ -11,6 +12,11 @@ from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.system.terminal import show
+
+with lazy.imports():
+    from gitledger.api.autolock import lock_edited
+    from gitledger.api.client import LedgerClient
+
 
 _BRIEF_SECONDS = 15
 
@@ -37,8 +43,6 @@ def fresh_base(snapshot: Snapshot) -> str | None:
 
 def renew(location: LedgerLocation, holding: Holding) -> None:
     """Raises `Refused` when a takeover came first."""
-    from gitledger.api.client import LedgerClient
-
     claim = holding.claim
     LedgerClient(location.repository.root, agent=claim.agent, fence=claim.fence).heartbeat(holding.task, publish=True)
 
@@ -49,9 +53,6 @@ def warn(message: str) -> None:
 
 def lock(location: LedgerLocation, holding: Holding, paths: Iterable[str]) -> None:
     """Under `auto_lock`. Raises `Refused` unless the task then holds them all."""
-    from gitledger.api.autolock import lock_edited
-    from gitledger.api.client import LedgerClient
-
     claim = holding.claim
     lock_edited(
         LedgerClient(location.repository.root, agent=claim.agent, fence=claim.fence).session, holding.task, paths

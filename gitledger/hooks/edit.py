@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from gitledger import lazy
 from gitledger.errors import Failed, InputError, PolarisError, Refused
 from gitledger.format import permits
 from gitledger.format.models import Holding
@@ -21,6 +22,10 @@ from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
 from gitledger.system import files
 from gitledger.text import argument
+
+with lazy.imports():
+    from gitledger.hooks import contact
+
 
 TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 PATCH_TOOL = "apply_patch"
@@ -101,7 +106,6 @@ def _lock(snapshot: Snapshot, holding: Holding, path: str) -> None:
     repository, found = snapshot.location.repository, permits.trespasses(snapshot.state, holding.task, [path])
     if not found or path.startswith(".git/") or repository.run("check-ignore", "-q", "--", path, check=False).ok:
         return
-    from gitledger.hooks import contact
 
     contact.be_brief(snapshot.location)
     try:
@@ -178,8 +182,6 @@ def _is_due_a_fetch(snapshot: Snapshot) -> bool:
 
 
 def _freshest(location: LedgerLocation, known: Snapshot | None) -> Snapshot:
-    from gitledger.hooks import contact
-
     contact.be_brief(location)
     try:
         return contact.fresh_snapshot(location)

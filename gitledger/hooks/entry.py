@@ -4,10 +4,21 @@ import os
 import sys
 from collections.abc import Sequence
 
+from gitledger import lazy
 from gitledger.display import error_lines
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.system import terminal
 from gitledger.text import redact
+
+with lazy.imports():
+    import traceback
+
+    from gitledger.git.repository import Repository
+    from gitledger.hooks.commit import check_commit
+    from gitledger.hooks.edit import check_edit
+    from gitledger.hooks.push import Push, check_push
+    from gitledger.ledger.receive import check_received
+
 
 _WAYS_AROUND = {
     "commit-msg": "git commit --no-verify skips this check",
@@ -26,8 +37,6 @@ def run_hook(arguments: Sequence[str]) -> int:
         errors = [error]
     except (Exception, KeyboardInterrupt) as error:
         if os.environ.get("POLARIS_DEBUG"):
-            import traceback
-
             sys.stderr.write(redact(traceback.format_exc()))
         message = redact(f"the {name} hook could not finish: {type(error).__name__}: {error}")
         errors = [Refused("hook_failed", message, "git polaris doctor")]
@@ -39,25 +48,15 @@ def run_hook(arguments: Sequence[str]) -> int:
 
 
 def _run(name: str, arguments: Sequence[str]) -> Sequence[PolarisError]:
-    from gitledger.git.repository import Repository
-
     if name == "commit-msg" and len(arguments) == 1:
-        from gitledger.hooks.commit import check_commit
-
         check_commit(Repository(), arguments[0])
     elif name == "pre-push" and (len(arguments) == 2 or "PRE_COMMIT_REMOTE_BRANCH" in os.environ):
-        from gitledger.hooks.push import Push, check_push
-
         repository = Repository()
         push = Push.from_git(*arguments[:2], lines=_input()) if arguments else Push.from_pre_commit(repository)
         return check_push(repository, push)
     elif name == "pre-receive":
-        from gitledger.ledger.receive import check_received
-
         check_received(Repository(), _input())
     elif name == "pre-edit":
-        from gitledger.hooks.edit import check_edit
-
         check_edit(_input())
     else:
         usage = "commit-msg FILE, pre-push REMOTE URL, pre-receive or pre-edit"

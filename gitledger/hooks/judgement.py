@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from typing import NoReturn
 
+from gitledger import lazy
 from gitledger.errors import Refused
 from gitledger.format import branches, permits
 from gitledger.format.models import Holding, Task
@@ -15,6 +16,9 @@ from gitledger.ledger.identity import Identity
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument
 from gitledger.wording.steps import branch_name
+
+with lazy.imports():
+    from gitledger.format import authority, gates
 
 
 class Judge:
@@ -88,8 +92,6 @@ class Judge:
         return None
 
     def _refuse_stranger(self, task: Task) -> NoReturn:
-        from gitledger.format import authority, gates
-
         last = task.last_claim.claim if task.last_claim else None
         if self.identity:
             clone = self.snapshot.location.clone

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from gitledger import lazy
 from gitledger.errors import Refused
 from gitledger.forge.address import address_of
 from gitledger.format import branches
@@ -16,6 +17,10 @@ from gitledger.hooks.judgement import Judge
 from gitledger.hooks.landing import published_tips, require_none_unapproved, without_landings
 from gitledger.ledger.identity import identify
 from gitledger.ledger.location import SEEN, LedgerLocation
+
+with lazy.imports():
+    from gitledger.ledger.receive import check_received
+
 
 _NOTHING = "0" * 40
 
@@ -114,8 +119,6 @@ def _protect_the_ledger(location: LedgerLocation, updates: list[Update]) -> None
             message = "this push mirrors every ref, which would delete the ledger on the remote"
             raise Refused("ledger_deleted", message, "push without --mirror: git push --all, and git push --tags")
         if ref == location.ref:
-            from gitledger.ledger.receive import check_received
-
             check_received(location.repository, f"{old or _NOTHING} {new or _NOTHING} {ref}\n")
 
 

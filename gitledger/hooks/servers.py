@@ -6,9 +6,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gitledger import lazy
 from gitledger.errors import Failed, InputError
 from gitledger.hooks import shipped
 from gitledger.system.textfile import read_text
+
+with lazy.imports():
+    import tomlkit
+
 
 NAME = "polaris"
 _START = {"command": "git", "args": ["polaris", "mcp"]}
@@ -59,8 +64,6 @@ def for_claude(root: Path) -> Registered:
 
 
 def for_codex(root: Path) -> Registered:
-    import tomlkit
-
     path = root / ".codex" / "config.toml"
     settings = _parsed(path, tomlkit.parse)
     if not _complete(path, settings, "mcp_servers", FOR_CODEX):

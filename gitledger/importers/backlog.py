@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gitledger import lazy
 from gitledger.errors import InputError
 from gitledger.importers.items import Item, Source, StateWords
 from gitledger.importers.records import SourceRecord
 from gitledger.importers.states import set_state, standing_of, stated_standing, word
 from gitledger.system.jsonfile import bad_line
 from gitledger.system.textfile import composed, read_text, unfenced
+
+with lazy.imports():
+    import yaml
+
 
 _FOLDERS = ("tasks", "completed", "drafts", "archive/tasks", "archive/drafts")
 _ROOT_CONFIG = "backlog.config.yml"
@@ -111,8 +116,6 @@ def _settings(folder: Path, names: list[str], encoding: str | None) -> SourceRec
 
 def _yaml(text: str, name: str) -> Any:
     """Every value stays text: YAML's own types would make 1.1 of the id 1.10, and false of the title No."""
-    import yaml
-
     text = re.sub(r"(?m)^([\w-]+)\xa0*:\xa0", r"\1: ", text)
     # Backlog.md accepts a bare @name, which YAML does not.
     text = _PEOPLE.sub(

@@ -8,9 +8,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from gitledger import lazy
 from gitledger.format.models import Claim
 from gitledger.ledger.location import LedgerLocation
 from gitledger.system import files
+
+with lazy.imports():
+    import psutil
 
 
 def marks_of_this_process() -> list[str]:
@@ -23,7 +27,6 @@ def marks_of_a_server() -> list[str]:
     session_id = os.environ.get("CLAUDE_CODE_SESSION_ID")
     if not session_id:
         return []
-    import psutil
 
     parents = [each for each in psutil.Process().parents() if not each.name().startswith(("git", "python"))]
     return [session_id, *(str(each.pid) for each in parents[:1])]

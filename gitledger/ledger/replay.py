@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from gitledger import lazy
 from gitledger.errors import InputError, Refused
 from gitledger.format import authority, codec
 from gitledger.format.apply import outcomes
@@ -14,6 +15,10 @@ from gitledger.git.objects import Commit, Reader, object_id, read_commit
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import NewerFormat, Revision, is_commit
 from gitledger.ledger.tree import Tree
+
+with lazy.imports():
+    from gitledger.ledger import signatures
+
 
 Progress = Callable[[Sequence[str]], Iterable[str]]
 """Wraps the list of commits to be replayed, as a progress bar does."""
@@ -130,7 +135,6 @@ class Replay:
 def proof_is_genuine(before: Revision, event: Event[Action]) -> bool:
     if event.proof is None or event.proof.kind != "ssh":
         return True
-    from gitledger.ledger import signatures
 
     return signatures.is_genuine(authority.statement(before.state.format.ledger, event), event.proof)
 

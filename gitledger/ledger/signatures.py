@@ -1,5 +1,6 @@
 """SSH signatures, made and checked by `ssh-keygen` as git's own are."""
 
+import base64
 import os
 import sys
 import tempfile
@@ -51,8 +52,6 @@ def is_genuine(statement: bytes, proof: Proof) -> bool:
 
 def _public_key_in(signature: str) -> str:
     """An SSHSIG blob is a 6-byte magic, a 4-byte version, and then the signer's key, prefixed by its length."""
-    import base64
-
     blob = base64.b64decode("".join(signature.strip().splitlines()[1:-1]))
     key = blob[14 : 14 + int.from_bytes(blob[10:14])]
     kind = key[4 : 4 + int.from_bytes(key[:4])]

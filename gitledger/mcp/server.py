@@ -6,7 +6,6 @@ import signal
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import anyio
@@ -14,7 +13,7 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-from gitledger import __version__
+from gitledger import __version__, lazy
 from gitledger.api.polaris import Polaris
 from gitledger.git.objects import import_pygit2
 from gitledger.ledger import agent_sessions
@@ -49,8 +48,8 @@ def serve(polaris: Polaris, *, full: bool = False) -> None:
 
 def _load_for_claims() -> None:
     """A fleet's first claims come all at once, and would otherwise wait for each other's imports."""
-    import_module("gitledger.api.claims")
-    import_module("gitledger.ledger.writer")
+    lazy.load("gitledger.api.claims")
+    lazy.load("gitledger.ledger.writer")
     import_pygit2()
 
 

@@ -7,9 +7,14 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any
 
+from gitledger import lazy
 from gitledger.errors import InputError
 from gitledger.system.textfile import unfenced
 from gitledger.text import shorten
+
+with lazy.imports():
+    import rapidjson
+
 
 _TOKEN = re.compile(r'//.*|/\*(?s:.*?)\*/|("(?:[^"\\\n]++|\\.)*+"?|/\*(?s:.*)|[^\s\ufeff\x1a,"/\[\]{}]+|[/\[\]{}])')
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
@@ -61,7 +66,6 @@ def field_name(typed: str) -> str:
 @cache
 def _parser(make_object: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> Callable[[str], Any]:
     """Not a JSON5 parser, which would read the path "src\\auth.py" as "srcauth.py"."""
-    import rapidjson
 
     class Parser(rapidjson.Decoder):
         def start_object(self) -> list[tuple[str, Any]]:

@@ -9,7 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gitledger import lazy
 from gitledger.system.process_tree import ProcessTree
+
+with lazy.imports():
+    import psutil
+
 
 _GRACE_SECONDS = 2
 
@@ -90,7 +95,6 @@ def is_running(pid: int) -> bool:
 
 def watch(pid: int) -> Callable[[], bool]:
     """`is_running` for the process that has this id now, and not for a later one that is given the same."""
-    import psutil
 
     def lives() -> bool:
         try:

@@ -6,7 +6,12 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import TextIO
 
+from gitledger import lazy
 from gitledger.text import printable
+
+with lazy.imports():
+    from wcwidth import wcswidth
+
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
@@ -35,7 +40,6 @@ def styled(text: str, style: str | None, stream: TextIO | None = None) -> Line:
 def width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from wcwidth import wcswidth
 
     columns: int = wcswidth(text)
     return columns if columns >= 0 else len(text)
