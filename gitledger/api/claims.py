@@ -1,6 +1,5 @@
 """Operations at gate 4: claims, locks and leases."""
 
-import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,6 +20,7 @@ from gitledger.format.state import State
 from gitledger.ledger import agent_sessions, commits
 from gitledger.ledger.snapshot import Revision
 from gitledger.system import process
+from gitledger.system.backoff import Backoff
 from gitledger.tickets import journal
 from gitledger.wording import steps
 
@@ -44,7 +44,8 @@ def assign(
     """
     more, tags = session.resolve_paths(files), fields.tags(has)
 
-    deadline, pause = time.monotonic() + wait, 0.25
+    deadline = time.monotonic() + wait
+    backoff = Backoff(0.25, _LONGEST_POLL_SECONDS, factor=1.3, jitter=0.5)
     while True:
         try:
             if task is None and more:
@@ -55,8 +56,7 @@ def assign(
         except Refused as refusal:
             if refusal.code in ("finished", "merged") or time.monotonic() >= deadline:
                 raise
-        time.sleep(max(0, min(deadline - time.monotonic(), random.uniform(pause / 2, pause))))
-        pause = min(pause * 1.3, _LONGEST_POLL_SECONDS)
+        backoff.sleep(deadline)
     view = session.views(answer)[0]
     if claim := answer.revision.state.task(view.id).claim:
         agent_sessions.remember(session.location, view.id, claim, session.identity.marks)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from gitledger.guard.site import GitPaths, common_dirs_around, real
 from gitledger.guard.trace import Trace, tracing_environment
 from gitledger.guard.turn import GuardedTurn
 from gitledger.guard.verdict import Change, Verdict
+from gitledger.system.backoff import Backoff
 from gitledger.system.process import Finished
 from gitledger.system.supervise import Child, Stream
 
@@ -210,11 +210,10 @@ def _despite_the_agent(
 ) -> Finished:
     """Wait out the agent's own `git add` or `git status`, which holds the index for a moment."""
     env = {**repository.author_environment("git polaris"), **(env or {})}
-    for pause in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 0):
+    for _ in Backoff(0.05).tries(7):
         done = repository.run(*arguments, env=env, stdin=stdin, check=False)
         if done.ok or cause_of(done) is not Cause.LOCK_FILE:
             break
-        time.sleep(pause)
     return done
 
 

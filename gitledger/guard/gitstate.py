@@ -12,6 +12,7 @@ from typing import NamedTuple, TypedDict
 from gitledger.errors import Failed
 from gitledger.git.command import run_git
 from gitledger.guard.site import GitPaths, follow, real
+from gitledger.system.backoff import Backoff
 from gitledger.text import redact
 
 REFLOG_ANCHOR = 5
@@ -82,12 +83,11 @@ def take(site: GitPaths, secret: str, hooks_dir: str = "") -> GitState:
     for git_dir in (site.common_dir, site.git_dir):
         _read_config(snapshot, git_dir / "config.worktree", "worktree-config", secret)
     # Git dies when it meets a worktree that someone is half way through adding or removing.
-    for pause in (0.02, 0.1, 0.3, 0):
+    for _ in Backoff(0.02, factor=4).tries(4):
         try:
             _ask_git(snapshot, secret)
         except Failed as error:
             snapshot.failure = error.message
-            time.sleep(pause)
         else:
             snapshot.failure = None
             break

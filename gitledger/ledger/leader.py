@@ -8,8 +8,8 @@ from gitledger.format.models import Actor
 from gitledger.git.diagnosis import Cause
 from gitledger.git.remote import Pushed, PushStatus, Update
 from gitledger.ledger import heartbeats, riders
-from gitledger.ledger.backoff import Backoff, RetriesExhausted
 from gitledger.ledger.batch import Batch
+from gitledger.ledger.pacing import Pacing, RetriesExhausted
 from gitledger.ledger.queue import Queue, rejected, withdrawn
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
@@ -25,7 +25,7 @@ class Leader:
         self.own = own
         self.actor = actor
         self.queue = Queue(tickets, own.id)
-        self.backoff = Backoff(deadline)
+        self.pacing = Pacing(deadline)
         self.fresh_for: set[str] = set()
         """The requests that were already waiting when we last began to fetch. Only they may be refused."""
         self.riders_refused: dict[str, Failed] = {}
@@ -61,8 +61,8 @@ class Leader:
                 if ticket.id in self.fresh_for:
                     self.queue.answer(ticket, batch.answers[ticket.id])
             return
-        self.backoff.require_more()
-        if not self.backoff.pace(snapshot, self.actor.clone):
+        self.pacing.require_more()
+        if not self.pacing.pace(snapshot, self.actor.clone):
             self._push(batch)
 
     def _fetch(self) -> Snapshot:
@@ -98,7 +98,7 @@ class Leader:
                 self.replica.note_pushed(copied, batch.head)
             self._hand_out(batch)
         elif pushed.status is PushStatus.UNKNOWN:
-            self.backoff.lose_reply(pushed)
+            self.pacing.lose_reply(pushed)
         elif self._drop_heartbeat(beat, pushed) or self._refuse_riders(batch, pushed):
             if not pushed.may_be_echo:
                 came_to_nothing()
@@ -106,7 +106,7 @@ class Leader:
             if not pushed.may_be_echo:
                 came_to_nothing()
             if not location.clear_stale_locks(updates):
-                self.backoff.lose_race(updates, pushed, time.monotonic() - began, self.queue.length())
+                self.pacing.lose_race(updates, pushed, time.monotonic() - began, self.queue.length())
         else:
             if pushed.may_be_echo:
                 self.queue.look_up(self.replica.refresh())

@@ -21,7 +21,7 @@ from gitledger.ledger.queue import KIND, Queue, is_well_formed, presence
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.riders import RidersRefused, revived
 from gitledger.ledger.snapshot import Revision
-from gitledger.system.filelock import POLL_SECONDS, FileLock, locked, longer
+from gitledger.system.filelock import FileLock, locked, polling
 from gitledger.tickets.effects import answer_for
 from gitledger.tickets.store import Tickets, blocked_by, new_operation_id, unknown_outcome
 from gitledger.tickets.ticket import Ticket
@@ -119,7 +119,8 @@ class Writer:
 
     def _await(self, ticket: Ticket, actor: Actor) -> Ticket:
         lock = FileLock(self._lock_path)
-        deadline, pause = time.monotonic() + self.wait_seconds, POLL_SECONDS
+        deadline = time.monotonic() + self.wait_seconds
+        backoff = polling()
         while not (ticket := self.tickets.reread(ticket)).is_settled:
             if ticket.state == "UNKNOWN":
                 raise unknown_outcome(ticket, ticket.evidence or "its ticket cannot be read")
@@ -133,8 +134,7 @@ class Writer:
             elif time.monotonic() > deadline + self.wait_seconds:
                 raise unknown_outcome(ticket, "the process that leads this clone's pushes does not answer")
             else:
-                time.sleep(pause)
-                pause = longer(pause)
+                backoff.sleep()
         return ticket
 
     def _read_answer(self, ticket: Ticket, first: Event[Action]) -> Answer:

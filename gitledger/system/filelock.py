@@ -8,11 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gitledger.errors import Unavailable
-from gitledger.system.files import patiently
+from gitledger.system.backoff import Backoff
+from gitledger.system.files import despite_open_files
 from gitledger.system.sharing import make_folder, share
-
-POLL_SECONDS = 0.01
-_LONGEST_POLL_SECONDS = 0.1
 
 if sys.platform == "win32":
     import msvcrt
@@ -50,7 +48,7 @@ class FileLock:
 
     def try_acquire(self) -> bool:
         make_folder(self.path.parent)
-        descriptor = patiently(lambda: os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666))
+        descriptor = despite_open_files(lambda: os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666))
         share(self.path, 0o666)
         if not _take(descriptor) or not self._is_current(descriptor):
             os.close(descriptor)
@@ -85,7 +83,7 @@ class FileLock:
 def is_held(path: Path) -> bool:
     """Whether somebody holds the lock. Two who ask at the same instant can each see the other as its holder."""
     try:
-        descriptor = patiently(lambda: os.open(path, os.O_RDWR))
+        descriptor = despite_open_files(lambda: os.open(path, os.O_RDWR))
     except FileNotFoundError:
         return False
     try:
@@ -97,15 +95,16 @@ def is_held(path: Path) -> bool:
         os.close(descriptor)
 
 
-def longer(pause: float) -> float:
+def polling() -> Backoff:
     """Dozens of processes that poll briskly for long would starve the one that they wait for."""
-    return min(pause * 1.1, _LONGEST_POLL_SECONDS)
+    return Backoff(0.01, 0.1, factor=1.1)
 
 
 @contextmanager
 def locked(path: Path, timeout: float) -> Iterator[None]:
     lock = FileLock(path)
-    deadline, pause = time.monotonic() + timeout, POLL_SECONDS
+    deadline = time.monotonic() + timeout
+    backoff = polling()
     while not lock.try_acquire():
         if time.monotonic() > deadline:
             raise Unavailable(
@@ -113,8 +112,7 @@ def locked(path: Path, timeout: float) -> Iterator[None]:
                 f"another process has held {path} for over {timeout:g} seconds",
                 "resume or end the suspended git polaris process in this clone, then try again",
             )
-        time.sleep(pause)
-        pause = longer(pause)
+        backoff.sleep()
     try:
         yield
     finally:

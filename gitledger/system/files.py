@@ -41,11 +41,11 @@ def write_atomically(
 
 
 def move(source: Path, target: Path) -> None:
-    patiently(lambda: os.replace(source, target))
+    despite_open_files(lambda: os.replace(source, target))
 
 
 def read_bytes(path: Path) -> bytes:
-    return patiently(path.read_bytes)
+    return despite_open_files(path.read_bytes)
 
 
 def read_note(path: Path) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def patiently(step: Callable[[], T]) -> T:
+def despite_open_files(step: Callable[[], T]) -> T:
     """Windows refuses to replace a file that is open, and to open one that is being replaced or deleted."""
     for _ in range(100 if sys.platform == "win32" else 0):
         try:

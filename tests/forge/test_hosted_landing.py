@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from gitledger.landing import hosted, loop
-from gitledger.ledger.backoff import Backoff
+from gitledger.ledger.pacing import Pacing
 from gitledger.runner import backlog, load_landing_settings
 from gitledger.runner.pool import JobPool
 from tests.forge.standin.hub import Protection
@@ -96,13 +96,13 @@ def test_a_merge_is_recorded_as_checked_only_if_the_forge_made_the_checked_tree(
 def test_with_pacing_the_next_merge_does_not_wait_for_the_last_ones_turn(github, hub, monkeypatch):
     tasks = [github.in_review().id for _ in range(2)]
     github.person.set_policy("push_interval_seconds", 1)
-    pace = Backoff.pace
+    pace = Pacing.pace
 
     def long_turn(*arguments):
         wait_until(lambda: len(hub.seen("PUT .*/merge$")) == 2)
         return pace(*arguments)
 
-    monkeypatch.setattr(Backoff, "pace", long_turn)
+    monkeypatch.setattr(Pacing, "pace", long_turn)
     done = github.person.land(check=[NO_BAD_FILE])
     assert (done.landed, done.error) == (tasks, None)
     assert [(each.state, bool(each.checked)) for each in map(github.person.status, tasks)] == [("done", True)] * 2

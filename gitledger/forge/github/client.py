@@ -20,11 +20,12 @@ from urllib3.exceptions import ConnectTimeoutError, ProxyError, SSLError
 
 from gitledger.errors import Failed, Unavailable
 from gitledger.forge.github.access import web_host
+from gitledger.system.backoff import Backoff
 from gitledger.text import duration, redact, shorten
 
 # Later versions drop `merge_commit_sha`.
 _HEADERS = {"X-GitHub-Api-Version": "2022-11-28", "Accept": "application/vnd.github+json"}
-_PAUSES = (0.2, 0.6, 1.8)
+_TRIES = 4
 _UNSTATED_LIMIT_SECONDS = 60
 
 
@@ -166,17 +167,18 @@ class Client:
     def read(self, call: Call) -> Reply:
         """Any reply but a rate limit or a server's error, which are waited out for as long as the time limit allows."""
         deadline = time.monotonic() + self.timeout
-        for pause in (*_PAUSES, None):
+        backoff = Backoff(0.2, factor=3)
+        for number in range(1, _TRIES + 1):
             try:
                 reply = self.send(call)
             except NoReply as error:
                 trouble: Failed = error
-                wait = pause
+                wait: float | None = backoff.next_pause()
             else:
                 if (wait := reply.limited_for) is None:
                     return reply
                 trouble = declined(self.host, reply, "a read")
-            if pause is None or wait is None or time.monotonic() + wait > deadline + 1:
+            if number == _TRIES or wait is None or time.monotonic() + wait > deadline + 1:
                 break
             time.sleep(wait)
         raise trouble

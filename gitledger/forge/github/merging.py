@@ -1,6 +1,5 @@
 """Merging exactly the head that was checked, directly or through a merge queue."""
 
-import time
 from enum import Enum, auto
 
 from gitledger.errors import Pending, Refused
@@ -13,12 +12,12 @@ from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Standing
 from gitledger.format.models import Task
 from gitledger.git import history
+from gitledger.system.backoff import Backoff
 from gitledger.tickets.effects import Turn
 from gitledger.tickets.ticket import Finding, Ticket
 
 MERGE, ENQUEUE = "merge-pull", "enqueue-pull"
 QUEUED = Finding("ADMITTED", "the forge has queued it, which is not yet a merge")
-_PAUSES = (0.5, 0.5, 1, 1, 2, 2, 4, 4, 8, 8, 16)
 
 _STANDING = """query Standing($id: ID!) {
   node(id: $id) { __typename ... on PullRequest { merged isInMergeQueue } }
@@ -79,12 +78,11 @@ class Merger:
         with self.changes.turn(target(self.task)) as turn:
             if any(ticket.state == "ADMITTED" for ticket in turn.unsettled):
                 return
-            for pause in (*_PAUSES, None):
+            for _ in Backoff(0.5, factor=1.4).tries(12):
                 if (pull := self._waiting()) is None or not (busy := self._attempt(turn, pull)):
                     return
-                if pause is None:
-                    raise busy
-                time.sleep(pause)
+            assert busy
+            raise busy
 
     def _attempt(self, turn: Turn, pull: Pull) -> Refused | None:
         """Returns why not, if it is worth asking again in a moment."""
@@ -143,10 +141,9 @@ class Merger:
 
     def _await_sight_of_merge(self) -> None:
         """A read can lag behind the merge, and gate 7 goes only by what it reads."""
-        for pause in _PAUSES[:5]:
+        for _ in Backoff(0.5, factor=1.4).tries(6):
             if self.pulls.read(self.number, 7).merged:
                 return
-            time.sleep(pause)
 
     def _enqueue(self, turn: Turn, pull: Pull) -> None:
         if _standing(self.site, pull).isInMergeQueue:

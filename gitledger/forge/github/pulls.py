@@ -1,6 +1,5 @@
 """Pull requests: finding or opening a task's, and reading what it changes and who approved it."""
 
-import time
 from collections.abc import Sequence
 from typing import Literal
 
@@ -19,12 +18,12 @@ from gitledger.format.models import PullRequest, Task
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git import history
+from gitledger.system.backoff import Backoff
 from gitledger.text import argument
 from gitledger.tickets.ticket import Finding, Ticket
 
 OPEN = "open-pull"
 _MOST_FILES_LISTED = 3000
-_PAUSES_AFTER_A_PUSH = (0.2, 0.5, 1, 2, 4)
 _VERDICTS = ("APPROVED", "CHANGES_REQUESTED", "REQUEST_CHANGES", "DISMISSED")
 
 
@@ -58,12 +57,11 @@ class Pulls:
     def await_push(self, task: Task, number: int) -> None:
         """For a moment after a push, a pull request still shows the head that was returned from review."""
         returned = task.returned and task.returned.pull.head
-        for pause in _PAUSES_AFTER_A_PUSH:
+        for _ in Backoff(0.25).tries(6):
             if not returned or self.read(number, 6).head.sha != returned:
                 return
             if self.branches.fetch(task.branch)[1] in (returned, None):
                 return
-            time.sleep(pause)
         message = f"#{number} does not show the last push to {task.branch} yet"
         raise Unavailable("contention", message, f"git polaris pr {task.id}")
 

@@ -22,7 +22,7 @@ class RetriesExhausted(Unavailable):
     """Only the leader gives up; the next one serves the rest of the queue."""
 
 
-class Backoff:
+class Pacing:
     def __init__(self, deadline: float) -> None:
         self._deadline = deadline
         self._losses = 0
