@@ -60,7 +60,6 @@ class PolarisError(Exception):
 
     def pack(self) -> dict[str, Any]:
         """Plain data from which another process can raise the same error."""
-        # The first release may share this clone, and it rejects a new field anywhere but in `details`.
         fields = ("exit_code", "code", "message", "hint", "gate", "rows")
         return {name: getattr(self, name) for name in fields} | {"details": self._marked_details()}
 

@@ -84,7 +84,7 @@ def change_for(given: Mapping[str, object]) -> Extra | None:
 
 
 def map_for(given: Mapping[str, object]) -> Extra | None:
-    """A new task's map. With only defaults there is none, so that format 1 can hold the task."""
+    """A new task's map. With only defaults there is none."""
     change = change_for(given) or {}
     return {name: value for name, value in change.items() if value is not None} or None
 

@@ -51,6 +51,6 @@ def _cause(task: Task, found: Next) -> str:
 
 def _held_up(code: str, waiting: dict[str, Next], state: State) -> HeldUp:
     names, first = tuple(waiting), next(iter(waiting.values()))
-    step = words.for_many(code, names, state.policy, state.version)
+    step = words.for_many(code, names, state.policy)
     reason, command = step or (f"{names[0]} {first.reason}", first.command)
     return HeldUp(code, names, reason, command)

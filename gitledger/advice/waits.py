@@ -199,16 +199,6 @@ def _diff(case: _Case) -> Next | None:
     return Next(7, step.command, step.reason, "approval_needed", needs_person=True)
 
 
-def _review_of_another_head(case: _Case) -> Next | None:
-    """Format 1 keeps a review when a new head is recorded, though gate 7 will not count it."""
-    pull, policy = case.task.pr, case.state.policy
-    if case.closed.code != "not_merged" or not gates.ledger_holds_reviews(policy):
-        return None
-    if case.state.version >= 2 or pull is None or pull.reviewed_head == pull.head:
-        return None
-    return _at_gate(case, gates.Closed(7, "review_needed"))
-
-
 def _red_base(case: _Case) -> Next | None:
     red = red_base(case.state) if case.closed.code == "not_merged" else None
     if red is None:
@@ -239,7 +229,6 @@ _CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
     _precedence,
     _approval,
     _diff,
-    _review_of_another_head,
     _pause,
     _needs,
     _lapsed_lease,

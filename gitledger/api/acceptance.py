@@ -6,7 +6,6 @@ from gitledger import lazy
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import InputError, Refused
-from gitledger.format import versions
 from gitledger.format.acceptance import Accept, may_be_accepted
 from gitledger.format.events import Action, Event
 from gitledger.format.models import PullRequest, Task
@@ -34,7 +33,6 @@ def check_options(integrate: bool, accept: bool, reason: str | None, pr: int | s
 def proposal(
     session: Session, state: State, task: Task, reason: str, pr: int | str | None, commit: str | None
 ) -> Event[Action]:
-    versions.require(state.version, 2, "merge --accept")
     may_be_accepted(state, task, reason)
     if commit is not None:
         found = _on_the_base(session, state, task, commit)
@@ -66,7 +64,7 @@ def _pull(session: Session, state: State, task: Task, typed: int | str | None) -
     """The one that was named; else the task's own, whether or not it passed gate 6."""
     policy, number = state.policy, None
     if typed is not None and not policy.forge_traits.keeps_pulls:
-        hint = refusals.accepting(task, state.version, "--commit COMMIT")
+        hint = refusals.accepting(task, "--commit COMMIT")
         raise InputError("bad_pull", f"on the {policy.forge} forge a pull request has no number", hint)
     if typed is not None:
         number = names.number(typed, policy.repo, "a pull request")
@@ -86,6 +84,6 @@ def _pull(session: Session, state: State, task: Task, typed: int | str | None) -
 
 
 def _nothing_to_accept(state: State, task: Task, message: str, why: str | None = None) -> Refused:
-    command = refusals.accepting(task, state.version, "--commit COMMIT")
+    command = refusals.accepting(task, "--commit COMMIT")
     hint = f"once a commit on {state.policy.base} does the work, {command}"
     return Refused("not_merged", f"{message}: {why}" if why else message, hint, gate=7)

@@ -6,7 +6,7 @@ from gitledger.advice.precedence import ahead_of
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused
-from gitledger.format import events, paths, permits, versions
+from gitledger.format import events, paths, permits
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
 from gitledger.format.state import State
@@ -44,7 +44,6 @@ def wait_for(
     """Give the task back with these paths added. `work` is a snapshot for the next holder to go on from."""
 
     def build(state: State, found: Task) -> Event[Action]:
-        versions.require(state.version, 2, "release --files")
         impact = session.impact_with(state, found, found.files + more)
         return session.as_holder(
             found, lambda fence: events.Release(reason, fence, files=more, impact=impact, work=work)

@@ -116,6 +116,7 @@ def merge(
     found = session.find(snapshot.state, task)
     if found.state == "done":
         return task_view(found, snapshot.state, snapshot.leases(time.time()))
+    session.require_newest_format()
     forge = session.forge(snapshot.state.policy)
     if found.state == "merged":
         steps = []
@@ -139,7 +140,7 @@ def _opened(
     if fact.branch == task.branch and fact.base == state.policy.base and not fact.from_fork:
         autolock.lock_edited(session, task.id, fact.paths)
     fact = replace(fact, diff=diffs.weigh(session, state.policy, task, fact.head, base))
-    action = partial(events.OpenPull, fact, left_to_a_person=not will_land and state.version >= 2)
+    action = partial(events.OpenPull, fact, left_to_a_person=not will_land)
     return session.as_holder(task, action)
 
 
@@ -167,6 +168,7 @@ def _require_published_submodules(session: Session, state: State, head: str, *, 
 
 
 def _at_gate_6(session: Session, state: State, task: str) -> Task:
+    session.require_newest_format()
     found = session.find(state, task)
     session.require_holder(state, found)
     gates.has_reached(found, 6, state.policy)

@@ -119,5 +119,5 @@ def _entry(forge: Forge, state: State, issue: Issue, new: Collection[int], named
             hint = f"git polaris register --issue {number}, or give it the label too"
             raise InputError("no_such_task", message, hint)
     files = paths.distinct(map(paths.normalise, named))
-    extra = issue_text.fingerprint(issue) if state.version >= 2 else None
+    extra = issue_text.fingerprint(issue)
     return NewTask(issue.title, issue.body, issue.fact.number, issue.fact, files, tuple(depends_on), extra=extra)

@@ -82,7 +82,7 @@ class Chains:
         commit = self._commits[key]
         fact = self._prove(task, commit, head)
         if fact.commit is None:
-            raise Refused("not_merged", *refusals.not_merged(task, fact, policy, self._state.version), gate=7)
+            raise Refused("not_merged", *refusals.not_merged(task, fact, policy), gate=7)
         # What is ahead of it in the chain may use a definition that it changes.
         fact = replace(fact, diff=self._diff(task, head, onto))
         if onto == self.base and self._is_weighed_in_the_chain(task, head):

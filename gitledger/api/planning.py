@@ -96,7 +96,7 @@ def edit(
         repo = state.policy.repo
         number = None if issue is None else names.number(issue, repo)
         seen = _issue(session, state.policy, number)
-        noted = issue_text.fingerprint(seen) if seen and state.version >= 2 else {}
+        noted = issue_text.fingerprint(seen) if seen else {}
         change = events.Edit(
             title, description, number, seen.fact if seen else None, locks,
             None if depends_on is None else names.dependencies(state, depends_on),
@@ -241,6 +241,7 @@ def _with_new_issue(session: Session, draft: Draft, resolver: PathResolver) -> D
     if not state.policy.forge_traits.keeps_issues:
         return draft
     # An issue cannot be taken back, so whatever would be refused afterwards is refused now.
+    session.require_newest_format()
     entry = _entry(session, 0, draft, resolver, state)
     apply(state, _trial(session, state, entry))
     created = session.forge(state.policy).create_issue(entry.title, entry.description)
@@ -289,7 +290,7 @@ def _entry(session: Session, index: int, draft: Draft, resolver: PathResolver, s
         impact = None if draft.risk is None else Impact(names.risk(draft.risk), "stated")
         extra = fields.map_for(vars(draft))
     issue = _issue(session, policy, number)
-    if issue and state.version >= 2:
+    if issue:
         extra = {**(extra or {}), **issue_text.fingerprint(issue)}
     title = draft.title if draft.title is not None else issue.title if issue else ""
     description = draft.description if draft.description is not None else issue.body if issue else ""

@@ -124,6 +124,7 @@ class Polaris(LedgerClient):
         self, task: str, settings: "Settings | None" = None, *, merge: bool = False, watcher: "Watcher | None" = None
     ) -> "WorkResult":
         """Have an agent take one task to review, and with `merge` to the base branch. A refused claim raises."""
+        self.session.require_newest_format()
         return run_task(self, task, settings or self.run_settings(), merge=merge, watcher=watcher)
 
     def work(
@@ -140,6 +141,7 @@ class Polaris(LedgerClient):
         notify: str | Sequence[str] | None = None,
     ) -> "WorkResult":
         """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
+        self.session.require_newest_format()
         settings = settings or self.run_settings()
         return work(
             self,
@@ -167,6 +169,7 @@ class Polaris(LedgerClient):
         copy: Sequence[str] | None = None,
     ) -> "Landed":
         """Check the tasks together and merge those that pass; by default, all in review. Settings are as for `run`."""
+        self.session.require_newest_format()
         settings = load_landing_settings(
             self, check=check, setup=setup, check_retries=check_retries, timeout=timeout, worktrees=worktrees, copy=copy
         )

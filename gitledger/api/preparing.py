@@ -88,5 +88,6 @@ def _give_an_issue(session: Session, task: Task) -> str:
     """An issue cannot be taken back, so each is recorded at once. The task's id keeps two with one text apart."""
     body = f"{shorten(task.description, _ISSUE_BODY)}\n\nTracked as {task.id}.".lstrip()
     forge = session.forge(session.snapshot(fetch=False).state.policy)
+    session.require_newest_format()
     created = forge.create_issue(shorten(_title_of(task), _ISSUE_TITLE), body)
     return planning.edit(session, task.id, issue=created.fact.number).id

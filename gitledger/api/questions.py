@@ -7,7 +7,7 @@ from functools import partial
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Failed, InputError, Refused
-from gitledger.format import notes, unicode, versions
+from gitledger.format import notes, unicode
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
 from gitledger.format.questions import Answer, Ask, open_question
@@ -38,7 +38,6 @@ def answer(session: Session, task: str, text: str) -> TaskView:
     """Answer the task's question, which puts it back in the queue."""
     _require_text("answer", text)
     state = session.snapshot().state
-    versions.require(state.version, 2, "answer")
     found = session.find(state, task)
     proposal = session.propose(Answer(open_question(found).seq, redact(text)), found)
     return session.views(session.writer.submit([session.as_person(proposal, state)]))[0]

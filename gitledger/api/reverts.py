@@ -36,7 +36,7 @@ def notice(session: Session) -> list[Undone]:
     state = session.snapshot(fetch=False).state
     known, seen = known_reverts(state), {each.task.id: each.commit for each in found}
     news = [name for name in known | seen if known.get(name) != seen.get(name)]
-    if news and state.version >= 2:
+    if news:
         session.writer.submit([session.propose(RecordRevert(seen.get(name)), state.task(name)) for name in news])
     return found
 
@@ -61,6 +61,7 @@ def reverted(session: Session, since: float | None) -> Iterator[Undone]:
 def reopen(session: Session, task: str, reason: str) -> TaskView:
     """A new task for a done task's issue. Unclaimed tasks that depended on the old one wait for the new one."""
     limits.check_reason(reason)
+    session.require_newest_format()
     state = session.snapshot().state
     old = session.find(state, task)
     issue = _issue_to_reopen(state, old)

@@ -7,7 +7,7 @@ from gitledger.advice import returns
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused
-from gitledger.format import delivery, gates, notes, versions
+from gitledger.format import delivery, gates, notes
 from gitledger.format.models import NoteKind, Task
 from gitledger.format.notes import AddNote, NewNote, Rework
 from gitledger.text import printable, redact, shorten
@@ -21,7 +21,6 @@ def note(session: Session, task: str, text: str) -> TaskView:
 def rework(session: Session, task: str, note: str) -> TaskView:
     """Send a task in review back to the queue, with its branch and its pull request."""
     state = session.snapshot().state
-    versions.require(state.version, 2, "rework")
     found = session.find(state, task)
     gates.is_unmerged(found)
     if found.pr is None:
@@ -40,7 +39,6 @@ def follow(session: Session, task: Task) -> TaskView | None:
     state = session.snapshot(fetch=False).state
     feedback = session.forge(state.policy).feedback(task)
     if feedback.notes:
-        versions.require(state.version, 2, f"{_headline(feedback.notes)}, and returning {task.id}")
         return _send_back(session, task, feedback.notes, feedback.head)
     if feedback.red_on_base:
         base, check = state.policy.base, shorten(feedback.red_on_base[0])

@@ -152,8 +152,7 @@ class Session:
         return propose(made, actor, task.id, self._extra(made))
 
     def _extra(self, action: Action) -> Extra | None:
-        extra = self.extra_for(action)
-        return extra if extra and self.snapshot(fetch=False).state.version >= 2 else None
+        return self.extra_for(action) or None
 
     def _credentials(self, task: Task) -> tuple[Actor, int | None]:
         ours = [claim for claim in (task.claim, task.last_claim and task.last_claim.claim) if claim]
@@ -171,6 +170,8 @@ class Session:
         policy, action = state.policy, event.data
         if not authority.needs_person(action):
             return event
+        # Nobody is asked to sign or confirm what could not be written.
+        authority.require_writable(state, action)
         if not policy.approvers:
             if self.identity.runs_as_agent:
                 message = f"only a person may do this ({action.name}), and this process runs as an agent"

@@ -9,7 +9,7 @@ from gitledger import lazy
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import Failed, InputError
-from gitledger.format import events, versions
+from gitledger.format import events
 from gitledger.format.events import Action, Event
 from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy, check_policy
@@ -85,7 +85,6 @@ def init(
 
 
 def _go_unattended(session: Session, state: State, issue: int | str | None) -> Policy:
-    versions.require(state.version, 2, "init --unattended")
     if _for_unattended(session, state.policy) == state.policy:
         return state.policy
     return _change_policy(session, partial(_for_unattended, session), issue)

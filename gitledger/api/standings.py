@@ -28,6 +28,4 @@ def heed(session: Session, task: Task, standing: Standing | None) -> TaskView | 
     if standing is None or standing.dropped_for is None:
         return None
     refusal = holds.dropped(task, standing)
-    if session.snapshot(fetch=False).state.version < 2:
-        raise refusal
     return rework.send_back(session, task, "checks", f"{refusal.message}\n{_DROPPED}", standing.head)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gitledger.advice.waits import InboxItem, for_a_person
 from gitledger.api import names
 from gitledger.api.session import Session
-from gitledger.format import limits, versions
+from gitledger.format import limits
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Paused
 from gitledger.format.pause import Pause, Resume, next_revision, paused
@@ -34,7 +34,6 @@ def resume(session: Session, *, issue: int | str | None = None) -> None:
 def _steer(session: Session, action: Callable[[int], Action], issue: int | str | None) -> Paused | None:
     def build(state: State) -> Event[Action]:
         event = session.propose(action(next_revision(state)))
-        versions.require(state.version, 2, event.type)
         where = None if issue is None else names.number(issue, state.policy.repo)
         return session.as_person(event, state, where)
 

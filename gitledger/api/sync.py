@@ -53,6 +53,7 @@ def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced
     """
     if session.offline:
         raise InputError("offline", "sync needs the forge", "run it without --offline")
+    session.require_newest_format()
     result, state = Synced(), session.snapshot().state
     forge = session.forge(state.policy)
     _follow_pulls(session, forge, list(state.open_tasks()), result)
@@ -122,16 +123,12 @@ def _follow_pull(session: Session, forge: Forge, task: Task, standing: Standing 
         elif returned := heed(session, task, standing):
             result.changes.append(Note(task.id, "returned", str(returned.reason)))
     elif task.returned and not task.claim and (number := forge.merged_pull(task)):
-        hint = _accepting(session, task, f"--pr {number}")
+        hint = accepting(task, f"--pr {number}")
         raise Refused("merged_unchecked", f"#{number} was merged after it was returned from review", hint)
     elif task.claim and task.branch and (number := forge.merged_pull(task)):
         hint = f"as its holder: git polaris pr {task.id} {number}, then git polaris merge {task.id}"
-        hint += f"; or, {_accepting(session, task, f'--pr {number}')}"
+        hint += f"; or, {accepting(task, f'--pr {number}')}"
         raise Refused("merged_unchecked", f"#{number} was merged, and never passed gate 6", hint)
-
-
-def _accepting(session: Session, task: Task, what: str) -> str:
-    return accepting(task, session.snapshot(fetch=False).state.version, what)
 
 
 def _finish(session: Session, task: Task, result: Synced) -> None:
@@ -161,12 +158,10 @@ def _lose_issue(session: Session, task: Task, reason: str, result: Synced) -> No
     """Parking can be undone when the issue is reopened; cancelling could not."""
     if task.claim:
         hint = f"reopen the issue, or git polaris cancel {task.id} --reason TEXT"
-        hint += f"; or, if a pull request solved it, {_accepting(session, task, '--pr N')}"
+        hint += f"; or, if a pull request solved it, {accepting(task, '--pr N')}"
         raise Refused("issue_closed", f"{reason}, while {task.claim} holds the task", hint)
     if task.state not in (*FINISHED, "parked"):
-        park = events.Park(reason)
-        if session.snapshot(fetch=False).state.version >= 2:
-            park = replace(park, cause="lost_issue")
+        park = events.Park(reason, cause="lost_issue")
         session.writer.submit([session.propose(park, task)])
         waiting = f", and still holds up {', '.join(task.dependants[:10])}" if task.dependants else ""
         result.changes.append(Note(task.id, "parked", f"{reason}; the task is parked{waiting}"))

@@ -8,6 +8,7 @@ from typing import TypeVar
 from gitledger.doctor import clock, clone, remote
 from gitledger.doctor.finding import Diagnosis, problem_from
 from gitledger.errors import PolarisError
+from gitledger.format import versions
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.replica import Replica
@@ -74,5 +75,6 @@ class _Examination:
 
 
 def _ledger(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    versions.require_newest(snapshot.state.version)
     events = count(snapshot.state.counters.seq, "event")
     yield Diagnosis("ledger", "ok", f"{snapshot.location.ref} has {events}, and holds all that this clone has seen")

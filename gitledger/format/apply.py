@@ -84,12 +84,6 @@ def apply(before: State | None, event: Event[Action]) -> Changes:
     return changes
 
 
-def require_writable(state: State, action: Action) -> None:
-    """An older ledger takes only what leads to its upgrade. These events settle tickets and change no task."""
-    if not isinstance(action, events.Upgrade | events.Repair | events.Barrier | events.Abandon):
-        versions.require_newest(state.version)
-
-
 def outcomes(before: State | None, event: Event[Action]) -> Iterator[Changes | Refused | InputError]:
     """What the event may have meant to its writer. Format 1 went by the Unicode of the writer's Python."""
     version = check_format(before, event)

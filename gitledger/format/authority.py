@@ -3,10 +3,11 @@
 import hashlib
 
 from gitledger.errors import Refused
-from gitledger.format import codec, gates, unicode
-from gitledger.format.events import Action, Approve, ApproveDiff, Event
+from gitledger.format import codec, gates, unicode, versions
+from gitledger.format.events import Abandon, Action, Approve, ApproveDiff, Barrier, Event, Repair, Upgrade
 from gitledger.format.models import Basis, Claim, Task
 from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.wording import refusals
 
 
@@ -28,6 +29,12 @@ def holder(task: Task, agent: str, fence: int | None, policy: Policy) -> Claim:
     if claim and claim.agent == agent:
         raise Refused("claim_lost", *refusals.wrong_fence(task, fence), gate=4, details=details)
     raise Refused("not_holder", *refusals.held_by_another(task, agent), gate=4, details=details)
+
+
+def require_writable(state: State, action: Action) -> None:
+    """An older ledger takes its upgrade, and the events that mend it or settle tickets so that it can get there."""
+    if not isinstance(action, Upgrade | Repair | Barrier | Abandon):
+        versions.require_newest(state.version)
 
 
 def needs_person(action: Action) -> bool:

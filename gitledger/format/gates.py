@@ -168,14 +168,14 @@ def pull_request_fits(state: State, task: Task, pull: PullFact, leases: Leases) 
     }
     for code, is_so in faults.items():
         if is_so:
-            raise Refused(code, *refusals.pull_unfit(code, task, pull, base, state.version), gate=6)
+            raise Refused(code, *refusals.pull_unfit(code, task, pull, base), gate=6)
     head_is_its_own(state, task, pull.head, gate=6)
     if task.returned and task.returned.pull.head == pull.head and pull.state == "open":
         raise Refused("head_returned", *refusals.head_returned(task, pull.head), gate=6)
     if found := permits.trespasses(state, task.id, pull.paths):
         refusal = permits.trespass_refusal(refusals.pull_subject(pull), task.id, found, leases, gate=6)
         if pull.state == "merged":
-            refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, state.version, is_merged=True)
+            refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, is_merged=True)
         raise refusal
 
 
@@ -190,7 +190,7 @@ def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) ->
     head_is_its_own(state, task, merge.head, gate=7)
     if found := permits.trespasses(state, task.id, merge.paths):
         refusal = permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=7)
-        refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, state.version, bool(merge.commit))
+        refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, bool(merge.commit))
         raise refusal
     diff_is_harmless_or_approved(state, task, merge)
     reviewed = merge.reviewed_by or (task.pr and task.pr.reviewed_head == merge.head)
@@ -222,7 +222,7 @@ def diff_is_harmless_or_approved(state: State, task: Task, merge: MergeFact) -> 
 def is_merged(state: State, task: Task, merge: MergeFact, leases: Leases) -> None:
     """Gate 7."""
     if merge.commit is None:
-        raise Refused("not_merged", *refusals.not_merged(task, merge, state.policy, state.version), gate=7)
+        raise Refused("not_merged", *refusals.not_merged(task, merge, state.policy), gate=7)
     head_may_land(state, task, merge, leases)
 
 

@@ -4,10 +4,7 @@ from typing import Literal
 
 from gitledger.format.extra import Extra
 from gitledger.format.record import Record, record
-from gitledger.format.versions import NEWEST, since
-
-FORMAT_VERSION = NEWEST
-"""The first release's name for it."""
+from gitledger.format.versions import since
 
 Risk = Literal["LOW", "MEDIUM", "HIGH", "CRITICAL", "UNKNOWN"]
 RISKS: tuple[Risk, ...] = ("LOW", "MEDIUM", "HIGH", "CRITICAL")

@@ -58,7 +58,7 @@ def _check_base_change(state: State, new: Policy) -> None:
     """From format 2 a task stays in review, since gate 7 judges its head against the base of that moment."""
     for task in state.open_tasks():
         if state.version == 1 and task.pr:
-            raise Refused("tasks_in_flight", *words.base_in_use(task))
+            raise Refused("tasks_in_flight", words.base_in_use(task))
         if state.version >= 2 and task.branch == new.base:
             raise Refused("tasks_in_flight", *words.base_is_branch_of(task))
 

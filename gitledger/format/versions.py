@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, TypeVar, get_args
 
 from gitledger.errors import Refused
+from gitledger.wording import records as words
 
 T = TypeVar("T")
 NEWEST = 3
@@ -33,9 +34,7 @@ GAINS = {
 class OlderFormat(Refused):
     def __init__(self, what: str, needed: int, in_force: int) -> None:
         details = {"format": in_force, "needs_format": needed}
-        message = f"{what} needs format {needed}, and the ledger has format {in_force}"
-        hint = "have a person run git polaris upgrade, once every machine has this release"
-        super().__init__("upgrade_needed", message, hint, details=details)
+        super().__init__("upgrade_needed", *words.upgrade_needed(what, needed, in_force), details=details)
 
 
 def since(version: int, *, default: T) -> T:

@@ -67,10 +67,6 @@ class ImportPlan:
                 extra |= fields.map_for({name: given}) or {}
             except InputError as error:
                 self._losses.add(item.id, f"the {name}", error.message)
-        if self._state.version < 2:
-            for name in extra:
-                self._losses.add(item.id, f"the {name}", "format 1 cannot hold it; run git polaris upgrade first")
-            return None
         return extra or None
 
     def _history(self, item: Item) -> Literal["done", "cancelled", "parked"] | None:

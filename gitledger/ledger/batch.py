@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.format import authority
-from gitledger.format.apply import require_writable
 from gitledger.format.events import Action, Assign, Barrier, Branch, Event, Lock, propose, revive_event
 from gitledger.format.models import Actor, Claim
 from gitledger.git.remote import Update
@@ -95,7 +94,7 @@ class Batch:
     def _resolve(
         self, head: Revision, proposal: Event[Action], may_repeat: bool, has: Sequence[str] = ()
     ) -> Event[Action] | None:
-        require_writable(head.state, proposal.data)
+        authority.require_writable(head.state, proposal.data)
         event = proposals.resolve(head.state, proposal, self.leases, may_repeat=may_repeat, has=has)
         if event and event.proof:
             authority.check_proof(event, head.state.policy)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gitledger.errors import Failed, PolarisError
 from gitledger.format import codec
-from gitledger.format.apply import require_writable
+from gitledger.format.authority import require_writable
 from gitledger.format.events import Action, Barrier, Event, Register, propose
 from gitledger.format.models import Actor
 from gitledger.format.versions import OlderFormat

@@ -13,7 +13,7 @@ _KEPT = {
 
 
 def briefly(payload: dict[str, Any]) -> dict[str, Any]:
-    """A short answer stays whole, as the first release gave it."""
+    """A short answer stays whole."""
     if "tasks" not in payload or len(json.dumps(payload)) <= _SHORT_CHARACTERS:
         return payload
     return {**payload, "tasks": [_kept(task, _KEPT) for task in payload["tasks"]], "brief": True}

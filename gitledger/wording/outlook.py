@@ -19,11 +19,9 @@ _PREPARED = {
 }
 
 
-def for_many(code: str, tasks: Sequence[str], policy: Policy, version: int) -> NextStep | None:
+def for_many(code: str, tasks: Sequence[str], policy: Policy) -> NextStep | None:
     key = " --key PATH" if policy.approver_keys else ""
     match code:
-        case "no_paths" | "unknown_impact" if version < 2:
-            return NextStep("no impact can be computed; for init --unattended, first", f"git polaris upgrade{key}")
         case "no_paths" | "unknown_impact" if policy.approve_at != "landing":
             what = "no paths to compute an impact from" if code == "no_paths" else "an unknown impact"
             return NextStep(f"{what}; to judge finished diffs instead", f"git polaris init --unattended{key}")

@@ -40,7 +40,7 @@ def bad_issue(issue: int, highest: int) -> Words:
 
 def issue_numbers_used_up(highest: int) -> Words:
     message = f"automatic issue numbers have run out, since #{highest} was used"
-    return message, "give --issue N, or have a person run git polaris upgrade"
+    return message, "give --issue N"
 
 
 def no_issue() -> Words:

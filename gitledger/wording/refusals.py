@@ -180,7 +180,7 @@ def pull_subject(pull: PullFact) -> str:
     return f"pull request #{pull.number}" if pull.number else f"the branch {pull.branch}"
 
 
-def pull_unfit(code: str, task: Task, pull: PullFact, base: str, version: int) -> Words:
+def pull_unfit(code: str, task: Task, pull: PullFact, base: str) -> Words:
     faults = {
         "pull_from_fork": "comes from another repository",
         "wrong_branch": f"comes from {pull.branch}, not from {task.branch}",
@@ -191,18 +191,16 @@ def pull_unfit(code: str, task: Task, pull: PullFact, base: str, version: int) -
     hint = f"open the right pull request, then git polaris pr {task.id}"
     if code == "no_commits":
         hint = f"commit to {task.branch} and push it, then git polaris pr {task.id}"
-        hint += f"; or, if its work is on {base} already, {accepting(task, version, '--commit COMMIT')}"
+        hint += f"; or, if its work is on {base} already, {accepting(task, '--commit COMMIT')}"
     elif code in ("pull_from_fork", "wrong_branch") and pull.state == "merged":
-        hint = accepting(task, version, f"--pr {pull.number}")
+        hint = accepting(task, f"--pr {pull.number}")
     elif code in ("pull_from_fork", "wrong_branch") and pull.state == "open":
-        hint += f"; or, once this one is merged, {accepting(task, version, f'--pr {pull.number}')}"
+        hint += f"; or, once this one is merged, {accepting(task, f'--pr {pull.number}')}"
     return f"{pull_subject(pull)} {faults[code]}", hint
 
 
-def accepting(task: Task, version: int, what: str = "") -> str:
+def accepting(task: Task, what: str = "") -> str:
     command = " ".join(filter(None, [f"git polaris merge {task.id} --accept", what, "--reason TEXT"]))
-    if version < 2:
-        command = f"git polaris upgrade, then {command}"
     return f"as a person: {command}"
 
 
@@ -223,13 +221,13 @@ def trespass(subject: str, task: str | None, paths: Sequence[str], any_held: boo
     return message, f"git polaris lock {task} {_typed(paths)}"
 
 
-def after_trespass(task: Task, code: str, hint: str | None, version: int, is_merged: bool) -> str:
+def after_trespass(task: Task, code: str, hint: str | None, is_merged: bool) -> str:
     """Whoever meets this at gate 7 is seldom the holder, who alone can lock."""
     if is_merged:
-        return f"it is merged already; {accepting(task, version)}"
+        return f"it is merged already; {accepting(task)}"
     if code == "path_not_locked" and task.claim:
         hint = f"in its holder's name: {hint} --agent {argument(task.claim.agent)} --fence {task.claim.fence}"
-    return f"{hint}; or merge it by hand, and then, {accepting(task, version)}"
+    return f"{hint}; or merge it by hand, and then, {accepting(task)}"
 
 
 def pull_changed(task: Task) -> Words:
@@ -260,12 +258,12 @@ def claimed_anew_before_merge(task: Task) -> Words:
     return f"{task.id} was claimed anew meanwhile", f"git polaris merge {task.id}"
 
 
-def not_merged(task: Task, merge: MergeFact, policy: Policy, version: int) -> Words:
+def not_merged(task: Task, merge: MergeFact, policy: Policy) -> Words:
     base, command = policy.base, steps.merging(task, policy)
     message = f"{task.branch} is not merged into {base}"
     if not merge.note:
         return message, command
-    accept = accepting(task, version, "--commit COMMIT")
+    accept = accepting(task, "--commit COMMIT")
     hint = f"put the missing work up for review, then {command}; or, if a commit on {base} does the work, {accept}"
     return f"{message}: {merge.note}", hint
 

@@ -27,14 +27,8 @@ def forge_in_use(task: Task) -> Words:
     return message, "finish or cancel such tasks first"
 
 
-def base_in_use(task: Task) -> Words:
-    message = f"in format 1 the base cannot change under {task.id}, which is {task.state}"
-    if task.state == "merged":
-        return message, f"git polaris merge {task.id}, then set the base"
-    return message, (
-        f'git polaris release {task.id} --force --reason "new base", which keeps its branch; set the base; '
-        f"git polaris assign {task.id}; git polaris pr {task.id}. Or git polaris upgrade, then set the base"
-    )
+def base_in_use(task: Task) -> str:
+    return f"in format 1 the base cannot change under {task.id}, which is {task.state}"
 
 
 def base_is_branch_of(task: Task) -> Words:

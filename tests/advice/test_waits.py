@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from gitledger.advice import dispatch
 from gitledger.advice.waits import waits_for
 from gitledger.format import events, gates
@@ -47,9 +45,8 @@ def test_a_dependency_takes_a_person_only_when_it_is_cancelled():
     assert (waits(ledger, last).tasks, waits(ledger, last).needs_person) == ((other,), True)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_new_head_waits_for_a_new_review(version):
-    ledger = MemoryLedger(format=version, require_review=True)
+def test_a_new_head_waits_for_a_new_review():
+    ledger = MemoryLedger(require_review=True)
     task = advanced_to(ledger, ledger.register(), "not_merged")
     pull = PullFact(task.branch, "main", "newer", 2)
     ledger.submit(events.OpenPull(pull, task.claim.fence), task.id, task.claim.agent)

@@ -68,7 +68,7 @@ def _diff(head, level):
 
 
 def _steering(chance, ledger, task):
-    """What format 2 adds to the commands of `any_command`."""
+    """A note, a return, a question or a pause, which `any_command` leaves out."""
     revision, fence = pause.next_revision(ledger.state), task.claim and task.claim.fence
     for_the_fleet = [pause.Pause(revision, "why"), CheckBase("c", "checks", "it failed")]
     for_the_fleet += [pause.Resume(revision), CheckBase("c", "checks")] * 3
@@ -91,16 +91,16 @@ def _steering(chance, ledger, task):
 
 
 def walk(seed, steps):
-    """Yields one ledger again after each accepted command. The seed also chooses its format and policy."""
-    chance, version = random.Random(seed), 1 if seed % 3 == 0 else 2
+    """Yields one ledger again after each accepted command. The seed also chooses its policy."""
+    chance = random.Random(seed)
     patterns = ("fix/{slug}", "fix/issue-{issue}-x") if seed % 2 else ("fix/issue-{issue}-{slug}",)
     policy = {"risk_floors": {"db/": "HIGH"}, "require_review": seed % 4 == 0, "branch_patterns": patterns}
-    ledger = MemoryLedger(format=version, **policy, **(UNATTENDED if seed % 3 == 2 else {}))
+    ledger = MemoryLedger(**policy, **(UNATTENDED if seed % 3 == 2 else {}))
     for _ in range(steps):
         ledger.now += chance.choice([1] * 100 + [450] * 4 + [10**6])
         tasks, kind = ledger.state.open_tasks(), chance.random()
         try:
-            if tasks and kind < 0.25 and version > 1:
+            if tasks and kind < 0.25:
                 ledger.submit(*_steering(chance, ledger, chance.choice(tasks)))
             elif tasks and kind > 0.7:
                 step = waits_for(chance.choice(tasks), ledger.state, ledger.leases)

@@ -19,8 +19,8 @@ from pathlib import Path
 from urllib.request import urlopen
 
 PROGRAM = [sys.executable, "-m", "gitledger"]
-PACKAGES = ["", ".context", ".guard", ".importers", ".memory", ".runner"]
-MODULES = ["gitledger.rules.models", "gitledger.rules.events", "gitledger.rules.gates"]
+PACKAGES = ["", ".context", ".guard", ".memory"]
+"""Those that docs/scripting.md calls public."""
 PLAIN = (bool, int, float, str, type(None))
 
 
@@ -63,22 +63,11 @@ def python():
     for package in (import_module(f"gitledger{suffix}") for suffix in PACKAGES):
         for name in package.__all__:
             names |= described(f"{package.__name__}.{name}", getattr(package, name))
-    for module in MODULES:
-        for name, value in vars(import_module(module)).items():
-            if not name.startswith("_") and is_defined_in(module, name):
-                names[f"{module}.{name}"] = {"fields": fields_of(value, depth=1)}
     git("init", "--quiet")
     polaris = gitledger.Polaris(".")
     for name in ("repository", "identity", "offline"):
         names[f"gitledger.Polaris().{name}"] = {"fields": fields_of(type(getattr(polaris, name)))}
     return names
-
-
-def is_defined_in(module, name):
-    """What a module only imports was not promised, but what it once defined may now come from elsewhere."""
-    if "--release" not in sys.argv:
-        return True
-    return re.search(rf"^(class |def )?{name}\b", inspect.getsource(import_module(module)), re.MULTILINE)
 
 
 def described(name, value):

@@ -7,15 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from gitledger.rules import gates
 from tests.compat import survey
 
 RELEASED = Path(__file__).with_name("released")
 QUICK = ("commands", "python")
 
 
-def surveyed(python, part, world, *options):
-    command = [python, survey.__file__, part, *options]
+def surveyed(python, part, world):
+    command = [python, survey.__file__, part]
     done = subprocess.run(command, cwd=world.clone("mac").path, stdin=subprocess.DEVNULL, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     return json.loads(done.stdout)
@@ -51,8 +50,8 @@ def test_what_was_released_is_still_there(world, part):
 @pytest.mark.xdist_group("release")
 @pytest.mark.parametrize("part", survey.PARTS)
 def test_the_record_is_what_the_release_says_of_itself(world, release, part):
-    """To record more, run `survey.py PART --release` with the release's Python, in a clone of a new `World`."""
-    found = list(breaks(surveyed(release[0], part, world, "--release"), recorded(part)))
+    """To record more, run `survey.py PART` with the release's Python, in a clone of a new `World`."""
+    found = list(breaks(surveyed(release(1)[0], part, world), recorded(part)))
     assert not found, "\n".join(found)
 
 
@@ -74,12 +73,3 @@ def test_the_tour_visits_every_released_command():
 )
 def test_only_an_addition_passes(new, count):
     assert len(list(breaks({"required": ["a"], "a": {"b": "string", "c": None}}, new))) == count
-
-
-def test_a_closed_gate_of_the_released_module_still_has_its_words(mac):
-    polaris = mac.api()
-    name = polaris.register(title="One").id
-    state = polaris.snapshot().state
-    expected = (1, "blank_description", "has no description", f"git polaris edit {name} --description TEXT")
-    assert gates.closed_gate(state.task(name), state.policy) == expected
-    assert gates.closed_before_claim(state.task(name)) == expected

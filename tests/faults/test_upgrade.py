@@ -16,6 +16,7 @@ from gitledger.ledger import commits, replica
 from gitledger.ledger.snapshot import Revision
 from tests.faults import saboteur
 from tests.faults.scenes import MALLORY, forge_event, home, raises, remote_revision, rewrite_tip, titles
+from tests.runner.scripts import Script
 from tests.support.world import LEDGER, Clone, writing_format
 
 FIGURES = {"run": {"cost_usd": 0.1 + 0.2, "tokens": 7, "whole": 1.0, "models": ["é"], "ok": True, "none": None}}
@@ -92,6 +93,40 @@ def test_a_write_is_refused_without_a_ticket_until_some_clone_upgrades(world, ma
     assert linux.api().snapshot().state.task("task-001").extra == FIGURES
     assert [event.extra for event in linux.api().log() if event.extra] == [FIGURES]
     assert is_sound(linux)
+
+
+@pytest.mark.parametrize("older", range(1, NEWEST))
+def test_an_older_ledger_refuses_each_change_before_any_effect(world, tmp_path, older):
+    clone = world.clone("old").init_format(older)
+    with writing_format(older):
+        in_review = clone.start_task("a").id
+        clone.commit({"a": "1"})
+        clone.api(agent="codex").pr(in_review, create=True)
+        claimed = clone.start_task("b").id
+        clone.commit({"b": "1"})
+        ready = clone.ready_task("c")
+    holder, person, agent = clone.api(agent="codex"), clone.api(), Script(tmp_path, "agent", "edit('c')")
+    settings = person.run_settings(agent=agent, check=["git --version"])
+    refs = world.git("for-each-ref")
+    for change in (
+        lambda: holder.assign(ready),
+        lambda: holder.release(claimed),
+        lambda: holder.pr(claimed, create=True),
+        lambda: holder.push_branch(claimed),
+        lambda: holder.merge(in_review, integrate=True),
+        lambda: person.land(check=["git --version"]),
+        lambda: person.run(ready, settings),
+        lambda: person.work(settings, until_empty=True),
+        lambda: person.init(unattended=True),
+        lambda: person.pause("Lunch"),
+        person.sync,
+    ):
+        with raises("upgrade_needed") as refusal:
+            change()
+        assert "git polaris upgrade" in refusal.value.hint
+    assert (world.git("for-each-ref"), agent.calls) == (refs, [])
+    [finding] = [each for each in person.doctor() if each.check == "ledger"]
+    assert finding.status == "problem" and "git polaris upgrade" in finding.fix
 
 
 def test_a_later_field_in_format_1_is_invalid_and_is_repaired(world, mac):

@@ -1,4 +1,4 @@
-"""The golden refusals in `refusals/`. Run by the first release's Python, this file prints what that judges otherwise.
+"""The golden refusals in `refusals/`. Run by a release's Python, `corpus.py FORMAT` prints what that judges otherwise.
 
 A scene has the `events` that set it, `after` those of another, and its `cases`, each judged on that state alone.
 An event is `[type, task, data]`, and may end with changes to its envelope. A case puts the code and the gate first.
@@ -6,6 +6,7 @@ An event is `[type, task, data]`, and may end with changes to its envelope. A ca
 """
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -97,6 +98,7 @@ def misjudged(scenes, name, version):
 
 
 if __name__ == "__main__":
-    scenes = scenes_of(1)
-    wrong = [line for name in scenes for line in misjudged(scenes, name, 1)]
-    print(json.dumps({"rules": apply.__name__, "wrong": wrong}))
+    version = int(sys.argv[1])
+    scenes = scenes_of(version)
+    wrong = [line for name in scenes for line in misjudged(scenes, name, version)]
+    print(json.dumps({"rules": apply.__file__, "wrong": wrong}))

@@ -154,7 +154,7 @@ def test_numbering_that_ran_out_in_format_1_goes_on_after_the_upgrade():
     ledger = MemoryLedger(format=1)
     ledger.submit(events.Cancel("not needed"), ledger.register(issue=7))
     ledger.register(issue=limits.ISSUE)
-    assert "git polaris upgrade" in refusal(ledger.register).hint
+    assert refusal(ledger.register).code == "bad_issue"
     ledger.submit(events.Upgrade(2))
     ledger.submit(events.Register((new(), new(issue=9), new())))
     assert issues(ledger) == [limits.ISSUE, 10, 9, 11]

@@ -1,4 +1,4 @@
-"""Installed copies of the program: this checkout's, or the first release's from this repository's history."""
+"""Installed copies of the program: this checkout's, or a release's from this repository's history."""
 
 import shutil
 import subprocess
@@ -11,6 +11,8 @@ from tests.support.world import git
 
 ROOT = Path(__file__).parents[2]
 FIRST_RELEASE = "21b90d73924131b7af476c9cda5b26b1a44238c2"
+RELEASES = {1: FIRST_RELEASE, 2: "cd3037b7468adb6f4482537c84c63d69a6bcf63e"}
+"""The commit of each release, by the ledger format that it wrote."""
 
 
 class NoHistory(Exception):

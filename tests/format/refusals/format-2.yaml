@@ -1,4 +1,4 @@
-# What format 2 refuses, besides all that format-1.yaml holds without `until: 1`. Add a line for each new rule.
+# What format 2 refuses, besides all that format-1.yaml holds without `until: 1`. Never change or remove a case.
 format 2 bounds:
   after: planned
   cases:
