@@ -86,6 +86,15 @@ def begin_merge(repository: Repository, base: str, shared: Sequence[str]) -> lis
     return list(merged.conflicts)
 
 
+def attribute_values(repository: Repository, commit: str, name: str, paths: Sequence[bytes]) -> dict[bytes, bytes]:
+    """By path, as that commit's `.gitattributes` have it, whatever this clone has checked out or configured."""
+    with tempfile.TemporaryDirectory(prefix="polaris-merge-") as folder:
+        scratch = _Scratch(repository, Path(folder), commit, commit)
+        listed = b"".join(path + b"\0" for path in paths)
+        answers = scratch.run("check-attr", "--stdin", "-z", name, stdin=listed).stdout.split(b"\0")
+    return dict(zip(answers[::3], answers[2::3], strict=False))
+
+
 class _Scratch:
     def __init__(self, repository: Repository, folder: Path, base: str, head: str) -> None:
         self.repository = repository
