@@ -1,5 +1,6 @@
 """What each release stored opens whole, and the work that it left in flight is finished after `upgrade`."""
 
+import shlex
 import sys
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from tests.faults.scenes import register, titles
 from tests.hooks.scene import passes, push, refused, try_commit
 from tests.runner.scripts import Script
 from tests.support.installs import RELEASES
-from tests.support.network import Network
-from tests.support.world import Clone
+from tests.support.network import Network, wait_until
+from tests.support.world import Clone, finish
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("release")]
 
@@ -106,10 +107,26 @@ def test_an_open_ticket_is_settled_before_or_after_the_upgrade(world, old, updat
     assert titles(updated).count("Doubtful") == (state == "SUCCEEDED")
 
 
-def test_a_run_that_was_left_unfinished_is_listed_and_resumed(world, old, updated, tmp_path):
+def fail_its_check(old, task, folder):
+    agent = Script(folder, "began", "edit(text='# first half\\n')")
+    check = shlex.join([sys.executable, "-c", "exit('first half' in open('src/auth.py').read())"])
+    old.run("run", task, "--rounds", 1, "--check", check, "--", *agent, exit=1)
+
+
+def stop_it(old, task, folder):
+    if sys.platform == "win32":
+        pytest.skip("needs SIGTERM")
+    agent = Script(folder, "began", "edit(text='# first half\\n'); signal('edited'); wait_for('never')")
+    worker = old.start("run", task, "--", *agent)
+    wait_until((folder / "edited").exists)
+    worker.terminate()
+    finish(worker)
+
+
+@pytest.mark.parametrize("leave_unfinished", [fail_its_check, stop_it])
+def test_a_run_that_was_left_unfinished_is_listed_and_resumed(world, old, updated, tmp_path, leave_unfinished):
     task = old.ready_task("src/auth.py")
-    began = Script(tmp_path, "began", "edit(text='# first half\\n'); sys.exit(1)")
-    old.run("run", task, "--rounds", 1, "--", *began, exit=1)
+    leave_unfinished(old, task, tmp_path)
     [record] = old.run("runs", "--all")["runs"]
     updated.api().upgrade()
     [ours] = updated.run("runs", "--all")["runs"]

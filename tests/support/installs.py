@@ -7,6 +7,8 @@ import venv
 import zipfile
 from pathlib import Path
 
+import click
+
 from tests.support.world import git
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +26,7 @@ def install(folder, requirement):
     venv.create(folder)
     paths = sysconfig.get_paths("venv", vars={"base": folder, "platbase": folder})
     python = shutil.which("python", path=paths["scripts"])
-    Path(paths["purelib"], "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    Path(paths["purelib"], "dependencies.pth").write_text(str(Path(click.__file__).parents[1]))
     pip = [python, "-m", "pip", "install", "--quiet", "--no-index", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip, "--ignore-installed", requirement], check=True, cwd=folder)
     origin = subprocess.check_output(
