@@ -39,7 +39,7 @@ def diff(session: Session, task: str) -> TaskDiff:
     state = session.snapshot().state
     found, finder = session.find(state, task), _finder(session, state.policy)
     if found.diff is None:
-        message = f"no diff of {found.id} is on record; gate 6 records one where policy has approve_at landing"
+        message = f"no diff of {found.id} is on record; gate 6 records one"
         raise Refused("no_diff", message, f"git polaris status {found.id}", gate=6)
     base, fork, tip = session.base_commit(), found.diff.fork, found.diff.tip
     if found.branch and not session.offline:
@@ -57,11 +57,8 @@ def diff(session: Session, task: str) -> TaskDiff:
 
 def weigh(
     session: Session, policy: Policy, task: Task, head: str, base: str | None = None, merge: MergeFact | None = None
-) -> Diff | None:
-    """What `head` would bring to the base, or what `merge` did bring. `None` where policy does not ask."""
-    if not risk.is_judged_by_diff(task, policy):
-        return None
-
+) -> Diff:
+    """What `head` would bring to the base, or what `merge` did bring."""
     finder = _finder(session, policy)
     base = base or finder.branches.fetch(task.branch)[0]
     change = finder.landed(task, merge) if merge and merge.commit else finder.waiting(base, head)

@@ -216,7 +216,7 @@ def _approval(session: Session, state: State, task: Task, more: tuple[str, ...],
         of_diff = events.ApproveDiff(digest or risk.diff_digest(task))
         return session.as_person(session.propose(of_diff, task), state)
     impact = session.impact_with(state, task, task.files + more)
-    subject = risk.with_files(task, task.files + more, impact, state.policy)
+    subject = risk.with_files(task, task.files + more, impact, state)
     action = events.Approve(digest or risk.digest(subject) or "", more, impact)
     return session.as_person(session.propose(action, task), state)
 

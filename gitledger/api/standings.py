@@ -14,7 +14,7 @@ _DROPPED = "The queue tests the branch together with the base, and with the pull
 def failed_for_want_of_approval(task: Task, standing: Standing) -> bool:
     """`check` fails in CI until a dangerous diff is approved, and says so until it is run again."""
     diff = task.diff
-    return standing.checks == "failed" and diff is not None and diff.head == standing.head and risk.is_dangerous(diff)
+    return standing.checks == "failed" and diff is not None and diff.head == standing.head and bool(risk.holds_of(diff))
 
 
 def heed(session: Session, task: Task, standing: Standing | None) -> TaskView | None:

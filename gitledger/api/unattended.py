@@ -6,26 +6,13 @@ from dataclasses import replace
 
 from gitledger.format import paths
 from gitledger.format.models import Risk
-from gitledger.format.policy import Policy
+from gitledger.format.policy import STEERING_FILES, Policy
 from gitledger.git import changelogs, history
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
 
 KEYS = ("approve_at", "auto_lock", "locks_in_review", "risk_floors", "shared_paths", "exempt_branches")
 _SETTINGS = ".polaris.toml"
-_STEERING = (
-    _SETTINGS,
-    # What agents read and obey.
-    "**/AGENTS.md", "**/AGENTS.override.md", "**/CLAUDE.md", "**/CLAUDE.local.md", "**/GEMINI.md", "**/.agents/**",
-    "**/.claude/**", "**/.codex/**", "**/.cursor/**", ".cursorrules", ".gemini/", ".mcp.json", ".opencode/",
-    "opencode.json", "opencode.jsonc", ".aider.conf.yml", ".github/copilot-instructions.md", ".github/instructions/",
-    # CI, and who must review.
-    ".github/workflows/", ".github/actions/", ".gitea/workflows/", ".forgejo/workflows/", ".gitlab-ci.yml",
-    ".circleci/", ".buildkite/", "azure-pipelines.yml", "Jenkinsfile", ".travis.yml", "bitbucket-pipelines.yml",
-    "**/CODEOWNERS",
-    # Hooks.
-    ".githooks/", ".husky/", ".pre-commit-config.yaml", "lefthook.*", ".lefthook.*",
-)  # fmt: skip
 _SCRIPTS = (".sh", ".bash", ".ps1", ".bat", ".cmd", ".py", ".js", ".mjs", ".rb")
 _CHANGELOG = re.compile(
     r"(docs?/)?(change-?log|changes|history|news|release[-_]?notes|releases)(\.\w+)?", re.IGNORECASE
@@ -34,7 +21,7 @@ _CHANGELOG = re.compile(
 
 def with_unattended(policy: Policy, logs: list[str], scripts: list[str]) -> Policy:
     """What the user had set stays: their own floors, shared paths and exempt branches."""
-    floors: dict[str, Risk] = dict.fromkeys([*_STEERING, *scripts], "HIGH")
+    floors: dict[str, Risk] = dict.fromkeys([*STEERING_FILES, *scripts], "HIGH")
     return replace(
         policy,
         approve_at="landing",

@@ -14,6 +14,7 @@ from gitledger.format.models import (
     Approval,
     Attachment,
     Basis,
+    Hold,
     Holding,
     Impact,
     Note,
@@ -98,6 +99,8 @@ class TaskView(Record):
     """With a `merge_commit`, `None` says that it landed unchecked, or on a format 1 ledger."""
     diff: DiffView | None = None
     diff_approval: Approval | None = None
+    holds: tuple[Hold, ...] = ()
+    """Why a person must see its diff. `approve` settles them."""
 
 
 @record
@@ -156,6 +159,7 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         impact=_impact_view(task.impact, risk.digest(task)) if task.impact else None,
         diff=_diff_view(task),
         diff_approval=task.diff_approval,
+        holds=risk.holds_of(task.diff) if task.pr and risk.diff_wants_approval(task) else (),
         claim=_claim_view(task, leases),
         branch=task.branch,
         pr=pull.number if pull else None,

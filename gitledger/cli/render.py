@@ -123,6 +123,7 @@ def _diff_facts(task: TaskView) -> dict[str, str | None]:
         "changes": shorten(", ".join(impact.targets), 400),
         "used by": shorten(", ".join(impact.dependants[: impact.direct]), 400),
         "because": impact.note,
+        "held as": "; ".join(hold.detail for hold in task.holds),
         "diff approval": f"by {approval.by}, {approval.basis}" if approval and is_approved else None,
     }
 

@@ -56,7 +56,7 @@ def _waiting(state: State, task: Task, action: Release) -> Task:
         raise InputError("bad_event", "the work that it keeps is not a commit's id")
     if action.work or task.kept is None or task.kept.commit is None:
         task = replace(task, kept=Kept(task.last_claim.claim.fence, action.work))
-    return risk.with_files(task, task.files + action.files, action.impact, state.policy)
+    return risk.with_files(task, task.files + action.files, action.impact, state)
 
 
 def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tuple[Task, list[Holding]]:
@@ -68,7 +68,7 @@ def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tu
     if isinstance(event.data, Assign):
         pause.require_running(state, gate=4)
     gates.has_reached(task, 3 if event.data.files else 4, state.policy)
-    wider = risk.with_files(task, task.files + event.data.files, event.data.impact, state.policy)
+    wider = risk.with_files(task, task.files + event.data.files, event.data.impact, state)
     if risk.wants_approval(wider, state.policy) and event.data.files:
         raise Refused("approval_needed", *refusals.paths_need_approval(task, event.data.files), gate=3)
     gates.has_reached(wider, 4, state.policy)

@@ -16,7 +16,7 @@ def record_diff(state: NextState, event: Event[RecordDiff]) -> None:
     delivery.in_review(state, task)
     if event.data.follows != (task.diff and task.diff.change):
         raise Refused("head_changed", *words.recorded_meanwhile(task), gate=7)
-    save(state, risk.with_diff(task, event.data.diff), event.time)
+    save(state, risk.with_diff(task, event.data.diff, state), event.time)
 
 
 def approve_diff(state: NextState, event: Event[ApproveDiff]) -> None:

@@ -1,7 +1,6 @@
 """The nine gates. Each function returns when its gate is open, and raises `Refused` when it is not."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import NamedTuple
 
 from gitledger.errors import Refused
@@ -202,13 +201,12 @@ def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) ->
 
 
 def with_weighed_diff(state: State, task: Task, fact: PullFact | MergeFact, gate: int) -> Task:
-    """The task with the fact's diff, where policy judges diffs."""
-    if not risk.is_judged_by_diff(task, state.policy):
+    """The task with the fact's diff."""
+    if not risk.needs_diff(task, state):
         return task
     if fact.diff is None or fact.diff.head != fact.head:
         raise Refused("diff_not_weighed", *diffs.not_weighed(task, fact.head, gate), gate=gate)
-    impact = risk.raised_to_floor(fact.diff.impact, fact.paths, state.policy)
-    return risk.with_diff(task, replace(fact.diff, impact=impact))
+    return risk.with_diff(task, risk.judged(task, fact.diff, fact.paths, state), state)
 
 
 def diff_is_harmless_or_approved(state: State, task: Task, merge: MergeFact) -> None:

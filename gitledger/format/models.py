@@ -1,5 +1,6 @@
 """The records that the ledger's tree holds."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from gitledger.format.extra import Extra
@@ -8,6 +9,7 @@ from gitledger.format.versions import since
 
 Risk = Literal["LOW", "MEDIUM", "HIGH", "CRITICAL", "UNKNOWN"]
 RISKS: tuple[Risk, ...] = ("LOW", "MEDIUM", "HIGH", "CRITICAL")
+NEEDS_A_PERSON: tuple[Risk, ...] = ("HIGH", "CRITICAL")
 Basis = Literal["verified", "asserted"]
 ParkCause = Literal["request", "lost_issue", "returns", "question"]
 NoteKind = Literal["note", "rework", "checks", "review", "conflict", "question", "answer"]
@@ -82,6 +84,14 @@ class Approval(Record):
 
 
 @record
+class Hold(Record):
+    """One reason why a person must see a diff before it lands."""
+
+    code: Literal["impact", "floor"]
+    detail: str
+
+
+@record
 class Diff(Record):
     """What a task's branch changes on the base, and how far that reaches."""
 
@@ -93,6 +103,8 @@ class Diff(Record):
     change: str
     """Names the change. Merging the base in keeps the name, and anything else gives a new one."""
     impact: Impact
+    holds: tuple[Hold, ...] | None = since(3, default=None)
+    """`None` until a rule of format 3 has judged it."""
 
 
 @record
@@ -255,6 +267,10 @@ class Task(Record):
     diff: Diff | None = since(2, default=None)
     """The last that was weighed. It outlives a claim, so that a new one does not shake it off."""
     diff_approval: Approval | None = since(2, default=None)
+    keeps_gate_3: bool = since(3, default=False)
+    """Its diff was weighed in addition to gate 3, and not in its place."""
+    approved_by_whole_floors: bool = since(3, default=False)
+    """Its approval at gate 3 outlasts a new lock that only reaches into a floor."""
     kept: Kept | None = since(2, default=None)
     question: Question | None = since(2, default=None)
     """Until it is answered, the task is parked."""
@@ -288,6 +304,10 @@ class Paused(Record):
     time: str
     now: bool = False
     """Running agents are stopped too."""
+
+
+def highest(risks: Iterable[Risk]) -> Risk:
+    return max(risks, key=RISKS.index, default="LOW")
 
 
 def task_id(number: int) -> str:

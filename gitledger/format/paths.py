@@ -133,6 +133,10 @@ class LockIndex(Generic[T]):
         numbers = self._in_order(self._conflicting(shape), shape, once_an_owner=True)
         return [self._entries[number][1] for number in numbers]
 
+    def owners_around(self, lock: str) -> list[T]:
+        """The owners of the locks that this one lies inside. Only their wildcards can match its own."""
+        return [owner for _, owner in self.covering(lock + ANY_DEPTH if lock.endswith("/") else lock)]
+
     def covers(self, path: str) -> bool:
         return self._covering(_shape(as_lock(path))) != 0
 

@@ -63,9 +63,9 @@ def edit(state: NextState, event: Event[Edit]) -> None:
             numbering.vacate(state, task.issue)
         task = replace(_take_issue(state, task, change.issue, change.fact), branch=None)
     if change.files is not None:
-        task = risk.with_files(task, change.files, change.impact, state.policy)
+        task = risk.with_files(task, change.files, change.impact, state)
     elif change.impact:
-        task = risk.with_impact(task, change.impact, state.policy)
+        task = risk.with_impact(task, change.impact, state)
     if change.depends_on is not None:
         dependencies = resolved(state, change.depends_on, ())
         dag.levels({other.id: other.waiting_on for other in state.open_tasks()} | {task.id: dependencies})
@@ -115,13 +115,13 @@ def record_impact(state: NextState, event: Event[RecordImpact]) -> None:
     gates.is_unmerged(task)
     if event.data.impact.source == "auto" and event.data.computed_for != task.files:
         raise Refused("impact_outdated", *words.paths_changed(task), gate=3)
-    save(state, risk.with_impact(task, event.data.impact, state.policy), event.time)
+    save(state, risk.with_impact(task, event.data.impact, state), event.time)
 
 
 def approve(state: NextState, event: Event[Approve]) -> None:
     task = state.task(event.task)
     gates.is_unmerged(task)
-    subject = risk.with_files(task, task.files + event.data.files, event.data.impact, state.policy)
+    subject = risk.with_files(task, task.files + event.data.files, event.data.impact, state)
     if subject.impact is None or not risk.is_known(subject):
         raise Refused("no_impact", *words.nothing_to_approve(task), gate=3)
     if risk.digest(subject) != event.data.digest:
@@ -135,7 +135,8 @@ def approve(state: NextState, event: Event[Approve]) -> None:
         files=subject.files,
     )
     flagged = task.impact is not None and task.impact.risk in ("HIGH", "CRITICAL")
-    save(state, replace(task, approval=approval, flagged=flagged), event.time)
+    task = replace(task, approval=approval, flagged=flagged, approved_by_whole_floors=state.version >= 3)
+    save(state, task, event.time)
 
 
 @contextmanager
@@ -151,7 +152,7 @@ def blame_entry(index: int) -> Iterator[None]:
 def _add(state: NextState, name: str, entry: NewTask, time: str, given: Collection[int]) -> None:
     task = Task(name, "draft", "", "", time, time, origin=entry.origin, extra=extra.merged(None, entry.extra))
     task = _describe(task, entry.title, entry.description)
-    task = risk.with_files(task, entry.files, entry.impact, state.policy)
+    task = risk.with_files(task, entry.files, entry.impact, state)
     if entry.origin:
         if earlier := state.imported(entry.origin):
             raise Refused("already_imported", *words.already_imported(entry.origin, earlier), gate=0)

@@ -9,7 +9,7 @@ from gitledger.errors import InputError
 from gitledger.format import paths, unicode
 from gitledger.format.branches import is_valid_name
 from gitledger.format.forges import FORGES, ForgeTraits
-from gitledger.format.models import RISKS, Risk
+from gitledger.format.models import NEEDS_A_PERSON, RISKS, Risk, highest
 from gitledger.format.record import Record, record
 from gitledger.format.versions import since
 from gitledger.wording import records as words
@@ -25,6 +25,21 @@ _RANGES = {
     "push_interval_seconds": (0, 60),
 }
 _MAX_ENTRIES = 1000
+STEERING_FILES = (
+    ".polaris.toml",
+    # What agents read and obey.
+    "**/AGENTS.md", "**/AGENTS.override.md", "**/CLAUDE.md", "**/CLAUDE.local.md", "**/GEMINI.md", "**/.agents/**",
+    "**/.claude/**", "**/.codex/**", "**/.cursor/**", ".cursorrules", ".gemini/", ".mcp.json", ".opencode/",
+    "opencode.json", "opencode.jsonc", ".aider.conf.yml", ".github/copilot-instructions.md", ".github/instructions/",
+    # CI, and who must review.
+    ".github/workflows/", ".github/actions/", ".gitea/workflows/", ".forgejo/workflows/", ".gitlab-ci.yml",
+    ".circleci/", ".buildkite/", "azure-pipelines.yml", "Jenkinsfile", ".travis.yml", "bitbucket-pipelines.yml",
+    "**/CODEOWNERS",
+    # Hooks.
+    ".githooks/", ".husky/", ".pre-commit-config.yaml", "lefthook.*", ".lefthook.*",
+)  # fmt: skip
+"""A change to one is at least HIGH, whatever policy says. Replay uses the list, so it is part of format 3."""
+_STEERING_FLOORS: dict[str, Risk] = dict.fromkeys(STEERING_FILES, "HIGH")
 
 
 @record
@@ -59,7 +74,7 @@ class Policy(Record):
     """The GitHub project that `sync` mirrors states to."""
     project_field: str = "Status"
     approve_at: Literal["claim", "landing"] = since(2, default="claim")
-    """What a person is asked about: the task's paths before any work, or its finished diff."""
+    """With `claim`, gate 3 judges the task's paths before any work. With `landing`, it leaves most to gate 7."""
     auto_lock: bool = since(2, default=False)
     """A free path is locked when it is first edited."""
     locks_in_review: Literal["hold", "free"] = since(2, default="hold")
@@ -85,9 +100,29 @@ class Policy(Record):
         return RISKS[sum(direct >= for_direct or total >= for_total for for_direct, for_total in reached)]
 
     def floor_of(self, locks: tuple[str, ...]) -> Risk:
-        index = _floor_index(tuple((paths.fold(path), path, risk) for path, risk in self.risk_floors.items()))
-        floors = {risk for lock in locks for risk in index.owners_in_the_way(lock)}
-        return max(floors, key=RISKS.index, default="LOW")
+        """The highest floor that one of the locks reaches into. Formats 1 and 2 judge by this."""
+        index = _index_of_floors(self.risk_floors)
+        return highest(risk for lock in locks for risk in index.owners_in_the_way(lock))
+
+    def floor_over(self, locks: tuple[str, ...]) -> Risk:
+        """The highest floor under which one of the locks lies as a whole."""
+        index = _index_of_floors(self.risk_floors)
+        return highest(risk for lock in locks for risk in index.owners_around(lock))
+
+    def floor_of_file(self, path: str) -> Risk:
+        """The least risk of a change to this file."""
+        lock = paths.as_lock(path)
+        steering = _index_of_floors(_STEERING_FLOORS).owners_in_the_way(lock)
+        return highest([self.floor_of((lock,)), *steering])
+
+    def names_a_floor(self, lock: str) -> bool:
+        """Whether a person who reads the lock can tell that what it covers has a floor that needs them."""
+        steering = _index_of_floors(_STEERING_FLOORS).owners_around(lock)
+        return highest([self.floor_over((lock,)), *steering]) in NEEDS_A_PERSON
+
+
+def _index_of_floors(floors: dict[str, Risk]) -> paths.LockIndex[Risk]:
+    return _floor_index(tuple((paths.fold(path), path, risk) for path, risk in floors.items()))
 
 
 @lru_cache(maxsize=8)

@@ -6,17 +6,20 @@ from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
 from gitledger.format import limits, paths
-from gitledger.format.models import RISKS, Diff, Impact, Risk, Task
+from gitledger.format.models import NEEDS_A_PERSON, RISKS, Diff, Hold, Impact, Risk, Task, highest
 from gitledger.format.policy import Policy
+from gitledger.format.state import State
 from gitledger.wording import refusals
 
-_NEEDS_A_PERSON: tuple[Risk, ...] = ("HIGH", "CRITICAL")
+_NAMED_IN_A_HOLD = 10
 
 
-def with_impact(task: Task, impact: Impact | None, policy: Policy) -> Task:
+def with_impact(task: Task, impact: Impact | None, state: State) -> Task:
     """Record an impact, raised to the policy's floor for the task's paths."""
-    floor, by_diff = policy.floor_of(task.files), is_judged_by_diff(task, policy)
-    if by_diff and floor in _NEEDS_A_PERSON and (impact is None or impact.risk == "UNKNOWN"):
+    policy = state.policy
+    floor = policy.floor_over(task.files) if state.version >= 3 else policy.floor_of(task.files)
+    by_diff = is_judged_by_diff(task, policy)
+    if by_diff and floor in NEEDS_A_PERSON and (impact is None or impact.risk == "UNKNOWN"):
         impact = Impact(floor, "stated", note="policy's floor for its paths")
     if impact is None:
         return task
@@ -24,33 +27,33 @@ def with_impact(task: Task, impact: Impact | None, policy: Policy) -> Task:
         raise InputError("bad_impact", "the number of symbols is negative", "give 0 or more")
     if impact.risk != "UNKNOWN":
         impact = replace(impact, risk=max(impact.risk, floor, key=RISKS.index))
-    was_high = task.impact is not None and task.impact.risk in _NEEDS_A_PERSON
-    is_high = impact.risk in _NEEDS_A_PERSON
+    was_high = task.impact is not None and task.impact.risk in NEEDS_A_PERSON
+    is_high = impact.risk in NEEDS_A_PERSON
     # Talking a risk down past the threshold is a person's decision too, so the old consent does not carry over.
     if was_high and not is_high:
         task = replace(task, approval=None, lowerings=(task.lowerings or 0) + 1)
-    is_left_to_the_diff = by_diff and impact.source != "stated" and floor not in _NEEDS_A_PERSON
+    is_left_to_the_diff = by_diff and impact.source != "stated" and floor not in NEEDS_A_PERSON
     return replace(task, impact=impact, flagged=task.flagged or (is_high and not is_left_to_the_diff))
 
 
-def under_new_policy(task: Task, old: Policy, new: Policy) -> Task:
+def under_new_policy(task: Task, old: Policy, state: State) -> Task:
     """When approval moves to landing, a HIGH that was only computed stops holding up the claim."""
     is_only_computed = task.impact is not None and task.impact.source != "stated" and not task.lowerings
-    if is_only_computed and (old.approve_at, new.approve_at) == ("claim", "landing"):
+    if is_only_computed and (old.approve_at, state.policy.approve_at) == ("claim", "landing"):
         task = replace(task, flagged=False)
-    return with_impact(task, task.impact, new)
+    return with_impact(task, task.impact, state)
 
 
-def with_files(task: Task, files: tuple[str, ...], recomputed: Impact | None, policy: Policy) -> Task:
+def with_files(task: Task, files: tuple[str, ...], recomputed: Impact | None, state: State) -> Task:
     """Give the task these paths, and judge its impact again."""
     files = paths.distinct(files)
     if files != task.files:
         limits.check_locks(files)
-    if recomputed is None and widens_freely(task, policy):
+    if recomputed is None and widens_freely(task, state.policy):
         return replace(task, files=files)
     if recomputed is None and is_computed(task) and not all_within(files, task.files):
         raise Refused("impact_outdated", *refusals.impact_of_other_paths(task), gate=3)
-    return with_impact(replace(task, files=files), recomputed or task.impact, policy)
+    return with_impact(replace(task, files=files), recomputed or task.impact, state)
 
 
 def widens_freely(task: Task, policy: Policy) -> bool:
@@ -74,7 +77,8 @@ def wants_approval(task: Task, policy: Policy) -> bool:
     if given and is_judged_by_diff(task, policy):
         # The diff will be weighed, so only a higher statement or a new path under a floor asks again.
         is_higher = task.impact.source == "stated" and RISKS.index(task.impact.risk) > RISKS.index(given.risk)
-        guarded = tuple(lock for lock in task.files if policy.floor_of((lock,)) in _NEEDS_A_PERSON)
+        floor_of = policy.floor_over if task.approved_by_whole_floors else policy.floor_of
+        guarded = tuple(lock for lock in task.files if floor_of((lock,)) in NEEDS_A_PERSON)
         return is_higher or not all_within(guarded, given.files)
     return (
         given is None
@@ -94,32 +98,102 @@ def digest(task: Task) -> str | None:
 
 
 def is_judged_by_diff(task: Task, policy: Policy) -> bool:
-    """A task whose diff has been weighed stays so when policy changes, since gate 3 may never have judged it."""
-    return policy.approve_at == "landing" or task.diff is not None
+    """Whether gate 3 leaves the task to gate 7. Once it has done so, a change of policy does not take that back."""
+    return policy.approve_at == "landing" or (task.diff is not None and not task.keeps_gate_3)
 
 
-def raised_to_floor(impact: Impact, changed: tuple[str, ...], policy: Policy) -> Impact:
-    floor = policy.floor_of(tuple(map(paths.as_lock, changed)))
-    if impact.risk == "UNKNOWN" or RISKS.index(floor) <= RISKS.index(impact.risk):
-        return impact
-    return replace(impact, risk=floor, note="policy's floor for its paths")
+def needs_diff(task: Task, state: State) -> bool:
+    """Whether gates 6 and 7 weigh the task's diff."""
+    return state.version >= 3 or is_judged_by_diff(task, state.policy)
 
 
-def with_diff(task: Task, diff: Diff) -> Task:
+def judged(task: Task, diff: Diff, changed: tuple[str, ...], state: State) -> Diff:
+    """The diff with its impact raised to the floors of the changed files, and with its holds."""
+    policy = state.policy
+    if state.version < 3:
+        return _raised(diff, policy.floor_of(tuple(map(paths.as_lock, changed))))
+    floors = {path: policy.floor_of_file(path) for path in changed}
+    floor = highest(floors.values())
+    diff = _raised(diff, floor)
+    if not is_dangerous(diff) or _was_approved_at_gate_3(task, diff.impact, floors, policy):
+        return replace(diff, holds=())
+    found = []
+    if diff.impact.risk != floor or _has_many_dependants(diff.impact, policy):
+        found.append(_impact_hold(diff.impact))
+    if floor in NEEDS_A_PERSON:
+        found.append(_floor_hold([path for path in floors if floors[path] in NEEDS_A_PERSON]))
+    return replace(diff, holds=tuple(found))
+
+
+def _raised(diff: Diff, floor: Risk) -> Diff:
+    if diff.impact.risk == "UNKNOWN" or RISKS.index(floor) <= RISKS.index(diff.impact.risk):
+        return diff
+    return replace(diff, impact=replace(diff.impact, risk=floor, note="policy's floor for its paths"))
+
+
+def _was_approved_at_gate_3(task: Task, impact: Impact, floors: dict[str, Risk], policy: Policy) -> bool:
+    """Whether the diff is no worse than what a person agreed to. `floors` has each changed file."""
+    given = task.approval
+    if given is None or impact.risk == "UNKNOWN" or RISKS.index(impact.risk) > RISKS.index(given.risk):
+        return False
+    if given.symbols is not None and (impact.symbols or 0) > given.symbols:
+        return False
+    approved = paths.index_of(given.files + policy.shared_paths)
+    # Agreeing to work in `src/` is not agreeing to a new `src/AGENTS.md`.
+    named = paths.index_of(filter(policy.names_a_floor, given.files))
+    for path, floor in floors.items():
+        permitted = named if floor in NEEDS_A_PERSON else approved
+        if not permitted.covers(path):
+            return False
+    return True
+
+
+def _has_many_dependants(impact: Impact, policy: Policy) -> bool:
+    return policy.risk_of(impact.direct or 0, impact.symbols or 0) in NEEDS_A_PERSON
+
+
+def _impact_hold(impact: Impact) -> Hold:
+    detail = f"its impact is {impact.risk}"
+    if impact.direct:
+        detail += f", with direct dependants: {impact.direct}"
+    if impact.note:
+        detail += f" ({impact.note})"
+    return Hold("impact", detail)
+
+
+def _floor_hold(files: list[str]) -> Hold:
+    named = ", ".join(sorted(files)[:_NAMED_IN_A_HOLD])
+    if len(files) > _NAMED_IN_A_HOLD:
+        named += f" and {len(files) - _NAMED_IN_A_HOLD} more"
+    return Hold("floor", f"it changes what has a risk floor: {named}")
+
+
+def with_diff(task: Task, diff: Diff, state: State) -> Task:
     """A change that once needed a person goes on needing one, whatever a later analysis finds."""
+    if state.version >= 3:
+        task = replace(task, keeps_gate_3=not is_judged_by_diff(task, state.policy))
     if task.diff is None or task.diff.change != diff.change:
         return replace(task, diff=diff, diff_approval=None)
-    if is_dangerous(task.diff) and not is_dangerous(diff):
-        diff = replace(diff, impact=task.diff.impact)
+    if holds_of(task.diff) and not holds_of(diff):
+        diff = replace(diff, impact=task.diff.impact, holds=task.diff.holds)
     return replace(task, diff=diff)
 
 
 def is_dangerous(diff: Diff) -> bool:
-    return diff.impact.risk in (*_NEEDS_A_PERSON, "UNKNOWN")
+    return diff.impact.risk in (*NEEDS_A_PERSON, "UNKNOWN")
+
+
+def holds_of(diff: Diff | None) -> tuple[Hold, ...]:
+    """Why a person must see the diff, whether or not one has. Format 2 went by its risk alone."""
+    if diff is None:
+        return ()
+    if diff.holds is not None:
+        return diff.holds
+    return (_impact_hold(diff.impact),) if is_dangerous(diff) else ()
 
 
 def diff_wants_approval(task: Task) -> bool:
-    if task.diff is None or not is_dangerous(task.diff):
+    if not holds_of(task.diff):
         return False
     return task.diff_approval is None or task.diff_approval.digest != diff_digest(task)
 

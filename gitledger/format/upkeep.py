@@ -39,7 +39,7 @@ def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
     state.changes[POLICY] = new
     if (new.risk_floors, new.approve_at) != (old.risk_floors, old.approve_at):
         for task in state.open_tasks():
-            judged = risk.under_new_policy(task, old, new)
+            judged = risk.under_new_policy(task, old, state)
             if task.state != "merged" and (judged != task or new.approve_at != old.approve_at):
                 save(state, judged, event.time)
     if (old.locks_in_review, new.locks_in_review) == ("hold", "free"):

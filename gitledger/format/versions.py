@@ -26,7 +26,11 @@ GAINS = {
         "the base can be renamed while tasks are in review",
         "a landing moves the base and the ledger in one push, and records its checks or a base that fails them",
     ),
-    3: ("this release can change the ledger; it only reads an older format",),
+    3: (
+        "this release can change the ledger; it only reads an older format",
+        "every diff is judged at gate 7, and one that changes what steers agents or CI always waits for a person",
+        "a task on a folder no longer waits because a file with a risk floor could be made there",
+    ),
 }
 """What `upgrade` tells a person about each version."""
 

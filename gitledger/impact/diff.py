@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from gitledger.format.models import RISKS, Impact, Risk
+from gitledger.format.models import RISKS, Impact, Risk, highest
 from gitledger.format.policy import Policy
 from gitledger.git import history
 from gitledger.git.commit_files import CommitFiles
@@ -76,10 +76,11 @@ def analyse_diff(repository: Repository, base: str, head: str, policy: Policy) -
     with collector_paused():
         diff = _Diff(repository, base, head)
         diff.analyse()
-    if (floor := policy.floor_of(tuple(diff.paths))) != "LOW":
-        for path in diff.paths:
-            if policy.floor_of((path,)) == floor:
-                diff.at_least(floor, "by a risk floor", path)
+    floors = {path: policy.floor_of_file(path) for path in diff.paths}
+    top = highest(floors.values())
+    for path, floor in floors.items():
+        if floor == top != "LOW":
+            diff.at_least(floor, "by a risk floor", path)
     nearest = list(dict.fromkeys(name for level in diff.levels for name in sorted(map(spelled, level))))
     direct = len(diff.levels[0])
     doubts = sorted(diff.doubts, key=lambda doubt: -RISKS.index(doubt[0]))

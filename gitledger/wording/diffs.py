@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def not_weighed(task: Task, head: str, gate: int) -> tuple[str, str]:
     command = "pr" if gate == 6 else "merge"
-    message = f"policy judges the diff of {task.id}, and that of {head[:12]} was not analysed"
+    message = f"the diff of {task.id} at {head[:12]} was not analysed"
     return message, f"git polaris {command} {task.id}"
 
 

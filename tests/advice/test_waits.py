@@ -8,7 +8,7 @@ from gitledger.format import events, gates
 from gitledger.format.facts import PullFact
 from gitledger.format.models import Impact
 from tests.advice.walks import follow
-from tests.support.memory import MemoryLedger
+from tests.support.memory import MemoryLedger, weighed
 
 
 def waits(ledger, task):
@@ -48,7 +48,7 @@ def test_a_dependency_takes_a_person_only_when_it_is_cancelled():
 def test_a_new_head_waits_for_a_new_review():
     ledger = MemoryLedger(require_review=True)
     task = advanced_to(ledger, ledger.register(), "not_merged")
-    pull = PullFact(task.branch, "main", "newer", 2)
+    pull = weighed(PullFact(task.branch, "main", "newer", 2))
     ledger.submit(events.OpenPull(pull, task.claim.fence), task.id, task.claim.agent)
     assert (waits(ledger, task.id).code, waits(ledger, task.id).needs_person) == ("review_needed", True)
 

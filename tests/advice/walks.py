@@ -52,7 +52,7 @@ def _meant(ledger, verb, task, rest):
         case "branch":
             return events.Branch(rest[0], fence), agent
         case "pr":
-            diff = _diff(head, "LOW") if risk.is_judged_by_diff(task, ledger.state.policy) else None
+            diff = _diff(head, "LOW") if risk.needs_diff(task, ledger.state) else None
             return events.OpenPull(PullFact(task.branch, "main", head, 1, diff=diff), fence), agent
         case "review":
             return events.Review(task.pr.head), "person"

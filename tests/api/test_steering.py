@@ -13,7 +13,7 @@ from gitledger.format.pause import Pause, Resume
 from gitledger.format.questions import Answer, Ask, RecordStall
 from tests.advice.test_waits import advanced_to, waits
 from tests.forge.hosts import error_of
-from tests.support.memory import MemoryLedger
+from tests.support.memory import MemoryLedger, weighed
 
 
 def inbox(ledger):
@@ -88,7 +88,7 @@ def test_the_inbox_has_a_red_base_and_what_no_worker_can_land_until_a_new_head()
     stalled = RecordStall(task.pr.head, Stall("merge_declined", "#2 is a draft", "mac"))
     ledger.submit(stalled, task.id)
     assert inbox(ledger) == [(task.id, "merge_declined")]
-    ledger.submit(events.OpenPull(PullFact(task.branch, "main", "newer", 2), task.claim.fence), task.id, "z")
+    ledger.submit(events.OpenPull(weighed(PullFact(task.branch, "main", "newer", 2)), task.claim.fence), task.id, "z")
     assert (ledger.submit(stalled, task.id), inbox(ledger)) == (None, [])
 
 

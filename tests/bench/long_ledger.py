@@ -14,6 +14,7 @@ from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.format.times import stamp
 from gitledger.ledger import proposals
+from tests.support.memory import weighed
 from tests.support.world import LEDGER
 
 AGENTS = 39
@@ -76,8 +77,8 @@ class History:
         yield self.submit(events.Branch(branch, fence), task, agent)
         yield self.submit(events.Lock((f"docs/case{number}.md",), fence), task, agent)
         yield self.submit(events.Unlock((f"docs/case{number}.md",), fence), task, agent)
-        yield self.submit(events.OpenPull(PullFact(branch, "main", head, 2, paths=files), fence), task, agent)
-        yield self.submit(events.Merge(MergeFact(head, files, head, "merge"), fence), task, agent)
+        yield self.submit(events.OpenPull(weighed(PullFact(branch, "main", head, 2, paths=files)), fence), task, agent)
+        yield self.submit(events.Merge(weighed(MergeFact(head, files, head, "merge")), fence), task, agent)
         self.submit(events.Done(ClosingFact(True)), task, agent)
 
 

@@ -64,12 +64,22 @@ def event_on(before, version, kind, task, data, envelope=()):
     return event
 
 
+def with_diff(words, version):
+    """From format 3 every pull request and merge brings its diff. One that names none gets a harmless one."""
+    kind, task, data, *envelope = words
+    if version < 3 or kind not in ("pr", "merge") or "head" not in data.get("fact", ()):
+        return words
+    head = data["fact"]["head"]
+    diff = {"head": head, "tip": head, "fork": "f", "change": head, "impact": {"risk": "LOW", "source": "auto"}}
+    return [kind, task, data | {"fact": {"diff": diff} | data["fact"]}, *envelope]
+
+
 def records_of(scenes, name, version):
     scene = scenes[name]
     records = records_of(scenes, scene["after"], version) if "after" in scene else {}
     for words in scene.get("events", ()):
         before = as_state(records)
-        records.update(apply.apply(before, event_on(before, version, *words)))
+        records.update(apply.apply(before, event_on(before, version, *with_diff(words, version))))
     return records
 
 
@@ -92,6 +102,8 @@ def misjudged(scenes, name, version):
     before = as_state(records_of(scenes, name, version))
     found = []
     for code, gate, *words in scenes[name]["cases"]:
+        if code != "diff_not_weighed":
+            words = with_diff(words, version)
         if (got := verdict(before, version, words)) != (code, gate):
             found.append(f"{name}: {str(words)[:200]} is {got}, not {code, gate}")
     return found

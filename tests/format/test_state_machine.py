@@ -10,7 +10,7 @@ from gitledger.format import events, risk
 from gitledger.format.facts import ClosingFact, MergeFact, PullFact
 from gitledger.format.models import Impact
 from tests.format import pairwise
-from tests.support.memory import MemoryLedger
+from tests.support.memory import MemoryLedger, weighed
 
 LOCKS = ["src/a.py", "src/b.py", "src/", "SRC/A.py", "docs/*.md", "docs/x.md", "lib/c.py", "db/1.sql"]
 CHANGED = ["src/a.py", "src/b.py", "docs/x.md", "lib/c.py", "db/1.sql"]
@@ -38,7 +38,9 @@ def any_command(chance, ledger):
     fence = mostly(task.claim and task.claim.fence, None, 3)
     own = tuple(path for path in CHANGED if any(pairwise.covers(lock, path) for lock in task.files))
     changed = mostly(own, some(chance, CHANGED))
-    pull = PullFact(mostly(task.branch or "x", "other"), mostly("main", "dev"), task.id, mostly(1, 0), paths=changed)
+    pull = weighed(
+        PullFact(mostly(task.branch or "x", "other"), mostly("main", "dev"), task.id, mostly(1, 0), paths=changed)
+    )
     common = [
         events.Edit(description=mostly("D", "")),
         events.RecordImpact(Impact(chance.choice([*ORDER, "LOW", "LOW", "UNKNOWN"]), "stated")),
@@ -46,7 +48,7 @@ def any_command(chance, ledger):
         events.Assign(mostly((), some(chance, LOCKS))),
         events.Branch(mostly(f"fix/issue-{task.issue}-x", "fix/issue-999-x", "main"), fence),
         events.OpenPull(pull, fence),
-        events.Merge(MergeFact(task.id, changed, mostly("m", None)), fence),
+        events.Merge(weighed(MergeFact(task.id, changed, mostly("m", None))), fence),
         events.Done(ClosingFact(mostly(True, False))),
         events.Unpark(),
     ]

@@ -12,7 +12,7 @@ from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.format import apply, codec, events, extra, limits, models, numbering, versions
 from gitledger.format.facts import PullFact
 from gitledger.format.record import Record, record
-from tests.support.memory import MemoryLedger
+from tests.support.memory import MemoryLedger, weighed
 
 FIXTURES = Path(__file__).parents[1] / "ledger/fixtures"
 
@@ -199,6 +199,6 @@ def test_a_branch_in_review_cannot_become_the_base():
     task, branch = ledger.register(), "fix/issue-1-x"
     fence = ledger.submit(events.Assign(), task).seq
     ledger.submit(events.Branch(branch, fence), task)
-    ledger.submit(events.OpenPull(PullFact(branch, "main", "a" * 40, 1), fence), task)
+    ledger.submit(events.OpenPull(weighed(PullFact(branch, "main", "a" * 40, 1)), fence), task)
     policy = replace(ledger.state.policy, base=branch, revision=1)
     assert refusal(ledger.submit, events.SetPolicy(policy)).code == "tasks_in_flight"

@@ -5,12 +5,17 @@ from dataclasses import replace
 from gitledger.format import events
 from gitledger.format.apply import apply
 from gitledger.format.leases import Leases
-from gitledger.format.models import Actor, Impact
+from gitledger.format.models import Actor, Diff, Impact
 from gitledger.format.policy import Policy
 from gitledger.format.state import Overlay, State
 from gitledger.format.times import stamp
 from gitledger.format.versions import NEWEST
 from gitledger.ledger import proposals
+
+
+def weighed(fact, risk="LOW", **impact):
+    """A pull request or a merge with the diff that gates 6 and 7 ask for."""
+    return replace(fact, diff=Diff(fact.head, fact.head, "fork", fact.head, Impact(risk, "auto", **impact)))
 
 
 class MemoryLedger:

@@ -12,7 +12,7 @@ from gitledger.errors import Refused
 from gitledger.format import events
 from gitledger.format.facts import PullFact
 from gitledger.format.notes import NewNote, Rework
-from tests.support.memory import MemoryLedger
+from tests.support.memory import MemoryLedger, weighed
 from tests.unattended.scene import CORE, bare_task, begun, push
 
 UNATTENDED = {"approve_at": "landing", "auto_lock": True, "locks_in_review": "free"}
@@ -53,7 +53,7 @@ def test_a_task_that_a_conflict_returned_lets_those_on_its_paths_land_first_but_
         fence = fences[task] = ledger.submit(events.Assign(), task).seq
         branch = f"fix/issue-{ledger.task(task).issue}-a"
         ledger.submit(events.Branch(branch, fence), task)
-        ledger.submit(events.OpenPull(PullFact(branch=branch, base="main", head=task, commits=1), fence), task)
+        ledger.submit(events.OpenPull(weighed(PullFact(branch=branch, base="main", head=task, commits=1)), fence), task)
     ledger.submit(Rework(fences[returned], returned, returned, "Why", (NewNote("conflict", "ci", "a.py"),)), returned)
     assert offered(ledger) == []
     ledger.now += 601
