@@ -58,7 +58,7 @@ def test_a_copy_from_a_git_url_plays_the_long_demo(tmp_path, source):
     refused_at = {gate for gate in range(9) for step in steps if f"refused at gate {gate}" in step["output"]}
     assert refused_at >= {2, 3, 4, 5, 6, 7}
     assert (steps[-1]["command"], steps[-1]["exit"]) == ("git polaris verify --full", 0)
-    merged = git(tmp_path / "デモ run/remote.git", "show", "main:gitledger/cli/graphs.py")
+    merged = git(tmp_path / "デモ run/remote.git", "show", "main:gitledger/cli/memo.py")
     assert "A note from task-001" in merged and "A note from task-002" in merged
 
 

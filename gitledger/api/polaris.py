@@ -26,7 +26,7 @@ with lazy.imports():
 if TYPE_CHECKING:
     from gitledger.api.stats import Stats
     from gitledger.context import Begun, Context
-    from gitledger.doctor.finding import Diagnosis
+    from gitledger.doctor.checks import Diagnosis
     from gitledger.hooks.check import Checked
     from gitledger.importers import Exported, Imported
     from gitledger.memory import Memo, Promotion

@@ -9,9 +9,182 @@ from importlib.resources import files
 from string import Template
 from typing import Any, NamedTuple
 
-from gitledger.board.feed import FeedState
-from gitledger.board.history import History
-from gitledger.board.picture import picture
+from gitledger.advice import dispatch
+from gitledger.advice.fields import values_of
+from gitledger.advice.waits import InboxItem, held_paths, is_long_review, waits_for
+from gitledger.api.report import Report, report_of, summaries_of
+from gitledger.api.views import EventView
+from gitledger.board.feed import HOURS, FeedState, History
+from gitledger.display import GATE_NAMES
+from gitledger.format import dag, gates
+from gitledger.format.leases import Leases
+from gitledger.format.models import Task
+from gitledger.format.state import State
+from gitledger.format.times import seconds_of
+from gitledger.ledger.landing_lease import holder_of
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.system.terminal import paragraphs
+from gitledger.text import printable, shorten
+
+# What the page shows, as plain data. Times are seconds since the epoch, so that the page can count down.
+
+FINISHED = 100
+_PROSE = 4000
+_KINDS = {
+    "approval_needed": "approval",
+    "review_needed": "review",
+    "not_merged": "merge",
+    "dependency_not_done": "cancelled dependency",
+}
+
+
+def picture(reading: FeedState, history: History | None = None) -> dict[str, Any]:
+    snapshot, state, leases = reading.snapshot, reading.snapshot.state, reading.leases()
+    unfinished, finished = state.open_tasks(), state.finished_tasks()
+    recent, older = _by_interest(finished, unfinished)
+    tasks = unfinished + recent
+    levels = dag.levels({task.id: task.depends_on for task in tasks})
+    depths = {name: depth for depth, level in enumerate(levels) for name in level}
+    queue = {task.id: place for place, task in enumerate(dispatch.claimable(state, leases))}
+    latest, lately = (history or History()).read(snapshot, leases.now)
+    report = report_of(lately, leases.now - HOURS * 3600, state, leases)
+    shown = {
+        "project": state.policy.repo or _folder_name(snapshot),
+        "base": state.policy.base,
+        "gates": GATE_NAMES,
+        "finished": {name: sum(task.state == name for task in finished) for name in ("done", "cancelled")},
+        "tasks": [
+            {**_card(task, state, leases), "level": depths[task.id], "queue": queue.get(task.id)} for task in tasks
+        ],
+        "older": [_outline(task) for task in older],
+        "wanted": [_wanted(item, state, leases) for item in report.inbox],
+        "landing": _landing(snapshot, unfinished, leases),
+        "events": [_event(event) for event in latest],
+        "lately": _lately(report, lately),
+    }
+    return {name: _visible(value) for name, value in shown.items()}
+
+
+def _by_interest(finished: list[Task], unfinished: list[Task]) -> tuple[list[Task], list[Task]]:
+    """The latest finished tasks, with those that an open task depends on; and the rest."""
+    latest_first = sorted(finished, key=lambda task: task.updated_at, reverse=True)
+    shown = {name for task in unfinished for name in task.depends_on} | {task.id for task in latest_first[:FINISHED]}
+    return [task for task in latest_first if task.id in shown], [task for task in latest_first if task.id not in shown]
+
+
+def _folder_name(snapshot: Snapshot) -> str:
+    folder = snapshot.location.repository.common_dir
+    return folder.parent.name if folder.name == ".git" else folder.name.removesuffix(".git")
+
+
+def _outline(task: Task) -> dict[str, Any]:
+    """Enough to find a task by."""
+    return {
+        "id": task.id,
+        "issue": task.issue,
+        "issue_url": task.issue_url,
+        "title": task.title,
+        "state": task.state,
+        "files": task.files,
+        "merge_commit": task.merge_commit,
+        "updated": seconds_of(task.updated_at),
+    }
+
+
+def _card(task: Task, state: State, leases: Leases) -> dict[str, Any]:
+    step, impact, pull = waits_for(task, state, leases), task.impact, task.latest_pull
+    in_the_way = held_paths(task, state, leases) if step and step.code == "lock_conflict" else []
+    return {
+        **_outline(task),
+        **values_of(task),
+        "description": _prose(task.description),
+        "reason": task.reason,
+        "next": step and vars(step),
+        "impact": impact and {"risk": impact.risk, "basis": impact.basis, "symbols": impact.symbols},
+        "diff_risk": task.diff and task.diff.impact.risk,
+        "approved_by": task.approval and f"{task.approval.by} ({task.approval.basis})",
+        "file_count": len(task.files),
+        "depends_on": task.depends_on,
+        "waiting_on": task.waiting_on,
+        "obstacles": [{"path": path, "task": holding.task} for path, holding in in_the_way],
+        "claim": _claim(task, state, leases),
+        "branch": task.branch,
+        "pull_url": pull and pull.url,
+        "checked": task.checked and {"node": task.checked.node, "flaky": task.checked.flaky},
+        "returns": task.returned.count if task.returned else 0,
+        "notes": [{**vars(note), "text": _prose(note.text), "time": seconds_of(note.time)} for note in task.notes],
+    }
+
+
+def _prose(text: str) -> list[str]:
+    return paragraphs(shorten(text, _PROSE))
+
+
+def _claim(task: Task, state: State, leases: Leases) -> dict[str, Any] | None:
+    claim, holding = task.claim, state.holding(task.id)
+    if claim is None:
+        return None
+    return {
+        "holder": str(claim),
+        "agent": claim.agent,
+        "node": claim.node,
+        "fence": claim.fence,
+        "expires": None if task.pr else leases.expiry(claim),
+        "lease": claim.lease_seconds,
+        "grace": claim.grace_seconds,
+        "locks": state.locks(holding) if holding else [],
+    }
+
+
+def _wanted(item: InboxItem, state: State, leases: Leases) -> dict[str, Any]:
+    """An item of the inbox, under the first release's names."""
+    kind = _KINDS.get(item.code, item.code.replace("_", " "))
+    if item.code == "not_merged" and item.task and is_long_review(state.task(item.task), state, leases):
+        kind = "long review"
+    return {"task": item.task, "code": item.code, "kind": kind, "why": item.reason, "command": item.command}
+
+
+def _landing(snapshot: Snapshot, unfinished: list[Task], leases: Leases) -> dict[str, Any]:
+    """The tasks that lack only their merge, in a lander's order, and the machine that is landing now."""
+    state = snapshot.state
+    ready = [task for task in unfinished if gates.closed_gate(task, state.policy) == (7, "not_merged")]
+    _, node = holder_of(snapshot, leases.now)
+    return {"queue": [task.id for task in dispatch.landing_order(state, ready)], "node": node or None}
+
+
+def _lately(report: Report, events: list[EventView]) -> dict[str, Any]:
+    return {
+        "hours": HOURS,
+        "done": len(report.done),
+        "returned": len(report.returned),
+        "tokens": report.tokens,
+        "cost_usd": report.cost_usd,
+        "runs": [{**vars(run), "ended_at": seconds_of(run.ended_at)} for run in summaries_of(events)],
+    }
+
+
+def _event(event: EventView) -> dict[str, Any]:
+    return {
+        "seq": event.seq,
+        "type": event.type,
+        "task": event.task,
+        "tasks": len(event.tasks),
+        "actor": event.actor,
+        "node": event.node,
+        "time": seconds_of(event.time),
+        "takeover": bool(event.data.get("takeovers")),
+        "forced": bool(event.data.get("forced")),
+    }
+
+
+def _visible(value: Any) -> Any:
+    """Control characters are spelled out, so that a bidirectional override cannot disguise a path."""
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, dict):
+        return {name: _visible(each) for name, each in value.items()}
+    return list(map(_visible, value)) if isinstance(value, list | tuple) else value
+
 
 _SCRIPTS = (
     "dom.js",

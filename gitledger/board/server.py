@@ -12,8 +12,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, NoReturn
 
 from gitledger.api.polaris import Polaris
-from gitledger.board.feed import reread
-from gitledger.board.history import History
+from gitledger.board.feed import History, reread
 from gitledger.board.page import PageData, page
 from gitledger.errors import InputError
 

@@ -2,16 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib.resources import files as package
+from pathlib import Path
 
 import click
 
-from gitledger.cli.frame import Command, Group, Invocation, Output, pass_invocation
-from gitledger.errors import Failed
+from gitledger import lazy
+from gitledger.cli.frame import Command, Group, Invocation, MultiValueOption, Output, pass_invocation
+from gitledger.cli.render import verbatim
+from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.repository import Repository
-from gitledger.hooks.agents import AGENTS
+from gitledger.hooks import agents as servers
+from gitledger.hooks import shipped
+from gitledger.hooks.agents import AGENTS, AgentSettings
 from gitledger.hooks.installation import HookReport, Installation
+from gitledger.system import files
 from gitledger.system.terminal import indented, paragraphs, table
 from gitledger.text import count
+
+with lazy.imports():
+    from gitledger.mcp.server import serve
+
 
 _server = click.option("--server", is_flag=True, help="The pre-receive hook, in the repository that is pushed to.")
 _AGENTS = click.Choice(list(AGENTS), case_sensitive=False)
@@ -109,3 +120,118 @@ def _lines(report: HookReport, last: str | None) -> Iterator[str]:
     yield from report.notes
     yield from indented(paragraphs(report.lines_to_add) if report.lines_to_add else [])
     yield from filter(None, [last])
+
+
+# `connect`, `mcp` and `skill`.
+
+
+_SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills", "openclaw": ".agents/skills"}
+_TRUST = {
+    "claude": "start claude here, trust the folder, and approve the polaris server",
+    "codex": "start codex here, trust the project, and trust the hook in /hooks: until then Codex skips it",
+}
+
+
+@click.command(cls=Command)
+@click.option("--full", is_flag=True, help="List every field of each task, unless a call says otherwise.")
+@pass_invocation
+def mcp(call: Invocation, full: bool) -> Output:
+    """Serve the operations to an agent over MCP, on standard input and output.
+
+    It needs the mcp extra. It always acts as an agent, and has no tool for what only a person may do. It renews the
+    leases of the tasks that it claims for as long as it runs.
+    """
+    if call.offline or "key" in call.who:
+        raise click.UsageError("the MCP server takes neither --offline nor --key", click.get_current_context())
+    _require_sdk()
+
+    serve(call.polaris, full=full)
+    return Output({})
+
+
+def _require_sdk() -> None:
+    if missing := servers.missing_sdk():
+        raise missing
+
+
+@click.command(cls=Command)
+@click.option(
+    "--install",
+    "agents",
+    cls=MultiValueOption,
+    type=click.Choice(list(_SKILL_FOLDERS), case_sensitive=False),
+    help="Write it where these agents look for skills, in this worktree.",
+)
+@click.option("--user", is_flag=True, help="With --install: in your home folder instead, for every repository.")
+@click.option("--force", is_flag=True, help="With --install: replace a file that differs.")
+def skill(agents: tuple[str, ...], user: bool, force: bool) -> Output:
+    """Print or install a SKILL.md that teaches an agent to work with the ledger."""
+    if not agents:
+        if user or force:
+            raise click.UsageError("--user and --force go with --install", click.get_current_context())
+        return verbatim("skill", _skill_text())
+    top = Path.home() if user else Repository().work_tree
+    if top is None:
+        raise InputError("no_work_tree", "this repository has no work tree", "run it in a worktree, or add --user")
+    paths = list(dict.fromkeys(_skill_path(top, agent) for agent in agents))
+    for path in paths:
+        if not user:
+            _require_inside(top, path, "add --user, or remove the link")
+        _require_no_other_skill(path, force)
+    for path in paths:
+        files.write_atomically(path.resolve(), _skill_text().encode())
+    return Output({"paths": paths}, [f"wrote {path}" for path in paths])
+
+
+@click.command(cls=Command)
+@click.argument("name", metavar="{claude|codex}", type=click.Choice(list(AGENTS), case_sensitive=False))
+@click.option("--force", is_flag=True, help="Replace a SKILL.md that differs.")
+@pass_invocation
+def connect(call: Invocation, name: str, force: bool) -> Output:
+    """Install the skill, the MCP server and the hooks for Claude Code or Codex.
+
+    It writes to this worktree, and keeps the settings that are there. A repeat changes nothing.
+    """
+    _require_sdk()
+    repository = Repository()
+    top = repository.work_tree
+    if top is None:
+        raise InputError("no_work_tree", "this repository has no work tree", "run it in a worktree")
+    skill_path, server, hook = _skill_path(top, name), servers.FOR_AGENT[name](top), AgentSettings(repository, name)
+    paths = [skill_path, server.path, hook.path, hook.script]
+    for path in paths:
+        _require_inside(top, path, "remove the link")
+    _require_no_other_skill(skill_path, force)
+    report = Installation(repository).install(agent=name)
+    wanted = {skill_path: _skill_text().encode(), server.path: server.content}
+    changes = {path: content for path, content in wanted.items() if shipped.content_of(path) != content}
+    for path, content in changes.items():
+        shipped.rewrite(path, content)
+    changed = report.changed or bool(changes)
+    notes = [*first_look(call), *Installation(repository).status().notes]
+    notes += paragraphs(report.lines_to_add) if report.lines_to_add else []
+    lines = [
+        f"connected {hook.agent.title}:" if changed else f"{hook.agent.title} is already connected:",
+        *indented(path.relative_to(top).as_posix() for path in paths),
+        *notes,
+        f"next: commit these files. Then {_TRUST[name]}",
+    ]
+    return Output({"paths": paths, "changed": changed, "hooks": report.hooks, "notes": [*notes, _TRUST[name]]}, lines)
+
+
+def _skill_text() -> str:
+    return (package("gitledger.cli") / "assets" / "SKILL.md").read_text("utf-8")
+
+
+def _skill_path(top: Path, agent: str) -> Path:
+    return top / _SKILL_FOLDERS[agent] / "git-polaris" / "SKILL.md"
+
+
+def _require_inside(top: Path, path: Path, hint: str) -> None:
+    if not path.resolve().is_relative_to(top.resolve()):
+        raise InputError("outside_repository", f"{path} leads out of the repository", hint)
+
+
+def _require_no_other_skill(path: Path, force: bool) -> None:
+    if not force and path.exists() and files.read_bytes(path).replace(b"\r\n", b"\n") != _skill_text().encode():
+        raise Refused("skill_differs", f"{path} is there already, and differs", "add --force to replace it")

@@ -2,19 +2,25 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from gitledger import lazy
 from gitledger.api.integrity import ProblemView, Repaired, Upgraded
-from gitledger.cli.frame import Command, Invocation, Output, pass_invocation, progress_bar
-from gitledger.errors import InputError, Refused
+from gitledger.cli.frame import Command, Invocation, Output, Withheld, pass_invocation, progress_bar, tool
+from gitledger.doctor.checks import Diagnosis
+from gitledger.errors import InputError, OutcomeUnknown, Refused
 from gitledger.system import files
 from gitledger.system.terminal import indented, show, table
 from gitledger.system.textfile import read_text
 from gitledger.text import count
+from gitledger.tickets.ticket import Ticket
+
+with lazy.imports():
+    from gitledger.doctor.examination import examine
 
 
 @click.command(cls=Command)
@@ -149,3 +155,77 @@ def _plan(found: Repaired) -> Iterator[str]:
             yield from indented(table(rows))
     if found.ended_claims:
         yield f"void the claims on {', '.join(found.ended_claims)}"
+
+
+# `tickets` and `recover`.
+
+
+@tool("reads", "List this clone's changes whose outcome is not settled.", only_open=Withheld(lambda _: True))
+@click.command(cls=Command)
+@click.option("--open", "only_open", is_flag=True, help="Only those whose outcome is not settled.")
+@pass_invocation
+def tickets(call: Invocation, only_open: bool) -> Output:
+    """List this clone's tickets: the changes that it has tried to send."""
+    return _listing([each for each in call.polaris.tickets() if not (only_open and each.is_settled)], "no ticket")
+
+
+@tool(
+    "changes",
+    "Settle every unknown outcome by looking at the remote. Call it when `effect_dispatched` was null.",
+    abandon=Withheld(),
+    reason=Withheld(),
+)
+@click.command(cls=Command)
+@click.option("--abandon", metavar="ID", help="As a person, close a ticket that nothing can settle. Needs --reason.")
+@click.option("--reason", metavar="TEXT", help="Why; it is logged.")
+@pass_invocation
+def recover(call: Invocation, abandon: str | None, reason: str | None) -> Output:
+    """Settle every unknown outcome by looking at the remote. Nothing is applied twice."""
+    if (abandon is None) != (reason is None):
+        raise click.UsageError("--abandon and --reason go together", click.get_current_context())
+    found = [call.polaris.abandon(abandon, reason or "")] if abandon is not None else []
+    found += call.polaris.recover()
+    result = _listing(found, "no ticket is open")
+    still_open = [ticket for ticket in found if not ticket.is_settled]
+    if not still_open:
+        return result
+    hint = (
+        f"git polaris recover later; or, as a last resort, git polaris recover --abandon {still_open[0].id} --reason R"
+    )
+    message = f"{count(len(still_open), 'ticket')} could not be settled"
+    return result._replace(
+        error=OutcomeUnknown("open_ticket", message, hint, details={"ticket": still_open[0].as_json()})
+    )
+
+
+def _listing(found: Sequence[Ticket], if_none: str) -> Output:
+    rows = [[each.id, each.state, each.summary or None, each.evidence or ""] for each in found]
+    text = table(rows, ["TICKET", "STATE", "CHANGE", "EVIDENCE"]) if rows else [if_none]
+    return Output({"tickets": [each.as_json() for each in found]}, text)
+
+
+# `doctor`.
+
+
+@click.command(cls=Command)
+@pass_invocation
+def doctor(call: Invocation) -> Output:
+    """Check git, the remote, the clock, open tickets and the hooks, and say how to fix what is wrong.
+
+    It changes nothing on the remote. It exits 1 when it finds a problem; a warning alone is exit 0.
+    """
+
+    findings = examine(offline=call.offline)
+    problems = [finding for finding in findings if finding.status == "problem"]
+    text = table(_rows(findings), styles={"ok": "green", "warning": "yellow", "problem": "red", "unknown": "dim"})
+    if not problems:
+        return Output({"findings": findings}, text)
+    error = Refused("problems_found", f"doctor found {count(len(problems), 'problem')}", problems[0].fix)
+    return Output({"findings": findings}, text, error)
+
+
+def _rows(findings: list[Diagnosis]) -> Iterator[list[str]]:
+    for finding in findings:
+        yield [finding.status, finding.check, finding.message]
+        if finding.fix:
+            yield ["", "", f"fix: {finding.fix}"]

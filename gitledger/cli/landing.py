@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
-from gitledger.cli.offer import Withheld, tool
+from gitledger.cli.frame import Command, Invocation, Output, Withheld, pass_invocation, tool
 from gitledger.text import count
 
 if TYPE_CHECKING:

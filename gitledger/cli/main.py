@@ -9,49 +9,49 @@ with lazy.imports():
     from difflib import get_close_matches
 
 
-SECTIONS: dict[str, dict[str, str]] = {
-    "Start": {"demo": "demo", "init": "setup", "policy": "setup", "hooks": "hooks", "doctor": "doctor"},
-    "Plan": {
-        **dict.fromkeys(
-            ["register", "edit", "impact", "diff", "approve", "park", "unpark", "split", "cancel"], "planning"
-        ),
-        **dict.fromkeys(["attach", "detach"], "context"),
-        **dict.fromkeys(["import", "prepare", "export"], "transfer"),
-    },
-    "Work": {
-        "start": "context",
-        **dict.fromkeys(["assign", "lock", "unlock", "heartbeat", "release"], "claims"),
-        "context": "context",
-        **dict.fromkeys(["branch", "pr", "review", "merge", "reopen"], "delivery"),
-        "land": "landing",
-        **dict.fromkeys(["note", "rework", "ask"], "notes"),
-        "memo": "memo",
-    },
-    "Look": {
-        **dict.fromkeys(["status", "dispatchable", "locks", "dag", "log"], "queries"),
-        **dict.fromkeys(["board", "stats"], "board"),
-    },
-    "Steer": {"report": "steering", "inbox": "steering", "answer": "notes", "pause": "steering", "resume": "steering"},
-    "Run agents": {
-        **dict.fromkeys(["run", "work", "runs"], "runner"),
-        "guard": "guard",
-        **dict.fromkeys(["connect", "mcp", "skill"], "agents"),
-    },
-    "Check and mend": {
-        "check": "hooks",
-        "sync": "sync",
-        **dict.fromkeys(["verify", "repair", "upgrade"], "integrity"),
-        **dict.fromkeys(["tickets", "recover"], "recovery"),
-    },
-    "Help": {"help": "main", "completion": "manual", "man": "manual"},
+_BY_MODULE = {
+    "board": "board stats",
+    "claims": "start assign lock unlock heartbeat release attach detach context",
+    "delivery": "branch pr review merge reopen sync",
+    "guard": "guard",
+    "hooks": "hooks check connect mcp skill",
+    "integrity": "doctor verify repair upgrade tickets recover",
+    "landing": "land",
+    "main": "help",
+    "manual": "completion man",
+    "memo": "memo",
+    "planning": "register edit impact diff approve park unpark split cancel",
+    "queries": "status dispatchable locks dag log",
+    "runner": "run work runs",
+    "setup": "demo init policy",
+    "steering": "report inbox answer pause resume note rework ask",
+    "transfer": "import prepare export",
 }
-"""Each command with its module in `gitledger.cli`."""
-_MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+_MODULES = {name: module for module, names in _BY_MODULE.items() for name in names.split()}
+
+_EVERYDAY = {
+    "Set up": "demo init doctor",
+    "Plan": "register import edit cancel",
+    "Run agents": "work land",
+    "Follow": "status report inbox",
+    "Decide": "diff approve answer rework unpark",
+}
+SECTIONS = {
+    "Start": "demo init policy hooks doctor",
+    "Plan": "register edit impact diff approve park unpark split cancel attach detach import prepare export",
+    "Work": "start assign lock unlock heartbeat release context branch pr review merge reopen land "
+    "note rework ask memo",
+    "Look": "status dispatchable locks dag log board stats",
+    "Steer": "report inbox answer pause resume",
+    "Run agents": "run work runs guard connect mcp skill",
+    "Check and mend": "check sync verify repair upgrade tickets recover",
+    "Help": "help completion man",
+}
 
 
 class _Root(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return " ".join(SECTIONS.values()).split()
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
@@ -68,10 +68,14 @@ class _Root(Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, section in SECTIONS.items():
-            commands = [(name, self.get_command(ctx, name)) for name in section]
+        shows_all = ctx.meta.get("all commands")
+        for title, names in (SECTIONS if shows_all else _EVERYDAY).items():
+            commands = [(name, self.get_command(ctx, name)) for name in names.split()]
             with formatter.section(title):
                 formatter.write_dl([(f"{name:12}", each.get_short_help_str(90)) for name, each in commands if each])
+        if not shows_all:
+            formatter.write_paragraph()
+            formatter.write_text("git polaris help --all lists every command. COMMAND -h explains one.")
 
 
 def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -93,10 +97,12 @@ def root() -> None:
 
 @click.command("help", cls=Command)
 @click.argument("command", nargs=-1)
+@click.option("--all", "shows_all", is_flag=True, help="List every command, not only the everyday ones.")
 @click.pass_context
-def help_command(context: click.Context, command: tuple[str, ...]) -> Output:
-    """Show a command's help."""
+def help_command(context: click.Context, command: tuple[str, ...], shows_all: bool) -> Output:
+    """Show a command's help, or list the commands."""
     context = context.find_root()
+    context.meta["all commands"] = shows_all
     for name in command:
         group = context.command
         found = group.resolve_command(context, [name])[1] if isinstance(group, click.Group) else None

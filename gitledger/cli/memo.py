@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gitledger.cli.frame import Group, Invocation, Output, pass_invocation
-from gitledger.cli.offer import InTool, Withheld, tool
+from gitledger.cli.frame import Group, InTool, Invocation, Output, Withheld, pass_invocation, tool
 from gitledger.system.terminal import indented, paragraphs, styled, table
 from gitledger.system.textfile import read_text
 from gitledger.text import count, shorten

@@ -1,19 +1,43 @@
 """Commands up to gate 3."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from gitledger.api.drafts import TASK_FIELDS
 from gitledger.api.taskfile import parse_drafts
 from gitledger.api.views import TaskView
-from gitledger.cli.diff_report import diff_report
-from gitledger.cli.frame import Command, Invocation, MultiValueOption, Output, pass_invocation
-from gitledger.cli.offer import InTool, Withheld, tool
+from gitledger.cli.frame import Command, InTool, Invocation, MultiValueOption, Output, Withheld, pass_invocation, tool
 from gitledger.cli.render import changed, task_table
-from gitledger.system.terminal import indented, paragraphs
+from gitledger.system.terminal import indented, paragraphs, table
 from gitledger.text import count
+
+if TYPE_CHECKING:
+    from gitledger.impact.diff import Change, DiffImpact
+
+# The impact of a diff as text.
+
+_ROWS, _USERS = 20, 3
+
+
+def diff_report(impact: "DiffImpact") -> Iterator[str]:
+    reach = f"{count(impact.direct, 'direct dependant')}, {impact.symbols:,} in all"
+    yield f"the impact of {impact.base[:8]}...{impact.head[:8]} is {impact.risk}: {reach}"
+    yield from indented(impact.notes)
+    rows = [[str(change), change.how, change.direct, _users(change)] for change in impact.changes[:_ROWS]]
+    if rows:
+        yield from table(rows, ["DEFINITION", "HOW", "USERS", "USED BY"])
+    else:
+        yield "it changes no existing definition outside the tests"
+    if len(impact.changes) > _ROWS:
+        yield f"and {len(impact.changes) - _ROWS:,} more, which --json lists"
+
+
+def _users(change: "Change") -> str | None:
+    more = ", ..." if change.direct > _USERS else ""
+    return ", ".join(change.users[:_USERS]) + more or None
+
 
 F = TypeVar("F", bound=Callable[..., Any])
 _reason = click.option("--reason", required=True, metavar="TEXT", help="Why; it is kept in the ledger.")

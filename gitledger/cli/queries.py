@@ -1,6 +1,7 @@
 """Commands that read the ledger."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import click
 
@@ -8,16 +9,60 @@ from gitledger import lazy
 from gitledger.advice.fields import tags
 from gitledger.api.views import Dispatchable, EventView, TaskView
 from gitledger.cli.claims import has_option
-from gitledger.cli.frame import Command, Invocation, Output, pass_invocation
-from gitledger.cli.graphs import FORMATS
-from gitledger.cli.offer import InTool, Withheld, tool
+from gitledger.cli.frame import Command, InTool, Invocation, Output, Withheld, pass_invocation, tool
 from gitledger.cli.render import task_details, task_table
 from gitledger.format.dag import levels
-from gitledger.system.terminal import table
-from gitledger.text import shorten
+from gitledger.system.terminal import indented, table
+from gitledger.text import printable, shorten
 
 with lazy.imports():
-    from gitledger.cli import watch as watching
+    from gitledger.cli import board as watching
+
+
+# The dependency graph as text, Mermaid and Graphviz. A title stays a label in each.
+
+Levels = list[list[str]]
+Tasks = Mapping[str, TaskView]
+
+
+def _text(levels: Levels, tasks: Tasks) -> Iterator[str]:
+    if not levels:
+        yield "no open task"
+    for depth, level in enumerate(levels):
+        yield f"level {depth}"
+        rows = [
+            [task.id, task.state, shorten(task.title), f"after {', '.join(task.depends_on)}" if task.depends_on else ""]
+            for task in (tasks[name] for name in level)
+        ]
+        yield from indented(table(rows))
+
+
+def _mermaid(levels: Levels, tasks: Tasks) -> Iterator[str]:
+    yield "flowchart LR"
+    for task in tasks.values():
+        label = re.sub(r"[^\w .,-]", lambda found: f"#{ord(found[0])};", _label(task))
+        yield f'  {task.id}["{label}"]'
+    yield from (f"  {before} --> {after}" for before, after in _edges(tasks))
+
+
+def _dot(levels: Levels, tasks: Tasks) -> Iterator[str]:
+    yield from ("digraph tasks {", "  rankdir=LR;", "  node [shape=box];")
+    for task in tasks.values():
+        label = _label(task).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+        yield f'  "{task.id}" [label="{label}"];'
+    yield from (f'  "{before}" -> "{after}";' for before, after in _edges(tasks))
+    yield "}"
+
+
+def _label(task: TaskView) -> str:
+    return printable(f"{task.id} {shorten(task.title, 40)} - {task.state}")
+
+
+def _edges(tasks: Tasks) -> Iterator[tuple[str, str]]:
+    return ((before, task.id) for task in tasks.values() for before in task.depends_on if before in tasks)
+
+
+FORMATS: dict[str, Callable[[Levels, Tasks], Iterator[str]]] = {"text": _text, "mermaid": _mermaid, "dot": _dot}
 
 
 _finished = click.option("--all", "finished", is_flag=True, help="Include done and cancelled tasks.")

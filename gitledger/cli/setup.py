@@ -2,20 +2,22 @@
 
 import contextlib
 import json
+import sys
+from pathlib import Path
 from typing import Literal
 
 import click
 
 from gitledger import lazy
-from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_invocation
-from gitledger.cli.offer import tool
+from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_invocation, tool
 from gitledger.errors import Failed
 from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy
-from gitledger.system.terminal import table
+from gitledger.system.terminal import show, table
 
 with lazy.imports():
     from gitledger.api import unattended as unattended_policy
+    from gitledger.demo.story import play
     from gitledger.hooks.workflow import install_source, write_workflow
 
 
@@ -94,3 +96,20 @@ def _shown(current: Policy, key: str) -> str:
 _add_change_command("set", "Set a key. A list is given as several values, with commas, or as JSON.")
 _add_change_command("add", "Add entries to a list.")
 _add_change_command("remove", "Remove entries from a list.")
+
+# `demo`.
+
+
+@click.command(cls=Command)
+@click.argument("folder", metavar="[DIR]", required=False, type=click.Path(path_type=Path))
+@click.option("--long", is_flag=True, help="Go through each gate and guard instead, with races and refusals.")
+@pass_invocation
+def demo(call: Invocation, folder: Path | None, long: bool) -> Output:
+    """Watch two machines work through a backlog alone, and see what waits in the morning.
+
+    It runs offline, in under a minute. With DIR, a new or empty folder, the remote and the clones are kept there.
+    """
+
+    steps = play(folder, lambda lines: show(lines, sys.stderr if call.json else sys.stdout), long=long)
+    kept = folder.resolve() if folder else None
+    return Output({"path": kept, "steps": steps}, ["", f"the remote and its clones are in {kept}"] if kept else [])

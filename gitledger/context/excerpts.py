@@ -1,11 +1,15 @@
 """Finding the lines that a reference stands for at a commit."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from gitledger import lazy
-from gitledger.context.sections import name_of, named, sections_of
+from gitledger.api.spelling import PathResolver
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment
 from gitledger.format.paths import fold
@@ -14,9 +18,85 @@ from gitledger.impact.analysis import listed
 from gitledger.impact.reading import MAX_BYTES, matching, spans
 from gitledger.impact.scope import not_understood
 from gitledger.system.textfile import decoded
+from gitledger.text import printable, redact
 
 with lazy.imports():
     from difflib import get_close_matches
+
+
+# The sections of a Markdown or reStructuredText document.
+
+SEPARATOR = " > "
+_HASHED = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
+_UNDERLINE = re.compile(r" {0,3}(=+|-{2,}|~{3,}|\^{3,})[ \t]*")
+_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
+_NO_TITLE = re.compile(r"\s*$| {4}|\s*([-*+>|]\s|\d+[.)]\s|#)")
+
+
+class Section(NamedTuple):
+    trail: tuple[str, ...]
+    """Its heading, after those of the sections that it lies in."""
+    first: int
+    own_last: int
+    """The last line before its first subsection."""
+    last: int
+
+
+def sections_of(lines: Sequence[str]) -> list[Section]:
+    headings = list(_headings(lines))
+    found: list[Section] = []
+    above: list[tuple[int, str]] = []
+    for index, (number, level, title) in enumerate(headings):
+        above = [*(entry for entry in above if entry[0] < level), (level, title)]
+        later = range(index + 1, len(headings))
+        own_last = next((headings[at][0] - 1 for at in later), len(lines))
+        last = next((headings[at][0] - 1 for at in later if headings[at][1] <= level), len(lines))
+        while not lines[last - 1].strip():
+            last -= 1
+        found.append(Section(tuple(name for _, name in above), number, min(own_last, last), last))
+    return found
+
+
+def named(typed: str, sections: Sequence[Section]) -> list[Section]:
+    """The sections that a heading can mean: as written, as a link's anchor, or as `Outer > Inner`."""
+    wanted = re.sub(r"^#*\s*", "", typed.strip())
+    for spelling in (str.strip, _anchor):
+        for parts in ([wanted], wanted.split(SEPARATOR)):
+            ending = [*map(spelling, parts)]
+            found = [each for each in sections if [*map(spelling, each.trail[-len(ending) :])] == ending]
+            if found and all(ending):
+                return [each for each in found if len(each.trail) == len(ending)] or found
+    return []
+
+
+def name_of(section: Section, sections: Sequence[Section]) -> str:
+    """The shortest name that means this section alone, if there is one."""
+    names = [SEPARATOR.join(section.trail[start:]) for start in reversed(range(len(section.trail)))]
+    return next((name for name in names if named(name, sections) == [section]), names[-1])
+
+
+def _anchor(title: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", title).casefold()))
+
+
+def _headings(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+    has_front_matter = lines[:1] == ["---"] and "---" in lines[1:]
+    fence, title = "", ""
+    for index in range(lines.index("---", 1) + 1 if has_front_matter else 0, len(lines)):
+        line, above, title = lines[index], title, ""
+        marker = _FENCE.fullmatch(line)
+        underline = _UNDERLINE.fullmatch(line)
+        if fence:
+            fence = "" if marker and marker[1].startswith(fence) and not marker[2].strip() else fence
+        elif above and underline and (not marker or len(underline[1]) >= len(above)):
+            yield index, "=-~^".index(underline[1][0]) + 1, above
+        elif marker:
+            fence = marker[1]
+        elif hashed := _HASHED.fullmatch(line.rstrip()):
+            bare = hashed[2].rstrip("#")
+            yield index + 1, len(hashed[1]), bare.strip() if bare.endswith(" ") else hashed[2]
+        elif not underline and not _NO_TITLE.match(line):
+            title = line.strip()
 
 
 _RANGE_HINT = "attach a range of lines, as PATH:FROM-TO"
@@ -137,3 +217,63 @@ def _digest(lines: Iterable[str]) -> str:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+# Turning what was typed after `attach` into references that are pinned to a commit.
+
+_RANGE = re.compile(r"(.+?)(?::|#(?=L))L?(\d{1,9})(?:\s*(?:[-–,:]|\.\.)\s*L?(\d{1,9}))?", re.IGNORECASE)
+_SECTION = re.compile(r"(.*?\.\w+)#(.*)|([^#]+)#(.*)", re.DOTALL)
+_URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
+_MAX_URL = 390
+
+
+def file_reference(typed: str, resolver: PathResolver, snapshot: CommitFiles) -> Attachment:
+    """`PATH`, `PATH:FROM-TO` or `PATH::SYMBOL`."""
+    typed = typed.strip()
+    path, has_symbol, symbol = typed.partition("::")
+    if typed in snapshot.files:
+        reference = Attachment("file", typed)
+    elif has_symbol:
+        reference = Attachment("symbol", path, symbol)
+    elif lines := _RANGE.fullmatch(typed):
+        reference = Attachment("lines", lines[1], f"{int(lines[2])}-{int(lines[3] or lines[2])}")
+    else:
+        reference = Attachment("file", typed)
+    try:
+        return _pinned(reference, resolver, snapshot)
+    except InputError as error:
+        if error.code == "no_such_file" and reference.kind == "file" and re.search(r"\.\w+[:#]", typed):
+            error.hint = "write PATH:FROM-TO or PATH::SYMBOL, or for a heading --section FILE#HEADING"
+        raise
+
+
+def section_reference(typed: str, resolver: PathResolver, snapshot: CommitFiles) -> Attachment:
+    parts = _SECTION.fullmatch(typed.strip())
+    if not parts:
+        raise InputError("no_such_section", f"{typed!r} names no heading", "write --section 'FILE#HEADING'")
+    return _pinned(Attachment("section", parts[1] or parts[3], unquote(parts[2] or parts[4] or "")), resolver, snapshot)
+
+
+def url_reference(typed: str) -> Attachment:
+    url = typed.strip()
+    # The messages do not repeat the URL: it may hold a secret.
+    if redact(url) != url:
+        message = "the URL holds a password or a token, and the ledger would keep it for ever"
+        raise InputError("bad_url", message, "attach it without the credential")
+    if not _URL.fullmatch(url) or printable(url) != url or len(url) > _MAX_URL:
+        message = f"a URL must start with http:// or https://, hold no spaces, and have at most {_MAX_URL} characters"
+        raise InputError("bad_url", message, "for a file of this repository, use --file")
+    return Attachment("url", url)
+
+
+def _pinned(reference: Attachment, resolver: PathResolver, snapshot: CommitFiles) -> Attachment:
+    reference = replace(reference, source=_as_committed(resolver.lock(reference.source), snapshot))
+    excerpt = select(reference, lines_of(snapshot, reference.source))
+    return replace(reference, selector=excerpt.selector, commit=snapshot.commit, digest=excerpt.digest)
+
+
+def _as_committed(path: str, snapshot: CommitFiles) -> str:
+    alike = [path] if path in snapshot.files else [file for file in snapshot.files if fold(file) == fold(path)]
+    if len(alike) > 1:
+        raise InputError("ambiguous_path", f"{path} could be {listed(alike, ' or ')}", "write it as git spells it")
+    return alike[0] if alike else path

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from gitledger.doctor import clock, clone, remote
-from gitledger.doctor.finding import Diagnosis, problem_from
+from gitledger.doctor import checks
+from gitledger.doctor.checks import Diagnosis, problem_from
 from gitledger.errors import PolarisError
 from gitledger.format import versions
 from gitledger.git.repository import Repository
@@ -35,13 +35,13 @@ class _Examination:
         self.why_skipped = "it needs what failed above"
 
     def run(self, path: Path | None, offline: bool) -> None:
-        self._note("git", clone.git_version)
+        self._note("git", checks.git_version)
         location = self._attempt("repository", lambda: LedgerLocation(Repository(path)))
         if location is None:
             return
-        self._note("repository", lambda: clone.configuration(location))
-        self._note("tickets", lambda: clone.open_tickets(location))
-        self._note("hooks", lambda: clone.hooks(location.repository))
+        self._note("repository", lambda: checks.configuration(location))
+        self._note("tickets", lambda: checks.open_tickets(location))
+        self._note("hooks", lambda: checks.hooks(location.repository))
         if location.repository.work_tree is None and not (location.has_remote or location.is_local):
             self.why_skipped = "this is the repository that is pushed to; run doctor in a clone"
         elif offline:
@@ -50,7 +50,7 @@ class _Examination:
             self._examine_the_arbiter(location)
 
     def _examine_the_arbiter(self, location: LedgerLocation) -> None:
-        listing = self._attempt("remote", lambda: remote.Listing(location))
+        listing = self._attempt("remote", lambda: checks.Listing(location))
         if listing is None:
             return
         self._note("remote", listing.reach)
@@ -59,7 +59,7 @@ class _Examination:
             self._note("ledger", lambda: _ledger(snapshot))
             self._note("base", lambda: listing.base_branch(snapshot.state.policy.base))
         self._note("pushes", listing.pushes)
-        self._note("clock", lambda: clock.skew(location, snapshot, time.time()))
+        self._note("clock", lambda: checks.skew(location, snapshot, time.time()))
 
     def _note(self, check: str, findings: Callable[[], Iterable[Diagnosis]]) -> None:
         self.findings += self._attempt(check, lambda: list(findings())) or []

@@ -7,8 +7,7 @@ from gitledger.format.policy import Policy
 from gitledger.git import history
 from gitledger.git.merges import Merged, merge_commits
 from gitledger.git.remote import SELF, Remote
-from gitledger.git.repository import Repository
-from gitledger.git.signing import commit_tree
+from gitledger.git.repository import Repository, commit_tree
 from gitledger.text import argument, count, printable, shorten
 
 _CHECKED = "Polaris-Checked"

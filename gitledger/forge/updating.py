@@ -9,7 +9,7 @@ from gitledger.format.policy import Policy
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.git.remote import Update
-from gitledger.git.signing import commit_tree
+from gitledger.git.repository import commit_tree
 from gitledger.tickets import effects, pushes
 from gitledger.tickets.store import Tickets
 

@@ -1,14 +1,23 @@
 """A repository as seen from one of its worktrees: where it is, its config and its refs."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+import subprocess
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from gitledger.errors import InputError
-from gitledger.git.command import LOCAL_TIMEOUT, REPOSITORY_VARIABLES, complaint, run_git
-from gitledger.git.diagnosis import Cause, cause_of
-from gitledger.system.process import Finished
+from gitledger.errors import Failed, InputError
+from gitledger.git.command import (
+    LOCAL_TIMEOUT,
+    REPOSITORY_VARIABLES,
+    Cause,
+    cause_of,
+    complaint,
+    git_environment,
+    run_git,
+)
+from gitledger.system.process import Finished, on_path
 from gitledger.text import argument
 
 # A pre-receive hook sees the pushed objects only through these.
@@ -158,3 +167,70 @@ class Repository:
             for part, value in fallback.items()
             if not self.config(f"user.{part.lower()}") and not os.environ.get(f"GIT_{role}_{part}")
         }
+
+
+# Git's automatic housekeeping, which `git commit` and `git fetch` start, and our plumbing never would.
+
+_PATIENCE_SECONDS = 20
+
+
+def pack_if_due(repository: Repository) -> None:
+    """Git goes on in the background. Where it does not, we wait only so long: a lease may need renewing."""
+    if repository.quarantine or not _may_be_due(repository) or not repository.config_truth("maintenance.auto", True):
+        return
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.Popen(
+            [on_path("git"), *repository.location, "maintenance", "run", "--auto", "--quiet"],
+            cwd=repository.root, env=git_environment(), start_new_session=True,
+            stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+        ).wait(_PATIENCE_SECONDS)  # fmt: skip
+
+
+def pack_between(repository: Repository, old: str, new: str) -> None:
+    """Copy what `new` adds into one pack, as a fetch would. Git reads loose objects seven times more slowly."""
+    target = str(repository.common_dir / "objects" / "pack" / "pack")
+    revisions = f"{new}\n^{old}\n".encode()
+    repository.run("pack-objects", "--revs", "--window=0", "--quiet", target, stdin=revisions, check=False)
+
+
+def _may_be_due(repository: Repository) -> bool:
+    """Git's own estimate, from one of the 256 folders of loose objects. It spares most commands a process."""
+    most_loose, most_packs = _limit(repository, "gc.auto", 6700), _limit(repository, "gc.autopacklimit", 50)
+    objects = repository.common_dir / "objects"
+    loose, packs = (len(list(objects.glob(pattern))) for pattern in ("17/*", "pack/*.pack"))
+    return most_loose > 0 and (256 * loose > most_loose or packs > most_packs > 0)
+
+
+def _limit(repository: Repository, key: str, default: int) -> int:
+    if repository.config(key) is None:
+        return default
+    with contextlib.suppress(ValueError):
+        return int(repository.config(key) or "")
+    # It has a unit, as in 10k.
+    return int(repository.run("config", "--type=int", key, check=False).text or 0)
+
+
+# Making a commit without a work tree, signed as `git commit` would sign it. `commit-tree` ignores that setting.
+
+CANNOT_SIGN = "signing_failed"
+_SIGNING_SECONDS = 120
+
+
+def commit_tree(repository: Repository, tree: str, parents: Sequence[str], message: str, author: str) -> str:
+    """`author` stands in for a user who has no identity."""
+    arguments = ["commit-tree", *(word for parent in parents for word in ("-p", parent)), tree]
+    env = repository.author_environment(author)
+    if not repository.config_truth("commit.gpgsign"):
+        return repository.run(*arguments, stdin=message.encode(), env=env).text
+    done = repository.run(*arguments, "-S", stdin=message.encode(), env=env, timeout=_SIGNING_SECONDS, check=False)
+    if not done.ok:
+        hint = (
+            "nothing here can ask for a passphrase: unlock the key with ssh-add or gpg-agent, or mend user.signingKey"
+        )
+        raise Failed(CANNOT_SIGN, f"commit.gpgSign is set, and git cannot sign: {complaint(done)}", hint)
+    return done.text
+
+
+def require_able_to_sign(repository: Repository) -> None:
+    if repository.config_truth("commit.gpgsign"):
+        commit_tree(repository, repository.run("mktree").text, [], "A trial of the signing key\n", "git polaris")

@@ -7,7 +7,7 @@ with lazy.imports():
     from gitledger.guard.detector import Guard as Guard
     from gitledger.guard.detector import Outcome as Outcome
     from gitledger.guard.detector import Run as Run
-    from gitledger.guard.verdict import Change as Change
-    from gitledger.guard.verdict import Verdict as Verdict
+    from gitledger.guard.turn import Change as Change
+    from gitledger.guard.turn import Verdict as Verdict
 
 __getattr__ = lazy.exports(globals())

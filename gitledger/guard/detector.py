@@ -1,31 +1,116 @@
 """`Guard`: take a snapshot, let the agent work, and judge what changed."""
 
+import contextlib
+import json
 import os
 import re
+import shutil
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from gitledger.errors import Failed, InputError, Refused
-from gitledger.git.command import complaint, scrubbed_environment
-from gitledger.git.diagnosis import Cause, cause_of
+from gitledger.git.command import Cause, cause_of, complaint, scrubbed_environment
 from gitledger.git.repository import Repository
-from gitledger.guard import gitstate, head, pushes, runner_commits, settings, shared
-from gitledger.guard.runs import RunFiles
-from gitledger.guard.site import GitPaths, common_dirs_around, real
+from gitledger.guard import gitstate, refs, runner_commits, settings
+from gitledger.guard.gitstate import GitPaths, GitState, common_dirs_around, digest, real
 from gitledger.guard.trace import Trace, tracing_environment
-from gitledger.guard.turn import GuardedTurn
-from gitledger.guard.verdict import Change, Verdict
+from gitledger.guard.turn import Change, GuardedTurn, Verdict
 from gitledger.system.backoff import Backoff
+from gitledger.system.files import read_bytes, read_note, write_atomically, write_note
 from gitledger.system.process import Finished
+from gitledger.system.sharing import make_folder
 from gitledger.system.supervise import Child, Stream
 
-_READ_FROM_FILES = (head.broken_heads, settings.config_changes, settings.file_changes, pushes.push_changes)
+# Where a guarded run keeps its snapshot and its trace, and what runs know of each other.
+
+KEPT_SECONDS = 7 * 86400
+_COARSEST_FILE_TIME = 2
+
+
+class RunFiles:
+    """The folder is named by a digest of the run's id: the agent sees the trace's path, and must not learn the id."""
+
+    def __init__(self, home: Path, run: str) -> None:
+        self._run = run
+        self._root = home / "guard"
+        self._name = digest(run, "folder")[:20]
+        self.folder = self._root / "runs" / self._name
+        self.trace = self.folder / "trace"
+        self._snapshot = self.folder / "snapshot"
+        self._ended = self._root / "ended" / self._name
+
+    @property
+    def is_live(self) -> bool:
+        return os.path.isdir(self.folder) and not self.has_ended
+
+    @property
+    def has_ended(self) -> bool:
+        return os.path.exists(self._ended)
+
+    def create(self, snapshot: GitState) -> None:
+        self._prune()
+        make_folder(self.folder.parent)
+        self.folder.mkdir(mode=0o700)
+        self.trace.touch(mode=0o600)
+        write_note(self.folder / "branch", {"ref": snapshot.head_ref})
+        content = json.dumps(asdict(snapshot)).encode()
+        write_atomically(self._snapshot, digest(self._run, content).encode() + b"\n" + content, mode=0o400)
+
+    def snapshot(self) -> GitState | None:
+        """`None` when it is gone, or is not the one that this run sealed."""
+        try:
+            seal, _, content = read_bytes(self._snapshot).partition(b"\n")
+        except OSError:
+            return None
+        return GitState(**json.loads(content)) if seal == digest(self._run, content).encode() else None
+
+    def close(self) -> None:
+        # With the repository deleted there is nothing to keep, and no folder should be made in its place.
+        if self._root.is_dir():
+            with contextlib.suppress(OSError):
+                write_note(self._ended, {**read_note(self.folder / "branch"), "time": time.time()})
+        _remove(self.folder)
+
+    def sibling_branches(self, since: float) -> set[str]:
+        """The branches of the other runs that were live at any time since then."""
+        # A run is noted as ended before its folder goes, so in this order none is missed.
+        live = [read_note(folder / "branch") for folder in self._root.glob("runs/*") if folder != self.folder]
+        recent = [path for path in self._root.glob("ended/*") if _modified(path) >= since - _COARSEST_FILE_TIME]
+        ended = [note for note in map(read_note, recent) if note.get("time", 0) >= since]
+        return {note["ref"] for note in live + ended if note.get("ref")}
+
+    def _prune(self) -> None:
+        """A run that was never ended leaves its trace behind, and that can hold secrets."""
+        limit = time.time() - KEPT_SECONDS
+        for path in self._root.glob("*/*"):
+            if 0 < _modified(path) < limit and _modified(path / "trace") < limit:
+                _remove(path)
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        # Windows will not delete a read-only file.
+        (path / "snapshot").chmod(0o600)
+    with contextlib.suppress(OSError):
+        path.unlink()
+    shutil.rmtree(path, ignore_errors=True)
+
+
+_READ_FROM_FILES = (refs.broken_heads, settings.config_changes, settings.file_changes, refs.push_changes)
 _ASKED_OF_GIT = (
-    head.head_changes, settings.global_config_changes, settings.index_changes,
-    shared.worktree_changes, shared.ref_changes, shared.stash_changes,
+    refs.head_changes, settings.global_config_changes, settings.index_changes,
+    refs.worktree_changes, refs.ref_changes, refs.stash_changes,
 )  # fmt: skip
 _QUOTED_VALUE = re.compile(r"value.*'")
 _COMMIT_SUMMARY = re.compile(r"^\[.*? ([0-9a-f]{4,64})\] ", re.MULTILINE)

@@ -5,11 +5,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gitledger.guard.effects import HEADS, refs_named, writes_config
 from gitledger.guard.gitstate import digest
-from gitledger.guard.trace import TracedCall
-from gitledger.guard.turn import GuardedTurn
-from gitledger.guard.verdict import Change
+from gitledger.guard.trace import HEADS, TracedCall, refs_named, writes_config
+from gitledger.guard.turn import Change, GuardedTurn
 
 Entries = Sequence[Sequence[str]]
 _EDITORS_KEY = re.compile(r"branch\..+\.vscode-merge-base")

@@ -7,9 +7,16 @@ from typing import Any
 
 from gitledger import lazy
 from gitledger.errors import InputError
-from gitledger.importers.items import Item, Source, StateWords
-from gitledger.importers.records import SourceRecord
-from gitledger.importers.states import set_state, standing_of, stated_standing, word
+from gitledger.importers.items import (
+    Item,
+    Source,
+    SourceRecord,
+    StateWords,
+    set_state,
+    standing_of,
+    stated_standing,
+    word,
+)
 from gitledger.system.jsonfile import bad_line
 from gitledger.system.textfile import composed, read_text, unfenced
 

@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gitledger.errors import InputError
-from gitledger.importers import backlog, beads, exports, mergegate, spreadsheet, taskmaster, trello
-from gitledger.importers.items import Source, StateWords
-from gitledger.importers.records import SourceRecord
-from gitledger.importers.states import word
+from gitledger.importers import backlog, exports, spreadsheet, trackers
+from gitledger.importers.items import Source, SourceRecord, StateWords, word
 from gitledger.system.jsonfile import field_name, json_values, looks_like_json
 from gitledger.system.textfile import read_text
 
@@ -95,17 +93,17 @@ def _read_file(path: Path, how: ReadOptions) -> Source:
     if how.format == "csv" or (how.format in (None, "trello") and not looks_like_json(text)):
         return spreadsheet.read(text, name, how.columns, how.states)
     values = list(json_values(text, name))
-    if how.format in (None, "trello") and len(values) == 1 and trello.is_a_board(values[0][1]):
-        return trello.read(SourceRecord(values[0][1], name), how.states)
+    if how.format in (None, "trello") and len(values) == 1 and trackers.is_a_board(values[0][1]):
+        return trackers.read_trello(SourceRecord(values[0][1], name), how.states)
     if how.format == "trello":
         raise InputError("wrong_format", f"{name} is no Trello board: it lacks cards or lists", "leave --format out")
     found = _json_format([value for _, value in values], name, how.format)
     if found == "beads":
-        return beads.read([SourceRecord(value, f"{name}, line {line}") for line, value in values], how.states)
+        return trackers.read_beads([SourceRecord(value, f"{name}, line {line}") for line, value in values], how.states)
     document = values[0][1] if _is_a_document(values[0][1]) else {"tasks": [value for _, value in values]}
     if found == "taskmaster":
-        return taskmaster.read(document, name, how.tags, how.states)
-    return (mergegate.read if found == "mergegate" else exports.read)(SourceRecord(document, name), how.states)
+        return trackers.read_taskmaster(document, name, how.tags, how.states)
+    return (trackers.read_mergegate if found == "mergegate" else exports.read)(SourceRecord(document, name), how.states)
 
 
 def _json_format(values: list[Any], name: str, stated: str | None) -> str:
@@ -141,7 +139,7 @@ def _evident(values: list[Any]) -> str | None:
     if first.get("format") == exports.NAME:
         return "polaris"
     if not isinstance(tasks, list):
-        return "taskmaster" if taskmaster.tags_in(first) else "mergegate"
+        return "taskmaster" if trackers.tags_in(first) else "mergegate"
     fields = _fields(tasks)
     if {"waiting_on", "next"} <= fields:
         return "polaris"
@@ -156,7 +154,7 @@ def _evident(values: list[Any]) -> str | None:
 def _is_a_document(value: Any) -> bool:
     if not isinstance(value, dict) or "title" in value:
         return False
-    return "tasks" in value or "version" in value or bool(taskmaster.tags_in(value))
+    return "tasks" in value or "version" in value or bool(trackers.tags_in(value))
 
 
 def _fields(records: list[Any]) -> set[str]:

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+import unicodedata
 from dataclasses import asdict
 from typing import Any
 
@@ -11,10 +13,31 @@ from gitledger.api.views import TaskView
 from gitledger.errors import InputError
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
-from gitledger.importers.cells import guarded
-from gitledger.importers.items import Item, Source, StateWords
-from gitledger.importers.records import SourceRecord
-from gitledger.importers.states import drop_approval, set_risk, set_state
+from gitledger.importers.items import Item, Source, SourceRecord, StateWords, drop_approval, set_risk, set_state
+
+# Cells that stay text in a spreadsheet.
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+@-]")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_VALUE = re.compile(
+    rf"true|false|#\S+[!?]|#n/a|(?=.*[0-9])(?:[\s0-9.,:/%()$€£¥+etz年月日-]|[ap]m|{_MONTH})++", re.DOTALL
+)
+
+
+def guarded(text: str) -> str:
+    """An apostrophe before whatever would be run as a formula, or turned into a number or a date."""
+    return f"'{text}" if _needs_guard(text) else text
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _needs_guard(cell) else cell
+
+
+def _needs_guard(text: str) -> bool:
+    """Apostrophes of the text's own are looked past, so that the guard can always be told from them."""
+    plain = unicodedata.normalize("NFKC", text.lstrip("'")).lower()
+    return bool(_FORMULA.match(plain) or _VALUE.fullmatch(plain.strip()))
+
 
 NAME, VERSION = "git-polaris", 1
 FORMAT = "polaris"

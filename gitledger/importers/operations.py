@@ -22,11 +22,8 @@ from gitledger.format.state import NextState, State
 from gitledger.format.times import stamp
 from gitledger.importers import exports
 from gitledger.importers.detection import ReadOptions, read_source
-from gitledger.importers.hierarchy import arrange
-from gitledger.importers.identities import tell_apart
-from gitledger.importers.items import Loss, Source
-from gitledger.importers.plan import ImportPlan
-from gitledger.importers.states import state_words
+from gitledger.importers.items import Loss, Source, arrange, state_words
+from gitledger.importers.plan import ImportPlan, tell_apart
 from gitledger.ledger.snapshot import Snapshot
 
 _LOST_A_RACE = ("already_imported", "issue_taken")

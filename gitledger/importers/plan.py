@@ -1,6 +1,11 @@
 """From a source's items to the entries of one registration, for one state of the ledger."""
 
+import re
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Literal
 
 from gitledger.advice import fields
@@ -11,14 +16,173 @@ from gitledger.forge.interface import Issue
 from gitledger.format import limits, paths
 from gitledger.format.events import NewTask
 from gitledger.format.extra import Extra
-from gitledger.format.models import FINISHED
+from gitledger.format.models import FINISHED, Origin, Task
 from gitledger.format.state import State
-from gitledger.importers.dependencies import Dependencies
+from gitledger.importers import exports
 from gitledger.importers.exports import tracker_of
-from gitledger.importers.identities import Arrivals, storable
-from gitledger.importers.items import Item, Loss, Losses, Source
-from gitledger.importers.priorities import priority_of
+from gitledger.importers.items import Item, Loss, Losses, Source, priority_of
 from gitledger.text import shorten
+
+# Which task an item is: what lets a second import add nothing.
+
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    return _NOT_TEXT.sub(lambda found: "" if found[0] == "\0" else "\ufffd", text)
+
+
+def tell_apart(source: Source) -> None:
+    """Number the items that share an id. What depends on that id waits for them all."""
+    seen: Counter[str] = Counter()
+    twins: dict[str, list[str]] = {}
+    ids = {item.id for item in source.items}
+    identities = set()
+    for item in source.items:
+        # A row that was copied in an exported table is a new task.
+        item.identity = None if item.identity in identities else item.identity
+        identities.add(item.identity)
+        name = item.id
+        seen[name] += 1
+        if seen[name] > 1:
+            while f"{name}~{seen[name]}" in ids:
+                seen[name] += 1
+            item.id, item.aliases = f"{name}~{seen[name]}", []
+            twins.setdefault(name, []).append(item.id)
+            source.losses.add(item.id, "an id that is used twice", "each arrives, the later with ~ and a number")
+    for item in source.items:
+        item.depends_on += [twin for name in item.depends_on for twin in twins.get(name, ()) if twin != item.id]
+        item.implied += [twin for name in item.implied for twin in twins.get(name, ()) if twin != item.id]
+
+
+class Arrivals:
+    """Which items have arrived already, in one state of the ledger, and as which tasks."""
+
+    def __init__(self, state: State, source: Source, prefix: str | None) -> None:
+        self._state = state
+        self._format = source.format
+        self._prefix = f"{prefix}/" if prefix else ""
+        self.existing = {item.id: task for item in source.items if (task := self._task_of(item))}
+        matched = [item for item in source.items if item.id in self.existing and item.identity is None]
+        if prefix is None and len(matched) > 1 and all(map(self.was_renamed, matched)):
+            raise self._another_list(matched)
+
+    def origin(self, item: Item) -> Origin:
+        format, _, name = storable(item.identity or "").partition(":")
+        origin = Origin(format, name) if name else self._named(item.id)
+        fields = item.fields if name else {**item.fields, "title": item.title}
+        kept = {storable(name): storable(value)[:2000] for name, value in fields.items()}
+        return replace(origin, state=item.state and storable(item.state)[:200], fields=kept or None)
+
+    def earlier(self, name: str) -> Task | None:
+        """The task that a dependency means, when the source itself no longer holds it."""
+        found = self._state.imported(self._named(name))
+        if found or self._format != "csv":
+            return found
+        if task := names.as_task_id(name):
+            return self._state.find(task)
+        return self._state.task_of_issue(int(name[1:])) if re.fullmatch("#[0-9]{1,9}", name) else None
+
+    def was_renamed(self, item: Item) -> bool:
+        return item.identity is None and not self._has_title(self.existing[item.id], item)
+
+    def _named(self, name: str) -> Origin:
+        return Origin(self._format, storable(self._prefix + name))
+
+    def _task_of(self, item: Item) -> Task | None:
+        origin = self.origin(item)
+        name = names.as_task_id(origin.id.rpartition("/")[2])
+        if name and (origin.format, origin.id) == (exports.FORMAT, exports.native_id(self._state, name)):
+            return self._state.find(name) or self._state.imported(origin)
+        former = filter(None, (self._state.imported(self._named(alias)) for alias in item.aliases))
+        return self._state.imported(origin) or next((task for task in former if self._has_title(task, item)), None)
+
+    def _has_title(self, task: Task, item: Item) -> bool:
+        """Judged by the title that it came with: people edit tasks after an import."""
+        then = (task.origin and task.origin.fields) or {}
+        return names.tidy(then.get("title", task.title)) == names.tidy(storable(item.title)[:2000])
+
+    def _another_list(self, matched: list[Item]) -> InputError:
+        first, task = matched[0], self.existing[matched[0].id]
+        message = (
+            f"{len(matched)} of these ids were imported before, all with other titles: "
+            f"{first.id} is {first.title!r} here, and {task.title!r} as {task.id}"
+        )
+        hint = "for another list, add --prefix NAME; if the tasks were only renamed, add --prefix="
+        return InputError("ambiguous_source", message, hint)
+
+
+# Turning the source's dependencies into the ledger's.
+
+
+class Dependencies:
+    """For each new item, the new items and the registered tasks that it depends on."""
+
+    def __init__(self, source: Source, arrivals: Arrivals, losses: Losses) -> None:
+        items = source.items
+        self._left_out = source.left_out
+        self._arrivals = arrivals
+        self._losses = losses
+        self._new = {item.id: item for item in items if item.id not in arrivals.existing}
+        self._places = {name: f"entry:{index}" for index, name in enumerate(self._new)}
+        self._ids = {names.tidy(item.id): item.id for item in items} | {item.id: item.id for item in items}
+        self._dangling: set[str] = set()
+        self._targets = {item.id: self._resolve(item) for item in self._new.values()}
+        while self._break_a_cycle():
+            pass
+
+    def references(self, item: Item) -> tuple[str, ...]:
+        targets = self._targets[item.id].values()
+        if not item.is_finished and "cancelled" in map(_standing, targets):
+            self._losses.add(item.id, "a way to start", "it depends on a cancelled task, until edit --depends-on")
+        return tuple(each.id if isinstance(each, Task) else self._places[each.id] for each in targets)
+
+    def hold_up(self, item: Item) -> bool:
+        return any(_standing(each) != "done" for each in self._targets[item.id].values())
+
+    def are_incomplete(self, item: Item) -> bool:
+        return item.id in self._dangling
+
+    def new_targets(self, item: Item) -> list[str]:
+        """What an item that arrived earlier would wait for, had it arrived now."""
+        named = dict.fromkeys(map(self._name, [*item.depends_on, *item.implied]))
+        return [name for name in named if name in self._new and not self._new[name].is_finished]
+
+    def _resolve(self, item: Item) -> dict[str, Item | Task]:
+        targets: dict[str, Item | Task] = {}
+        for typed in [*item.depends_on, *item.implied]:
+            name = self._name(typed)
+            target = self._new.get(name) or self._arrivals.existing.get(name) or self._arrivals.earlier(name)
+            if target is not None and target is not item:
+                targets[name] = target
+            elif typed in self._left_out:
+                self._losses.add(item.id, "a dependency on a record that is left out", "nothing waits for it")
+            elif typed in item.depends_on:
+                why = "that is the task itself" if target else "it is neither in the source nor from an earlier import"
+                self._losses.add(item.id, f"the dependency on {typed}", why)
+            if target is None and typed not in self._left_out:
+                self._dangling.add(item.id)
+        return targets
+
+    def _name(self, typed: str) -> str:
+        return self._ids.get(typed) or self._ids.get(names.tidy(typed), typed)
+
+    def _break_a_cycle(self) -> bool:
+        """Drop one edge that is only implied, or only history. A cycle of live tasks is left for gate 2 to refuse."""
+        try:
+            TopologicalSorter(self._targets).prepare()
+        except CycleError as error:
+            edges = [(self._new[name], target) for target, name in pairwise(error.args[1])]
+            for item, target in sorted(edges, key=lambda edge: not edge[0].is_finished):
+                if item.is_finished or target not in map(self._name, item.depends_on):
+                    del self._targets[item.id][target]
+                    self._losses.add(item.id, f"the dependency on {target}", "it would close a cycle")
+                    return True
+        return False
+
+
+def _standing(target: Item | Task) -> str:
+    return target.state if isinstance(target, Task) else target.standing
 
 
 class ImportPlan:

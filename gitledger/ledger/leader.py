@@ -5,7 +5,7 @@ import time
 
 from gitledger.errors import Failed
 from gitledger.format.models import Actor
-from gitledger.git.diagnosis import Cause
+from gitledger.git.command import Cause
 from gitledger.git.remote import Pushed, PushStatus, Update
 from gitledger.ledger import heartbeats, riders
 from gitledger.ledger.batch import Batch

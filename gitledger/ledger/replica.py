@@ -9,8 +9,8 @@ from itertools import islice
 from gitledger.errors import Failed, PolarisError
 from gitledger.git import history
 from gitledger.git.objects import CatFile, MissingObject, ObjectStore, Reader, require_sha1
-from gitledger.git.packing import pack_between, pack_if_due
 from gitledger.git.remote import Update, despite_stale_locks
+from gitledger.git.repository import pack_between, pack_if_due
 from gitledger.ledger import commits
 from gitledger.ledger.location import LedgerLocation, no_ledger
 from gitledger.ledger.replay import MALFORMED, Problem, Progress, Replay, replay

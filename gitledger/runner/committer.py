@@ -7,7 +7,7 @@ from gitledger.errors import Refused
 from gitledger.forge.chain import subject_of
 from gitledger.git import user_hooks
 from gitledger.git.remote import Update
-from gitledger.git.signing import require_able_to_sign
+from gitledger.git.repository import require_able_to_sign
 from gitledger.git.user_hooks import Refusal
 from gitledger.runner.prompts import Objection
 from gitledger.runner.steps import Steps

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from gitledger.git.repository import Repository
 from gitledger.guard import Change, Verdict
-from gitledger.guard.effects import edits_worktree, refs_named, writes_config
-from gitledger.guard.site import real
-from gitledger.guard.trace import Trace, TracedCall
+from gitledger.guard.gitstate import real
+from gitledger.guard.trace import Trace, TracedCall, edits_worktree, refs_named, writes_config
 from gitledger.guard.turn import places_of
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from gitledger.errors import Failed, PolarisError
 from gitledger.git import user_hooks
 from gitledger.git.remote import Update
-from gitledger.git.signing import commit_tree
+from gitledger.git.repository import commit_tree
 from gitledger.runner.holder import Holder
 from gitledger.runner.worktree import Worktree
 from gitledger.tickets import effects, pushes

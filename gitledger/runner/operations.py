@@ -10,7 +10,7 @@ from typing import TypeVar
 from gitledger.api import names
 from gitledger.api.client import LedgerClient
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
-from gitledger.git.signing import require_able_to_sign
+from gitledger.git.repository import require_able_to_sign
 from gitledger.landing.outcome import Outcome
 from gitledger.runner import endings, unsaved
 from gitledger.runner.backlog import Waiting

@@ -14,7 +14,7 @@ from gitledger.format.models import Task
 from gitledger.format.paths import as_lock, index_of
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
-from gitledger.git.signing import require_able_to_sign
+from gitledger.git.repository import require_able_to_sign
 from gitledger.impact.analysis import listed
 from gitledger.runner import copies, ignored, isolation, job_numbers, kept, prompts, sidework, summary, unsaved
 from gitledger.runner.checks import Checks, Failure, run_checks

@@ -8,7 +8,7 @@ import pytest
 from gitledger.advice.outlook import outlook
 from gitledger.advice.waits import for_a_person, waits_for
 from gitledger.board.feed import FeedState
-from gitledger.board.picture import picture
+from gitledger.board.page import picture
 from gitledger.context.briefing import next_step
 from gitledger.mcp.tools import TOOLS
 from gitledger.runner.backlog import Backlog

@@ -13,7 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
 
 from gitledger.format.times import seconds_of
-from gitledger.mcp.renewal import KeptClaims
+from gitledger.mcp.server import KeptClaims
 from gitledger.mcp.tools import TOOLS
 from tests.support.world import PROGRAM, Clone
 

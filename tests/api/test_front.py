@@ -11,7 +11,7 @@ import pytest
 import gitledger
 from gitledger import Attachment, Draft, InputError, Polaris
 from gitledger.api.drafts import TASK_FIELDS
-from gitledger.cli.offer import Withheld
+from gitledger.cli.frame import Withheld
 from gitledger.mcp.tools import TOOLS, commands
 
 NO_METHOD = ("board", "completion", "connect", "demo", "guard", "help", "hooks", "man", "mcp", "skill")

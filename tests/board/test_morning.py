@@ -8,7 +8,8 @@ import pytest
 
 from gitledger.api import delivery
 from gitledger.api.drafts import Draft
-from gitledger.board import feed, history, picture
+from gitledger.board import feed
+from gitledger.board import page as picture
 from gitledger.board.page import PageData, page
 from gitledger.format import paths
 from gitledger.ledger.landing_lease import LandingLease
@@ -237,14 +238,14 @@ def test_an_update_changes_only_what_changed_and_keeps_a_click_and_the_focus(bro
 
 
 def test_a_live_board_reads_each_event_once_and_forgets_what_is_old(clock, mac, monkeypatch):
-    monkeypatch.setattr(history, "EVENTS", 2)
-    polaris, kept = mac.api(), history.History()
+    monkeypatch.setattr(feed, "EVENTS", 2)
+    polaris, kept = mac.api(), feed.History()
     task = mac.ready_task()
     polaris.note(task, "One.")
     _, before = kept.read(polaris.snapshot(), clock.now)
     clock.advance(3600)
     polaris.note(task, "Two.")
     latest, after = kept.read(polaris.snapshot(), clock.now)
-    assert (latest, after) == history.History().read(polaris.snapshot(), clock.now)
+    assert (latest, after) == feed.History().read(polaris.snapshot(), clock.now)
     assert list(map(id, after[1:])) == list(map(id, before))
     assert kept.read(polaris.snapshot(), clock.now + 23.5 * 3600) == (latest, after[:1])

@@ -3,6 +3,8 @@ import re
 
 from wcwidth import wcswidth
 
+from gitledger.cli import main
+
 
 def test_a_refusal_names_the_gate_each_path_its_holder_and_the_next_command(mac, linux):
     mac.api(agent="codex").assign(mac.ready_task("src/auth.py"))
@@ -39,7 +41,7 @@ def test_json_is_one_object_before_or_after_the_command_and_for_help_and_usage_e
 
 
 def test_help_is_there_however_it_is_asked_for(mac):
-    assert "dispatchable" in mac.git("polaris") == mac.git("polaris", "-h")
+    assert "git polaris help --all" in mac.git("polaris") == mac.git("polaris", "-h")
     assert "--wait" in mac.git("polaris", "help", "assign")
 
 
@@ -48,3 +50,12 @@ def test_a_task_has_every_field_of_the_interface_with_null_for_what_is_unset(mac
     assert [task[name] for name in ("impact", "claim", "branch", "pr", "merge_commit")] == [None] * 5
     assert (task["depends_on"], task["files"], task["next"]["gate"]) == ([], [], 3)
     assert task["next"]["command"].startswith("git polaris impact task-001")
+
+
+def test_help_shows_the_everyday_commands_and_with_all_each_one_once(mac):
+    def listed(*arguments):
+        return re.findall(r"^  ([a-z]+) {2,}\S", mac.git("polaris", *arguments), re.MULTILINE)
+
+    assert sorted(listed("help", "--all")) == sorted(main._MODULES)
+    everyday = listed("-h")
+    assert {"init", "work", "report", "approve"} <= set(everyday) and len(everyday) < 20

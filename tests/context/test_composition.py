@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from gitledger.api.spelling import PathResolver
-from gitledger.context.composition import compose
-from gitledger.context.references import file_reference, section_reference, url_reference
+from gitledger.context.excerpts import file_reference, section_reference, url_reference
+from gitledger.context.operations import compose
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment, Impact, Task
 from gitledger.format.policy import Policy

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gitledger.forge.github import access
+from gitledger.forge.github import client
 from gitledger.forge.registry import first_policy
 from gitledger.format.policy import Policy
 from gitledger.system.process import Finished
@@ -19,7 +19,7 @@ def remote(url, **config):
 
 
 def api_url(url, named=None, repo="acme/shop", **config):
-    return access.trusted_api_url(remote(url, **config), Policy(forge="github", repo=repo, api_url=named))
+    return client.trusted_api_url(remote(url, **config), Policy(forge="github", repo=repo, api_url=named))
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def api_url(url, named=None, repo="acme/shop", **config):
 )
 def test_the_repository_and_the_api_follow_from_the_remote(url, forge, api):
     policy = first_policy(remote(url), "main", forge, None, None)
-    assert (policy.forge, policy.repo, access.trusted_api_url(remote(url), policy)) == ("github", "acme/shop", api)
+    assert (policy.forge, policy.repo, client.trusted_api_url(remote(url), policy)) == ("github", "acme/shop", api)
 
 
 @pytest.mark.parametrize("url", ["https://github.com.example/acme/shop", "/srv/acme/shop.git", r"C:\acme\shop", None])
@@ -72,25 +72,25 @@ def test_a_repository_that_only_the_ledger_names_must_be_confirmed_too():
     url = "git@github.com:acme/shop.git"
     assert api_url(url, repo="Acme/Shop")
     assert verdict(api_url, url, repo="acme/payroll") == (4, None, "untrusted_repo")
-    assert access.trusted_api_url(remote(url, repo="acme/store"), Policy(forge="github", repo="acme/store"))
+    assert client.trusted_api_url(remote(url, repo="acme/store"), Policy(forge="github", repo="acme/store"))
 
 
 def test_the_token_comes_from_the_environment_and_then_from_gh(monkeypatch):
     cloud, server, asked = "https://api.github.com", "https://git.example/api/v3", []
-    access._token_of_gh.cache_clear()
+    client._token_of_gh.cache_clear()
     monkeypatch.setenv("PATH", "")
-    assert verdict(access.token_for, cloud) == (4, None, "no_token")
-    monkeypatch.setattr(access, "run", lambda command, timeout: asked.append(command) or Finished(0, b"of-gh\r\n", b""))
-    assert access.token_for(cloud) == access.token_for(server) == "of-gh"
+    assert verdict(client.token_for, cloud) == (4, None, "no_token")
+    monkeypatch.setattr(client, "run", lambda command, timeout: asked.append(command) or Finished(0, b"of-gh\r\n", b""))
+    assert client.token_for(cloud) == client.token_for(server) == "of-gh"
     assert asked == [["gh", "auth", "token", "--hostname", host] for host in ("github.com", "git.example")]
-    access._token_of_gh.cache_clear()
+    client._token_of_gh.cache_clear()
 
     for name in ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN"):
         monkeypatch.setenv(name, f" of-{name}\n")
-        assert access.token_for(server) == f"of-{name}"
-    assert access.token_for(cloud) == "of-GH_TOKEN"
+        assert client.token_for(server) == f"of-{name}"
+    assert client.token_for(cloud) == "of-GH_TOKEN"
     monkeypatch.setenv("GH_TOKEN", "top\nsecret")
-    assert "secret" not in error_of(access.token_for, cloud).message
+    assert "secret" not in error_of(client.token_for, cloud).message
 
 
 def test_neither_the_ledger_nor_a_reply_can_send_the_token_to_another_server(github, hub):

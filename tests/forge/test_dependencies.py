@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitledger.forge.github.dependencies import named_in
+from gitledger.forge.github.issues import named_in
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from gitledger.forge.github.comments import literal
 from gitledger.forge.github.forge import GitHubForge
+from gitledger.forge.github.issues import literal
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.interface import Issue
 from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gitledger.git.repository import Repository
-from gitledger.hooks.message import add_task_trailer
+from gitledger.hooks.commit import add_task_trailer
 from tests.support.world import git
 
 TRAILER = b"Polaris-Task: task-001"

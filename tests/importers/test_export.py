@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitledger.importers import export_tasks, import_tasks
-from gitledger.importers.cells import guarded, unguarded
+from gitledger.importers.exports import guarded, unguarded
 from tests.support.world import World
 
 TRICKY = [

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gitledger.cli.reference import man_page, markdown
+from gitledger.cli.manual import man_page, markdown
 
 DOCS = Path(__file__).parents[2] / "docs"
 COMMAND = "python -m tests.manual.regenerate"

@@ -10,7 +10,7 @@ import click
 import pytest
 
 from gitledger.cli.main import root
-from gitledger.cli.suggestions import PATHS, suggest
+from gitledger.cli.manual import PATHS, suggest
 from tests.support.tools import leave_out, program
 from tests.support.world import World
 

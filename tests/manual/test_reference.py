@@ -7,7 +7,7 @@ import click
 import pytest
 
 from gitledger.cli.main import root
-from gitledger.cli.reference import man_page, markdown
+from gitledger.cli.manual import man_page, markdown
 from tests.manual.regenerate import COMMAND, pages
 from tests.support.tools import program
 from tests.support.world import Clone, git

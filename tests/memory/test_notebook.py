@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gitledger.context import build_context
 from gitledger.errors import InputError
 from gitledger.memory import Memo, Notebook
-from gitledger.memory.page import Page
+from gitledger.memory.notebook import Page
 from tests.support.world import Clone, finish
 
 DAY = "memory/2026-01-05.md"

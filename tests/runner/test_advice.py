@@ -1,7 +1,7 @@
 """A worker takes its order, and what it leaves to a person, from the same advice as everyone."""
 
 from gitledger.board.feed import read
-from gitledger.board.picture import picture
+from gitledger.board.page import picture
 
 
 def test_a_worker_the_board_and_status_name_the_same_tasks_for_a_person(mac, script, work_off):

@@ -1,15 +1,19 @@
 """HTTP through PyGithub's requester. A read is tried again; a change is sent exactly once."""
 
+import contextlib
+import hashlib
 import json
 import os
+import random
 import re
 import ssl
 import threading
 import time
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, urljoin, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urljoin, urlsplit
 
 import requests
 from github import Auth, Github
@@ -19,9 +23,85 @@ from requests.utils import parse_header_links
 from urllib3.exceptions import ConnectTimeoutError, ProxyError, SSLError
 
 from gitledger.errors import Failed, Unavailable
-from gitledger.forge.github.access import web_host
+from gitledger.forge.address import Address, address_of
+from gitledger.format.policy import Policy
+from gitledger.git.remote import Remote
 from gitledger.system.backoff import Backoff
-from gitledger.text import duration, redact, shorten
+from gitledger.system.files import read_note, write_note
+from gitledger.system.process import run
+from gitledger.text import argument, duration, redact, shorten
+
+# Where the API is, and which token it gets.
+#
+# Anyone who can push can write the ledger's `api_url` and `repo`. So neither is used unless this clone's own remote, or
+# its git config, says the same.
+
+_API_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?", re.ASCII)
+
+
+def trusted_api_url(remote: Remote, policy: Policy) -> str:
+    address = address_of(remote.url)
+    own = address.api_urls if address else ()
+    confirmed = [url.strip().rstrip("/") for url in remote.repository.config_values("polaris.apiurl") if url.strip()]
+    defaults = own if address and address.is_github_cloud else [*reversed(confirmed), *own]
+    url = policy.api_url.rstrip("/") if policy.api_url else next(iter(defaults), None)
+    if url is None or not _API_URL.fullmatch(url):
+        message = f"the API's address is not usable, or not known: the URL of {remote.label} names no host"
+        raise Failed("no_api_url", message, "git config polaris.apiUrl URL, such as https://api.github.com")
+    if url.lower() not in [each.lower() for each in (*own, *confirmed)]:
+        message = f"the ledger names the API at {url}, which is not that of {remote.label}; no token was sent there"
+        hint = f"only if you trust that address with your token: git config polaris.apiUrl {argument(url)}"
+        raise Failed("untrusted_api_url", message, hint)
+    _require_own_repository(remote, address, policy.repo or "")
+    return url
+
+
+def token_for(api_url: str) -> str:
+    host = web_host(api_url)
+    for name in _variables(api_url):
+        if token := os.environ.get(name, "").strip():
+            if not re.fullmatch(r"[!-~]+", token):
+                raise Failed(
+                    "bad_token", f"{name} holds characters that no token has", f"set {name} to the token alone"
+                )
+            return token
+    return _token_of_gh(host)
+
+
+def web_host(api_url: str) -> str:
+    """The name under which people, and `gh`, know the forge."""
+    parts = urlsplit(api_url.lower())
+    return parts.netloc if parts.path else parts.netloc.removeprefix("api.")
+
+
+def is_gitea(api_url: str) -> bool:
+    return api_url.endswith("/api/v1")
+
+
+def _variables(api_url: str) -> tuple[str, ...]:
+    general, host = ("GH_TOKEN", "GITHUB_TOKEN"), web_host(api_url)
+    if host == "github.com" or host.endswith(".ghe.com"):
+        return general
+    special = ("GITEA_TOKEN",) if is_gitea(api_url) else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+    return (*special, *general)
+
+
+@cache
+def _token_of_gh(host: str) -> str:
+    with contextlib.suppress(FileNotFoundError):
+        done = run(["gh", "auth", "token", "--hostname", host], timeout=30)
+        if done.ok and re.fullmatch(r"[!-~]+", done.text.strip()):
+            return done.text.strip()
+    raise Failed("no_token", f"there is no token for {host}", f"set GH_TOKEN, or gh auth login --hostname {host}")
+
+
+def _require_own_repository(remote: Remote, address: Address | None, repo: str) -> None:
+    """Else a push could make the token close issues, and merge, in any repository that it reaches."""
+    known = [*([address.repo] if address else []), *remote.repository.config_values("polaris.repo")]
+    if known and repo.lower() not in [each.lower() for each in known]:
+        message = f"the ledger names the repository {repo}, and this clone is of {known[-1]}; the token was not used"
+        raise Failed("untrusted_repo", message, f"only if that is right: git config polaris.repo {argument(repo)}")
+
 
 # Later versions drop `merge_commit_sha`.
 _HEADERS = {"X-GitHub-Api-Version": "2022-11-28", "Accept": "application/vnd.github+json"}
@@ -256,3 +336,48 @@ def _innermost(error: BaseException) -> str:
             break
         error = cause
     return str(error) or type(error).__name__
+
+
+# Replies kept with their ETags. GitHub does not count a read that it answers with "not modified".
+
+_KEPT_HEADERS = ("etag", "link", "x-total-count")
+_KEPT_SECONDS = 2 * 86400
+_WRITES_PER_SWEEP = 100
+
+
+class ReplyCache:
+    """The forge is asked every time, so nothing stale is ever used."""
+
+    def __init__(self, client: Client, folder: Path) -> None:
+        self._client = client
+        self._folder = folder
+
+    def read(self, call: Call) -> Reply:
+        name = hashlib.sha256(f"{self._client.origin}{call.path}".encode()).hexdigest()[:32]
+        path = self._folder / f"{name}.json"
+        kept = read_note(path)
+        reply = self._client.read(call._replace(etag=kept.get("headers", {}).get("etag")))
+        if reply.status == 304 and kept:
+            with contextlib.suppress(OSError):
+                path.touch()
+            return Reply(200, kept["headers"], kept["data"])
+        if reply.status == 200 and "etag" in reply.headers and not _is_full_last_page(call, reply):
+            with contextlib.suppress(OSError):
+                self._keep(path, reply)
+        return reply
+
+    def _keep(self, path: Path, reply: Reply) -> None:
+        headers = {name: reply.headers[name] for name in _KEPT_HEADERS if name in reply.headers}
+        write_note(path, {"headers": headers, "data": reply.data})
+        if random.randrange(_WRITES_PER_SWEEP) == 0:
+            for each in self._folder.iterdir():
+                if time.time() - each.stat().st_mtime > _KEPT_SECONDS:
+                    each.unlink()
+
+
+def _is_full_last_page(call: Call, reply: Reply) -> bool:
+    """Its ETag stays the same when another page comes after it."""
+    size = parse_qs(urlsplit(call.path).query).get("per_page")
+    if not size or not isinstance(reply.data, list):
+        return False
+    return len(reply.data) >= int(size[0]) and reply.next_query is None

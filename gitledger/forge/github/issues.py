@@ -1,19 +1,122 @@
 """Issues: reading one for gate 0, and closing one for gate 8."""
 
+import contextlib
 import hashlib
-from collections.abc import Iterator
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from gitledger.errors import Refused
-from gitledger.forge.github import comments, replies
+from gitledger.errors import Failed, Refused
+from gitledger.forge.github import replies
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
+from gitledger.forge.github.replies import Comment, parse
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import Issue
+from gitledger.forge.interface import Issue, Remark
 from gitledger.format.facts import ClosingFact, IssueFact
 from gitledger.format.models import Task
+from gitledger.text import printable
 from gitledger.tickets.ticket import Finding, Ticket
+
+# Comments on issues: those that we leave, each at most once, and those by which a person approves.
+
+POST, WITHDRAW = "comment", "withdraw-comment"
+
+
+def on_issue(site: Site, issue: int) -> list[Comment]:
+    """Oldest first. An issue that is gone has none."""
+    try:
+        return sorted(site.pages(Comment, f"/issues/{issue}/comments"), key=lambda comment: comment.id)
+    except Declined as error:
+        if error.reply.status in (301, 404, 410):
+            return []
+        raise
+
+
+def post(changes: Changes, issue: int, text: str, once: str) -> str:
+    """The URL of the issue's one comment for this key."""
+    site, key = changes.site, _key(once)
+
+    def call(operation: str) -> Call:
+        return site.call("POST", f"/issues/{issue}/comments", {"body": f"{mark(operation, key)}\n{text}"})
+
+    with changes.turn(f"comment-{issue}-{key[5:]}") as turn:
+        if earlier := first_for(on_issue(site, issue), once):
+            return earlier.html_url
+        ours = changes.send(turn, POST, f"a comment on issue #{issue}", {"issue": issue}, call, _posted).result
+        # Another clone may have posted in the same moment. The later comment gives way, if it can.
+        with contextlib.suppress(Failed):
+            if (first := first_for(on_issue(site, issue), once)) and first.id < ours["id"]:
+                intent, removal = (
+                    {"issue": issue, "id": ours["id"]},
+                    site.call("DELETE", f"/issues/comments/{ours['id']}"),
+                )
+                changes.send(turn, WITHDRAW, f"withdrawing a second comment on issue #{issue}", intent, removal)
+                return first.html_url
+        return str(ours["url"])
+
+
+def first_for(comments: Iterable[Comment], once: str) -> Comment | None:
+    return next((comment for comment in comments if carries(comment.body, _key(once))), None)
+
+
+def after(comments: Sequence[Comment], once: str) -> list[Remark] | None:
+    """What people wrote below our comment for this key, other than approvals. `None` if that is not there."""
+    ours = first_for(comments, once)
+    if ours is None:
+        return None
+    later = [(each.user.login, each.body.strip()) for each in comments if each.user and each.id > ours.id]
+    return [
+        Remark(login, text)
+        for login, text in later
+        if text and not login.endswith("[bot]") and not text.lower().startswith(("<!-- polaris ", "/polaris approve"))
+    ]
+
+
+def approvals(comments: Iterable[Comment], digest: str) -> list[tuple[str, Comment]]:
+    """Each comment whose first line is the command and nothing else, with its author.
+
+    So a quotation, a negation and a text that we posted for an agent never count. Nor does an edited comment: anyone
+    who may write to the repository may edit it.
+    """
+    return [
+        (comment.user.login, comment)
+        for comment in comments
+        if comment.user
+        and comment.updated_at == comment.created_at
+        and re.split("[\r\n]", comment.body.strip())[0].lower().split() == ["/polaris", "approve", digest.lower()]
+    ]
+
+
+def literal(text: str) -> str:
+    """Markdown that shows the text as it is, and mentions nobody."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {printable(text)} {fence}"
+
+
+def search_post(site: Site, ticket: Ticket) -> Finding | None:
+    ours = (each for each in on_issue(site, ticket.intent["issue"]) if carries(each.body, f"operation:{ticket.id}"))
+    return next(map(_found_comment, ours), None)
+
+
+def search_withdraw(site: Site, ticket: Ticket) -> Finding | None:
+    gone = all(comment.id != ticket.intent["id"] for comment in on_issue(site, ticket.intent["issue"]))
+    return seen(gone, "the comment is gone")
+
+
+def _key(once: str) -> str:
+    return "once:" + hashlib.sha256(once.encode("utf-8", "backslashreplace")).hexdigest()[:24]
+
+
+def _posted(reply: Reply) -> Finding:
+    return _found_comment(parse(Comment, reply.data))
+
+
+def _found_comment(comment: Comment) -> Finding:
+    return Finding("SUCCEEDED", f"it is {comment.html_url}", {"id": comment.id, "url": comment.html_url})
+
 
 CREATE, CLOSE, REOPEN = "create-issue", "close-issue", "reopen-issue"
 _NEWEST_SEARCHED = 200
@@ -130,7 +233,7 @@ def close(changes: Changes, task: Task) -> ClosingFact:
     if fact.state not in ("open", "closed"):
         # Nothing is left to close or to comment on, and the task's dependants must not wait for ever.
         return ClosingFact(issue_closed=fact.state != "pull_request")
-    return ClosingFact(True, comments.post(changes, task.issue, _audit_text(task), audit_key(task)))
+    return ClosingFact(True, post(changes, task.issue, _audit_text(task), audit_key(task)))
 
 
 def close_pull(changes: Changes, number: int) -> None:
@@ -172,10 +275,48 @@ def _audit_text(task: Task) -> str:
     pull, claim = task.pr, task.last_claim.claim if task.last_claim else None
     facts = {
         "Pull request": pull and pull.number and f"#{pull.number}",
-        "Merge commit": task.merge_commit and comments.literal(task.merge_commit),
-        "Worked on by": claim and comments.literal(str(claim)),
+        "Merge commit": task.merge_commit and literal(task.merge_commit),
+        "Worked on by": claim and literal(str(claim)),
         "Impact": task.impact and f"{task.impact.risk} ({task.impact.basis})",
-        "Approved by": task.approval and f"{comments.literal(task.approval.by)} ({task.approval.basis})",
-        "Reviewed by": pull and pull.reviewed_by and comments.literal(pull.reviewed_by),
+        "Approved by": task.approval and f"{literal(task.approval.by)} ({task.approval.basis})",
+        "Reviewed by": pull and pull.reviewed_by and literal(pull.reviewed_by),
     }
     return "\n".join([f"git polaris: {task.id} is done.", "", *(f"- {k}: {v}" for k, v in facts.items() if v)])
+
+
+# Reading "depends on #N" and "blocked by #N" from an issue's text.
+
+# Code, quotations, struck-out text and a template's comments state nothing.
+_NOT_STATED = re.compile(
+    r"^ *(`{3,}|~{3,}).*?(?:^ *\1|\Z)|<!--.*?(?:-->|\Z)|`[^`\n]*`|~~[^\n]*?~~|^ *>[^\n]*", re.MULTILINE | re.DOTALL
+)
+_LINK = re.compile(r"\[[^\[\]\n]*\]\((https?://[^\s()]+)\)")
+_PHRASE = re.compile(
+    r"(?P<negation>(?:\bnot|\bnever|\bno longer|n['’]t)[ *_]+)?(?<![a-z])(?:depends?[ -]on|blocked[ -]by)(?![a-z])"
+    r"(?P<list>[ \t:*_]*\n\s*(?:[-*+] .*(?:\n *|\Z))+)?"
+)
+_REFERENCE = re.compile(
+    r"(?:(?:[,:&]|\band)[ *_]*\n|[ \t,:&*_+-]|\band\b|\bissues?\b|\[[ x]\]|\([^()\n]*\)){0,40}"
+    r"(?:(?P<short>[\w.-]+/[\w.-]+)?#|https?://[^/\s]+/(?:[^/\s]+/)*?(?P<long>[^/\s]+/[^/\s]+)/(?:issues|pulls?)/)"
+    r"(?P<number>[0-9]{1,9})(?![0-9a-z])"
+)
+
+
+def named_in(text: str, repo: str) -> list[int]:
+    """The numbers after the phrase, or at the start of each item of a list below it. Only this repository's count."""
+    text = unicodedata.normalize("NFKC", text).replace("\r\n", "\n").lower()
+    text = _LINK.sub(r"\1", _NOT_STATED.sub(".", text))
+    references: list[re.Match[str]] = []
+    for phrase in _PHRASE.finditer(text):
+        if phrase["list"] and not phrase["negation"]:
+            references += (found for item in phrase["list"].split("\n") for found in _in_a_row(item, 0))
+        elif not phrase["negation"]:
+            references += _in_a_row(text, phrase.end())
+    ours = (found for found in references if (found["short"] or found["long"] or repo).lower() == repo.lower())
+    return list(dict.fromkeys(int(found["number"]) for found in ours))
+
+
+def _in_a_row(text: str, start: int) -> Iterator[re.Match[str]]:
+    while found := _REFERENCE.match(text, start):
+        yield found
+        start = found.end()

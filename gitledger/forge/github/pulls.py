@@ -1,11 +1,11 @@
 """Pull requests: finding or opening a task's, and reading what it changes and who approved it."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal
 
-from gitledger.errors import Refused, Unavailable
+from gitledger.errors import Failed, Refused, Unavailable
 from gitledger.forge.branches import Branches
-from gitledger.forge.github import summary
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
@@ -19,8 +19,71 @@ from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git import history
 from gitledger.system.backoff import Backoff
-from gitledger.text import argument
+from gitledger.text import argument, count, fenced, printable, redact, shorten
 from gitledger.tickets.ticket import Finding, Ticket
+
+# A pull request's title and body. What users wrote shows as they wrote it, mentions nobody and closes nothing.
+
+_JOINER = "\u2060"
+"""It has no width, and parts a word for whatever looks for that word."""
+_CLOSING = re.compile(
+    r"\b(?=(?:clos|fix|resolv|reopen)[a-z]*\W{1,9}(?:[\w./-]*[#!]\d|gh-\d|https?:))(.)", re.IGNORECASE
+)
+_MENTION = re.compile(r"(?<!\w)@(?=\w)")
+# Each of three blocks; GitHub takes 65,536 characters in all.
+_LONGEST_BLOCK = 15_000
+
+
+def title(task: Task) -> str:
+    return shorten(_MENTION.sub(f"@{_JOINER}", _closing_nothing(printable(task.title))), 250)
+
+
+def body(task: Task, branches: Branches, checks: Sequence[str]) -> str:
+    passed = _block("\n".join(checks)) if checks else "git polaris ran none before this was opened."
+    sections = {
+        "What was asked": _block(f"{task.title}\n\n{task.description}"),
+        "What changed": _changes(task, branches),
+        "Checks that passed": passed,
+        "Impact": _impact(task),
+    }
+    return "\n\n".join(f"### {heading}\n\n{text}" for heading, text in sections.items())
+
+
+def _changes(task: Task, branches: Branches) -> str:
+    try:
+        base, head = branches.fetch(task.branch)
+        options = ("--stat=120", "--stat-count=100", "--no-color", "--no-ext-diff", "--no-relative")
+        stat = branches.repository.run("-c", "core.quotePath=false", "diff", *options, f"{base}...{head}", "--").text
+    except Failed:
+        # As in a shallow clone, which lacks the commit where the branch began.
+        return "See the list of files."
+    return f"As of {head}:\n\n" + _block("\n".join(line.strip() for line in stat.splitlines()))
+
+
+def _impact(task: Task) -> str:
+    impact = task.impact
+    if impact is None:
+        return "Not recorded."
+    text = f"{impact.risk} ({impact.basis})."
+    if impact.symbols is not None:
+        text += f" It reaches {count(impact.symbols, 'dependant')}."
+    if task.approval:
+        text += " A person approved it."
+    if impact.dependants:
+        text += " The nearest are:\n\n" + _block("\n".join(impact.dependants[:12]))
+    return text
+
+
+def _block(text: str) -> str:
+    """A squash can make the body a commit's message, where a fence protects nothing and a line can be a trailer."""
+    lines = [printable(line.expandtabs(4)) for line in shorten(redact(text).strip(), _LONGEST_BLOCK).splitlines()]
+    shown = shorten(_closing_nothing("\n".join(lines)), _LONGEST_BLOCK).replace("Polaris-", f"Polaris{_JOINER}-")
+    return fenced(shown)
+
+
+def _closing_nothing(text: str) -> str:
+    return _CLOSING.sub(rf"\1{_JOINER}", text)
+
 
 OPEN = "open-pull"
 _MOST_FILES_LISTED = 3000
@@ -146,7 +209,7 @@ class Pulls:
             if (found := self.find(task)) and self._serves(found, task):
                 return found.number
             self._require_commits(task)
-            account = summary.body(task, self.branches, checks)
+            account = body(task, self.branches, checks)
             try:
                 ticket = self.changes.send(
                     turn, OPEN, f"opening a pull request for {task.id}", {"branch": task.branch},
@@ -178,7 +241,7 @@ class Pulls:
 
     def _opening(self, task: Task, account: str, operation: str) -> Call:
         body = f"{mark(operation)}\nCloses #{task.issue}.\n\n{account}\n\nPolaris-Task: {task.id}\n"
-        fields = {"title": summary.title(task), "head": task.branch, "base": self.policy.base}
+        fields = {"title": title(task), "head": task.branch, "base": self.policy.base}
         return self.site.call("POST", "/pulls", {**fields, "body": body})
 
     def paths(self, pull: Pull, gate: int) -> set[str]:

@@ -9,8 +9,7 @@ from urllib.parse import quote, urlencode
 
 from gitledger.errors import Failed
 from gitledger.forge.github import replies, standings
-from gitledger.forge.github.cache import ReplyCache
-from gitledger.forge.github.client import Call, Client, Reply, declined
+from gitledger.forge.github.client import Call, Client, Reply, ReplyCache, declined
 from gitledger.forge.github.replies import Label, Pull, ReviewReply, S, Shape, parse
 from gitledger.forge.interface import Standing
 from gitledger.format.models import Task
