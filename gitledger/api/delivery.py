@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from gitledger import lazy
-from gitledger.api import acceptance, autolock, diffs, names
+from gitledger.api import acceptance, autolock, diffs, names, shown
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, Pending, Refused
@@ -38,7 +38,7 @@ def branch(session: Session, task: str, name: str) -> TaskView:
 
 def pr(session: Session, task: str, number: int | str | None = None, *, create: bool = False) -> TaskView:
     """Check the task's pull request and record it. `create` pushes the branch and opens one, if need be."""
-    return to_review(session, task, number, create=create)
+    return shown.own_change(session, to_review(session, task, number, create=create))
 
 
 def to_review(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from gitledger import lazy
+from gitledger.api import shown
 from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.format import events, gates, risk
@@ -52,6 +53,7 @@ def diff(session: Session, task: str) -> TaskDiff:
     # With `--text`, the branch's own attributes cannot hide source from the approver as binary.
     options = ("--patch", "--find-renames", "--text", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
     patch = session.repository.run("diff-tree", *options, fork, tip).stdout.decode("utf-8", "replace")
+    shown.note(session, found, risk.diff_digest(found))
     return TaskDiff(found.id, risk.diff_digest(found), risk.diff_wants_approval(found), impact, patch)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gitledger import lazy
 from gitledger.advice import fields
-from gitledger.api import issue_text, names
+from gitledger.api import issue_text, names, shown
 from gitledger.api.drafts import Draft
 from gitledger.api.session import Session
 from gitledger.api.spelling import PathResolver
@@ -54,7 +54,7 @@ def register(
     resolver = PathResolver(session.repository)
     if create_issue:
         draft = _with_new_issue(session, draft, resolver)
-    return _register(session, [draft], resolver)[0]
+    return shown.own_change(session, _register(session, [draft], resolver)[0])
 
 
 def register_many(session: Session, drafts: Sequence[Draft]) -> list[TaskView]:
@@ -104,7 +104,10 @@ def edit(
         )  # fmt: skip
         return session.propose(change, found)
 
-    return session.change_task(task, build)
+    edited = session.change_task(task, build)
+    if files is None and risk is None and issue is None:
+        return edited
+    return shown.own_change(session, edited)
 
 
 def append_description(session: Session, task: str, paragraph: str) -> TaskView:
@@ -169,7 +172,7 @@ def remove_attachments(session: Session, task: str, source: str) -> TaskView:
 def impact(session: Session, task: str, risk: str, symbols: int | None = None) -> TaskView:
     """Record a stated impact."""
     action = events.RecordImpact(Impact(names.risk(risk), "stated", symbols))
-    return session.change_task(task, lambda _, found: session.propose(action, found))
+    return shown.own_change(session, session.change_task(task, lambda _, found: session.propose(action, found)))
 
 
 def impact_auto(session: Session, task: str, symbols: Sequence[str] = ()) -> TaskView:
@@ -181,40 +184,57 @@ def impact_auto(session: Session, task: str, symbols: Sequence[str] = ()) -> Tas
             events.RecordImpact(session.analyse(state.policy, found.files, symbols), found.files), found
         )
 
-    return session.change_task(task, build)
+    return shown.own_change(session, session.change_task(task, build))
 
 
 def impact_from(session: Session, task: str, path: str | Path) -> TaskView:
     """Record what `gitnexus impact` printed."""
     text = read_text(path)
-    return session.change_task(
+    recorded = session.change_task(
         task, lambda state, found: session.propose(events.RecordImpact(read_gitnexus(text, state.policy)), found)
     )
+    return shown.own_change(session, recorded)
 
 
 def approve(session: Session, task: str, *, files: Sequence[str] = (), digest: str | None = None) -> TaskView:
     """Approve the task's impact and paths, and any `files` that it may add; or, in review, its recorded diff.
 
-    `digest` pins what was reviewed.
+    It covers what `digest` names; or else what this person was last shown of the task in this clone.
     """
     more = session.resolve_paths(files)
     state = session.snapshot().state
-    return _submit_all(session, [_approval(session, state, session.find(state, task), more, digest)])[0]
+    return _approve(session, state, [session.find(state, task)], more, digest)[0]
 
 
 def approve_many(session: Session, tasks: Sequence[str]) -> list[TaskView]:
     """One push: all are approved, or none."""
     state = session.snapshot().state
-    return _submit_all(
-        session, [_approval(session, state, task, (), None) for task in _distinct(session, state, tasks)]
-    )
+    return _approve(session, state, _distinct(session, state, tasks), (), None)
+
+
+def _approve(
+    session: Session, state: State, tasks: list[Task], more: tuple[str, ...], digest: str | None
+) -> list[TaskView]:
+    steps = [_approval(session, state, task, more, digest) for task in tasks]
+    approved = _submit_all(session, steps)
+    for task, step in zip(tasks, steps, strict=True):
+        if isinstance(step.data, events.ApproveDiff):
+            # Repeating the command must not approve whatever the branch has become by then.
+            shown.note(session, task, step.data.digest)
+        elif not task.diff:
+            shown.forget(session, task)
+    return approved
 
 
 def _approval(session: Session, state: State, task: Task, more: tuple[str, ...], digest: str | None) -> Event[Action]:
     is_past_gate_3 = gates.closed_before_claim(task, state.policy) is None
     if task.pr and task.diff and is_past_gate_3 and not more:
+        if not digest:
+            shown.require_unchanged(session, task, risk.diff_digest(task), gate=7)
         of_diff = events.ApproveDiff(digest or risk.diff_digest(task))
         return session.as_person(session.propose(of_diff, task), state)
+    if not digest and not (more and is_past_gate_3):
+        shown.require_unchanged(session, task, risk.digest(task), gate=3)
     impact = session.impact_with(state, task, task.files + more)
     subject = risk.with_files(task, task.files + more, impact, state)
     action = events.Approve(digest or risk.digest(subject) or "", more, impact)

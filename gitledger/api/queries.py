@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gitledger import lazy
 from gitledger.advice import dispatch, fields
+from gitledger.api import shown
 from gitledger.api.session import Session
 from gitledger.api.since import moment
 from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
@@ -35,13 +36,17 @@ _OUT_OF_ORDER = 200
 
 def status(session: Session, task: str) -> TaskView:
     snapshot = session.snapshot()
-    return views_of(snapshot, [session.find(snapshot.state, task)])[0]
+    found = session.find(snapshot.state, task)
+    shown.remember_one(session, snapshot.state, found)
+    return views_of(snapshot, [found])[0]
 
 
 def tasks(session: Session, *, finished: bool = False) -> list[TaskView]:
     """The open tasks; with `finished`, the done and cancelled ones too."""
     snapshot = session.snapshot()
-    return views_of(snapshot, _tasks(snapshot, finished))
+    found = tasks_of(snapshot, finished)
+    shown.remember(session, snapshot.state, found)
+    return views_of(snapshot, found)
 
 
 def dispatchable(session: Session, *, has: Sequence[str] = ()) -> Dispatchable:
@@ -58,6 +63,7 @@ def dispatchable(session: Session, *, has: Sequence[str] = ()) -> Dispatchable:
     held_up = sorted((view for view in views if view.state == "analyzing"), key=lambda view: task_number(view.id))
     for_approval = [view for view in held_up if view.next and view.next.code == "approval_needed"]
     for_impact = [view for view in held_up if view.next and view.next.code != "approval_needed"]
+    shown.remember(session, snapshot.state, [snapshot.state.task(view.id) for view in for_approval], replacing=False)
     return Dispatchable(free, for_impact, for_approval, elsewhere)
 
 
@@ -71,7 +77,7 @@ def locks(session: Session) -> list[LockView]:
 
 def dag(session: Session, *, finished: bool = False) -> list[list[str]]:
     """Kahn's levels: each depends only on those before it."""
-    return levels({task.id: task.depends_on for task in _tasks(session.snapshot(), finished)})
+    return levels({task.id: task.depends_on for task in tasks_of(session.snapshot(), finished)})
 
 
 def log(
@@ -132,6 +138,6 @@ def history_of(snapshot: Snapshot, task: str | None = None, *, since: float | No
                 return
 
 
-def _tasks(snapshot: Snapshot, finished: bool) -> list[Task]:
+def tasks_of(snapshot: Snapshot, finished: bool) -> list[Task]:
     tasks = snapshot.state.open_tasks()
     return sorted(tasks + snapshot.state.finished_tasks(), key=lambda task: task_number(task.id)) if finished else tasks

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from gitledger.advice.summaries import RunSummary, summary_in, total
 from gitledger.advice.waits import InboxItem, for_a_person
-from gitledger.api import names
+from gitledger.api import names, shown
 from gitledger.api.queries import history_of
 from gitledger.api.session import Session
 from gitledger.api.since import moment
@@ -55,7 +55,9 @@ def report(session: Session, *, since: str = "12h") -> Report:
     """`since` is an age or a time. A run counts once it has ended."""
     now = time.time()
     start, snapshot = moment(since, now), session.snapshot()
-    return report_of(list(history_of(snapshot, since=start)), start, snapshot.state, snapshot.leases(now))
+    found = report_of(list(history_of(snapshot, since=start)), start, snapshot.state, snapshot.leases(now))
+    shown.remember_inbox(session, snapshot.state, found.inbox)
+    return found
 
 
 def report_of(events: Sequence[EventView], start: float, state: State, leases: Leases) -> Report:

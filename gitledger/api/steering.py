@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from gitledger.advice.waits import InboxItem, for_a_person
-from gitledger.api import names
+from gitledger.api import names, shown
 from gitledger.api.session import Session
 from gitledger.format import limits
 from gitledger.format.events import Action, Event
@@ -17,7 +17,9 @@ from gitledger.text import redact
 def inbox(session: Session) -> list[InboxItem]:
     """All that waits for a person."""
     snapshot = session.snapshot()
-    return for_a_person(snapshot.state, snapshot.leases(time.time()))
+    items = for_a_person(snapshot.state, snapshot.leases(time.time()))
+    shown.remember_inbox(session, snapshot.state, items)
+    return items
 
 
 def pause(session: Session, reason: str, *, now: bool = False, issue: int | str | None = None) -> Paused | None:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gitledger.api import shown
 from gitledger.api.polaris import Polaris
 from gitledger.api.queries import history_of
 from gitledger.api.views import EventView
@@ -27,15 +28,16 @@ class FeedState(NamedTuple):
         return current._replace(now=self.as_of or current.now)
 
 
-def read(polaris: Polaris) -> FeedState:
+def read(polaris: Polaris, *, is_live: bool = False) -> FeedState:
     snapshot = polaris.snapshot()
+    shown.remember(polaris.session, snapshot.state, snapshot.state.open_tasks(), replacing=not is_live)
     return FeedState(snapshot, snapshot.seen_at if polaris.offline else time.time(), offline=polaris.offline)
 
 
 def reread(polaris: Polaris, last: FeedState | None = None) -> FeedState:
     """Fresh state, or else the last that is known and the reason. Raises only if there is nothing to show."""
     try:
-        return read(polaris)
+        return read(polaris, is_live=True)
     except (Failed, OSError) as failure:
         if last:
             return last._replace(trouble=str(failure))

@@ -71,7 +71,8 @@ def watch(call: Invocation, task: str | None, finished: bool, interval: float | 
 
 
 def _task_id(call: Invocation, typed: str) -> str:
-    return Polaris(call.polaris.repository.cwd, offline=True).status(typed).id
+    session = Polaris(call.polaris.repository.cwd, offline=True).session
+    return session.find(session.snapshot().state, typed).id
 
 
 def _frame(reading: "FeedState", name: str | None, finished: bool, offline: bool) -> Iterator[str]:

@@ -84,6 +84,7 @@ def merge(
 
     What you accept must be on the base branch already. The task need not be in review.
     """
+    call.mentions_approvals()
     found = call.polaris.merge(task, integrate=integrate, accept=accept, reason=reason, pr=pr, commit=commit)
     return changed(
         found, f"{found.id} is {found.state}" + (f"; merged as {found.merge_commit[:12]}" if found.merge_commit else "")

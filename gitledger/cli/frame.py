@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -18,6 +18,7 @@ from gitledger.system.terminal import paragraphs, show
 from gitledger.text import duration
 
 with lazy.imports():
+    from gitledger.api import shown
     from gitledger.api.polaris import Polaris
 
 
@@ -55,6 +56,10 @@ class Invocation:
         if self.looks_once:
             click.get_current_context().with_resource(polaris.session.replica.reading_through_git())
         return polaris
+
+    def mentions_approvals(self) -> None:
+        """For a command that may end by naming a diff to approve."""
+        click.get_current_context().call_on_close(partial(shown.in_passing, self.polaris.session))
 
     def read(self, payload: dict[str, Any], text: Iterable[str]) -> Output:
         """The result of a read, which says how old it is when it was made offline."""

@@ -44,6 +44,7 @@ def land(call: Invocation, /, tasks: tuple[str, ...], verbose: bool, **flags: An
 
     given = {key: value for key, value in flags.items() if value != ()}
     with Progress(sys.stderr if verbose else None) as progress:
+        call.mentions_approvals()
         done = call.polaris.land(tasks, watcher=progress, **given)
     payload = {key: value for key, value in vars(done).items() if key != "error"}
     return Output(payload, _summary(done), done.error)

@@ -16,6 +16,7 @@ from gitledger.system.terminal import indented, table
 from gitledger.text import printable, shorten
 
 with lazy.imports():
+    from gitledger.api.queries import tasks_of, views_of
     from gitledger.cli import board as watching
 
 
@@ -142,7 +143,8 @@ def locks(call: Invocation) -> Output:
 def dag(call: Invocation, form: str, finished: bool) -> Output:
     """Show the dependency graph, level by level."""
     call.looks_once = True
-    tasks = {task.id: task for task in call.polaris.tasks(finished=finished)}
+    snapshot = call.polaris.snapshot()
+    tasks = {task.id: task for task in views_of(snapshot, tasks_of(snapshot, finished))}
     found = levels({name: task.depends_on for name, task in tasks.items()})
     lines = list(FORMATS[form](found, tasks))
     result = call.read({"levels": found} | ({} if form == "text" else {"graph": "\n".join(lines)}), lines)

@@ -67,6 +67,7 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
     """
     from gitledger.runner.progress import Progress
 
+    call.mentions_approvals()
     settings = _settings(call, **flags)
     with Progress(sys.stderr if call.json else sys.stdout) as progress:
         worked = call.polaris.run(task, settings, merge=merge, watcher=progress)
@@ -114,6 +115,7 @@ def work(
     """
     from gitledger.runner.progress import Progress
 
+    call.mentions_approvals()
     settings = _settings(call, **flags)
     with Progress(sys.stderr if verbose else None, labelled=True) as progress:
         progress.event(None, f"working with {count(jobs, 'job')} of {settings.agent.name}; Ctrl-C stops")

@@ -161,7 +161,7 @@ def attach(
 
 def detach(polaris: LedgerClient, task: str, source: str) -> TaskView:
     """Remove every reference to a path or a URL."""
-    found = polaris.status(task)
+    found = polaris.session.find(polaris.snapshot().state, task)
     sources = [each.source for each in found.attachments]
     meant = [each.source for each in found.attachments if source in (each.source, spelled(each))]
     if not meant and "://" not in source:

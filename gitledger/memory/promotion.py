@@ -130,7 +130,7 @@ def promote_to_issue(polaris: LedgerClient, memo: str, *, task: str | None = Non
     if not (about := task or found.task):
         hint = f"git polaris memo promote {found.id} --task TASK, or --to docs"
         raise InputError("no_task", f"memo {found.id} is about no task, so it has no issue to go to", hint)
-    view = polaris.status(about)
+    view = polaris.session.find(polaris.snapshot().state, about)
     credit = _credit(found)
     if polaris.snapshot(fetch=False).state.policy.forge_traits.keeps_issues:
         polaris.comment(view.id, f"{credit}\n\n{found.text}", once=f"memo-{found.id}")
