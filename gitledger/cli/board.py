@@ -46,14 +46,14 @@ _COLOUR_OR_CHARACTER = re.compile(r"(\x1b\[\d+m)|(.)")
 
 def check_interval(seconds: float | None) -> float:
     if seconds is not None and not 0.1 <= seconds <= 3600:
-        raise click.UsageError("--interval takes from 0.1 to 3600 seconds", click.get_current_context())
+        raise click.UsageError("--interval takes from 0.1 to 3600 seconds")
     return seconds or 5
 
 
 def watch(call: Invocation, task: str | None, finished: bool, interval: float | None) -> Output:
     """Until interrupted. A terminal is redrawn; anything else gets the table again whenever the ledger changes."""
     if call.json:
-        raise click.UsageError("--json prints one object, so it cannot go with --watch", click.get_current_context())
+        raise click.UsageError("--json prints one object, so it cannot go with --watch")
     pause, redraws = check_interval(interval), _can_redraw()
     reading, printed = reread(call.polaris), None
     name = None if task is None else _task_id(call, task)
@@ -152,9 +152,9 @@ def board(
     The page is one file, and makes no outside request.
     """
     if serve and output:
-        raise click.UsageError("--serve writes no file, so it takes no --output", click.get_current_context())
+        raise click.UsageError("--serve writes no file, so it takes no --output")
     if not serve and (port, interval) != (None, None):
-        raise click.UsageError("--port and --interval go with --serve", click.get_current_context())
+        raise click.UsageError("--port and --interval go with --serve")
     return _serve(call, port, check_interval(interval), browse) if serve else _write(call, output, browse)
 
 

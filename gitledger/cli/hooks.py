@@ -85,7 +85,7 @@ def check(call: Invocation, base: str | None, head: str | None, branch: str | No
 
 def _installation(agent: str | None, server: bool) -> Installation:
     if agent and server:
-        raise click.UsageError("--agent and --server do not go together", click.get_current_context())
+        raise click.UsageError("--agent and --server do not go together")
     return Installation(Repository(), server=server)
 
 
@@ -142,7 +142,7 @@ def mcp(call: Invocation, full: bool) -> Output:
     leases of the tasks that it claims for as long as it runs.
     """
     if call.offline or "key" in call.who:
-        raise click.UsageError("the MCP server takes neither --offline nor --key", click.get_current_context())
+        raise click.UsageError("the MCP server takes neither --offline nor --key")
     _require_sdk()
 
     serve(call.polaris, full=full)
@@ -168,7 +168,7 @@ def skill(agents: tuple[str, ...], user: bool, force: bool) -> Output:
     """Print or install a SKILL.md that teaches an agent to work with the ledger."""
     if not agents:
         if user or force:
-            raise click.UsageError("--user and --force go with --install", click.get_current_context())
+            raise click.UsageError("--user and --force go with --install")
         return verbatim("skill", _skill_text())
     top = Path.home() if user else Repository().work_tree
     if top is None:

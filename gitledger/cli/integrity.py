@@ -182,7 +182,7 @@ def tickets(call: Invocation, only_open: bool) -> Output:
 def recover(call: Invocation, abandon: str | None, reason: str | None) -> Output:
     """Settle every unknown outcome by looking at the remote. Nothing is applied twice."""
     if (abandon is None) != (reason is None):
-        raise click.UsageError("--abandon and --reason go together", click.get_current_context())
+        raise click.UsageError("--abandon and --reason go together")
     found = [call.polaris.abandon(abandon, reason or "")] if abandon is not None else []
     found += call.polaris.recover()
     result = _listing(found, "no ticket is open")

@@ -87,7 +87,7 @@ def register(call: Invocation, /, source: str | None, label: str | None, create_
         task = call.polaris.register(create_issue=create_issue, **fields)
         return changed(task, f"registered {task.id} for issue #{task.issue}: {task.title}")
     if create_issue or any(value not in (None, ()) for value in fields.values()) or None not in (source, label):
-        raise click.UsageError("--from and --label each take no other option", click.get_current_context())
+        raise click.UsageError("--from and --label each take no other option")
     tasks = call.polaris.register_file(source) if source is not None else call.polaris.register_label(str(label))
     return _several("registered", tasks)
 
@@ -144,11 +144,9 @@ def impact(
         judged = call.polaris.impact_diff(*diff)
         return Output({"impact": judged}, diff_report(judged))
     if diff or task is None:
-        raise click.UsageError("give either a TASK, or only --diff BASE HEAD", click.get_current_context())
+        raise click.UsageError("give either a TASK, or only --diff BASE HEAD")
     if (risk is not None) + (auto or bool(named)) + (source is not None) != 1 or (symbols is not None and risk is None):
-        raise click.UsageError(
-            "give exactly one of --risk [--symbols N], --auto and --from", click.get_current_context()
-        )
+        raise click.UsageError("give exactly one of --risk [--symbols N], --auto and --from")
     if risk is not None:
         found = call.polaris.impact(task, risk, symbols)
     else:
@@ -170,7 +168,7 @@ def impact(
 def approve(call: Invocation, task: str, more: tuple[str, ...], files: tuple[str, ...], digest: str | None) -> Output:
     """As a person, approve a task's impact and paths (gate 3); or, in review, its diff (gate 7)."""
     if more and (files or digest):
-        raise click.UsageError("--files and --digest go with one task", click.get_current_context())
+        raise click.UsageError("--files and --digest go with one task")
     if more:
         return _several("approved", call.polaris.approve_many([task, *more]))
     found = call.polaris.approve(task, files=files, digest=digest)
@@ -216,7 +214,7 @@ def park(call: Invocation, task: str, reason: str) -> Output:
 def unpark(call: Invocation, task: str | None, more: tuple[str, ...], every: bool) -> Output:
     """Let parked tasks be dispatched again, in one push."""
     if every == (task is not None):
-        raise click.UsageError("name the tasks, or give --all", click.get_current_context())
+        raise click.UsageError("name the tasks, or give --all")
     if task is not None and not more:
         found = call.polaris.unpark(task)
         return changed(found, f"{found.id} is {found.state} again")
@@ -240,7 +238,7 @@ def split(call: Invocation, task: str, source: str | None, parts: tuple[str, ...
     The task is cancelled. The parts wait for what it waited for, and its dependants wait for all of the parts.
     """
     if (source is None) != bool(parts):
-        raise click.UsageError("give --from FILE, or --part JSON", click.get_current_context())
+        raise click.UsageError("give --from FILE, or --part JSON")
     given = parse_drafts("\n".join(parts), "the parts") if source is None else source
     return _several(f"split {task} into", call.polaris.split(task, given))
 

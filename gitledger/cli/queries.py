@@ -88,7 +88,7 @@ def status(call: Invocation, task: str | None, finished: bool, watch: bool, inte
     if watch:
         return watching.watch(call, task, finished, interval)
     if interval is not None:
-        raise click.UsageError("--interval goes with --watch", click.get_current_context())
+        raise click.UsageError("--interval goes with --watch")
     call.looks_once = True
     if task is not None:
         found = call.polaris.status(task)

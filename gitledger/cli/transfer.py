@@ -99,7 +99,7 @@ def export(
     Without PATH, they go to standard output.
     """
     if path and output:
-        raise click.UsageError("give PATH or --output, not both", click.get_current_context())
+        raise click.UsageError("give PATH or --output, not both")
     path = path or output or "-"
     format = format or ("csv" if path.lower().endswith(".csv") else "json")
     exported = call.polaris.export_tasks(finished=not only_open)
@@ -174,7 +174,7 @@ def _outlook(can_start: Sequence[str], held_up: Sequence["HeldUp"]) -> Iterator[
 def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
     pairs = [each.partition("=") for each in given]
     if not all(value for _, _, value in pairs):
-        raise click.UsageError(usage, click.get_current_context())
+        raise click.UsageError(usage)
     return {name: value for name, _, value in pairs}
 
 

@@ -113,6 +113,15 @@ class Excerpt(NamedTuple):
         return _digest(self.lines.values())
 
 
+class Unreadable(InputError):
+    """`path` is something that no context can show; `what` says what, as in "a directory"."""
+
+    def __init__(self, code: str, path: str, what: str, hint: str) -> None:
+        super().__init__(code, f"{path} is {what}", hint)
+        self.path = path
+        self.what = what
+
+
 def is_memo(path: str) -> bool:
     return fold(path).startswith("memory/")
 
@@ -123,16 +132,16 @@ def lines_of(snapshot: CommitFiles, path: str) -> list[str]:
         message = f"{path} holds memos, which enter no context until they are promoted"
         raise InputError("memo_not_promoted", message, "git polaris memo review")
     if link := next((link for link in snapshot.links if f"{path}/".startswith(f"{link}/")), None):
-        message = f"{link} is {snapshot.links[link]}, which is never followed"
-        raise InputError("not_a_file", message, "name a file of this repository by its real path")
+        what = f"{snapshot.links[link]}, which is never followed"
+        raise Unreadable("not_a_file", link, what, "name a file of this repository by its real path")
     if path not in snapshot.files:
         if any(file.startswith(path.rstrip("/") + "/") for file in snapshot.files):
-            raise InputError("not_a_file", f"{path} is a directory", "name a file in it")
+            raise Unreadable("not_a_file", path, "a directory", "name a file in it")
         hint = "check the name; a new file must first be merged, so that every machine can read it"
-        raise InputError("no_such_file", f"{path} is not on the base branch", hint)
+        raise Unreadable("no_such_file", path, "not on the base branch", hint)
     content = snapshot.read(path)
     if len(content) > MAX_BYTES or "\0" in (text := decoded(content)):
-        raise InputError("not_text", f"{path} is not a text file of up to 2 MB", "attach it by --url")
+        raise Unreadable("not_text", path, "not a text file of up to 2 MB", "attach it by --url")
     return text.removesuffix("\n").split("\n") if text else []
 
 

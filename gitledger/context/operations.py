@@ -1,4 +1,4 @@
-"""What the command line, the runner and the MCP server call."""
+"""Attaching references to a task, and putting its context together from its record and one commit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from gitledger.context.briefing import DATA, briefing, next_step
 from gitledger.context.budget import Omission, Part, Priority, fit
 from gitledger.context.excerpts import (
     Excerpt,
+    Unreadable,
     file_reference,
     lines_of,
     moved,
@@ -28,8 +29,7 @@ from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.analysis import listed
 from gitledger.text import argument, count
 
-# Putting a task's context together from its record and one commit.
-
+DEFAULT_LINES = 200
 _MARKS = {"lines": ":", "symbol": "::", "section": "#"}
 _LINES_PER_FILE = 10
 
@@ -121,7 +121,10 @@ def _found(
         try:
             lines = lines_of(snapshot, path)
         except InputError as error:
-            skipped.append(Omission(path, error.message.removeprefix(f"{path} is ")))
+            reason = error.message
+            if isinstance(error, Unreadable) and error.path == path:
+                reason = error.what
+            skipped.append(Omission(path, reason))
             continue
         part = _part(path, Excerpt(None, dict(enumerate(lines, 1))), Priority.FOUND)
         parts.append(replace(part, order=most_wanted(path, lines, task), least=_LINES_PER_FILE))
@@ -134,9 +137,6 @@ def _part(source: str, excerpt: Excerpt, priority: Priority, status: str = "") -
     lines = [f"{number:>{width}}| {line}".rstrip() for number, line in excerpt.lines.items()]
     flag = f" ({status} since it was attached)" if status in ("changed", "moved") else ""
     return Part(source, source + flag, lines, priority, least=3)
-
-
-DEFAULT_LINES = 200
 
 
 def attach(
@@ -196,9 +196,6 @@ def build_context(
         lines,
         next_step(state.task(name), state),
     )
-
-
-# Beginning a task in one step.
 
 
 @dataclass(frozen=True)

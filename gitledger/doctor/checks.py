@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gitledger.api.queries import history_of
-from gitledger.errors import Failed, PolarisError
+from gitledger.errors import PolarisError
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git.command import Cause, run_git
@@ -29,7 +29,13 @@ from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets
 from gitledger.tickets.ticket import Ticket
 
-# What one check found.
+_MEND = "mend what the message names, then try again"
+# The next step that these errors name is to run this very command.
+_FIXES = {
+    "git_failed": _MEND,
+    "push_declined": _MEND,
+    "remote_unreachable": "check the address (git remote -v) and the network; git fetch must work without a prompt",
+}
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,7 @@ class Diagnosis:
 
 
 def problem_from(check: str, error: PolarisError) -> Diagnosis:
-    # Elsewhere, the next step is often to run this very command.
-    fix = error.hint if error.hint and "doctor" not in error.hint else "mend what the message names, then try again"
+    fix = _FIXES.get(error.code) or error.hint or _MEND
     return Diagnosis(check, "problem", error.message, fix)
 
 
@@ -132,11 +137,7 @@ class Listing:
         self.location = location
         self.remote = location.arbiter
         began = time.monotonic()
-        try:
-            self.refs = self.remote.list_refs("refs/heads/*", location.ref)
-        except Failed as failure:
-            failure.hint = "check the address (git remote -v) and the network; git fetch must work without a prompt"
-            raise
+        self.refs = self.remote.list_refs("refs/heads/*", location.ref)
         self.seconds = time.monotonic() - began
 
     def reach(self) -> Iterator[Diagnosis]:

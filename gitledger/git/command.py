@@ -57,6 +57,34 @@ def cause_of(done: Finished) -> Cause | None:
     return None
 
 
+class Rejection(Enum):
+    """Why a push left one ref as it was."""
+
+    STALE = auto()
+    """The remote showed it to be other than expected."""
+    LOST_RACE = auto()
+    DECLINED = auto()
+
+
+_LOST_RACE = re.compile(
+    r"fetch first|cannot lock|failed to (lock|update ref)|atomic (push|transaction) fail"
+    r"|incorrect old value|reference already exists|reference does not exist"
+)
+
+
+def rejection_in(summary: str) -> Rejection | None:
+    """From a ref's line in `git push --porcelain`. `None` if that is no rejection."""
+    if not summary.startswith(("[rejected]", "[remote rejected]")):
+        return None
+    if "stale info" in summary:
+        return Rejection.STALE
+    if _LOST_RACE.search(summary):
+        return Rejection.LOST_RACE
+    return Rejection.DECLINED
+
+
+# Starting git.
+
 # Even a local command can reach the network: a partial clone fetches objects as it needs them.
 LOCAL_TIMEOUT = 600.0
 

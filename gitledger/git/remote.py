@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from gitledger.errors import Failed, InputError, Unavailable
-from gitledger.git.command import Cause, Locked, cause_of, complaint
+from gitledger.git.command import Cause, Locked, Rejection, cause_of, complaint, rejection_in
 from gitledger.git.repository import Repository, trusting
 from gitledger.system.process import Finished
 from gitledger.text import redact
@@ -19,10 +19,6 @@ T = TypeVar("T")
 SELF = "."
 """The remote of a repository that is its own arbiter."""
 
-_LOST_RACE = re.compile(
-    r"stale info|fetch first|cannot lock|failed to (lock|update ref)|atomic (push|transaction) fail"
-    r"|incorrect old value|reference already exists|reference does not exist"
-)
 _LISTING = rb'"event":"region_%s"[^\n]*"label":"get_refs_list"'
 _READ_FAILURES: dict[Cause | None, type[Failed]] = {Cause.LOCK_FILE: Locked, Cause.CREDENTIALS: Failed}
 _FOR_A_PERSON: dict[Cause | None, str] = {
@@ -169,13 +165,14 @@ def _judge_push(done: Finished, updates: Sequence[Update]) -> Pushed:
     if len(ours) == len(updates) and all(flag != "!" for flag, _ in ours):
         return Pushed(PushStatus.APPLIED)
     cause = cause_of(done)
-    refusals = [summary for _, summary in ours if summary.startswith(("[rejected]", "[remote rejected]"))]
-    if len(refusals) == len(updates):
-        raced = all(_LOST_RACE.search(summary) for summary in refusals)
-        posted = bool(re.search("^To https?://", done.text, re.MULTILINE)) and refusals[0].startswith("[remote")
-        status = PushStatus.LOST_RACE if raced else PushStatus.DECLINED
-        stale = tuple(ref for ref, (_, summary) in statuses.items() if "stale info" in summary)
-        return Pushed(status, f"{refusals[0]}: {complaint(done)}", posted, cause, stale)
+    rejections = {ref: rejection_in(summary) for ref, (_, summary) in statuses.items()}
+    refusals = [rejections.get(update.ref) for update in updates]
+    if None not in refusals:
+        status = PushStatus.DECLINED if Rejection.DECLINED in refusals else PushStatus.LOST_RACE
+        summary = ours[0][1]
+        posted = bool(re.search("^To https?://", done.text, re.MULTILINE)) and summary.startswith("[remote")
+        stale = tuple(ref for ref, rejection in rejections.items() if rejection is Rejection.STALE)
+        return Pushed(status, f"{summary}: {complaint(done)}", posted, cause, stale)
     # An unreachable remote and a lost reply look alike. Only git's own trace can show that it got nowhere.
     began, ended = (re.search(_LISTING % edge, done.stderr) for edge in (b"enter", b"leave"))
     if began and not ended:

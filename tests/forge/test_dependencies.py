@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitledger.forge.github.issues import named_in
+from gitledger.forge.github.issues import dependencies_in
 
 
 @pytest.mark.parametrize(
@@ -28,10 +28,10 @@ from gitledger.forge.github.issues import named_in
     ],
 )
 def test_dependencies_are_read_as_people_write_them(text, numbers):
-    assert named_in(text, "acme/shop") == numbers
+    assert dependencies_in(text, "acme/shop") == numbers
 
 
 @given(st.text("ab #1,-*\n"), st.lists(st.integers(1, 10**6), min_size=1, max_size=5, unique=True))
 def test_a_stated_dependency_is_found_whatever_prose_stands_around_it(prose, numbers):
     stated = ", ".join(f"#{number}" for number in numbers)
-    assert named_in(f"{prose}\nDepends on {stated}.\n{prose}", "acme/shop") == numbers
+    assert dependencies_in(f"{prose}\nDepends on {stated}.\n{prose}", "acme/shop") == numbers

@@ -6,8 +6,7 @@ import time
 import pytest
 
 from gitledger.errors import Failed, InputError, OutcomeUnknown, Pending, PolarisError, Refused, Unavailable
-from gitledger.forge.github.client import NoReply, Reply, declined
-from gitledger.forge.github.merging import Obstacle, obstacle_in
+from gitledger.forge.github.client import NoReply, Obstacle, Reply, declined
 from gitledger.git.command import Locked
 from gitledger.git.remote import Remote, despite_stale_locks
 from tests.forge.hosts import error_of
@@ -49,7 +48,7 @@ def test_an_outage_and_a_rate_limit_pass_and_a_bad_token_lasts(error, code, kind
     ],
 )
 def test_a_checks_name_does_not_change_why_a_merge_was_declined(complaint, obstacle):
-    assert obstacle_in(Reply(405, {}, {"message": complaint})) is obstacle
+    assert Reply(405, {}, {"message": complaint}).obstacle is obstacle
 
 
 @pytest.mark.slow

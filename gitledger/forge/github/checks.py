@@ -1,4 +1,4 @@
-"""What CI says of a commit. GitHub has check runs and commit statuses; Gitea has only statuses."""
+"""What CI and reviewers say of a change. GitHub has check runs and commit statuses; Gitea has only statuses."""
 
 from collections.abc import Collection, Iterator
 from itertools import count, islice
@@ -150,7 +150,7 @@ class _LineComment(Shape, frozen=True):
     """On Gitea, the line. On GitHub, a place in the diff."""
 
 
-def of_pull(pulls: Pulls, task: Task, pull: Pull) -> Feedback:
+def feedback_on(pulls: Pulls, task: Task, pull: Pull) -> Feedback:
     site, head = pulls.site, pull.head.sha
     if pull.state != "open":
         return Feedback(head)

@@ -1,4 +1,4 @@
-"""HTTP through PyGithub's requester. A read is tried again; a change is sent exactly once."""
+"""Reaching the API, through PyGithub's requester. A read is tried again; a change is sent exactly once."""
 
 import contextlib
 import hashlib
@@ -10,6 +10,7 @@ import ssl
 import threading
 import time
 from email.utils import parsedate_to_datetime
+from enum import Enum, auto
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -103,10 +104,34 @@ def _require_own_repository(remote: Remote, address: Address | None, repo: str) 
         raise Failed("untrusted_repo", message, f"only if that is right: git config polaris.repo {argument(repo)}")
 
 
+# Calls and replies.
+
 # Later versions drop `merge_commit_sha`.
 _HEADERS = {"X-GitHub-Api-Version": "2022-11-28", "Accept": "application/vnd.github+json"}
 _TRIES = 4
 _UNSTATED_LIMIT_SECONDS = 60
+
+
+class Obstacle(Enum):
+    """Why the forge declined a merge. Its status is the same for all, so only its words can tell."""
+
+    BUSY = auto()
+    """On GitHub another merge came first; Gitea is working out whether it can merge."""
+    QUEUE = auto()
+    BEHIND = auto()
+    METHOD = auto()
+    PERSON = auto()
+    CHECKS = auto()
+    """Or anything else that may clear by itself."""
+
+
+_OBSTACLES = {
+    Obstacle.QUEUE: "merge queue",
+    Obstacle.BUSY: "base branch was modified|try again later",
+    Obstacle.BEHIND: "behind the base|out of date",
+    Obstacle.METHOD: "merges are not allowed|commits are not allowed|merge style|not contain merge commits",
+    Obstacle.PERSON: "review|approval|draft|work in progress",
+}
 
 
 class Call(NamedTuple):
@@ -145,10 +170,18 @@ class Reply(NamedTuple):
         said = [part.get("message") or " ".join(filter(None, map(part.get, ("field", "code")))) for part in parts]
         return shorten(": ".join(str(each) for each in said if each), 300)
 
-    def says(self, *phrases: str) -> bool:
-        """Whether the complaint holds one of them, outside the quotation marks around a check's or a branch's name."""
+    @property
+    def obstacle(self) -> Obstacle:
+        """For a declined merge."""
+        for obstacle, phrases in _OBSTACLES.items():
+            if self._says(phrases):
+                return obstacle
+        return Obstacle.CHECKS
+
+    def _says(self, phrases: str) -> bool:
+        """The one place that reads a forge's words. It skips what is quoted: a check's or a branch's name."""
         words = re.sub(r'"[^"]*"?|(?<!\w)\'[^\']*\'?', "", self.complaint).lower()
-        return any(phrase in words for phrase in phrases)
+        return re.search(phrases, words) is not None
 
     @property
     def limited_for(self) -> float | None:
@@ -164,7 +197,9 @@ class Reply(NamedTuple):
                 return max(1, int(self.headers["x-ratelimit-reset"]) - now)
         except (KeyError, ValueError):
             return _UNSTATED_LIMIT_SECONDS
-        return _UNSTATED_LIMIT_SECONDS if self.status != 403 or self.says("rate limit") else None
+        if self.status == 403 and not self._says("rate limit"):
+            return None
+        return _UNSTATED_LIMIT_SECONDS
 
 
 class NoReply(Unavailable):

@@ -7,13 +7,11 @@ from functools import cache, partial
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.github import checks as feedback
-from gitledger.forge.github import client as access
 from gitledger.forge.github import issues, merging, mirror, pulls
 from gitledger.forge.github.changes import Changes, Search
-from gitledger.forge.github.client import client_for
+from gitledger.forge.github.checks import feedback_on, may_instruct
+from gitledger.forge.github.client import client_for, is_gitea, token_for, trusted_api_url
 from gitledger.forge.github.gitea import GiteaSite
-from gitledger.forge.github.issues import named_in
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing
@@ -37,7 +35,7 @@ class EvidenceChecker:
     def __init__(self, pulls: Pulls) -> None:
         self.pulls = pulls
         self._issue = cache(partial(issues.read, pulls.site))
-        self._comments = cache(partial(issues.on_issue, pulls.site))
+        self._comments = cache(partial(issues.comments_on, pulls.site))
         self._pull = cache(pulls.site.pull)
 
     def objections(self, event: Event[Action], state: State) -> Iterator[str]:
@@ -73,7 +71,8 @@ class EvidenceChecker:
             yield f"pull request #{pull.number} does not come from {fact.branch} in this repository"
 
     def _to_merge(self, fact: MergeFact, task: Task, base: str) -> Iterator[str]:
-        number, pulls = task.pr.number if task.pr else None, self.pulls
+        pulls = self.pulls
+        number = task.pr.number if task.pr else None
         pull = self._pull(number) if number else None
         if pull is None or not pull.merged:
             yield f"pull request #{number} is not merged"
@@ -99,7 +98,7 @@ class EvidenceChecker:
         """The audit comment outlasts a reopening."""
         if not task.issue or self._issue(task.issue).fact.state not in ("open", "closed"):
             return
-        if issues.first_for(self._comments(task.issue), issues.audit_key(task)) is None:
+        if issues.comment_for(self._comments(task.issue), issues.audit_key(task)) is None:
             yield f"issue #{task.issue} has no audit comment for {task.id}"
 
     def _to_proof(self, proof: Proof, digest: str) -> Iterator[str]:
@@ -109,6 +108,8 @@ class EvidenceChecker:
             yield f"{proof.value} is no unedited comment in which @{proof.by} approves {digest}"
 
 
+# The forge.
+
 _SEARCHES: dict[str, Search] = {
     pulls.OPEN: pulls.search_open,
     merging.MERGE: merging.search_merge,
@@ -116,13 +117,13 @@ _SEARCHES: dict[str, Search] = {
     issues.CREATE: issues.search_create,
     issues.CLOSE: issues.search_close,
     issues.REOPEN: issues.search_reopen,
-    issues.POST: issues.search_post,
+    issues.COMMENT: issues.search_comment,
     issues.WITHDRAW: issues.search_withdraw,
     mirror.ADD_LABELS: mirror.search_added_labels,
-    mirror.REMOVE: mirror.search_remove,
-    mirror.CREATE: mirror.search_create,
+    mirror.REMOVE_LABEL: mirror.search_removed_label,
+    mirror.CREATE_LABEL: mirror.search_created_label,
     mirror.ADD_TO_PROJECT: mirror.search_project_item,
-    mirror.SET: mirror.search_set,
+    mirror.SET_FIELD: mirror.search_project_field,
 }
 # GitHub ends a request after ten seconds.
 _SETTLE_SECONDS = 30
@@ -130,14 +131,15 @@ _SETTLE_SECONDS = 30
 
 class GitHubForge:
     def __init__(self, remote: Remote, tickets: Tickets, policy: Policy) -> None:
-        url = access.trusted_api_url(remote, policy)
-        client = client_for(url, access.token_for(url), remote.timeout)
+        url = trusted_api_url(remote, policy)
+        client = client_for(url, token_for(url), remote.timeout)
         self.policy = policy
         cache = remote.repository.home / "forge-replies"
-        self.site = (GiteaSite if access.is_gitea(url) else Site)(client, policy.repo or "", cache)
+        kind = GiteaSite if is_gitea(url) else Site
+        self.site = kind(client, policy.repo or "", cache)
         settle_seconds = seconds_setting(remote.repository, "settle", _SETTLE_SECONDS)
         self.changes = Changes(self.site, tickets, _SEARCHES, settle_seconds)
-        self.pulls = pulls.Pulls(self.changes, Branches(remote, policy.base), policy)
+        self.pulls = Pulls(self.changes, Branches(remote, policy.base), policy)
         self._checker = EvidenceChecker(self.pulls)
 
     def issue(self, number: int) -> Issue:
@@ -147,7 +149,7 @@ class GitHubForge:
         return self.issue(issues.create(self.changes, title, body))
 
     def may_instruct(self, login: str) -> bool:
-        return feedback.may_instruct(self.pulls, login)
+        return may_instruct(self.pulls, login)
 
     def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
         return self.pulls.read(self.pulls.find_or_open(task, checks), 6).html_url
@@ -171,7 +173,7 @@ class GitHubForge:
         return pulls.pull_fact(self.pulls.read(pull_number(task)))
 
     def feedback(self, task: Task) -> Feedback:
-        return feedback.of_pull(self.pulls, task, self.pulls.read(pull_number(task)))
+        return feedback_on(self.pulls, task, self.pulls.read(pull_number(task)))
 
     def standings(self, tasks: Sequence[Task]) -> dict[str, Standing]:
         known = [task for task in tasks if task.branch]
@@ -201,7 +203,7 @@ class GitHubForge:
         issues.reopen(self.changes, number)
 
     def confirmation(self, issue: int, digest: str) -> Proof | None:
-        for login, comment in issues.approvals(issues.on_issue(self.site, issue), digest):
+        for login, comment in issues.approvals(issues.comments_on(self.site, issue), digest):
             if login.lower() in self.policy.approver_logins:
                 return Proof("forge", login, comment.html_url)
         return None
@@ -210,10 +212,10 @@ class GitHubForge:
         return self.changes.look(ticket)
 
     def comment(self, issue: int, text: str, once: str) -> str:
-        return issues.post(self.changes, issue, text, once)
+        return issues.post_comment(self.changes, issue, text, once)
 
     def replies(self, issue: int, once: str) -> list[Remark] | None:
-        found = issues.after(issues.on_issue(self.site, issue), once)
+        found = issues.remarks_after(issues.comments_on(self.site, issue), once)
         trusted = set(filter(self.may_instruct, {remark.login for remark in found or ()}))
         return found and [remark for remark in found if remark.login in trusted]
 
@@ -221,7 +223,7 @@ class GitHubForge:
         return [issues.sighting(issue).as_issue() for issue in issues.labelled(self.site, label)]
 
     def dependencies(self, issue: Issue) -> list[int]:
-        numbers = [*named_in(issue.body, self.policy.repo or ""), *issues.linked(self.site, issue.fact)]
+        numbers = [*issues.dependencies_in(issue.body, self.policy.repo or ""), *issues.linked(self.site, issue.fact)]
         return [number for number in dict.fromkeys(numbers) if number != issue.fact.number]
 
     def is_closed(self, number: int) -> bool:

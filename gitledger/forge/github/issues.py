@@ -1,4 +1,4 @@
-"""Issues: reading one for gate 0, and closing one for gate 8."""
+"""Issues: their comments, reading one for gate 0, and closing one for gate 8."""
 
 import contextlib
 import hashlib
@@ -9,10 +9,9 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from gitledger.errors import Failed, Refused
-from gitledger.forge.github import replies
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
-from gitledger.forge.github.replies import Comment, parse
+from gitledger.forge.github.replies import Comment, IssueReply, parse
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Issue, Remark
 from gitledger.format.facts import ClosingFact, IssueFact
@@ -22,10 +21,10 @@ from gitledger.tickets.ticket import Finding, Ticket
 
 # Comments on issues: those that we leave, each at most once, and those by which a person approves.
 
-POST, WITHDRAW = "comment", "withdraw-comment"
+COMMENT, WITHDRAW = "comment", "withdraw-comment"
 
 
-def on_issue(site: Site, issue: int) -> list[Comment]:
+def comments_on(site: Site, issue: int) -> list[Comment]:
     """Oldest first. An issue that is gone has none."""
     try:
         return sorted(site.pages(Comment, f"/issues/{issue}/comments"), key=lambda comment: comment.id)
@@ -35,7 +34,7 @@ def on_issue(site: Site, issue: int) -> list[Comment]:
         raise
 
 
-def post(changes: Changes, issue: int, text: str, once: str) -> str:
+def post_comment(changes: Changes, issue: int, text: str, once: str) -> str:
     """The URL of the issue's one comment for this key."""
     site, key = changes.site, _key(once)
 
@@ -43,28 +42,26 @@ def post(changes: Changes, issue: int, text: str, once: str) -> str:
         return site.call("POST", f"/issues/{issue}/comments", {"body": f"{mark(operation, key)}\n{text}"})
 
     with changes.turn(f"comment-{issue}-{key[5:]}") as turn:
-        if earlier := first_for(on_issue(site, issue), once):
+        if earlier := comment_for(comments_on(site, issue), once):
             return earlier.html_url
-        ours = changes.send(turn, POST, f"a comment on issue #{issue}", {"issue": issue}, call, _posted).result
+        ours = changes.send(turn, COMMENT, f"a comment on issue #{issue}", {"issue": issue}, call, _posted).result
         # Another clone may have posted in the same moment. The later comment gives way, if it can.
         with contextlib.suppress(Failed):
-            if (first := first_for(on_issue(site, issue), once)) and first.id < ours["id"]:
-                intent, removal = (
-                    {"issue": issue, "id": ours["id"]},
-                    site.call("DELETE", f"/issues/comments/{ours['id']}"),
-                )
+            if (first := comment_for(comments_on(site, issue), once)) and first.id < ours["id"]:
+                intent = {"issue": issue, "id": ours["id"]}
+                removal = site.call("DELETE", f"/issues/comments/{ours['id']}")
                 changes.send(turn, WITHDRAW, f"withdrawing a second comment on issue #{issue}", intent, removal)
                 return first.html_url
         return str(ours["url"])
 
 
-def first_for(comments: Iterable[Comment], once: str) -> Comment | None:
+def comment_for(comments: Iterable[Comment], once: str) -> Comment | None:
     return next((comment for comment in comments if carries(comment.body, _key(once))), None)
 
 
-def after(comments: Sequence[Comment], once: str) -> list[Remark] | None:
+def remarks_after(comments: Sequence[Comment], once: str) -> list[Remark] | None:
     """What people wrote below our comment for this key, other than approvals. `None` if that is not there."""
-    ours = first_for(comments, once)
+    ours = comment_for(comments, once)
     if ours is None:
         return None
     later = [(each.user.login, each.body.strip()) for each in comments if each.user and each.id > ours.id]
@@ -96,13 +93,13 @@ def literal(text: str) -> str:
     return f"{fence} {printable(text)} {fence}"
 
 
-def search_post(site: Site, ticket: Ticket) -> Finding | None:
-    ours = (each for each in on_issue(site, ticket.intent["issue"]) if carries(each.body, f"operation:{ticket.id}"))
+def search_comment(site: Site, ticket: Ticket) -> Finding | None:
+    ours = (each for each in comments_on(site, ticket.intent["issue"]) if carries(each.body, f"operation:{ticket.id}"))
     return next(map(_found_comment, ours), None)
 
 
 def search_withdraw(site: Site, ticket: Ticket) -> Finding | None:
-    gone = all(comment.id != ticket.intent["id"] for comment in on_issue(site, ticket.intent["issue"]))
+    gone = all(comment.id != ticket.intent["id"] for comment in comments_on(site, ticket.intent["issue"]))
     return seen(gone, "the comment is gone")
 
 
@@ -118,6 +115,8 @@ def _found_comment(comment: Comment) -> Finding:
     return Finding("SUCCEEDED", f"it is {comment.html_url}", {"id": comment.id, "url": comment.html_url})
 
 
+# The issues themselves.
+
 CREATE, CLOSE, REOPEN = "create-issue", "close-issue", "reopen-issue"
 _NEWEST_SEARCHED = 200
 _ABSENT: dict[int, Literal["missing", "deleted"]] = {404: "missing", 410: "deleted"}
@@ -125,14 +124,15 @@ _ABSENT: dict[int, Literal["missing", "deleted"]] = {404: "missing", 410: "delet
 
 class Sighting(NamedTuple):
     fact: IssueFact
-    issue: replies.IssueReply | None = None
+    issue: IssueReply | None = None
     """For a transferred issue, the one that it became."""
 
     def as_issue(self) -> Issue:
         if self.issue is None:
             return Issue(self.fact)
         labels = tuple(label.name for label in self.issue.labels)
-        body, author = self.issue.body or "", self.issue.user.login if self.issue.user else None
+        body = self.issue.body or ""
+        author = self.issue.user.login if self.issue.user else None
         if carries(body, "polaris"):
             body = body.partition("\n")[2]
         return Issue(self.fact, self.issue.title, body, labels, self.issue.node_id, author, self.issue.comments != 0)
@@ -144,26 +144,26 @@ def read(site: Site, number: int) -> Sighting:
         return Sighting(IssueFact(number, _ABSENT[reply.status]))
     if reply.status == 301:
         there = site.client.follow(reply)
-        issue = replies.parse(replies.IssueReply, there.data) if there.status == 200 else None
+        issue = parse(IssueReply, there.data) if there.status == 200 else None
         return Sighting(IssueFact(number, "transferred", issue.html_url if issue else None), issue)
-    issue = replies.parse(replies.IssueReply, site.accepted(reply, f"/issues/{number}"))
-    # A proxy may have followed the redirect for us.
-    return (
-        sighting(issue) if issue.number == number else Sighting(IssueFact(number, "transferred", issue.html_url), issue)
-    )
+    issue = parse(IssueReply, site.accepted(reply, f"/issues/{number}"))
+    if issue.number != number:
+        # A proxy has followed the redirect for us.
+        return Sighting(IssueFact(number, "transferred", issue.html_url), issue)
+    return sighting(issue)
 
 
-def sighting(issue: replies.IssueReply) -> Sighting:
+def sighting(issue: IssueReply) -> Sighting:
     is_pull = issue.pull_request is not None
     return Sighting(IssueFact(issue.number, "pull_request" if is_pull else issue.state, issue.html_url), issue)
 
 
-def listed(site: Site, **query: str) -> Iterator[replies.IssueReply]:
+def listed(site: Site, **query: str) -> Iterator[IssueReply]:
     """The list has pull requests in it too."""
-    return (issue for issue in site.pages(replies.IssueReply, "/issues", **query) if issue.pull_request is None)
+    return (issue for issue in site.pages(IssueReply, "/issues", **query) if issue.pull_request is None)
 
 
-def labelled(site: Site, label: str) -> list[replies.IssueReply]:
+def labelled(site: Site, label: str) -> list[IssueReply]:
     """Open issues, oldest first. To the API a comma parts two labels, and Gitea ignores one that it does not know."""
     found = listed(site, state="open", **({} if "," in label else {"labels": label}))
     return sorted({each.number: each for each in found if each.has_label(label)}.values(), key=lambda each: each.number)
@@ -174,7 +174,7 @@ def linked(site: Site, issue: IssueFact) -> Iterator[int]:
     repository = (issue.url or "").rsplit("/", 2)[0]
     for name in site.awaited_issues:
         try:
-            found = list(site.pages(replies.IssueReply, f"/issues/{issue.number}/{name}"))
+            found = list(site.pages(IssueReply, f"/issues/{issue.number}/{name}"))
         except Declined as error:
             # An older server has no such list, and on Gitea it can be turned off.
             if error.reply.status != 404:
@@ -202,16 +202,16 @@ def search_create(site: Site, ticket: Ticket) -> Finding | None:
     return _found(issue) if issue else None
 
 
-def _marked(site: Site, state: str, word: str) -> replies.IssueReply | None:
+def _marked(site: Site, state: str, word: str) -> IssueReply | None:
     newest = islice(listed(site, state=state), _NEWEST_SEARCHED)
     return next((issue for issue in newest if carries(issue.body, word)), None)
 
 
 def _created(reply: Reply) -> Finding:
-    return _found(replies.parse(replies.IssueReply, reply.data))
+    return _found(parse(IssueReply, reply.data))
 
 
-def _found(issue: replies.IssueReply) -> Finding:
+def _found(issue: IssueReply) -> Finding:
     return Finding("SUCCEEDED", f"it is {issue.html_url}", {"number": issue.number})
 
 
@@ -233,7 +233,7 @@ def close(changes: Changes, task: Task) -> ClosingFact:
     if fact.state not in ("open", "closed"):
         # Nothing is left to close or to comment on, and the task's dependants must not wait for ever.
         return ClosingFact(issue_closed=fact.state != "pull_request")
-    return ClosingFact(True, post(changes, task.issue, _audit_text(task), audit_key(task)))
+    return ClosingFact(True, post_comment(changes, task.issue, _audit_text(task), audit_key(task)))
 
 
 def close_pull(changes: Changes, number: int) -> None:
@@ -255,7 +255,7 @@ def search_reopen(site: Site, ticket: Ticket) -> Finding | None:
 
 
 def _is_open(reply: Reply) -> Finding | None:
-    return seen(replies.parse(replies.IssueReply, reply.data).state == "open", "the issue is open")
+    return seen(parse(IssueReply, reply.data).state == "open", "the issue is open")
 
 
 def audit_key(task: Task) -> str:
@@ -268,11 +268,12 @@ def search_close(site: Site, ticket: Ticket) -> Finding | None:
 
 
 def _is_closed(reply: Reply) -> Finding | None:
-    return seen(replies.parse(replies.IssueReply, reply.data).state == "closed", "the issue is closed")
+    return seen(parse(IssueReply, reply.data).state == "closed", "the issue is closed")
 
 
 def _audit_text(task: Task) -> str:
-    pull, claim = task.pr, task.last_claim.claim if task.last_claim else None
+    pull = task.pr
+    claim = task.last_claim.claim if task.last_claim else None
     facts = {
         "Pull request": pull and pull.number and f"#{pull.number}",
         "Merge commit": task.merge_commit and literal(task.merge_commit),
@@ -302,15 +303,17 @@ _REFERENCE = re.compile(
 )
 
 
-def named_in(text: str, repo: str) -> list[int]:
+def dependencies_in(text: str, repo: str) -> list[int]:
     """The numbers after the phrase, or at the start of each item of a list below it. Only this repository's count."""
     text = unicodedata.normalize("NFKC", text).replace("\r\n", "\n").lower()
     text = _LINK.sub(r"\1", _NOT_STATED.sub(".", text))
     references: list[re.Match[str]] = []
     for phrase in _PHRASE.finditer(text):
-        if phrase["list"] and not phrase["negation"]:
+        if phrase["negation"]:
+            continue
+        if phrase["list"]:
             references += (found for item in phrase["list"].split("\n") for found in _in_a_row(item, 0))
-        elif not phrase["negation"]:
+        else:
             references += _in_a_row(text, phrase.end())
     ours = (found for found in references if (found["short"] or found["long"] or repo).lower() == repo.lower())
     return list(dict.fromkeys(int(found["number"]) for found in ours))

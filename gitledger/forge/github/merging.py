@@ -1,11 +1,9 @@
 """Merging exactly the head that was checked, directly or through a merge queue."""
 
-from enum import Enum, auto
-
 from gitledger.errors import Pending, Refused
 from gitledger.forge import chain, holds, updating
 from gitledger.forge.github.changes import seen
-from gitledger.forge.github.client import Declined, Reply
+from gitledger.forge.github.client import Declined, Obstacle, Reply
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.replies import Pull, Shape, parse
 from gitledger.forge.github.site import Site
@@ -25,33 +23,6 @@ _STANDING = """query Standing($id: ID!) {
 _ENQUEUE = """mutation Enqueue($input: EnqueuePullRequestInput!) {
   enqueuePullRequest(input: $input) { mergeQueueEntry { id } }
 }"""
-
-
-class Obstacle(Enum):
-    """Why the forge declined a merge. Its status is the same for all, so only its words can tell."""
-
-    BUSY = auto()
-    """On GitHub another merge came first; Gitea is working out whether it can merge."""
-    QUEUE = auto()
-    BEHIND = auto()
-    METHOD = auto()
-    PERSON = auto()
-    CHECKS = auto()
-    """Or anything else that may clear by itself."""
-
-
-def obstacle_in(reply: Reply) -> Obstacle:
-    if reply.says("merge queue"):
-        return Obstacle.QUEUE
-    if reply.says("base branch was modified", "try again later"):
-        return Obstacle.BUSY
-    if reply.says("behind the base", "out of date"):
-        return Obstacle.BEHIND
-    if reply.says("merges are not allowed", "commits are not allowed", "merge style", "not contain merge commits"):
-        return Obstacle.METHOD
-    if reply.says("review", "approval", "draft", "work in progress"):
-        return Obstacle.PERSON
-    return Obstacle.CHECKS
 
 
 class _Standing(Shape, frozen=True):
@@ -97,7 +68,7 @@ class Merger:
             return None
         if not (declined := self._try(turn)) or self._waiting() is None:
             return None
-        obstacle = obstacle_in(declined.reply)
+        obstacle = declined.reply.obstacle
         if obstacle is Obstacle.QUEUE:
             self._enqueue(turn, pull)
             return None
@@ -176,7 +147,7 @@ class Merger:
         return holds.hint(self.task)
 
     def _declined(self, error: Declined) -> Refused:
-        obstacle = obstacle_in(error.reply)
+        obstacle = error.reply.obstacle
         if obstacle is Obstacle.METHOD:
             others = [each for each in self.site.merge_methods() if each != self.pulls.policy.merge_method]
             hint = f"git polaris policy set merge_method {others[0]}" if others else self._hint

@@ -16,9 +16,9 @@ from gitledger.format.models import FINISHED, Task, TaskState
 from gitledger.text import shorten
 from gitledger.tickets.ticket import Finding, Ticket
 
-# Mirroring a task's state and holder to its issue's labels. Labels that are not ours are never touched.
+# Labels show the state and the holder. Those that are not ours are never touched.
 
-ADD_LABELS, REMOVE, CREATE = "add-labels", "remove-label", "create-label"
+ADD_LABELS, REMOVE_LABEL, CREATE_LABEL = "add-labels", "remove-label", "create-label"
 _STATES = {f"polaris:{state}" for state in get_args(TaskState)}
 _HOLDER = "polaris:held-by:"
 _LONGEST = 50
@@ -51,7 +51,7 @@ class Labels:
             outdated = _outdated(wanted, now)
             for label in (each for each in found.issue.labels if each.name in outdated):
                 intent, call = {"issue": number, "label": label.name}, self.site.remove_label(number, label)
-                self.changes.send(turn, REMOVE, f"taking a label off #{number}", intent, call)
+                self.changes.send(turn, REMOVE_LABEL, f"taking a label off #{number}", intent, call)
         return True
 
     @cached_property
@@ -64,7 +64,7 @@ class Labels:
         with self.changes.turn("new-labels") as turn:
             for name in sorted(set(names) - _names(self.site)):
                 call = self.site.call("POST", "/labels", {"name": name, "color": "#c5def5"})
-                self.changes.send(turn, CREATE, "creating a label", {"label": name}, call)
+                self.changes.send(turn, CREATE_LABEL, "creating a label", {"label": name}, call)
         self._existing.update(names)
 
 
@@ -73,12 +73,12 @@ def search_added_labels(site: Site, ticket: Ticket) -> Finding | None:
     return seen(not _missing(ticket.intent["labels"], issue), "the issue has the labels")
 
 
-def search_remove(site: Site, ticket: Ticket) -> Finding | None:
+def search_removed_label(site: Site, ticket: Ticket) -> Finding | None:
     issue = issues.read(site, ticket.intent["issue"]).issue
     return seen(issue and not issue.has_label(ticket.intent["label"]), "the label is off the issue")
 
 
-def search_create(site: Site, ticket: Ticket) -> Finding | None:
+def search_created_label(site: Site, ticket: Ticket) -> Finding | None:
     return seen(ticket.intent["label"] in _names(site), "the label exists")
 
 
@@ -107,9 +107,9 @@ def _has(reply: Reply, names: list[str]) -> Finding:
     return Finding("REJECTED", "the forge took the call and left the labels off")
 
 
-# Mirroring a task's state to a single-select field of a GitHub project. Projects have only a GraphQL API.
+# A project shows the state in a single-select field. Projects have only a GraphQL API.
 
-ADD_TO_PROJECT, SET = "add-to-project", "set-project-field"
+ADD_TO_PROJECT, SET_FIELD = "add-to-project", "set-project-field"
 _PROJECT = re.compile(r"(?:(?:https?://[^/]+/(?:orgs|users)/)?([\w.-]+)/(?:projects/)?)?#?([0-9]{1,9})(?:[/?#].*)?")
 # After an option that has the state's own name, those of GitHub's templates.
 _OPTIONS: dict[TaskState, tuple[str, ...]] = {
@@ -180,7 +180,7 @@ class Project:
                 ).result
             value = {"fieldId": board.field, "value": {"singleSelectOptionId": option}}
             call = self.site.graphql(_SET, input={"projectId": board.id, "itemId": item, **value})
-            self.changes.send(turn, SET, f"moving #{number} in the project", {**intent, "option": option}, call)
+            self.changes.send(turn, SET_FIELD, f"moving #{number} in the project", {**intent, "option": option}, call)
         return True
 
     @cached_property
@@ -208,7 +208,7 @@ def search_project_item(site: Site, ticket: Ticket) -> Finding | None:
     return seen(item, "the issue is in the project", item)
 
 
-def search_set(site: Site, ticket: Ticket) -> Finding | None:
+def search_project_field(site: Site, ticket: Ticket) -> Finding | None:
     _, option = _read_board(site, ticket.intent["project"]).items.get(ticket.intent["issue"], (None, None))
     return seen(option == ticket.intent["option"], "the field has the option")
 

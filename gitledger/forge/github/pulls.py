@@ -34,11 +34,11 @@ _MENTION = re.compile(r"(?<!\w)@(?=\w)")
 _LONGEST_BLOCK = 15_000
 
 
-def title(task: Task) -> str:
+def _title(task: Task) -> str:
     return shorten(_MENTION.sub(f"@{_JOINER}", _closing_nothing(printable(task.title))), 250)
 
 
-def body(task: Task, branches: Branches, checks: Sequence[str]) -> str:
+def _body(task: Task, branches: Branches, checks: Sequence[str]) -> str:
     passed = _block("\n".join(checks)) if checks else "git polaris ran none before this was opened."
     sections = {
         "What was asked": _block(f"{task.title}\n\n{task.description}"),
@@ -84,6 +84,8 @@ def _block(text: str) -> str:
 def _closing_nothing(text: str) -> str:
     return _CLOSING.sub(rf"\1{_JOINER}", text)
 
+
+# Finding, opening and reading one.
 
 OPEN = "open-pull"
 _MOST_FILES_LISTED = 3000
@@ -209,7 +211,7 @@ class Pulls:
             if (found := self.find(task)) and self._serves(found, task):
                 return found.number
             self._require_commits(task)
-            account = body(task, self.branches, checks)
+            account = _body(task, self.branches, checks)
             try:
                 ticket = self.changes.send(
                     turn, OPEN, f"opening a pull request for {task.id}", {"branch": task.branch},
@@ -241,7 +243,7 @@ class Pulls:
 
     def _opening(self, task: Task, account: str, operation: str) -> Call:
         body = f"{mark(operation)}\nCloses #{task.issue}.\n\n{account}\n\nPolaris-Task: {task.id}\n"
-        fields = {"title": title(task), "head": task.branch, "base": self.policy.base}
+        fields = {"title": _title(task), "head": task.branch, "base": self.policy.base}
         return self.site.call("POST", "/pulls", {**fields, "body": body})
 
     def paths(self, pull: Pull, gate: int) -> set[str]:
