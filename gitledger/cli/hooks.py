@@ -12,8 +12,7 @@ from gitledger.cli.frame import Command, Group, Invocation, MultiValueOption, Ou
 from gitledger.cli.render import verbatim
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.repository import Repository
-from gitledger.hooks import agents as servers
-from gitledger.hooks import shipped
+from gitledger.hooks import servers, shipped
 from gitledger.hooks.agents import AGENTS, AgentSettings
 from gitledger.hooks.installation import HookReport, Installation
 from gitledger.system import files

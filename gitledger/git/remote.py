@@ -211,33 +211,3 @@ def clear_stale_locks(paths: Iterable[Path]) -> bool:
                 path.unlink()
                 cleared = True
     return cleared
-
-
-# Git LFS uploads from the pre-push hook, which our pushes do not run. So we ask it ourselves, before the refs move.
-
-_UPLOAD_SECONDS = 6 * 3600
-"""Files can be huge, and git-lfs itself gives up on a connection that stalls."""
-
-
-def storage(repository: Repository) -> Path:
-    return repository.common_dir / (repository.config("lfs.storage") or "lfs")
-
-
-def upload(remote: Remote, updates: Sequence[Update]) -> None:
-    """Send the large files that the branches' new commits point at."""
-    repository = remote.repository
-    commits = [each.new for each in updates if each.new and each.ref.startswith("refs/heads/")]
-    if not commits or remote.name == SELF or not any((storage(repository) / "objects").glob("??/??/*")):
-        return
-    repository.require_online("the remote")
-
-    def lfs(*words: str) -> Finished:
-        return repository.run(*words, remote.name, *commits, env=NO_DIALOG, timeout=_UPLOAD_SECONDS, check=False)
-
-    done = lfs("lfs", "push")
-    # For a remote that is a folder, git-lfs wants even the files that another clone has put there.
-    if not done.ok and lfs("lfs", "fetch").ok:
-        done = lfs("-c", "lfs.allowincompletepush=true", "lfs", "push")
-    if not done.ok:
-        message = f"cannot upload the Git LFS files to {remote.label}, so no branch was pushed: {complaint(done)}"
-        raise Failed("lfs_upload_failed", message, "git lfs env shows whether it is installed, and where it uploads")

@@ -12,7 +12,7 @@ from gitledger.format.authority import require_writable
 from gitledger.format.events import Action, Barrier, Event, Register, propose
 from gitledger.format.models import Actor
 from gitledger.format.versions import OlderFormat
-from gitledger.git import remote
+from gitledger.git import lfs
 from gitledger.git.remote import Update, seconds_setting
 from gitledger.ledger import commits
 from gitledger.ledger.conformity import require_conformity
@@ -69,7 +69,7 @@ class Writer:
         if branches:
             intent["branches"] = branches
         if riders:
-            remote.upload(self.replica.location.arbiter, riders)
+            lfs.upload(self.replica.location.arbiter, riders)
             intent["riders"] = codec.plain(riders)
         with locked(presence(self.tickets, operation), self.wait_seconds):
             ticket = self.tickets.issue(operation, KIND, target, f"{first.type} {first.task or ''}".strip(), intent)

@@ -11,8 +11,7 @@ import shutil
 import stat
 from pathlib import Path
 
-from gitledger.git import remote as lfs
-from gitledger.git import user_hooks
+from gitledger.git import lfs, user_hooks
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import SEEN, LedgerLocation

@@ -7,12 +7,14 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gitledger.hooks import agents
+from gitledger.hooks import servers
 
 _IMPLEMENT = "Do the task that standard input describes, and follow its rules."
 _REVIEW = "Review the change that standard input describes, and end with the verdict line that it asks for."
 _GRANTED = ("lock", "ask", "note", "release", "park")
-_USE_TOOLS = f"In place of git polaris {', '.join(_GRANTED)}, call the {agents.NAME} MCP server's tools of those names."
+_USE_TOOLS = (
+    f"In place of git polaris {', '.join(_GRANTED)}, call the {servers.NAME} MCP server's tools of those names."
+)
 
 
 class Launch(NamedTuple):
@@ -47,7 +49,7 @@ def _claude(launch: Launch) -> list[str]:
 
 def _claude_grants(checks: Sequence[Sequence[str]]) -> list[str]:
     rules = [_claude_rule(("git", "polaris", name)) for name in _GRANTED]
-    rules += [f"mcp__{agents.NAME}__{name}" for name in _GRANTED]
+    rules += [f"mcp__{servers.NAME}__{name}" for name in _GRANTED]
     rules += map(_claude_rule, checks)
     # --allowedTools takes a rule's first `)` for its end. --settings does not, but the user may want it for their own.
     awkward = [rule for rule in rules if rule.count(")") > 1]
@@ -69,8 +71,8 @@ def _codex(launch: Launch) -> list[str]:
     # A login shell would lose the PATH on which the checks are found.
     settings: dict[str, object] = {"allow_login_shell": False}
     prompt = launch.prompt
-    if not launch.reviews and not agents.missing_sdk():
-        settings |= {f"mcp_servers.{agents.NAME}.{key}": value for key, value in _codex_server().items()}
+    if not launch.reviews and not servers.missing_sdk():
+        settings |= {f"mcp_servers.{servers.NAME}.{key}": value for key, value in _codex_server().items()}
         prompt += f" {_USE_TOOLS}"
     for key, value in settings.items():
         words += ["--config", f"{key}={json.dumps(value, ensure_ascii=False)}"]
@@ -84,7 +86,7 @@ def _codex_server() -> dict[str, object]:
     """Codex's sandbox keeps a command from `.git` and the network, and it reads no rule from an untrusted folder."""
     # With -P, nothing is imported from the worktree, which the agent can write.
     start = {"command": sys.executable, "args": ["-P", "-m", "gitledger", "mcp"]}
-    return {**agents.FOR_CODEX, **start, "enabled_tools": _GRANTED}
+    return {**servers.FOR_CODEX, **start, "enabled_tools": _GRANTED}
 
 
 def _openclaw(launch: Launch) -> list[str]:
@@ -104,7 +106,7 @@ def _opencode(launch: Launch) -> list[str]:
 
 def shortfall(preset: str) -> str | None:
     """What an agent cannot do under its preset on this machine."""
-    missing = agents.missing_sdk() if preset == "codex" else None
+    missing = servers.missing_sdk() if preset == "codex" else None
     if missing is None:
         return None
     return f"Codex cannot {', '.join(_GRANTED)} from its sandbox: {missing.hint}"

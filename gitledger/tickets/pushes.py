@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from gitledger.git import history
-from gitledger.git import remote as lfs
+from gitledger.git import history, lfs
 from gitledger.git.remote import Pushed, PushStatus, Remote, Update
 from gitledger.git.repository import Repository
 from gitledger.tickets.effects import Turn, answer_for, examine
