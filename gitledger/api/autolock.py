@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from gitledger.advice.precedence import ahead_of
+from gitledger.advice.waits import ahead_of
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused

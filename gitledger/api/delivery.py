@@ -26,7 +26,7 @@ with lazy.imports():
     from gitledger.forge.branches import Branches
     from gitledger.forge.pulls import branch_as_pull
     from gitledger.git import user_hooks
-    from gitledger.tickets import effects, pushes
+    from gitledger.tickets import effects
 
 
 def branch(session: Session, task: str, name: str) -> TaskView:
@@ -188,7 +188,7 @@ def _push(session: Session, state: State, task: Task, force: bool, commit: str |
         raise InputError("bad_commit", f"this clone has no commit {commit}", "fetch it first")
     if local is None:
         return False
-    with effects.turn(session.tickets, f"push-{task.id}", partial(pushes.look_at_push, session.repository)) as turn:
+    with effects.turn(session.tickets, f"push-{task.id}", partial(effects.look_at_push, session.repository)) as turn:
         base, theirs = Branches(remote, state.policy.base).fetch(task.branch)
         if theirs == local or (theirs and not force and history.is_ancestor(session.repository, local, theirs)):
             return False
@@ -205,7 +205,7 @@ def _push(session: Session, state: State, task: Task, force: bool, commit: str |
             _ask_pre_push(session, update)
         if may_push and not turn.unsettled and session.writer.carry(session.actor, update):
             return True
-        if not may_push or not pushes.push(turn, remote, [update], f"push {task.branch}"):
+        if not may_push or not effects.push(turn, remote, [update], f"push {task.branch}"):
             message = f"{task.branch} on {remote.label} has commits that the local branch lacks"
             where = f"{remote.label} {argument(task.branch or '')}"
             hint = f"git pull {where}; or, if you rewrote the branch, git push --force-with-lease {where}"

@@ -21,7 +21,7 @@ from gitledger.format.state import State
 from gitledger.git import submodules
 from gitledger.git.remote import Update
 from gitledger.ledger.riders import RidersRefused
-from gitledger.tickets import effects, pushes
+from gitledger.tickets import effects
 from gitledger.wording import refusals
 
 
@@ -111,8 +111,8 @@ class Chains:
                 if refusal.has_moved:
                     return False
                 self._is_atomic = False
-        with effects.turn(session.tickets, "land", partial(pushes.look_at_push, session.repository)) as turn:
-            pushes.push(turn, self._branches.remote, [update], f"land {', '.join(names)}")
+        with effects.turn(session.tickets, "land", partial(effects.look_at_push, session.repository)) as turn:
+            effects.push(turn, self._branches.remote, [update], f"land {', '.join(names)}")
         return False
 
     def _gates(self, link: Link, remade: dict[str, str], checked: ChecksFact | None) -> list[Event[Action]]:

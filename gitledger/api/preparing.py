@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from gitledger.advice.outlook import HeldUp, outlook
+from gitledger.advice.dispatch import HeldUp, outlook
 from gitledger.api import planning
 from gitledger.api.queries import views_of
 from gitledger.api.session import Session

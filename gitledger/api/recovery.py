@@ -21,7 +21,7 @@ from gitledger.tickets.ticket import Finding, Ticket
 
 with lazy.imports():
     from gitledger.ledger import heartbeats
-    from gitledger.tickets import pushes
+    from gitledger.tickets import effects
 
 
 _RUNNING_COMMAND_SECONDS = 10
@@ -125,8 +125,8 @@ def _finish_heartbeat(session: Session, ticket: Ticket) -> Ticket:
 
 
 def _look(session: Session, ticket: Ticket) -> Finding:
-    if ticket.kind == pushes.PUSH:
-        return pushes.look_at_push(session.repository, ticket)
+    if ticket.kind == effects.PUSH:
+        return effects.look_at_push(session.repository, ticket)
     if ticket.kind == heartbeats.KIND:
         return heartbeats.look(session.replica, ticket)
     return session.forge(session.snapshot(fetch=False).state.policy).look(ticket)

@@ -22,7 +22,7 @@ from gitledger.errors import InputError
 from gitledger.system import files
 from gitledger.system.terminal import show, styled, table, width
 from gitledger.text import count, duration
-from gitledger.tickets.report import Terminated
+from gitledger.tickets.journal import Terminated
 
 with lazy.imports():
     import webbrowser

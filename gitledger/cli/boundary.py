@@ -21,7 +21,7 @@ from gitledger.errors import InputError
 from gitledger.system import terminal
 from gitledger.text import redact
 from gitledger.tickets import journal
-from gitledger.tickets.report import Report, Terminated, report
+from gitledger.tickets.journal import Report, Terminated, report
 
 with lazy.imports():
     import traceback

@@ -20,7 +20,7 @@ with lazy.imports():
 
 
 if TYPE_CHECKING:
-    from gitledger.advice.outlook import HeldUp
+    from gitledger.advice.dispatch import HeldUp
     from gitledger.importers import Imported, Loss
 
 _MOST_ROWS = 50

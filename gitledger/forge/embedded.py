@@ -24,7 +24,7 @@ from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.remote import Remote, Update
 from gitledger.text import argument
-from gitledger.tickets import effects, pushes
+from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets
 from gitledger.tickets.ticket import Finding, Ticket
 
@@ -156,7 +156,7 @@ class GitForge:
                     return
                 chain.require_base_is_movable(self.remote, self.policy.base, task)
                 merged = chain.merge_commit(self.repository, self.policy, task, base, head, self.agent)
-                if pushes.push(turn, self.remote, [Update(ref, base, merged)], f"merge {task.id}"):
+                if effects.push(turn, self.remote, [Update(ref, base, merged)], f"merge {task.id}"):
                     return
                 time.sleep(random.uniform(0, 0.1 * min(attempt + 1, 10)))
         hint = f"git polaris merge {task.id} --integrate"
@@ -170,7 +170,7 @@ class GitForge:
         return []
 
     def look(self, ticket: Ticket) -> Finding:
-        return pushes.look_at_push(self.repository, ticket)
+        return effects.look_at_push(self.repository, ticket)
 
 
 def _target(task: Task) -> str:

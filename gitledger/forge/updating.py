@@ -10,7 +10,7 @@ from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.git.remote import Update
 from gitledger.git.repository import commit_tree
-from gitledger.tickets import effects, pushes
+from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets
 
 _MOST_UPDATES = 100
@@ -29,10 +29,10 @@ def update_branch(
     repository = branches.repository
     message = f"Merge {branches.base} into {task.branch}\n\nPolaris-Task: {task.id}\n"
     commit = commit_tree(repository, tree, [head, base], message, "git polaris")
-    with effects.turn(tickets, f"push-{task.id}", partial(pushes.look_at_push, repository)) as turn:
+    with effects.turn(tickets, f"push-{task.id}", partial(effects.look_at_push, repository)) as turn:
         update = Update(f"refs/heads/{task.branch}", head, commit)
         if turn.unsettled or not carry(update):
-            pushes.push(turn, branches.remote, [update], f"update {task.branch}")
+            effects.push(turn, branches.remote, [update], f"update {task.branch}")
 
 
 def heads_before_updates(branches: Branches, policy: Policy, branch: str, head: str) -> set[str]:

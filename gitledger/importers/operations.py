@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from gitledger.advice.outlook import HeldUp, outlook
+from gitledger.advice.dispatch import HeldUp, outlook
 from gitledger.api.client import LedgerClient
 from gitledger.api.queries import views_of
 from gitledger.api.spelling import PathResolver

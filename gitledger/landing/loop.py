@@ -13,8 +13,7 @@ from functools import partial
 from typing import Any
 
 from gitledger.advice.dispatch import landing_order
-from gitledger.advice.precedence import ready_to_land
-from gitledger.advice.waits import waits_for
+from gitledger.advice.waits import ready_to_land, waits_for
 from gitledger.api import delivery, rework
 from gitledger.api.landing import Chains, Link, require_may_land
 from gitledger.api.session import Session

@@ -16,7 +16,7 @@ from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import HEARTBEATS, Heartbeats, Snapshot
 from gitledger.ledger.tree import Tree
 from gitledger.system import files
-from gitledger.tickets import effects, pushes
+from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets, new_operation_id
 from gitledger.tickets.ticket import Finding, Ticket
 
@@ -49,7 +49,7 @@ def _publish(replica: Replica, tickets: Tickets, clone: str, own: list[Claim], a
                 return False
             operation = turn.unsettled[0].id if turn.unsettled else new_operation_id()
             update = _update(replica, snapshot, clone, _renewed(replica, snapshot, clone, own, operation), operation)
-            if pushes.push(turn, replica.location.arbiter, [update], "a heartbeat", kind=KIND, operation=operation):
+            if effects.push(turn, replica.location.arbiter, [update], "a heartbeat", kind=KIND, operation=operation):
                 replica.note_pushed([update])
                 return True
             snapshot = replica.refresh()
@@ -102,7 +102,7 @@ def look(replica: Replica, ticket: Ticket) -> Finding:
     if ticket.id in snapshot.heartbeats(clone).operations:
         return Finding("SUCCEEDED", f"{ref} lists it")
     if snapshot.heartbeat_refs.get(clone) == ticket.intent["old"]:
-        return pushes.unmoved(ref)
+        return effects.unmoved(ref)
     return Finding("REJECTED", f"{ref} has moved on without it")
 
 

@@ -26,7 +26,7 @@ from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Revision, snapshot_from
 from gitledger.ledger.tree import Damaged
 from gitledger.ledger.writer import Writer
-from gitledger.tickets import effects, pushes
+from gitledger.tickets import effects
 from gitledger.tickets.store import new_operation_id
 
 Prove = Callable[[Event[Action], State], Event[Action]]
@@ -98,8 +98,8 @@ def perform(writer: Writer, intended: RepairPlan, actor: Actor, prove: Prove) ->
     assert restored
     updates = [Update(location.ref, intended.remote_tip, head.commit)]
     updates += heartbeats.extensions(replica, restored, new_operation_id())
-    with effects.turn(writer.tickets, start.TARGET, partial(pushes.look_at_push, location.repository)) as turn:
-        if not pushes.push(turn, location.arbiter, updates, "repair"):
+    with effects.turn(writer.tickets, start.TARGET, partial(effects.look_at_push, location.repository)) as turn:
+        if not effects.push(turn, location.arbiter, updates, "repair"):
             raise Refused("ledger_changed", "the remote's ledger changed meanwhile", "git polaris repair")
     with replica.sole_access():
         replica.set_refs({location.copy_of(update.ref): update.new for update in updates})

@@ -16,7 +16,7 @@ from gitledger.git.remote import Remote, Update
 from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.ledger.writer import Writer
-from gitledger.tickets import effects, pushes
+from gitledger.tickets import effects
 from gitledger.tickets.store import new_operation_id
 
 TARGET = "ledger"
@@ -26,7 +26,7 @@ TARGET = "ledger"
 def start(writer: Writer, actor: Actor, policy: Callable[[], Policy]) -> tuple[Snapshot, bool]:
     """The ledger, and whether this call created or published it. Of several that race, one does."""
     replica, location = writer.replica, writer.replica.location
-    with effects.turn(writer.tickets, TARGET, partial(pushes.look_at_push, location.repository)) as turn:
+    with effects.turn(writer.tickets, TARGET, partial(effects.look_at_push, location.repository)) as turn:
         if location.is_local and location.has_remote:
             published = _publish(writer, turn)
             return replica.refresh(), published
@@ -42,7 +42,7 @@ def start(writer: Writer, actor: Actor, policy: Callable[[], Policy]) -> tuple[S
         event = replace(propose(init, actor), operation=operation, seq=1, time=stamp(time.time()))
         first = commits.append(replica.objects, None, event, replica.email)
         update = Update(location.ref, None, first.commit)
-        created = pushes.push(turn, location.arbiter, [update], "init", operation=operation)
+        created = effects.push(turn, location.arbiter, [update], "init", operation=operation)
         return replica.refresh(), created
 
 
@@ -76,7 +76,7 @@ def _publish(writer: Writer, turn: effects.Turn) -> bool:
                 Update(location.ref, theirs, snapshot.commit),
                 *(Update(r, there.get(r), o) for r, o in beats.items()),
             ]
-            if not pushes.push(turn, remote, updates, "publishing the ledger"):
+            if not effects.push(turn, remote, updates, "publishing the ledger"):
                 raise Unavailable("contention", f"a ledger appeared on {remote.label} meanwhile", "git polaris init")
         location.set_local(False)
         repository.update_refs(dict.fromkeys([location.ref, *beats]))

@@ -15,7 +15,7 @@ from gitledger.cli.frame import OFFERS, Effect, InTool, Invocation, Offer, Outpu
 from gitledger.cli.main import root
 from gitledger.errors import InputError, PolarisError
 from gitledger.tickets import journal
-from gitledger.tickets.report import report
+from gitledger.tickets.journal import report
 
 # Lists of tasks as a model gets them by default. Each field that is kept has its usual name and place.
 

@@ -24,7 +24,7 @@ from gitledger.runner.holder import Holder
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import run_of
 from gitledger.text import printable, redact, shorten
-from gitledger.tickets.report import report
+from gitledger.tickets.journal import report
 
 _RELEASED_CODES = {"dependency_not_done": "dependency_cancelled"}
 """Where the first release's `waiting` has another code than its `next`."""

@@ -8,7 +8,7 @@ from gitledger.runner.kept import WAITS
 from gitledger.runner.pool import JobPool
 from gitledger.runner.rounds import Rounds
 from gitledger.runner.steps import Steps
-from gitledger.tickets.report import report
+from gitledger.tickets.journal import report
 
 
 class Job:

@@ -12,7 +12,7 @@ from gitledger.git.remote import Update
 from gitledger.git.repository import commit_tree
 from gitledger.runner.holder import Holder
 from gitledger.runner.worktree import Worktree
-from gitledger.tickets import effects, pushes
+from gitledger.tickets import effects
 
 WAITS = "waits_for_paths"
 """The code of a run that ended so. It is no failure."""
@@ -32,8 +32,8 @@ def store(holder: Holder, worktree: Worktree, task: str) -> str:
     if holder.session.writer.carry(holder.session.actor, update):
         return commit
     try:
-        with effects.turn(holder.session.tickets, f"keep-{task}", partial(pushes.look_at_push, clone)) as turn:
-            pushes.push(turn, location.arbiter, [update], f"keep the work of {task}")
+        with effects.turn(holder.session.tickets, f"keep-{task}", partial(effects.look_at_push, clone)) as turn:
+            effects.push(turn, location.arbiter, [update], f"keep the work of {task}")
     except Failed as failure:
         if failure.code != "push_declined":
             raise

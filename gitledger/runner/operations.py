@@ -24,7 +24,7 @@ from gitledger.runner.settings import Settings
 from gitledger.runner.steps import waiting_out
 from gitledger.runner.worker import Worker
 from gitledger.text import count, shorten
-from gitledger.tickets.report import Terminated
+from gitledger.tickets.journal import Terminated
 
 T = TypeVar("T")
 

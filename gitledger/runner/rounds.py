@@ -5,7 +5,7 @@ from functools import cached_property, partial
 from typing import NoReturn
 
 from gitledger.advice import returns
-from gitledger.advice.precedence import ready_to_land
+from gitledger.advice.waits import ready_to_land
 from gitledger.api import autolock
 from gitledger.context import build_context
 from gitledger.errors import InputError, Refused

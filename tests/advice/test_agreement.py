@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gitledger.advice.outlook import outlook
+from gitledger.advice.dispatch import outlook
 from gitledger.advice.waits import for_a_person, waits_for
 from gitledger.board.feed import FeedState
 from gitledger.board.page import picture

@@ -11,7 +11,7 @@ from gitledger import Polaris
 from gitledger.errors import PolarisError
 from gitledger.format.models import task_id
 from gitledger.tickets import journal
-from gitledger.tickets.report import report
+from gitledger.tickets.journal import report
 
 
 def live(folder, clone, name, seed, tasks):

@@ -13,7 +13,7 @@ from gitledger.cli import boundary
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.remote import Remote
 from gitledger.ledger.writer import Writer
-from gitledger.tickets.report import Terminated
+from gitledger.tickets.journal import Terminated
 from gitledger.tickets.store import Tickets
 from tests.faults.scenes import home, nobody_leading, outcome, register, ticket_files, titles, wait_for_queue
 from tests.support.world import Reply, finish

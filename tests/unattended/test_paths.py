@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gitledger.advice import dispatch
-from gitledger.advice.precedence import ahead_of
+from gitledger.advice.waits import ahead_of
 from gitledger.errors import Refused
 from gitledger.format import events
 from gitledger.format.facts import PullFact
