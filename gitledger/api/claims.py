@@ -17,7 +17,8 @@ from gitledger.format.events import Action, Event
 from gitledger.format.models import EndedClaim, Task
 from gitledger.format.pause import paused
 from gitledger.format.state import State
-from gitledger.ledger import agent_sessions, commits
+from gitledger.ledger import commits
+from gitledger.ledger.identity import remember_session
 from gitledger.ledger.snapshot import Revision
 from gitledger.system import process
 from gitledger.system.backoff import Backoff
@@ -59,7 +60,7 @@ def assign(
         backoff.sleep(deadline)
     view = session.views(answer)[0]
     if claim := answer.revision.state.task(view.id).claim:
-        agent_sessions.remember(session.location, view.id, claim, session.identity.marks)
+        remember_session(session.location, view.id, claim, session.identity.marks)
     if not answer.changed or (view.claim and view.claim.fence != answer.revision.state.counters.seq):
         # A repeat must not hand back a lease that is about to end.
         return _beat(session, [answer.revision.state.task(view.id)]).tasks[0]

@@ -17,7 +17,7 @@ from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.remote import Update
-from gitledger.ledger.riders import RidersRefused
+from gitledger.ledger.queue import RidersRefused
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument
 

@@ -16,7 +16,7 @@ with lazy.imports():
 
 
 if TYPE_CHECKING:
-    from gitledger.ledger.carry import SideCommit
+    from gitledger.ledger.repair import SideCommit
 
 
 @record

@@ -20,7 +20,7 @@ from gitledger.format.models import Diff, Task
 from gitledger.format.state import State
 from gitledger.git import submodules
 from gitledger.git.remote import Update
-from gitledger.ledger.riders import RidersRefused
+from gitledger.ledger.queue import RidersRefused
 from gitledger.tickets import effects
 from gitledger.wording import refusals
 

@@ -12,7 +12,7 @@ from gitledger.errors import InputError, Refused
 from gitledger.format.models import Holding
 from gitledger.git import history
 from gitledger.git.command import complaint
-from gitledger.ledger import agent_sessions
+from gitledger.ledger.identity import is_another_sessions
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument
 
@@ -46,7 +46,7 @@ def _is_ours(session: Session, holding: Holding) -> bool:
     claim, identity = holding.claim, session.identity
     if claim.agent != identity.agent or not identity.holds(claim, session.location.clone):
         return False
-    return not agent_sessions.is_anothers(session.location, holding.task, claim, identity.marks)
+    return not is_another_sessions(session.location, holding.task, claim, identity.marks)
 
 
 def _require_a_free_worktree(session: Session, snapshot: Snapshot, wanted: str | None) -> None:

@@ -16,8 +16,7 @@ from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
 from gitledger.hooks.commit import branch_in_hand
 from gitledger.hooks.judgement import Judge
-from gitledger.ledger import agent_sessions
-from gitledger.ledger.identity import identify
+from gitledger.ledger.identity import identify, is_another_sessions, marks_of, marks_of_claim, remember_session
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
 from gitledger.system import files
@@ -67,7 +66,7 @@ def _refusal(snapshot: Snapshot, found: list[Trespass]) -> Refused:
     refusal = permits.trespass_refusal("this edit", None, found, snapshot.leases(time.time()), gate=4)
     refusal.hint = "leave this file alone, by any tool, until git polaris locks shows it free"
     holder = found[0].holder
-    if holder and agent_sessions.marks_of_claim(snapshot.location, holder.task, holder.claim):
+    if holder and marks_of_claim(snapshot.location, holder.task, holder.claim):
         resume = f"git polaris start {holder.task} --agent {argument(holder.claim.agent)}"
         refusal.hint += f". Only if a person tells you to go on with that other session's task: {resume}"
     return refusal
@@ -76,15 +75,15 @@ def _refusal(snapshot: Snapshot, found: list[Trespass]) -> Refused:
 def _adopt(snapshot: Snapshot, path: str, marks: list[str]) -> None:
     """A claim that a person made in a terminal belongs to the first session that edits one of its paths."""
     for holder in (each.holder for each in permits.trespasses(snapshot.state, None, [path])):
-        if holder and not agent_sessions.marks_of_claim(snapshot.location, holder.task, holder.claim):
-            agent_sessions.remember(snapshot.location, holder.task, holder.claim, marks)
+        if holder and not marks_of_claim(snapshot.location, holder.task, holder.claim):
+            remember_session(snapshot.location, holder.task, holder.claim, marks)
 
 
 def _own_holdings(judge: Judge, marks: list[str]) -> list[Holding]:
     """The session's own claims. One that has none in hand may take up a claim that no session has."""
     location, held = judge.snapshot.location, judge.own_holdings()
-    held = [each for each in held if not agent_sessions.is_anothers(location, each.task, each.claim, marks)]
-    own = [each for each in held if agent_sessions.marks_of_claim(location, each.task, each.claim)]
+    held = [each for each in held if not is_another_sessions(location, each.task, each.claim, marks)]
+    own = [each for each in held if marks_of_claim(location, each.task, each.claim)]
     is_busy = bool(marks) and any(not each.in_review for each in own)
     return own if is_busy else held
 
@@ -131,7 +130,7 @@ def _read_event(text: str) -> _Event:
         raise InputError("bad_event", message, "give it tool_input.file_path, as Claude Code does") from None
     # A name given to the whole agent says who it is in every session, as in a run's later rounds.
     is_named = bool(os.environ.get("POLARIS_AGENT"))
-    return _Event(cwd, paths, [] if is_named else agent_sessions.marks_of(fields.get("session_id")))
+    return _Event(cwd, paths, [] if is_named else marks_of(fields.get("session_id")))
 
 
 def _edited(tool: str, given: dict[str, str]) -> list[str]:

@@ -17,7 +17,7 @@ with lazy.imports():
     from gitledger.hooks.commit import check_commit
     from gitledger.hooks.edit import check_edit
     from gitledger.hooks.push import Push, check_push
-    from gitledger.ledger.receive import check_received
+    from gitledger.ledger.audit import check_received
 
 
 _WAYS_AROUND = {

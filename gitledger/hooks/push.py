@@ -19,7 +19,7 @@ from gitledger.ledger.identity import identify
 from gitledger.ledger.location import SEEN, LedgerLocation
 
 with lazy.imports():
-    from gitledger.ledger.receive import check_received
+    from gitledger.ledger.audit import check_received
 
 
 _NOTHING = "0" * 40

@@ -28,7 +28,7 @@ from gitledger.format.state import State
 from gitledger.landing.hosted import PullRequests
 from gitledger.landing.outcome import FOR_THE_AGENT, Listener, Outcome
 from gitledger.landing.recorder import Recorder, record
-from gitledger.ledger.landing_lease import LandingLease, holder_of
+from gitledger.ledger.side_refs import LandingLease, holder_of
 from gitledger.system.filelock import FileLock
 from gitledger.text import count
 

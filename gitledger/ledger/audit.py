@@ -1,15 +1,19 @@
-"""`verify`: everything that is wrong with the arbiter's ledger."""
+"""Judging a whole ledger: for `verify`, and for the pre-receive hook."""
 
 import re
 from dataclasses import dataclass
 
-from gitledger.errors import InputError
+from gitledger.errors import InputError, Refused
 from gitledger.format.events import Repair
 from gitledger.format.state import REPAIRS
 from gitledger.git import history
-from gitledger.ledger.location import no_ledger
-from gitledger.ledger.replay import Problem, Progress, Replay
+from gitledger.git.objects import ObjectStore, read_commit
+from gitledger.git.repository import Repository
+from gitledger.ledger.location import DEFAULT_REF, full_ref, no_ledger
+from gitledger.ledger.replay import Problem, Progress, Replay, replay
 from gitledger.ledger.replica import Replica
+from gitledger.ledger.snapshot import Revision
+from gitledger.ledger.tree import Damaged
 
 
 @dataclass(frozen=True)
@@ -65,3 +69,38 @@ def _lacks(replica: Replica, tip: str | None, expect: str | None) -> Problem | N
         return None
     code, fate = ("ledger_rewound", "was rewound or replaced") if tip else ("ledger_vanished", "is gone")
     return Problem(expect, code, f"the ledger {fate}: it no longer holds {expect[:12]}, which was verified before")
+
+
+def check_received(repository: Repository, lines: str) -> None:
+    """The one place where a bad push is prevented, not just detected. Each of the `lines` is `OLD NEW REF`."""
+    ledger = full_ref(repository.config("polaris.ref") or DEFAULT_REF)
+    for old, new, ref in (line.split(" ", 2) for line in lines.splitlines() if line):
+        if ref == ledger:
+            _check_update(repository, old if old.strip("0") else None, new if new.strip("0") else None)
+
+
+def _check_update(repository: Repository, old: str | None, new: str | None) -> None:
+    if new is None:
+        raise Refused("ledger_deleted", "the ledger may not be deleted", "push without --mirror, --prune or --delete")
+    if repository.commit_of(new) != new:
+        raise Refused("ledger_damaged", f"{new} is not a commit", "change the ledger only with git polaris")
+    if old and not history.is_ancestor(repository, old, new):
+        raise Refused("ledger_rewound", "the ledger may not be rewound or replaced", "push without --mirror or --force")
+    objects = ObjectStore(repository)
+    if old and _sidelines(objects, repository, old, new):
+        raise Refused("ledger_rewound", "the ledger must go on from its tip", "change the ledger only with git polaris")
+    try:
+        problems = replay(objects, new, Revision.at(objects, old) if old else None).problems
+    except (Damaged, ValueError):
+        # The old tip dates from before this hook, and is invalid. A repair of it must still get through.
+        problems = replay(objects, new).problems
+    if problems:
+        commit, code, message = problems[0]
+        raise Refused(code, f"commit {commit} is invalid: {message}", "change the ledger only with git polaris")
+
+
+def _sidelines(objects: ObjectStore, repository: Repository, old: str, new: str) -> bool:
+    """A repair that goes on from an earlier commit, with a valid tip as its second parent, is a rewind in disguise."""
+    line = history.commits(repository, "--first-parent", new, f"^{old}")
+    joins = read_commit(objects, line[-1]).parents[:1] if line else ()
+    return joins not in ((), (old,)) and not replay(objects, old).problems

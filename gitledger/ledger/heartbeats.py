@@ -9,6 +9,7 @@ from functools import partial
 from gitledger.errors import Refused, Unavailable
 from gitledger.format.leases import beat_interval
 from gitledger.format.models import Claim
+from gitledger.format.state import Changes
 from gitledger.format.times import seconds_of, stamp
 from gitledger.git.objects import commit_bytes
 from gitledger.git.remote import Update
@@ -150,9 +151,13 @@ def _may_be_live(snapshot: Snapshot, fence: int) -> bool:
 
 
 def _update(replica: Replica, snapshot: Snapshot, clone: str, beats: Heartbeats, nonce: str, at: float = 0) -> Update:
+    old = snapshot.heartbeat_refs.get(clone)
+    return ref_update(replica, clone, old, {HEARTBEATS: beats}, f"heartbeats {nonce}", at)
+
+
+def ref_update(replica: Replica, name: str, old: str | None, content: Changes, message: str, at: float = 0) -> Update:
+    """Replaces a ref among the heartbeats by a commit with no parent."""
     objects = replica.objects
-    tree = Tree(objects, None).updated({HEARTBEATS: beats}, objects.write)
-    content = commit_bytes(tree.oid or "", (), "git polaris", replica.email, at or time.time(), f"heartbeats {nonce}\n")
-    return Update(
-        replica.location.heartbeats + clone, snapshot.heartbeat_refs.get(clone), objects.write("commit", content)
-    )
+    tree = Tree(objects, None).updated(content, objects.write)
+    commit = commit_bytes(tree.oid or "", (), "git polaris", replica.email, at or time.time(), f"{message}\n")
+    return Update(replica.location.heartbeats + name, old, objects.write("commit", commit))

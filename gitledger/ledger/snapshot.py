@@ -1,9 +1,13 @@
 """The ledger at one commit, and as this clone last saw it. Hooks read through here, so it imports little."""
 
+import contextlib
 import json
 import re
+import time
+from collections.abc import Iterable
 from dataclasses import field
 from functools import cached_property
+from pathlib import Path
 
 from gitledger.errors import Failed
 from gitledger.format import codec
@@ -13,11 +17,11 @@ from gitledger.format.state import FORMAT, State
 from gitledger.format.times import is_stamp, seconds_of, stamp
 from gitledger.format.versions import NEWEST
 from gitledger.git.objects import Reader, read_commit
-from gitledger.ledger import sightings
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.tree import Tree
 from gitledger.system import files
 
+_JITTER = 0.5
 HEARTBEATS = "heartbeats.json"
 HEARTBEATS_VERSION = 1
 _COMMITTED = re.compile(rb"\ncommitter [^\n]*> (\d{1,12}) ")
@@ -91,7 +95,7 @@ class Snapshot(Revision):
             # Once its date is plausible it counts from that date, whatever an earlier look made of it.
             if seconds_of(at) > now + max(claim.grace_seconds, 1):
                 ahead[f"{claim.fence} {at}"] = claim.fence
-        for key, seen in sightings.first_seen(self.location.home / "sightings.json", ahead, now).items():
+        for key, seen in _first_seen(self.location.home / "sightings.json", ahead, now).items():
             renewals[ahead[key]] = Renewal(renewals[ahead[key]].at, stamp(seen))
         return Leases(now, renewals)
 
@@ -129,11 +133,40 @@ def is_commit(reader: Reader, oid: str) -> bool:
     return re.match(rb"tree [0-9a-f]{40}\n(parent|author) ", reader.read(oid)) is not None
 
 
+def _first_seen(path: Path, keys: Iterable[str], now: float) -> dict[str, float]:
+    """When this clone first saw each claim or renewal dated in its future, by today's clock. Others are forgotten.
+
+    So a wrong clock holds no lock for ever. It may be ours, and may be set at any time, so a sighting is only as old as
+    both the time of day and the monotonic clock say. A restart or a sleep can therefore only delay a takeover.
+    """
+    noted, ticks = files.read_note(path), time.monotonic()
+    kept, found = {}, {}
+    for key in keys:
+        match noted.get(key):
+            case [float(then), float(ticks_then)] if then <= now + _JITTER and ticks_then <= ticks:
+                pass
+            case _:
+                then, ticks_then = float(now), ticks
+        kept[key] = [then, ticks_then]
+        found[key] = then
+        if now - then > ticks - ticks_then + _JITTER:
+            found[key] = now - (ticks - ticks_then)
+    if kept != noted:
+        with contextlib.suppress(OSError):
+            files.write_note(path, kept)
+    return found
+
+
+def file_in(reader: Reader, commit: str | None, name: str) -> bytes | None:
+    """The one file of a ref among the heartbeats, which may be missing or point at anything."""
+    if commit is None or not is_commit(reader, commit):
+        return None
+    return Tree(reader, read_commit(reader, commit).tree).content(name)
+
+
 def _read_heartbeats(reader: Reader, commit: str | None) -> Heartbeats:
     """A ref that holds nonsense renews nothing; its clone's next heartbeat replaces it."""
-    if commit is None or not is_commit(reader, commit):
-        return Heartbeats()
-    content = Tree(reader, read_commit(reader, commit).tree).content(HEARTBEATS)
+    content = file_in(reader, commit, HEARTBEATS)
     refuse_newer(content, "a heartbeat", HEARTBEATS_VERSION)
     try:
         beats = codec.revive(Heartbeats, json.loads(content or "{}"))

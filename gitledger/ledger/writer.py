@@ -2,11 +2,14 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import fields, is_dataclass
+from functools import cache, partial
+from types import NoneType
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
-from gitledger.errors import Failed, PolarisError
+from gitledger.errors import Failed, InputError, PolarisError
 from gitledger.format import codec
 from gitledger.format.authority import require_writable
 from gitledger.format.events import Action, Barrier, Event, Register, propose
@@ -15,13 +18,12 @@ from gitledger.format.versions import OlderFormat
 from gitledger.git import lfs
 from gitledger.git.remote import Update, seconds_setting
 from gitledger.ledger import commits
-from gitledger.ledger.conformity import require_conformity
 from gitledger.ledger.leader import Leader
-from gitledger.ledger.queue import KIND, Queue, is_well_formed, presence
+from gitledger.ledger.queue import KIND, Queue, RidersRefused, is_well_formed, presence, revived
 from gitledger.ledger.replica import Replica
-from gitledger.ledger.riders import RidersRefused, revived
 from gitledger.ledger.snapshot import Revision
 from gitledger.system.filelock import FileLock, locked, polling
+from gitledger.text import printable, shorten
 from gitledger.tickets.effects import answer_for
 from gitledger.tickets.store import Tickets, blocked_by, new_operation_id, unknown_outcome
 from gitledger.tickets.ticket import Ticket
@@ -160,3 +162,63 @@ def _target(event: Event[Action]) -> str:
     if isinstance(event.data, Register):
         return f"register-{hashlib.sha256(codec.canonical(event.data)).hexdigest()[:16]}"
     return f"{event.type}-{hashlib.sha256(codec.canonical(event.actor.agent)).hexdigest()[:8]}"
+
+
+Check = Callable[[Any], bool]
+
+
+def require_conformity(record: Any) -> None:
+    """That a proposal has the types that replay will demand.
+
+    One ill-typed value from a caller of the API would make an invalid tip, and stop the whole team. Replay asks
+    pydantic, which takes longer to import than a write takes.
+    """
+    kind: Any = type(record)
+    for name, conforms in _field_checks(kind):
+        if not conforms(value := getattr(record, name)):
+            message = f"{name} cannot be {printable(shorten(repr(value)))}"
+            raise InputError("bad_value", message, "check the argument's type, and that its text is valid Unicode")
+
+
+@cache
+def _field_checks(kind: Any) -> list[tuple[str, Check]]:
+    return [(field.name, _check_for(field.type)) for field in fields(kind)]
+
+
+def _check_for(kind: Any) -> Check:
+    if kind is Any:
+        return _is_json
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return lambda value: value in parts
+    inner = [_check_for(part) for part in parts if part is not ...]
+    if origin is tuple:
+        return lambda value: isinstance(value, tuple | list) and all(map(inner[0], value))
+    if origin is dict:
+        return lambda value: isinstance(value, dict) and all(inner[0](k) and inner[1](v) for k, v in value.items())
+    if inner:
+        return lambda value: NoneType in parts if value is None else any(check(value) for check in inner)
+    if kind is str:
+        return _is_text
+    if is_dataclass(kind) or isinstance(kind, TypeVar):
+        return partial(_is_record, kind)
+    return lambda value: type(value) is kind
+
+
+def _is_json(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_text, value)) and all(map(_is_json, value.values()))
+    if isinstance(value, tuple | list):
+        return all(map(_is_json, value))
+    return type(value) in (NoneType, bool, int, float) or _is_text(value)
+
+
+def _is_text(value: Any) -> bool:
+    return type(value) is str and (value.isascii() or value.encode("utf-8", "ignore").decode() == value)
+
+
+def _is_record(kind: Any, value: Any) -> bool:
+    if type(value) is not kind and not (isinstance(kind, TypeVar) and is_dataclass(value)):
+        return False
+    require_conformity(value)
+    return True

@@ -21,7 +21,7 @@ from gitledger.api.polaris import Polaris
 from gitledger.errors import PolarisError
 from gitledger.format.times import seconds_of
 from gitledger.git.objects import import_pygit2
-from gitledger.ledger import agent_sessions
+from gitledger.ledger.identity import marks_of_a_server
 from gitledger.mcp.tools import TOOLS, Payload, Tool
 from gitledger.system.terminal import show
 
@@ -103,7 +103,7 @@ async def _run(server: Server[Any]) -> None:
 
 
 def _server(connect: Callable[[], Polaris], agent: str, full: bool) -> Server[Any]:
-    renewer, marks = KeptClaims(connect), tuple(agent_sessions.marks_of_a_server())
+    renewer, marks = KeptClaims(connect), tuple(marks_of_a_server())
 
     def connect_for(call: types.CallToolRequestParams) -> Polaris:
         polaris = connect()

@@ -18,7 +18,7 @@ from gitledger.format.questions import RecordStall
 from gitledger.format.state import State
 from gitledger.landing.loop import Landing
 from gitledger.landing.outcome import Outcome
-from gitledger.ledger.landing_lease import LandingLease
+from gitledger.ledger.side_refs import LandingLease
 from gitledger.runner import endings
 from gitledger.runner.holder import Holder
 from gitledger.runner.pool import JobPool

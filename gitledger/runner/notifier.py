@@ -9,7 +9,7 @@ from gitledger.errors import PolarisError
 from gitledger.format import codec
 from gitledger.format.pause import next_revision
 from gitledger.format.state import State
-from gitledger.ledger.told import Told
+from gitledger.ledger.side_refs import Told
 from gitledger.runner.commands import Program
 from gitledger.runner.holder import Holder
 from gitledger.runner.pool import Watcher

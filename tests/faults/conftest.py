@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gitledger.ledger import sightings
+from gitledger.ledger import snapshot
 from tests.support.network import Network
 from tests.support.tools import program
 
@@ -37,7 +37,7 @@ class Clock:
 def clock(monkeypatch):
     clock = Clock()
     monkeypatch.setattr(time, "time", lambda: clock.now)
-    monkeypatch.setattr(sightings, "time", SimpleNamespace(monotonic=lambda: clock.ticks))
+    monkeypatch.setattr(snapshot, "time", SimpleNamespace(monotonic=lambda: clock.ticks))
     return clock
 
 

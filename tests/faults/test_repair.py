@@ -9,7 +9,7 @@ import pytest
 
 from gitledger.format import events
 from gitledger.git.repository import Repository
-from gitledger.ledger.receive import check_received
+from gitledger.ledger.audit import check_received
 from tests.faults.scenes import forge_event, outcome, raises, register, remote_revision, rewrite_tip, titles
 from tests.support.network import Network
 from tests.support.world import LEDGER, PROGRAM, Clone, git

@@ -5,7 +5,7 @@ import pytest
 from gitledger.errors import Refused, Unavailable
 from gitledger.format.events import Barrier, Release
 from gitledger.git.remote import Update
-from gitledger.ledger.riders import RidersRefused
+from gitledger.ledger.queue import RidersRefused
 
 
 @pytest.fixture

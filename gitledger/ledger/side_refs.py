@@ -1,25 +1,30 @@
-"""The lease that lets one machine at a time run a landing's checks, or, under another name, watch a hosted forge.
+"""Refs beside the ledger that only save work: the landing lease, and the inbox items that a person was told of.
 
-It only saves work, so its pushes have no tickets and their failures are ignored. Its ref stands among the heartbeats,
-so every fetch of the ledger brings it.
+Their pushes have no tickets, and a failure is ignored. They stand among the heartbeats, so every fetch brings them.
 """
 
 import json
 import time
+from collections.abc import Set
 
 from gitledger.errors import Pending
 from gitledger.format.models import Actor
-from gitledger.git.objects import commit_bytes, read_commit
 from gitledger.git.remote import PushStatus, Update
+from gitledger.ledger.heartbeats import ref_update
 from gitledger.ledger.replica import Replica
-from gitledger.ledger.snapshot import Snapshot, is_commit
-from gitledger.ledger.tree import Tree
+from gitledger.ledger.snapshot import Snapshot, file_in
+from gitledger.tickets.store import new_operation_id
 
-_FILE = "landing.json"
+_LEASE_FILE = "landing.json"
+_TOLD_REF = "told"
+_TOLD_FILE = "told.json"
 
 
 class LandingLease:
-    """A lease in this clone's name counts as ours, so a lander holds the clone's landing lock while it uses one."""
+    """Lets one machine at a time run a landing's checks or, under another name, watch a hosted forge.
+
+    A lease in this clone's name counts as ours, so a lander holds the clone's landing lock while it uses one.
+    """
 
     def __init__(self, replica: Replica, actor: Actor, name: str = "landing") -> None:
         self._name = name
@@ -65,22 +70,44 @@ class LandingLease:
         return status
 
     def _update(self, *, held: bool) -> Update:
-        objects, now = self._replica.objects, time.time()
-        lease = {"clone": self._actor.clone, "node": self._actor.node, "at": now} if held else {}
-        tree = Tree(objects, None).updated({_FILE: lease}, objects.write)
-        content = commit_bytes(tree.oid or "", (), "git polaris", self._replica.email, now, "landing lease\n")
-        return Update(self._replica.location.heartbeats + self._name, self._commit, objects.write("commit", content))
+        lease = {"clone": self._actor.clone, "node": self._actor.node, "at": time.time()} if held else {}
+        return ref_update(self._replica, self._name, self._commit, {_LEASE_FILE: lease}, "landing lease")
 
 
 def holder_of(snapshot: Snapshot, now: float, name: str = "landing") -> tuple[str | None, str]:
     """Its clone and node. One that is nonsense, has lapsed or is dated far ahead holds nothing."""
-    reader, commit = snapshot.tree.reader, snapshot.heartbeat_refs.get(name)
-    if commit and is_commit(reader, commit):
-        content = Tree(reader, read_commit(reader, commit).tree).content(_FILE)
-        try:
-            lease = json.loads(content or "{}")
-            if abs(now - lease["at"]) < snapshot.state.policy.lease_seconds:
-                return str(lease["clone"]), str(lease["node"])
-        except (ValueError, TypeError, KeyError, RecursionError):
-            pass
+    content = file_in(snapshot.tree.reader, snapshot.heartbeat_refs.get(name), _LEASE_FILE)
+    try:
+        lease = json.loads(content or "{}")
+        if abs(now - lease["at"]) < snapshot.state.policy.lease_seconds:
+            return str(lease["clone"]), str(lease["node"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        pass
     return None, ""
+
+
+class Told:
+    """Which inbox items a person has been told of. The list is changed by compare-and-swap."""
+
+    def __init__(self, replica: Replica, snapshot: Snapshot) -> None:
+        self._replica = replica
+        self._commit = snapshot.heartbeat_refs.get(_TOLD_REF)
+        self.keys = self._read()
+
+    def replace(self, keys: Set[str]) -> bool:
+        """`False` if another machine was quicker, or the push failed."""
+        # Two who push the same bytes would both win.
+        message = f"told {new_operation_id()}"
+        update = ref_update(self._replica, _TOLD_REF, self._commit, {_TOLD_FILE: {"keys": sorted(keys)}}, message)
+        if self._replica.location.arbiter.push([update]).status is not PushStatus.APPLIED:
+            return False
+        self._replica.note_pushed([update])
+        self._commit, self.keys = update.new, set(keys)
+        return True
+
+    def _read(self) -> set[str]:
+        content = file_in(self._replica.objects, self._commit, _TOLD_FILE)
+        try:
+            return set(map(str, json.loads(content or "{}")["keys"]))
+        except (ValueError, TypeError, KeyError, RecursionError):
+            return set()
