@@ -10,7 +10,7 @@ from gitledger.format import dag
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
-from gitledger.wording import outlook as words
+from gitledger.wording import steps
 
 
 def dispatchable(state: State, leases: Leases, has: Collection[str] = ()) -> Iterator[Task]:
@@ -98,6 +98,6 @@ def _cause(task: Task, found: Next) -> str:
 
 def _held_up(code: str, waiting: dict[str, Next], state: State) -> HeldUp:
     names, first = tuple(waiting), next(iter(waiting.values()))
-    step = words.for_many(code, names, state.policy)
+    step = steps.for_many(code, names, state.policy)
     reason, command = step or (f"{names[0]} {first.reason}", first.command)
     return HeldUp(code, names, reason, command)

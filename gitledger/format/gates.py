@@ -10,7 +10,7 @@ from gitledger.format.leases import Leases
 from gitledger.format.models import FINISHED, Holding, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
-from gitledger.wording import diffs, refusals
+from gitledger.wording import refusals
 
 _DEFAULTS = Policy()
 
@@ -205,7 +205,7 @@ def with_weighed_diff(state: State, task: Task, fact: PullFact | MergeFact, gate
     if not risk.needs_diff(task, state):
         return task
     if fact.diff is None or fact.diff.head != fact.head:
-        raise Refused("diff_not_weighed", *diffs.not_weighed(task, fact.head, gate), gate=gate)
+        raise Refused("diff_not_weighed", *refusals.not_weighed(task, fact.head, gate), gate=gate)
     return risk.with_diff(task, risk.judged(task, fact.diff, fact.paths, state), state)
 
 
@@ -213,7 +213,7 @@ def diff_is_harmless_or_approved(state: State, task: Task, merge: MergeFact) -> 
     task = with_weighed_diff(state, task, merge, gate=7)
     if risk.diff_wants_approval(task):
         digest = risk.diff_digest(task)
-        words = diffs.not_approved(task, digest, state.policy)
+        words = refusals.not_approved(task, digest, state.policy)
         raise Refused("approval_needed", *words, gate=7, details={"digest": digest})
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from gitledger.format.models import Claim, Holding
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of, stamp
-from gitledger.wording.leases import standing
+from gitledger.wording.steps import lease_standing
 
 
 class Renewal(NamedTuple):
@@ -51,7 +51,7 @@ class Leases(NamedTuple):
 
     def describe(self, holding: Holding) -> str:
         left = self.expiry(holding.claim) - self.now
-        return standing(left, holding.claim.grace_seconds, holding.in_review)
+        return lease_standing(left, holding.claim.grace_seconds, holding.in_review)
 
     def conflict(self, path: str | None, holding: Holding) -> dict[str, Any]:
         """A held path, as an error's JSON names it."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gitledger.errors import InputError
 from gitledger.format import limits
 from gitledger.format.state import COUNTERS, NextState, State
-from gitledger.wording import planning as words
+from gitledger.wording import refusals
 
 COUNTED = 9_999_999
 """From format 2, a higher number that someone gives, such as a date or a typo, does not move the count."""
@@ -25,7 +25,7 @@ def allocate(state: NextState, given: Collection[int]) -> int:
     else:
         number = next(each for each in _candidates(state, given) if each not in given and not state.task_of_issue(each))
     if number > limits.ISSUE:
-        raise InputError("bad_issue", *words.issue_numbers_used_up(limits.ISSUE))
+        raise InputError("bad_issue", *refusals.issue_numbers_used_up(limits.ISSUE))
     state.changes[COUNTERS] = replace(state.counters, next_issue=number + 1)
     return number
 

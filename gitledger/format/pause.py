@@ -6,7 +6,7 @@ from gitledger.format.events import Action, Event, Person, Traits
 from gitledger.format.models import Paused
 from gitledger.format.record import Record, record
 from gitledger.format.state import NextState, State
-from gitledger.wording import steps, upkeep
+from gitledger.wording import refusals, steps
 
 PAUSE = "pause.json"
 
@@ -69,5 +69,5 @@ def _stored(state: State) -> PauseRecord:
 
 def _store(state: NextState, new: PauseRecord) -> None:
     if new.revision != next_revision(state):
-        raise Refused("pause_changed", *upkeep.pause_changed())
+        raise Refused("pause_changed", *refusals.pause_changed())
     state.changes[PAUSE] = new

@@ -13,13 +13,13 @@ from gitledger.format.lifecycle import give_up, save
 from gitledger.format.models import FINISHED, Approval, Task, task_id
 from gitledger.format.questions import require_no_question
 from gitledger.format.state import COUNTERS, NextState, State
-from gitledger.wording import planning as words
+from gitledger.wording import refusals
 
 
 def register(state: NextState, event: Event[Register]) -> None:
     entries = event.data.tasks
     if not entries:
-        raise InputError("no_tasks", *words.no_tasks())
+        raise InputError("no_tasks", *refusals.no_tasks())
     limits.check_size("tasks at once", entries, limits.TASKS_PER_EVENT, "split them into several files")
     first = state.counters.next_task
     ids = [task_id(first + index) for index in range(len(entries))]
@@ -30,14 +30,14 @@ def register(state: NextState, event: Event[Register]) -> None:
     for index, entry in enumerate(entries):
         with blame_entry(index):
             if entry.issue and not entry.history and entry.issue in issues:
-                raise InputError("duplicate_issue", *words.duplicate_issue(entry.issue), gate=0)
+                raise InputError("duplicate_issue", *refusals.duplicate_issue(entry.issue), gate=0)
             issues.add(None if entry.history else entry.issue)
             _add(state, ids[index], entry, event.time, given)
     graph = {}
     for index, entry in enumerate(entries):
         with blame_entry(index):
             if ids[index] in entry.depends_on:
-                raise InputError("no_such_task", *words.no_task_yet(ids[index]))
+                raise InputError("no_such_task", *refusals.no_task_yet(ids[index]))
             graph[ids[index]] = resolved(state, entry.depends_on, ids)
     dag.levels(graph, {task: _label(entry, task) for task, entry in zip(ids, entries, strict=True)})
     for task, dependencies in graph.items():
@@ -49,7 +49,7 @@ def edit(state: NextState, event: Event[Edit]) -> None:
     change, task = event.data, state.task(event.task)
     gates.is_unmerged(task)
     if task.claim and (change.issue, change.files, change.depends_on) != (None, None, None):
-        raise Refused("already_claimed", *words.fixed_while_held(task), gate=4)
+        raise Refused("already_claimed", *refusals.fixed_while_held(task), gate=4)
     title = task.title if change.title is None else change.title
     description = task.description if change.description is None else change.description
     if change.append:
@@ -91,7 +91,7 @@ def park(state: NextState, event: Event[Park]) -> None:
 def unpark(state: NextState, event: Event[Unpark]) -> None:
     task = state.task(event.task)
     if task.state != "parked":
-        raise Refused("not_parked", *words.not_parked(task))
+        raise Refused("not_parked", *refusals.not_parked(task))
     require_no_question(task)
     save(state, replace(task, state="ready", reason=None, parked_for=None), event.time)
 
@@ -101,7 +101,7 @@ def attach(state: NextState, event: Event[Attach]) -> None:
     gates.is_unfinished(task)
     for source in event.data.remove:
         if not any(attachment.source == source for attachment in task.attachments):
-            raise InputError("not_attached", *words.not_attached(task, source))
+            raise InputError("not_attached", *refusals.not_attached(task, source))
     for attachment in event.data.add:
         limits.check_text("attachment", attachment.source + (attachment.selector or ""), limits.REASON)
     kept = [attachment for attachment in task.attachments if attachment.source not in event.data.remove]
@@ -114,7 +114,7 @@ def record_impact(state: NextState, event: Event[RecordImpact]) -> None:
     task = state.task(event.task)
     gates.is_unmerged(task)
     if event.data.impact.source == "auto" and event.data.computed_for != task.files:
-        raise Refused("impact_outdated", *words.paths_changed(task), gate=3)
+        raise Refused("impact_outdated", *refusals.paths_changed(task), gate=3)
     save(state, risk.with_impact(task, event.data.impact, state), event.time)
 
 
@@ -123,9 +123,9 @@ def approve(state: NextState, event: Event[Approve]) -> None:
     gates.is_unmerged(task)
     subject = risk.with_files(task, task.files + event.data.files, event.data.impact, state)
     if subject.impact is None or not risk.is_known(subject):
-        raise Refused("no_impact", *words.nothing_to_approve(task), gate=3)
+        raise Refused("no_impact", *refusals.nothing_to_approve(task), gate=3)
     if risk.digest(subject) != event.data.digest:
-        raise Refused("approval_outdated", *words.approval_outdated(task, event.data.digest), gate=3)
+        raise Refused("approval_outdated", *refusals.approval_outdated(task, event.data.digest), gate=3)
     approval = Approval(
         by=authority.person(event, state.policy),
         basis=authority.basis_of(event),
@@ -155,18 +155,18 @@ def _add(state: NextState, name: str, entry: NewTask, time: str, given: Collecti
     task = risk.with_files(task, entry.files, entry.impact, state)
     if entry.origin:
         if earlier := state.imported(entry.origin):
-            raise Refused("already_imported", *words.already_imported(entry.origin, earlier), gate=0)
+            raise Refused("already_imported", *refusals.already_imported(entry.origin, earlier), gate=0)
         state.index_origin(entry.origin, name)
     if entry.history:
         if entry.origin is None:
-            raise Refused("gate_skipped", *words.history_without_origin(entry.history), gate=0)
+            raise Refused("gate_skipped", *refusals.history_without_origin(entry.history), gate=0)
         task = replace(task, state=entry.history, reason=f"imported as {entry.origin.state or entry.history}")
     if entry.issue is not None:
         task = _take_issue(state, task, entry.issue, entry.fact)
     elif not state.policy.forge_traits.keeps_issues:
         task = _take_issue(state, task, numbering.allocate(state, given), None)
     elif entry.origin is None:
-        raise Refused("no_issue", *words.no_issue(), gate=0)
+        raise Refused("no_issue", *refusals.no_issue(), gate=0)
     state.put(task)
 
 
@@ -178,7 +178,7 @@ def _describe(task: Task, title: str, description: str) -> Task:
 
 def _take_issue(state: NextState, task: Task, issue: int, fact: IssueFact | None) -> Task:
     if not 1 <= issue <= limits.ISSUE:
-        raise InputError("bad_issue", *words.bad_issue(issue, limits.ISSUE))
+        raise InputError("bad_issue", *refusals.bad_issue(issue, limits.ISSUE))
     if task.state not in FINISHED:
         gates.issue_is_free(state, issue, fact)
     if task.state not in FINISHED or state.task_of_issue(issue) is None:
@@ -199,7 +199,7 @@ def _dependency(state: State, reference: str, entries: Sequence[str]) -> str:
         return state.task(reference).id
     task = state.task_of_issue(int(reference[1:]))
     if task is None:
-        raise InputError("no_such_task", *words.no_task_for_issue(reference))
+        raise InputError("no_such_task", *refusals.no_task_for_issue(reference))
     return task.id
 
 

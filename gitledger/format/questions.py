@@ -10,7 +10,6 @@ from gitledger.format.models import Question, Stall, Task
 from gitledger.format.notes import NewNote, with_notes
 from gitledger.format.record import record
 from gitledger.format.state import NextState, State
-from gitledger.wording import questions as words
 from gitledger.wording import refusals
 
 
@@ -66,7 +65,7 @@ def answer(state: NextState, event: Event[Answer]) -> None:
     """A task that was also parked for something else stays parked."""
     task, action = state.task(event.task), event.data
     if open_question(task).seq != action.question:
-        raise Refused("question_changed", *words.question_changed(task))
+        raise Refused("question_changed", *refusals.question_changed(task))
     by = f"@{action.login}" if action.login else authority.person(event, state.policy)
     task = replace(with_notes(task, (NewNote("answer", by, action.text),), event.time), question=None)
     if task.parked_for == "question":
@@ -89,10 +88,10 @@ def record_stall(state: NextState, event: Event[RecordStall]) -> None:
 def open_question(task: Task) -> Question:
     gates.is_unfinished(task)
     if task.question is None:
-        raise Refused("no_question", *words.no_question(task))
+        raise Refused("no_question", *refusals.no_question(task))
     return task.question
 
 
 def require_no_question(task: Task) -> None:
     if task.question:
-        raise Refused("question", *words.question_is_open(task))
+        raise Refused("question", *refusals.question_is_open(task))

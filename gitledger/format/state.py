@@ -11,7 +11,7 @@ from gitledger.errors import InputError
 from gitledger.format.models import FINISHED, Counters, Format, Holding, Origin, Pointer, Task, task_id, task_number
 from gitledger.format.paths import LockIndex, index_of
 from gitledger.format.policy import Policy
-from gitledger.wording import planning as words
+from gitledger.wording import refusals
 
 with lazy.imports():
     from difflib import get_close_matches
@@ -87,10 +87,10 @@ class State:
     def no_such_task(self, name: str) -> InputError:
         last = self.counters.next_task - 1
         if not last:
-            return InputError("no_such_task", *words.no_such_task(name, None))
+            return InputError("no_such_task", *refusals.no_such_task(name, None))
         candidates = [task.id for task in self.open_tasks()] or [task_id(last)]
         nearest = get_close_matches(name, candidates, n=1, cutoff=0)[0]
-        return InputError("no_such_task", *words.no_such_task(name, nearest), details={"nearest": nearest})
+        return InputError("no_such_task", *refusals.no_such_task(name, nearest), details={"nearest": nearest})
 
     def task_of_issue(self, issue: int) -> Task | None:
         return self._follow(sharded(ISSUES, issue, str(issue)))

@@ -9,7 +9,7 @@ from gitledger.format.lifecycle import save, without_claim
 from gitledger.format.models import Counters, Format
 from gitledger.format.policy import Policy, check_policy
 from gitledger.format.state import COUNTERS, FORMAT, POLICY, REPAIRS, NextState, State, sharded
-from gitledger.wording import upkeep as words
+from gitledger.wording import refusals
 
 
 def init(state: NextState, event: Event[Init]) -> None:
@@ -22,7 +22,7 @@ def init(state: NextState, event: Event[Init]) -> None:
 def upgrade(state: NextState, event: Event[Upgrade]) -> None:
     """Claims keep their fences and their terms, and the ledger its id, so every lease runs on."""
     if event.data.format <= state.version:
-        raise Refused("bad_upgrade", words.no_way_back(state.version))
+        raise Refused("bad_upgrade", refusals.no_way_back(state.version))
     state.changes[FORMAT] = replace(state.format, version=event.data.format)
     numbering.restore_index(state)
 
@@ -31,7 +31,7 @@ def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
     old, new = state.policy, event.data.policy
     check_policy(new)
     if new.revision != old.revision + 1:
-        raise Refused("policy_changed", *words.policy_changed())
+        raise Refused("policy_changed", *refusals.policy_changed())
     if new.forge != old.forge:
         _check_forge_change(state)
     if new.base != old.base:
@@ -51,16 +51,16 @@ def set_policy(state: NextState, event: Event[SetPolicy]) -> None:
 def _check_forge_change(state: State) -> None:
     """Issue numbers and pull requests mean something only on their own forge."""
     if tasks := state.open_tasks():
-        raise Refused("tasks_in_flight", *words.forge_in_use(tasks[0]))
+        raise Refused("tasks_in_flight", *refusals.forge_in_use(tasks[0]))
 
 
 def _check_base_change(state: State, new: Policy) -> None:
     """From format 2 a task stays in review, since gate 7 judges its head against the base of that moment."""
     for task in state.open_tasks():
         if state.version == 1 and task.pr:
-            raise Refused("tasks_in_flight", words.base_in_use(task))
+            raise Refused("tasks_in_flight", refusals.base_in_use(task))
         if state.version >= 2 and task.branch == new.base:
-            raise Refused("tasks_in_flight", *words.base_is_branch_of(task))
+            raise Refused("tasks_in_flight", *refusals.base_is_branch_of(task))
 
 
 def barrier(state: NextState, event: Event[Barrier]) -> None:
@@ -76,9 +76,9 @@ def repair(state: NextState, event: Event[Repair]) -> None:
     """Replay checks the commits that it names; this is what it does to the state."""
     old, new = state.counters, event.data.counters
     if new.seq != event.seq or new.seq <= old.seq or new.next_task < old.next_task or new.next_issue < old.next_issue:
-        raise Refused("bad_repair", *words.repair_reuses_ids())
+        raise Refused("bad_repair", *refusals.repair_reuses_ids())
     if max(new.seq, new.next_task, new.next_issue) > limits.ISSUE + 1:
-        raise Refused("bad_repair", *words.repair_uses_up_ids())
+        raise Refused("bad_repair", *refusals.repair_uses_up_ids())
     state.changes[COUNTERS] = new
     state.changes[sharded(REPAIRS, event.seq, str(event.seq))] = event.data
     if event.data.kept:

@@ -10,7 +10,7 @@ from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.wording import diffs
+from gitledger.wording import refusals
 
 
 def without_landings(snapshot: Snapshot, found: list[Trespass], before: str, after: str) -> list[Trespass]:
@@ -38,7 +38,7 @@ def require_none_unapproved(snapshot: Snapshot, before: str, after: str) -> None
     brought = history.commits(repository, after, f"^{before}") if waiting else []
     for task in filter(None, map(waiting.get, brought)):
         if task.pr:
-            words = diffs.not_approved(task, diff_digest(task), snapshot.state.policy)
+            words = refusals.not_approved(task, diff_digest(task), snapshot.state.policy)
         else:
             words = f"this holds a diff of {task.id} that needed approval", f"git polaris status {task.id}"
         raise Refused("approval_needed", *words, gate=7)

@@ -10,7 +10,7 @@ from gitledger.wording import steps
 
 if TYPE_CHECKING:
     from gitledger.format.facts import IssueFact, MergeFact, PullFact
-    from gitledger.format.models import EndedClaim, Holding, Task
+    from gitledger.format.models import EndedClaim, Holding, Origin, Task
     from gitledger.format.policy import Policy
 
 Words = tuple[str, str]
@@ -282,3 +282,153 @@ def _leave_review(task: Task) -> str:
 
 def _name_a_branch(task: Task, policy: Policy) -> str:
     return steps.at_gate("no_branch", task, policy).command
+
+
+# Finding, registering, editing and weighing a task
+
+_HOW_TO_REGISTER = "git polaris register -h"
+
+
+def no_such_task(name: str, nearest: str | None) -> Words:
+    if nearest is None:
+        return f"there is no task {name}: none is registered", _HOW_TO_REGISTER
+    return f"there is no task {name}; the nearest is {nearest}", f"git polaris status {nearest}"
+
+
+def no_task_yet(name: str) -> Words:
+    return f"there is no task {name} yet", "git polaris status"
+
+
+def no_task_for_issue(reference: str) -> Words:
+    return f"no task is registered for issue {reference}", "register that issue first"
+
+
+def no_tasks() -> Words:
+    return "there is no task to register", _HOW_TO_REGISTER
+
+
+def duplicate_issue(issue: int) -> Words:
+    return f"issue #{issue} is given twice", "give each issue once"
+
+
+def bad_issue(issue: int, highest: int) -> Words:
+    return f"{issue} is not an issue number from 1 to {highest:,}", "give --issue N"
+
+
+def issue_numbers_used_up(highest: int) -> Words:
+    message = f"automatic issue numbers have run out, since #{highest} was used"
+    return message, "give --issue N"
+
+
+def no_issue() -> Words:
+    return "on this forge every task needs an issue", "git polaris register --issue N"
+
+
+def already_imported(origin: Origin, earlier: Task) -> Words:
+    message = f"{origin.id} was already imported, as {earlier.id}"
+    return message, "import again: it leaves out what is there"
+
+
+def history_without_origin(state: str) -> Words:
+    return f"only an imported task can arrive {state}", "register it"
+
+
+def fixed_while_held(task: Task) -> Words:
+    message = f"{task.id} is held by {task.claim}, so its issue, paths and dependencies are fixed"
+    return message, f"git polaris lock {task.id} PATH, or release it first"
+
+
+def not_parked(task: Task) -> Words:
+    return f"{task.id} is {task.state}, not parked", f"git polaris status {task.id}"
+
+
+def not_attached(task: Task, source: str) -> Words:
+    return f"{source} is not attached to {task.id}", f"git polaris context {task.id}"
+
+
+def paths_changed(task: Task) -> Words:
+    message = f"the paths of {task.id} changed during the analysis"
+    return message, f"git polaris impact {task.id} --auto"
+
+
+def nothing_to_approve(task: Task) -> Words:
+    return f"{task.id} has no known impact to approve", f"git polaris impact {task.id} --risk RISK"
+
+
+def approval_outdated(task: Task, digest: str) -> Words:
+    message = f"the impact or the paths of {task.id} are not those of digest {digest}"
+    return message, f"git polaris status {task.id}"
+
+
+# Questions
+
+
+def question_is_open(task: Task) -> Words:
+    return f"{task.id} waits for the answer to a question", f"git polaris answer {task.id} TEXT"
+
+
+def no_question(task: Task) -> Words:
+    return f"{task.id} has no open question", f"git polaris note {task.id} TEXT"
+
+
+def question_changed(task: Task) -> Words:
+    return f"{task.id} has asked another question since", f"git polaris status {task.id}"
+
+
+# A task's finished diff
+
+
+def not_weighed(task: Task, head: str, gate: int) -> Words:
+    command = "pr" if gate == 6 else "merge"
+    message = f"the diff of {task.id} at {head[:12]} was not analysed"
+    return message, f"git polaris {command} {task.id}"
+
+
+def recorded_meanwhile(task: Task) -> Words:
+    return f"another diff of {task.id} was recorded meanwhile", f"git polaris status {task.id}"
+
+
+def another_diff(task: Task, digest: str) -> Words:
+    return f"the diff of {task.id} is not that of digest {digest}", f"git polaris diff {task.id}"
+
+
+def not_approved(task: Task, digest: str, policy: Policy) -> Words:
+    step = steps.diff_approval(task, digest, policy)
+    return f"{task.id} {step.reason}", step.command
+
+
+# The ledger itself: its format, its policy and its repair
+
+
+def pause_changed() -> Words:
+    return "someone has paused or resumed the fleet meanwhile", "git polaris inbox"
+
+
+def no_way_back(in_force: int) -> str:
+    return f"the ledger has format {in_force}, and never goes back"
+
+
+def policy_changed() -> Words:
+    return "someone else changed the policy meanwhile", "run the same command again"
+
+
+def forge_in_use(task: Task) -> Words:
+    message = f"the forge cannot change under {task.id}, which is {task.state}"
+    return message, "finish or cancel such tasks first"
+
+
+def base_in_use(task: Task) -> str:
+    return f"in format 1 the base cannot change under {task.id}, which is {task.state}"
+
+
+def base_is_branch_of(task: Task) -> Words:
+    message = f"{task.branch} is the branch of {task.id}, which cannot be merged into itself"
+    return message, "choose another base, or finish or cancel that task first"
+
+
+def repair_reuses_ids() -> Words:
+    return "a repair may not use a task id or a fence again", "git polaris repair"
+
+
+def repair_uses_up_ids() -> Words:
+    return "a repair may not use up the task ids or the fences", "git polaris repair"

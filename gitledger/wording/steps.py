@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from gitledger.text import count, shorten
+from gitledger.text import count, duration, shorten
 
 if TYPE_CHECKING:
     from gitledger.format.models import Holding, Paused, Stall, Task
@@ -171,3 +171,36 @@ def merging(task: Task, policy: Policy) -> str:
 
 def _key(policy: Policy) -> str:
     return " --key PATH" if policy.approver_keys else ""
+
+
+_PREPARED = {
+    "no_issue": NextStep("no issue; to create them", "git polaris prepare --issues"),
+    "blank_description": NextStep("no description or title; to use one for the other", "git polaris prepare --titles"),
+    "dependency_cancelled": NextStep("a cancelled dependency; to drop it", "git polaris prepare --drop-cancelled"),
+    "dependency_not_done": NextStep("other tasks come first; to see the order", "git polaris dag"),
+    "no_impact": NextStep("no impact; to compute it", "git polaris prepare --impacts"),
+}
+
+
+def for_many(code: str, tasks: Sequence[str], policy: Policy) -> NextStep | None:
+    """For a cause that holds up many tasks: the reason, and one command for them all."""
+    key = " --key PATH" if policy.approver_keys else ""
+    match code:
+        case "no_paths" | "unknown_impact" if policy.approve_at != "landing":
+            what = "no paths to compute an impact from" if code == "no_paths" else "an unknown impact"
+            return NextStep(f"{what}; to judge finished diffs instead", f"git polaris init --unattended{key}")
+        case "approval_needed":
+            return NextStep("a risk that a person must approve", f"git polaris approve {' '.join(tasks)}{key}")
+        case "parked":
+            return NextStep("parked; to let them start", f"git polaris unpark {' '.join(tasks)}")
+    return _PREPARED.get(code)
+
+
+def lease_standing(seconds_left: float, grace_seconds: int, in_review: bool) -> str:
+    if in_review:
+        return "in review"
+    if seconds_left > 0:
+        return f"lease ends in {duration(seconds_left)}"
+    if seconds_left + grace_seconds <= 0:
+        return f"lease ended {duration(-seconds_left)} ago; can be taken over"
+    return f"lease ended; can be taken over in {duration(seconds_left + grace_seconds)}"
