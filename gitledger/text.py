@@ -2,9 +2,11 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 
 # C0 and C1 controls, line separators, bidirectional overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MISREAD = re.compile(rf"{_UNSAFE.pattern}|[\\,\U0010fffc\U0010fffd]|^[\s~:\"'`]|(?<=^\w):|\s\Z")
 _URL_SECRET = re.compile(r"(?<=://)[^/\s]+@")
 _TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-)[\w-]{16,}")
 
@@ -28,6 +30,11 @@ def shorten(text: str, width: int = 60) -> str:
 def argument(text: str) -> str:
     """A path as it must be typed in a suggested command."""
     return shlex.quote("./" + text if text.startswith("-") else text)
+
+
+def lock_arguments(paths: Sequence[str]) -> str:
+    """The first of these files, as a suggested command must name them. `?` stands for what would be misread."""
+    return " ".join(argument(_MISREAD.sub("?", path)) for path in paths[:20])
 
 
 def fenced(text: str) -> str:

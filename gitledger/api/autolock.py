@@ -12,7 +12,7 @@ from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.git.repository import Repository
 from gitledger.system import files
-from gitledger.text import argument
+from gitledger.text import argument, lock_arguments
 from gitledger.wording import steps
 
 _WANTED = "wanted.json"
@@ -56,7 +56,7 @@ def note_refusal(session: Session, task: str, more: Sequence[str], refusal: Refu
     """Name the way to wait. The note lets a runner take that way for an agent that only gives up."""
     if refusal.code == "lock_conflict" and session.snapshot(fetch=False).state.policy.auto_lock:
         files.write_note(session.repository.home / _WANTED, {"paths": [*more]})
-        typed = " ".join(map(argument, more[:20]))
+        typed = lock_arguments(more)
         refusal.hint = f"go on without that, or wait for it: git polaris release {argument(task)} --files {typed}"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from gitledger.errors import InputError
 from gitledger.format import limits, paths
-from gitledger.git.history import split_paths
+from gitledger.git.history import path_text, split_paths
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import remote_name
 
@@ -30,6 +30,8 @@ class PathResolver:
         return paths.distinct(self.lock(os.fspath(each)) for each in several)
 
     def lock(self, typed: str) -> str:
+        if odd := self._oddly_named(typed):
+            return odd
         text = typed if self._exists(typed) else typed.strip().strip("\ufeff")
         self._refuse_a_lookalike(text)
         text = text.replace("\\", "/")
@@ -43,6 +45,22 @@ class PathResolver:
             lock = paths.normalise(text, self.folder)
         lock = self._as_on_disk(lock, typed) if self._repository.work_tree else lock
         return lock + "/" if self._is_absent_directory(lock) else lock
+
+    def _oddly_named(self, typed: str) -> str | None:
+        """The lock for what exists under a name that would otherwise be misread or refused."""
+        has_backslash = "\\" in typed and os.sep == "/"
+        is_not_utf8 = re.search("[\udc80-\udcff]", typed)
+        if not (has_backslash or is_not_utf8 or typed.isspace()):
+            return None
+        file = self.root / self.folder / typed
+        if not os.path.lexists(file):
+            return None
+        file = Path(os.path.normpath(Path(os.path.realpath(file.parent), file.name)))
+        if not file.is_relative_to(self.root):
+            raise paths.outside(typed)
+        name = path_text(os.fsencode(file.relative_to(self.root).as_posix()))
+        is_folder = file.is_dir() and not file.is_symlink()
+        return paths.as_lock(name + "/" if is_folder else name)
 
     def _relative(self, text: str, typed: str) -> str:
         """The part of an absolute path below the root, through whatever links lead to that root."""

@@ -72,7 +72,7 @@ class ChangeFinder:
 
     def _lines(self, tree: str, path: str) -> list[bytes]:
         """Two entries of a changelog may be joined in either order."""
-        text = self.repository.run("cat-file", "blob", f"{tree}:{path}", check=False).stdout
+        text = self.repository.run("cat-file", "blob", f"{tree}:{history.path_on_disk(path)}", check=False).stdout
         return sorted(filter(bytes.strip, text.splitlines()))
 
     def _base_before(self, task: Task, merge: MergeFact, commit: str) -> str | None:

@@ -72,7 +72,7 @@ def _inverses(repository: Repository, parents: Mapping[str, str], shared: Sequen
 def _patch_ids(repository: Repository, parents: Mapping[str, str], left_out: set[str]) -> Iterator[tuple[str, str]]:
     pairs = "".join(f"{commit} {parent}\n" for commit, parent in parents.items())
     options = ("--stdin", "-p", "-U0", "--full-index", "--no-ext-diff", "--no-textconv")
-    excluded = [f":(top,literal,exclude){path}" for path in left_out]
+    excluded = [f":(top,literal,exclude){history.path_on_disk(path)}" for path in left_out]
     patches = repository.run(*history.DIFF_TREE, *options, "--", *excluded, stdin=pairs.encode()).stdout
     for line in repository.run("patch-id", "--stable", stdin=patches).text.splitlines():
         patch_id, commit = line.split()

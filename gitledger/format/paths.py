@@ -79,14 +79,19 @@ def outside(typed: str) -> InputError:
 
 def check_globs(locks: Iterable[str]) -> None:
     """A glob costs each clone that compares it about the square of its length after the first wildcard."""
-    for lock in filter(is_glob, locks):
-        rest = re.split("[*?]", lock, maxsplit=1)[1]
-        if len(re.findall("[*]+", lock)) > MAX_STARS or len(rest) > MAX_AFTER_WILDCARD:
-            message = (
-                f"the glob {shorten(lock)!r} is too complex: it may have {MAX_STARS} stars, "
-                f"and {MAX_AFTER_WILDCARD} characters after its first wildcard"
-            )
-            raise InputError("too_large", message, "lock a directory, or a simpler glob")
+    for lock in filter(_is_too_complex, locks):
+        message = (
+            f"the glob {shorten(lock)!r} is too complex: it may have {MAX_STARS} stars, "
+            f"and {MAX_AFTER_WILDCARD} characters after its first wildcard"
+        )
+        raise InputError("too_large", message, "lock a directory, or a simpler glob")
+
+
+def _is_too_complex(lock: str) -> bool:
+    if not is_glob(lock):
+        return False
+    rest = re.split("[*?]", lock, maxsplit=1)[1]
+    return len(re.findall("[*]+", lock)) > MAX_STARS or len(rest) > MAX_AFTER_WILDCARD
 
 
 def distinct(locks: Iterable[str]) -> tuple[str, ...]:
@@ -97,9 +102,22 @@ def distinct(locks: Iterable[str]) -> tuple[str, ...]:
     return tuple(kept.values())
 
 
-def as_lock(path: str) -> str:
-    """A real file's path as a lock that matches that file alone, whatever its name holds."""
+def literal(path: str) -> str:
+    """A real file's path as a pattern that matches that file alone, whatever its name holds."""
     return path.translate(_AS_LITERAL)
+
+
+def as_lock(path: str) -> str:
+    """A valid lock that covers a real file: the narrowest, since not every name can be a lock itself."""
+    # In a lock a backslash separates names, as on Windows.
+    lock = composed(literal(path)).replace("\\", "?")
+    if is_blank(lock):
+        lock = "?" * len(lock)
+    if len(lock) <= MAX_PATH_LENGTH and not _is_too_complex(lock):
+        return lock
+    start = lock.partition("?")[0][: MAX_PATH_LENGTH - len("*/")]
+    is_in_the_last_name = "/" not in lock[len(start) :]
+    return start + ("*" if is_in_the_last_name else "*/")
 
 
 class LockIndex(Generic[T]):
@@ -138,11 +156,11 @@ class LockIndex(Generic[T]):
         return [owner for _, owner in self.covering(lock + ANY_DEPTH if lock.endswith("/") else lock)]
 
     def covers(self, path: str) -> bool:
-        return self._covering(_shape(as_lock(path))) != 0
+        return self._covering(_shape(literal(path))) != 0
 
     def covering(self, path: str) -> list[tuple[str, T]]:
         """The locks that permit changing the file."""
-        shape = _shape(as_lock(path))
+        shape = _shape(literal(path))
         return [self._entries[number] for number in self._in_order(self._covering(shape), shape)]
 
     def includes(self, lock: str) -> bool:

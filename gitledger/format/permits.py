@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gitledger.errors import Refused
 from gitledger.format.leases import Leases
 from gitledger.format.models import Holding
-from gitledger.format.paths import as_lock, index_of
+from gitledger.format.paths import index_of, literal
 from gitledger.format.state import State
 from gitledger.wording import refusals
 
@@ -26,7 +26,7 @@ def trespasses(state: State, task: str | None, changed: Iterable[str]) -> list[T
     for path in sorted(changed):
         if own.covers(path) or state.never_locked.covers(path):
             continue
-        others = [holding for holding in state.lock_index.owners_in_the_way(as_lock(path)) if holding.task != task]
+        others = [holding for holding in state.lock_index.owners_in_the_way(literal(path)) if holding.task != task]
         if others:
             found.append(Trespass(path, others[0]))
         elif task and not shared.covers(path):

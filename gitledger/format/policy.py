@@ -111,7 +111,7 @@ class Policy(Record):
 
     def floor_of_file(self, path: str) -> Risk:
         """The least risk of a change to this file."""
-        lock = paths.as_lock(path)
+        lock = paths.literal(path)
         steering = _index_of_floors(_STEERING_FLOORS).owners_in_the_way(lock)
         return highest([self.floor_of((lock,)), *steering])
 

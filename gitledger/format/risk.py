@@ -111,7 +111,7 @@ def judged(task: Task, diff: Diff, changed: tuple[str, ...], state: State) -> Di
     """The diff with its impact raised to the floors of the changed files, and with its holds."""
     policy = state.policy
     if state.version < 3:
-        return _raised(diff, policy.floor_of(tuple(map(paths.as_lock, changed))))
+        return _raised(diff, policy.floor_of(tuple(map(paths.literal, changed))))
     floors = {path: policy.floor_of_file(path) for path in changed}
     floor = highest(floors.values())
     diff = _raised(diff, floor)

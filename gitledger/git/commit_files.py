@@ -5,6 +5,7 @@ from functools import cached_property
 
 from gitledger.errors import Failed
 from gitledger.git.command import complaint
+from gitledger.git.history import path_on_disk, path_text
 from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
 
@@ -24,7 +25,7 @@ class CommitFiles:
         for entry in filter(None, repository.run("ls-tree", "-r", "-z", "--full-tree", commit).stdout.split(b"\0")):
             head, _, name = entry.partition(b"\t")
             mode, _, oid = head.split(b" ")
-            path = name.decode("utf-8", "backslashreplace")
+            path = path_text(name)
             if mode in _NOT_FILES:
                 self.links[path] = _NOT_FILES[mode]
             else:
@@ -35,7 +36,7 @@ class CommitFiles:
                 self.executables.add(path)
 
     def link_target(self, path: str) -> str:
-        return self._repository.run("cat-file", "blob", f"{self.commit}:{path}").text
+        return self._repository.run("cat-file", "blob", f"{self.commit}:{path_on_disk(path)}").text
 
     def read(self, path: str) -> bytes:
         return dict(self.read_many([path]))[path]

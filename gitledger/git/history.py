@@ -1,5 +1,7 @@
 """Questions about commits: ancestry and changed paths."""
 
+import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +11,8 @@ from gitledger.git.repository import Repository
 from gitledger.system.process import Finished
 
 # A project's .gitmodules can tell git to hide a submodule's changes.
+_ESCAPE = re.compile(rb"\\x(5c|[89a-f][0-9a-f])")
+_LIKE_AN_ESCAPE = re.compile(rb"\\(?=x(5c|[89a-f][0-9a-f]))")
 DIFF_TREE = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
 
 
@@ -123,4 +127,13 @@ def split_paths(listing: bytes) -> set[str]:
 
 
 def path_text(name: bytes) -> str:
+    """A name from git as valid Unicode. A byte that is not UTF-8 reads `\\xe9`, and no two names get the same text."""
+    if b"\\" in name:
+        name = _LIKE_AN_ESCAPE.sub(rb"\\x5c", name)
     return name.decode("utf-8", "backslashreplace")
+
+
+def path_on_disk(path: str) -> str:
+    """What `path_text` was made from, as the file system or a command's arguments want it."""
+    name = _ESCAPE.sub(lambda found: bytes.fromhex(found[1].decode()), path.encode())
+    return name.decode(sys.getfilesystemencoding(), "surrogateescape")

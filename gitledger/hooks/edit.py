@@ -12,6 +12,7 @@ from gitledger.errors import Failed, InputError, PolarisError, Refused
 from gitledger.format import permits
 from gitledger.format.models import Holding
 from gitledger.format.permits import Trespass
+from gitledger.git.history import path_on_disk, path_text
 from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
 from gitledger.hooks.commit import branch_in_hand
@@ -46,7 +47,7 @@ def check_edit(text: str) -> None:
         repository = _repository_around(file)
         if repository and repository.work_tree and _has_a_ledger(repository, event.cwd):
             path = Path(os.path.relpath(file, repository.work_tree)).as_posix()
-            _check_path(repository, path, event.marks)
+            _check_path(repository, path_text(os.fsencode(path)), event.marks)
 
 
 def _check_path(repository: Repository, path: str, marks: list[str]) -> None:
@@ -103,7 +104,10 @@ def _locks_by_itself(snapshot: Snapshot, marks: list[str]) -> Holding | None:
 
 def _lock(snapshot: Snapshot, holding: Holding, path: str) -> None:
     repository, found = snapshot.location.repository, permits.trespasses(snapshot.state, holding.task, [path])
-    if not found or path.startswith(".git/") or repository.run("check-ignore", "-q", "--", path, check=False).ok:
+    if not found or path.startswith(".git/"):
+        return
+    # Without the dot, git would read a leading colon as the start of a pathspec's options.
+    if repository.run("check-ignore", "-q", "--", f"./{path_on_disk(path)}", check=False).ok:
         return
 
     contact.be_brief(snapshot.location)

@@ -14,7 +14,7 @@ from gitledger.format.models import Holding, Task
 from gitledger.format.permits import Trespass
 from gitledger.ledger.identity import Identity
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.text import argument
+from gitledger.text import argument, lock_arguments
 from gitledger.wording.steps import branch_name
 
 with lazy.imports():
@@ -83,7 +83,7 @@ class Judge:
         first = holders[0]
         if all(map(self.snapshot.leases(time.time()).has_lapsed, holders)):
             if holding:
-                return f"git polaris lock {holding.task} {' '.join(argument(each.path) for each in found[:20])}"
+                return f"git polaris lock {holding.task} {lock_arguments([each.path for each in found])}"
             return f"git polaris assign {first.task}, or git polaris release {first.task} --force --reason TEXT"
         if holding is None and set(holders) == {first} and first in self.own_holdings() and not first.in_review:
             branch = self._branch_for(first)

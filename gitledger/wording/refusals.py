@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gitledger.text import argument, count
+from gitledger.text import argument, count, lock_arguments
 from gitledger.wording import steps
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def impact_of_other_paths(task: Task) -> Words:
 
 def paths_need_approval(task: Task, paths: Sequence[str]) -> Words:
     message = f"with these paths {task.id} needs a person's approval"
-    return message, f"git polaris approve {task.id} --files {_typed(paths)}"
+    return message, f"git polaris approve {task.id} --files {lock_arguments(paths)}"
 
 
 # Gate 4
@@ -218,7 +218,7 @@ def trespass(subject: str, task: str | None, paths: Sequence[str], any_held: boo
     message = f"{subject} changes {count(len(paths), 'path')} that it may not: {', '.join(paths[:5])}"
     if any_held:
         return message, "take the changes to held paths out of the commits, or wait until they are free"
-    return message, f"git polaris lock {task} {_typed(paths)}"
+    return message, f"git polaris lock {task} {lock_arguments(paths)}"
 
 
 def after_trespass(task: Task, code: str, hint: str | None, is_merged: bool) -> str:
@@ -270,10 +270,6 @@ def not_merged(task: Task, merge: MergeFact, policy: Policy) -> Words:
 
 def issue_open(task: Task) -> Words:
     return f"issue #{task.issue} is still open", f"git polaris merge {task.id}"
-
-
-def _typed(paths: Sequence[str]) -> str:
-    return " ".join(map(argument, paths[:20]))
 
 
 def _leave_review(task: Task) -> str:

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
-from gitledger.format.paths import ANY_DEPTH, as_lock, fold, is_glob
+from gitledger.format.paths import ANY_DEPTH, fold, is_glob, literal
 
 
 class _Shape(NamedTuple):
@@ -20,7 +20,7 @@ class _Shape(NamedTuple):
 
 def covers(lock: str, path: str) -> bool:
     """Whether holding the lock permits changing the file."""
-    return _could_match_both(_shape(lock).names, _shape(as_lock(path)).names)
+    return _could_match_both(_shape(lock).names, _shape(literal(path)).names)
 
 
 def conflict(one: str, other: str) -> bool:

@@ -80,7 +80,7 @@ def test_the_index_answers_as_comparing_every_pair_does(letters):
         assert index.conflicting(query) == found
         assert index.owners_in_the_way(query) == list(dict.fromkeys(owner for _, owner in found))
         covering = [entry for entry in entries if pairwise.covers(entry[0], query)]
-        assert index.covering(query) == pairwise.in_order(covering, paths.as_lock(query))
+        assert index.covering(query) == pairwise.in_order(covering, paths.literal(query))
         for start in range(0, len(entries), 6):
             few = [lock for lock, _ in entries[start : start + 6]]
             assert paths.index_of(few).includes(query) == any(pairwise.within(query, lock) for lock in few)

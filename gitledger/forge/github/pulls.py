@@ -250,6 +250,9 @@ class Pulls:
         files = list(self.site.pages(File, f"/pulls/{pull.number}/files"))
         paths = {file.filename for file in files}
         paths |= {file.previous_filename for file in files if file.previous_filename and file.status != "copied"}
+        # JSON cannot carry every name, so a forge quotes or mangles some. Git has them as they are.
+        if unsure := {path for path in paths if "\\" in path or "\ufffd" in path}:
+            return (paths - unsure) | self._paths_from_git(pull, gate)
         if len(files) < (pull.changed_files or 0) or len(files) == _MOST_FILES_LISTED:
             paths |= self._paths_from_git(pull, gate)
         return paths
