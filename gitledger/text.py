@@ -33,7 +33,7 @@ def argument(text: str) -> str:
 
 
 def lock_arguments(paths: Sequence[str]) -> str:
-    """The first of these files, as a suggested command must name them. `?` stands for what would be misread."""
+    """The first of these locks, as a suggested command must name them. `?` stands for what would be misread."""
     return " ".join(argument(_MISREAD.sub("?", path)) for path in paths[:20])
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gitledger.errors import Refused
 from gitledger.format.leases import Leases
 from gitledger.format.models import Holding
-from gitledger.format.paths import index_of, literal
+from gitledger.format.paths import as_lock, index_of, literal
 from gitledger.format.state import State
 from gitledger.wording import refusals
 
@@ -40,7 +40,7 @@ def trespass_refusal(subject: str, task: str | None, found: list[Trespass], leas
     paths = [path for path, _ in found]
     return Refused(
         "lock_conflict" if conflicts else "path_not_locked",
-        *refusals.trespass(subject, task, paths, any_held=bool(conflicts)),
+        *refusals.trespass(subject, task, paths, [as_lock(path) for path in unlocked], any_held=bool(conflicts)),
         gate=gate,
         details={"conflicts": conflicts, "unlocked": unlocked, "paths": paths},
         rows=[leases.row(path, holder) if holder else [path, "not locked"] for path, holder in found],

@@ -11,6 +11,7 @@ from gitledger import lazy
 from gitledger.errors import Refused
 from gitledger.format import branches, permits
 from gitledger.format.models import Holding, Task
+from gitledger.format.paths import as_lock
 from gitledger.format.permits import Trespass
 from gitledger.ledger.identity import Identity
 from gitledger.ledger.snapshot import Snapshot
@@ -83,7 +84,7 @@ class Judge:
         first = holders[0]
         if all(map(self.snapshot.leases(time.time()).has_lapsed, holders)):
             if holding:
-                return f"git polaris lock {holding.task} {lock_arguments([each.path for each in found])}"
+                return f"git polaris lock {holding.task} {lock_arguments([as_lock(each.path) for each in found])}"
             return f"git polaris assign {first.task}, or git polaris release {first.task} --force --reason TEXT"
         if holding is None and set(holders) == {first} and first in self.own_holdings() and not first.in_review:
             branch = self._branch_for(first)

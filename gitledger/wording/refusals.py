@@ -214,11 +214,11 @@ def head_merged_before(task: Task, head: str, earlier: Task) -> Words:
     return message, f"git polaris branch {task.id} NAME, with a new branch"
 
 
-def trespass(subject: str, task: str | None, paths: Sequence[str], any_held: bool) -> Words:
+def trespass(subject: str, task: str | None, paths: Sequence[str], locks: Sequence[str], any_held: bool) -> Words:
     message = f"{subject} changes {count(len(paths), 'path')} that it may not: {', '.join(paths[:5])}"
     if any_held:
         return message, "take the changes to held paths out of the commits, or wait until they are free"
-    return message, f"git polaris lock {task} {lock_arguments(paths)}"
+    return message, f"git polaris lock {task} {lock_arguments(locks)}"
 
 
 def after_trespass(task: Task, code: str, hint: str | None, is_merged: bool) -> str:
