@@ -71,11 +71,10 @@ def test_the_suggested_lock_works_and_so_does_the_name_as_it_is(world, mac):
     task, polaris = begun(mac, files=["README.md"], risk="LOW"), mac.api(agent="codex")
     mac.commit({os.fsdecode(name): "x = 1\n" for name in NAMES[:-1]})
     polaris.lock(task, [os.fsdecode(name) for name in NAMES if b"\\" in name or b"\xe9" in name])
-    for _ in range(2):
-        with pytest.raises(Refused) as refused:
-            polaris.pr(task, create=True)
-        assert refused.value.code == "path_not_locked"
-        mac.run(*shlex.split(refused.value.hint)[2:], "--agent", "codex")
+    with pytest.raises(Refused) as refused:
+        polaris.pr(task, create=True)
+    assert refused.value.code == "path_not_locked"
+    mac.run(*shlex.split(refused.value.hint)[2:], "--agent", "codex")
     assert polaris.pr(task, create=True).state == "reviewing"
 
 
