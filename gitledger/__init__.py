@@ -30,7 +30,7 @@ with lazy.imports():
     from gitledger.api.views import TaskView as TaskView
     from gitledger.context import Begun as Begun
     from gitledger.context import Context as Context
-    from gitledger.doctor.checks import Diagnosis as Diagnosis
+    from gitledger.doctor import Diagnosis as Diagnosis
     from gitledger.forge.interface import Issue as Issue
     from gitledger.format.models import Attachment as Attachment
     from gitledger.format.models import Paused as Paused

@@ -15,18 +15,17 @@ from gitledger.format.models import Attachment
 with lazy.imports():
     from gitledger.api.stats import stats
     from gitledger.context import attach, build_context, detach, start
-    from gitledger.doctor.examination import examine
+    from gitledger.doctor import examine
     from gitledger.hooks.check import check_branch
     from gitledger.importers import export_tasks, import_tasks
-    from gitledger.memory import Notebook
-    from gitledger.memory.promotion import promote
+    from gitledger.memory import Notebook, promote
     from gitledger.runner import clean_runs, land, list_runs, load_landing_settings, load_settings, run_task, work
 
 
 if TYPE_CHECKING:
     from gitledger.api.stats import Stats
     from gitledger.context import Begun, Context
-    from gitledger.doctor.checks import Diagnosis
+    from gitledger.doctor import Diagnosis
     from gitledger.hooks.check import Checked
     from gitledger.importers import Exported, Imported
     from gitledger.memory import Memo, Promotion

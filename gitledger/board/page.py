@@ -39,8 +39,11 @@ _KINDS = {
 
 
 def picture(reading: FeedState, history: History | None = None) -> dict[str, Any]:
-    snapshot, state, leases = reading.snapshot, reading.snapshot.state, reading.leases()
-    unfinished, finished = state.open_tasks(), state.finished_tasks()
+    snapshot = reading.snapshot
+    state = reading.snapshot.state
+    leases = reading.leases()
+    unfinished = state.open_tasks()
+    finished = state.finished_tasks()
     recent, older = _by_interest(finished, unfinished)
     tasks = unfinished + recent
     levels = dag.levels({task.id: task.depends_on for task in tasks})
@@ -92,7 +95,9 @@ def _outline(task: Task) -> dict[str, Any]:
 
 
 def _card(task: Task, state: State, leases: Leases) -> dict[str, Any]:
-    step, impact, pull = waits_for(task, state, leases), task.impact, task.latest_pull
+    step = waits_for(task, state, leases)
+    impact = task.impact
+    pull = task.latest_pull
     in_the_way = held_paths(task, state, leases) if step and step.code == "lock_conflict" else []
     return {
         **_outline(task),
@@ -121,7 +126,8 @@ def _prose(text: str) -> list[str]:
 
 
 def _claim(task: Task, state: State, leases: Leases) -> dict[str, Any] | None:
-    claim, holding = task.claim, state.holding(task.id)
+    claim = task.claim
+    holding = state.holding(task.id)
     if claim is None:
         return None
     return {
@@ -221,7 +227,8 @@ class PageData(NamedTuple):
 
 
 def page(edition: PageData, interval: float | None = None) -> str:
-    style, script = _asset("board.css"), '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
+    style = _asset("board.css")
+    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
     policy = f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(script)}; img-src data:"
     policy += "; base-uri 'none'; form-action 'none'" + ("; connect-src 'self'" if interval else "")
     # With no `<` in it, a title can neither end the data's element nor open a comment in it.

@@ -29,7 +29,8 @@ _HEADERS = {
 
 def serve(polaris: Polaris, port: int | None, interval: float, on_ready: Callable[[str], None]) -> NoReturn:
     """Until interrupted. Requests are answered from memory, so a slow remote never holds one up."""
-    reading, history = reread(polaris), History()
+    reading = reread(polaris)
+    history = History()
     with _bound(port) as server:
         server.edition, server.interval = PageData.of(reading, history), interval
         threading.Thread(target=server.serve_forever, daemon=True).start()

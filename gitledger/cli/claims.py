@@ -1,4 +1,4 @@
-"""Commands at gate 4."""
+"""Commands that claim a task (gate 4), and give its agent a context to read."""
 
 import click
 
@@ -18,6 +18,12 @@ from gitledger.system.terminal import Line
 from gitledger.text import count
 
 _PATHS = InTool("files", "Files, directories or globs, from the repository's root.")
+_more_files = click.option(
+    "--files", cls=MultiValueOption, metavar="PATH...", help="Paths to lock besides the registered ones."
+)
+_wait = click.option(
+    "--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying for this long."
+)
 has_option = click.option(
     "--has",
     cls=MultiValueOption,
@@ -36,8 +42,8 @@ has_option = click.option(
 @click.command(cls=Command)
 @click.argument("task", required=False)
 @click.option("--next", "best", is_flag=True, help="Take the first task that dispatchable would list.")
-@click.option("--files", cls=MultiValueOption, metavar="PATH...", help="Paths to lock besides the registered ones.")
-@click.option("--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying for this long.")
+@_more_files
+@_wait
 @has_option
 @pass_invocation
 def assign(
@@ -48,9 +54,9 @@ def assign(
     Name the claimant with --agent and --node. A lease that has lapsed is taken over.
     """
     if best == (task is not None):
-        raise click.UsageError("give either a task or --next", click.get_current_context())
+        raise click.UsageError("give either a task or --next")
     if not wait >= 0:
-        raise click.UsageError("--wait takes a number of seconds", click.get_current_context())
+        raise click.UsageError("--wait takes a number of seconds")
     found = call.polaris.assign(task, files=files, wait=wait, has=has)
     claim = found.claim
     assert claim
@@ -94,9 +100,13 @@ def unlock(call: Invocation, task: str, paths: tuple[str, ...]) -> Output:
 @pass_invocation
 def heartbeat(call: Invocation, task: str | None, watch: int | None, publish: bool) -> Output:
     """Renew a task's lease, or all that you hold in this clone."""
-    polaris = call.polaris
-    beat = polaris.heartbeat(task, publish=publish) if watch is None else polaris.keep_alive(task, watch, note)
-    payload = {"tasks": beat.tasks, "published": beat.published} | ({"task": beat.tasks[0]} if task else {})
+    if watch is None:
+        beat = call.polaris.heartbeat(task, publish=publish)
+    else:
+        beat = call.polaris.keep_alive(task, watch, note)
+    payload: dict[str, object] = {"tasks": beat.tasks, "published": beat.published}
+    if task:
+        payload["task"] = beat.tasks[0]
     return Output(payload, [f"{each.id}: {each.claim.lease}" for each in beat.tasks if each.claim])
 
 
@@ -114,8 +124,6 @@ def release(call: Invocation, task: str, force: bool, reason: str | None, files:
     found = call.polaris.release(task, force=force, reason=reason, files=files)
     return changed(found, f"released {found.id}")
 
-
-# Commands for what a task's agent is given to read.
 
 _lines = click.option(
     "--lines", type=int, default=200, show_default=True, metavar="N", help="The most lines that the context may have."
@@ -169,8 +177,8 @@ def context(call: Invocation, task: str, lines: int, at: str | None) -> Output:
 @tool("changes", wait=InTool(most=45))
 @click.command(cls=Command)
 @click.argument("task", required=False)
-@click.option("--files", cls=MultiValueOption, metavar="PATH...", help="Paths to lock besides the registered ones.")
-@click.option("--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying for this long.")
+@_more_files
+@_wait
 @has_option
 @_lines
 @pass_invocation
@@ -183,7 +191,7 @@ def start(
     task that you hold.
     """
     if not wait >= 0:
-        raise click.UsageError("--wait takes a number of seconds", click.get_current_context())
+        raise click.UsageError("--wait takes a number of seconds")
     begun = call.polaris.start(task, files=files, wait=wait, has=has, lines=lines)
     claim = begun.task.claim
     assert claim

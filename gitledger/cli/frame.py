@@ -163,7 +163,8 @@ class Command(click.Command):
             for name in each.opts
         }
         spread: list[str] = []
-        words, repeating = iter(arguments), None
+        words = iter(arguments)
+        repeating = None
         for word in words:
             name = word.partition("=")[0]
             if word == "--":

@@ -1,4 +1,4 @@
-"""`hooks` and `check`."""
+"""Commands that set up a clone for git and for agents: `hooks`, `check`, `mcp`, `skill` and `connect`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -121,9 +121,6 @@ def _lines(report: HookReport, last: str | None) -> Iterator[str]:
     yield from filter(None, [last])
 
 
-# `connect`, `mcp` and `skill`.
-
-
 _SKILL_FOLDERS = {"claude": ".claude/skills", "codex": ".agents/skills", "openclaw": ".agents/skills"}
 _TRUST = {
     "claude": "start claude here, trust the folder, and approve the polaris server",
@@ -143,7 +140,6 @@ def mcp(call: Invocation, full: bool) -> Output:
     if call.offline or "key" in call.who:
         raise click.UsageError("the MCP server takes neither --offline nor --key")
     _require_sdk()
-
     serve(call.polaris, full=full)
     return Output({})
 
@@ -196,7 +192,9 @@ def connect(call: Invocation, name: str, force: bool) -> Output:
     top = repository.work_tree
     if top is None:
         raise InputError("no_work_tree", "this repository has no work tree", "run it in a worktree")
-    skill_path, server, hook = _skill_path(top, name), servers.FOR_AGENT[name](top), AgentSettings(repository, name)
+    skill_path = _skill_path(top, name)
+    server = servers.FOR_AGENT[name](top)
+    hook = AgentSettings(repository, name)
     paths = [skill_path, server.path, hook.path, hook.script]
     for path in paths:
         _require_inside(top, path, "remove the link")

@@ -1,17 +1,17 @@
-"""`verify`, `repair` and `upgrade`."""
+"""Commands that check and mend: `verify`, `repair`, `upgrade`, `tickets`, `recover` and `doctor`."""
 
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from gitledger import lazy
 from gitledger.api.integrity import ProblemView, Repaired, Upgraded
 from gitledger.cli.frame import Command, Invocation, Output, Withheld, pass_invocation, progress_bar, tool
-from gitledger.doctor.checks import Diagnosis
 from gitledger.errors import InputError, OutcomeUnknown, Refused
 from gitledger.system import files
 from gitledger.system.terminal import indented, show, table
@@ -20,7 +20,10 @@ from gitledger.text import count
 from gitledger.tickets.ticket import Ticket
 
 with lazy.imports():
-    from gitledger.doctor.examination import examine
+    from gitledger.doctor import examine
+
+if TYPE_CHECKING:
+    from gitledger.doctor import Diagnosis
 
 
 @click.command(cls=Command)
@@ -157,9 +160,6 @@ def _plan(found: Repaired) -> Iterator[str]:
         yield f"void the claims on {', '.join(found.ended_claims)}"
 
 
-# `tickets` and `recover`.
-
-
 @tool("reads", "List this clone's changes whose outcome is not settled.", only_open=Withheld(lambda _: True))
 @click.command(cls=Command)
 @click.option("--open", "only_open", is_flag=True, help="Only those whose outcome is not settled.")
@@ -204,9 +204,6 @@ def _listing(found: Sequence[Ticket], if_none: str) -> Output:
     return Output({"tickets": [each.as_json() for each in found]}, text)
 
 
-# `doctor`.
-
-
 @click.command(cls=Command)
 @pass_invocation
 def doctor(call: Invocation) -> Output:
@@ -214,7 +211,6 @@ def doctor(call: Invocation) -> Output:
 
     It changes nothing on the remote. It exits 1 when it finds a problem; a warning alone is exit 0.
     """
-
     findings = examine(offline=call.offline)
     problems = [finding for finding in findings if finding.status == "problem"]
     text = table(_rows(findings), styles={"ok": "green", "warning": "yellow", "problem": "red", "unknown": "dim"})
@@ -224,7 +220,7 @@ def doctor(call: Invocation) -> Output:
     return Output({"findings": findings}, text, error)
 
 
-def _rows(findings: list[Diagnosis]) -> Iterator[list[str]]:
+def _rows(findings: "list[Diagnosis]") -> Iterator[list[str]]:
     for finding in findings:
         yield [finding.status, finding.check, finding.message]
         if finding.fix:

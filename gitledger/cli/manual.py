@@ -1,4 +1,4 @@
-"""`completion` and `man`."""
+"""`completion` and `man`, and the reference and the suggestions that they print."""
 
 import inspect
 import os
@@ -150,9 +150,15 @@ def _sections() -> dict[str, list[_Entry]]:
 def _entries(name: str, command: click.Command | None) -> Iterator[_Entry]:
     if command is None or command.hidden:
         return
-    options, members = _options(command), command.commands if isinstance(command, click.Group) else {}
+    options = _options(command)
+    members = command.commands if isinstance(command, click.Group) else {}
     arguments = [_argument(each) for each in command.params if isinstance(each, click.Argument)]
-    usage = ["git polaris", name, *(["[OPTIONS]"] if options else []), *arguments, *(["[COMMAND]"] if members else [])]
+    usage = ["git polaris", name]
+    if options:
+        usage.append("[OPTIONS]")
+    usage += arguments
+    if members:
+        usage.append("[COMMAND]")
     text = inspect.cleandoc(command.help or "").replace("\b", "")
     yield _Entry(name, " ".join(usage), [" ".join(part.split()) for part in text.split("\n\n")], options)
     for member, each in members.items():
@@ -179,7 +185,9 @@ def _options(command: click.Command) -> Rows:
 
 
 def _choices(parameter: click.Parameter) -> str:
-    return "|".join(map(str, parameter.type.choices)) if isinstance(parameter.type, click.Choice) else ""
+    if isinstance(parameter.type, click.Choice):
+        return "|".join(map(str, parameter.type.choices))
+    return ""
 
 
 def _roff(text: str) -> str:

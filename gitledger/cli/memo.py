@@ -107,7 +107,9 @@ def archive(call: Invocation, names: tuple[str, ...]) -> Output:
 
 
 def _standing(each: "Memo") -> str:
-    return f"promoted to {each.promoted_to}" if each.state == "promoted" and each.promoted_to else each.state
+    if each.state == "promoted" and each.promoted_to:
+        return f"promoted to {each.promoted_to}"
+    return each.state
 
 
 def _in_full(memos: list["Memo"]) -> Iterator[str]:

@@ -16,8 +16,6 @@ from gitledger.text import count
 if TYPE_CHECKING:
     from gitledger.impact.diff import Change, DiffImpact
 
-# The impact of a diff as text.
-
 _ROWS, _USERS = 20, 3
 
 

@@ -17,7 +17,7 @@ from gitledger.text import printable, shorten
 
 with lazy.imports():
     from gitledger.api.queries import tasks_of, views_of
-    from gitledger.cli import board as watching
+    from gitledger.cli import board
 
 
 # The dependency graph as text, Mermaid and Graphviz. A title stays a label in each.
@@ -86,7 +86,7 @@ _finished = click.option("--all", "finished", is_flag=True, help="Include done a
 def status(call: Invocation, task: str | None, finished: bool, watch: bool, interval: float | None) -> Output:
     """List the open tasks, or show one."""
     if watch:
-        return watching.watch(call, task, finished, interval)
+        return board.watch(call, task, finished, interval)
     if interval is not None:
         raise click.UsageError("--interval goes with --watch")
     call.looks_once = True

@@ -1,4 +1,4 @@
-"""`init` and `policy`."""
+"""`init`, `policy` and `demo`."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ from gitledger.system.terminal import show, table
 
 with lazy.imports():
     from gitledger.api import unattended as unattended_policy
-    from gitledger.demo.story import play
+    from gitledger.demo import play
     from gitledger.hooks.workflow import install_source, write_workflow
 
 
@@ -96,8 +96,6 @@ def _shown(current: Policy, key: str) -> str:
 _add_change_command("set", "Set a key. A list is given as several values, with commas, or as JSON.")
 _add_change_command("add", "Add entries to a list.")
 _add_change_command("remove", "Remove entries from a list.")
-
-# `demo`.
 
 
 @click.command(cls=Command)

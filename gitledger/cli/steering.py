@@ -1,4 +1,4 @@
-"""The commands of the person who runs the fleet."""
+"""Commands that steer the fleet, and tell a task's next agent something."""
 
 from collections.abc import Iterator
 from dataclasses import fields
@@ -84,9 +84,6 @@ def _report_lines(found: "Report") -> Iterator[str]:
 def _item_lines(item: InboxItem) -> Iterator[str]:
     yield f"{item.task} {item.reason}" if item.task else item.reason
     yield f"  next: {item.command}"
-
-
-# Commands that tell a task's next agent something.
 
 
 @tool("changes")

@@ -153,7 +153,8 @@ def attach(
         raise InputError("nothing_to_attach", "nothing was given to attach", "give --file, --section or --url")
     references = [*(attachments or ()), *map(url_reference, urls)]
     if files or sections:
-        resolver, snapshot = PathResolver(polaris.repository), CommitFiles(polaris.repository, polaris.base_commit())
+        resolver = PathResolver(polaris.repository)
+        snapshot = CommitFiles(polaris.repository, polaris.base_commit())
         references += [section_reference(typed, resolver, snapshot) for typed in sections]
         references += [file_reference(typed, resolver, snapshot) for typed in files]
     return planning.add_attachments(polaris.session, task, references)

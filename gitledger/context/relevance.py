@@ -105,7 +105,8 @@ def likely_files(snapshot: CommitFiles, task: Task) -> list[str]:
     """The best first. A word counts for more the rarer it is, and most in a file's name."""
     text = f"{task.title}\n{task.description}"
     paths = [path for path in snapshot.files if not is_memo(path) and not is_vendored(path)]
-    words, names = _words(text), set(_CODE_NAME.findall(text))
+    words = _words(text)
+    names = set(_CODE_NAME.findall(text))
     by_name = _weighed({path: words & _words(path.rpartition("/")[2].partition(".")[0]) for path in paths})
     by_folder = _weighed({path: words & _words(path.rpartition("/")[0]) for path in paths})
     scores = {path: 3 * by_name[path] + by_folder[path] for path in paths}

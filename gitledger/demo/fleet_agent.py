@@ -14,7 +14,8 @@ from pathlib import Path
 
 def add_index(path: Path, task: str) -> None:
     """The real edit: a constant that names the module's functions and classes."""
-    source, name = path.read_text(encoding="utf-8"), task.upper().replace("-", "_")
+    source = path.read_text(encoding="utf-8")
+    name = task.upper().replace("-", "_")
     defined = [node.name for node in ast.parse(source).body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     # It may be going on from an earlier run's work.
     if f"\n{name} = " not in source:

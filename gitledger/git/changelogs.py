@@ -45,7 +45,8 @@ def _both(first: bytes, second: bytes) -> bytes:
     if second.startswith(first):
         return second
     heading = _common_heading(first, second)
-    ours, theirs = first.removeprefix(heading), second.removeprefix(heading)
+    ours = first.removeprefix(heading)
+    theirs = second.removeprefix(heading)
     if heading and _HEADING.match(ours) and _HEADING.match(theirs):
         return first + theirs
     if heading and _ITEM.match(ours) and _ITEM.match(theirs) and not _HEADING.search(ours):

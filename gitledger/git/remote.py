@@ -155,7 +155,8 @@ class Remote:
         if cause is Cause.DUBIOUS_OWNERSHIP:
             path = self.repository.root / (self.url or self.name).removeprefix("file://")
             git_dir = next((each for each in (path / ".git", Path(f"{path}.git")) if each.is_dir()), path)
-            kind, hint = Failed, trusting(git_dir.resolve())
+            kind = Failed
+            hint = trusting(git_dir.resolve())
         return kind("remote_unreachable", f"cannot exchange data with {self.label}: {detail}", hint)
 
 

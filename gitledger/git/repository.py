@@ -195,7 +195,8 @@ def pack_between(repository: Repository, old: str, new: str) -> None:
 
 def _may_be_due(repository: Repository) -> bool:
     """Git's own estimate, from one of the 256 folders of loose objects. It spares most commands a process."""
-    most_loose, most_packs = _limit(repository, "gc.auto", 6700), _limit(repository, "gc.autopacklimit", 50)
+    most_loose = _limit(repository, "gc.auto", 6700)
+    most_packs = _limit(repository, "gc.autopacklimit", 50)
     objects = repository.common_dir / "objects"
     loose, packs = (len(list(objects.glob(pattern))) for pattern in ("17/*", "pack/*.pack"))
     return most_loose > 0 and (256 * loose > most_loose or packs > most_packs > 0)

@@ -53,7 +53,8 @@ def _resolved(remote: Remote, address: str) -> str:
     """An address that begins with a dot goes on from the outer repository's."""
     if not address.startswith(("./", "../")):
         return address
-    outer, joint = (remote.url or remote.name).rstrip("/"), "/"
+    outer = (remote.url or remote.name).rstrip("/")
+    joint = "/"
     if ":" not in outer:
         outer = (remote.repository.root / outer).resolve().as_posix()
     while address.startswith(("./", "../")):

@@ -188,9 +188,9 @@ def _mover(turn: GuardedTurn) -> str | None:
 
 
 def _reset_to(turn: GuardedTurn, commit: str | None) -> str:
-    return (
-        turn.site.advice("reset", "--soft", short(commit)) if commit else turn.site.advice("update-ref", "-d", "HEAD")
-    )
+    if commit:
+        return turn.site.advice("reset", "--soft", short(commit))
+    return turn.site.advice("update-ref", "-d", "HEAD")
 
 
 def _listed(oids: Sequence[str]) -> str:
@@ -268,7 +268,8 @@ def worktree_changes(turn: GuardedTurn) -> Iterator[Change]:
 
 
 def _worktree_change(turn: GuardedTurn, git_dir: str, added: set[str]) -> Iterator[Change]:
-    old, new = turn.before.worktrees.get(git_dir), turn.after.worktrees.get(git_dir)
+    old = turn.before.worktrees.get(git_dir)
+    new = turn.after.worktrees.get(git_dir)
     path = turn.worktrees[git_dir]["path"] if git_dir in turn.worktrees else git_dir
     name = Path(path).name
     if not old and name in added:
@@ -302,11 +303,12 @@ def _disturbs(command: TracedCall, git_dir: str) -> bool:
 
 
 def _ref_change(turn: GuardedTurn, ref: str, old: str | None, new: str | None) -> Change:
-    how = (
-        f"moved from {short(old)} to {short(new)}"
-        if old and new
-        else f"{'created' if new else 'deleted'} at {short(new or old)}"
-    )
+    if old and new:
+        how = f"moved from {short(old)} to {short(new)}"
+    elif new:
+        how = f"created at {short(new)}"
+    else:
+        how = f"deleted at {short(old)}"
     culprit = _who_named(turn, ref, created=old is None) or _who_wrote_unnamed(turn, ref)
     undo = turn.site.advice("update-ref", *([ref, old] if old else ["-d", ref]))
     return Change(_field_of(ref), f"{ref} was {how}", culprit, undo)
@@ -328,7 +330,9 @@ def _who_wrote_unnamed(turn: GuardedTurn, ref: str) -> str | None:
         return None
     last = read_reflog(turn.site, ref, 1)
     for command, mark in reversed(suspects):
-        if last[0].subject == mark if last else command.verb != "rebase" and ref not in turn.sibling_branches:
+        if last and last[0].subject == mark:
+            return str(command)
+        if not last and command.verb != "rebase" and ref not in turn.sibling_branches:
             return str(command)
     return None
 
@@ -423,7 +427,9 @@ def _target(turn: GuardedTurn, command: TracedCall, spec: str) -> Refspec:
 
 def _full_name(turn: GuardedTurn, name: str) -> str:
     tag = f"refs/tags/{name}"
-    return tag if tag in turn.after.refs and HEADS + name not in turn.after.refs else qualified(name)
+    if tag in turn.after.refs and HEADS + name not in turn.after.refs:
+        return tag
+    return qualified(name)
 
 
 def _is_allowed(turn: GuardedTurn, command: TracedCall, target: Refspec) -> bool:
@@ -442,7 +448,9 @@ def _mirror(turn: GuardedTurn, command: TracedCall, target: Refspec) -> str:
 
 
 def _describe(target: Refspec) -> str:
-    return f"the deletion of {target.ref}" if not target.source else target.ref + (" by force" if target.forced else "")
+    if not target.source:
+        return f"the deletion of {target.ref}"
+    return f"{target.ref} by force" if target.forced else target.ref
 
 
 def _undo(turn: GuardedTurn, command: TracedCall, target: Refspec) -> str:

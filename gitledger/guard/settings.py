@@ -41,8 +41,12 @@ def file_changes(turn: GuardedTurn) -> Iterator[Change]:
     for field, old in turn.before.files.items():
         new = turn.after.files[field]
         for path in sorted(path for path in old | new if old.get(path) != new.get(path)):
-            how = "added" if path not in old else "changed" if path in new else "removed"
-            undo = f"delete {path}" if how == "added" else f"restore {path} by hand: only a digest of it was kept"
+            if path in old:
+                how = "changed" if path in new else "removed"
+                undo = f"restore {path} by hand: only a digest of it was kept"
+            else:
+                how = "added"
+                undo = f"delete {path}"
             if field == "worktrees":
                 undo = shlex.join(["git", f"--git-dir={turn.site.common_dir}", "worktree", "repair"])
             sparse = Path(path).name == "sparse-checkout"

@@ -59,7 +59,12 @@ def read_words(verb: str, arguments: Sequence[str]) -> Iterator[GitArgument]:
             yield from (GitArgument("", operand) for operand in rest)
         elif argument.startswith("--"):
             option, has_value, value = argument.partition("=")
-            yield GitArgument(option, value if has_value else next(rest, "") if option in valued else None)
+            if has_value:
+                yield GitArgument(option, value)
+            elif option in valued:
+                yield GitArgument(option, next(rest, ""))
+            else:
+                yield GitArgument(option, None)
         elif argument.startswith("-") and argument != "-":
             for position, letter in enumerate(argument[1:], 2):
                 if f"-{letter}" in valued:

@@ -70,7 +70,8 @@ class AgentSettings:
         return True
 
     def uninstall(self) -> bool:
-        registered, had_script = self._is_registered(), shipped.is_shim(self.script)
+        registered = self._is_registered()
+        had_script = shipped.is_shim(self.script)
         if registered:
             self._restore(_without_ours(self._read()))
         if had_script:

@@ -43,8 +43,7 @@ def fresh_base(snapshot: Snapshot) -> str | None:
 
 def renew(location: LedgerLocation, holding: Holding) -> None:
     """Raises `Refused` when a takeover came first."""
-    claim = holding.claim
-    LedgerClient(location.repository.root, agent=claim.agent, fence=claim.fence).heartbeat(holding.task, publish=True)
+    _as_holder(location, holding).heartbeat(holding.task, publish=True)
 
 
 def warn(message: str) -> None:
@@ -53,7 +52,8 @@ def warn(message: str) -> None:
 
 def lock(location: LedgerLocation, holding: Holding, paths: Iterable[str]) -> None:
     """Under `auto_lock`. Raises `Refused` unless the task then holds them all."""
-    claim = holding.claim
-    lock_edited(
-        LedgerClient(location.repository.root, agent=claim.agent, fence=claim.fence).session, holding.task, paths
-    )
+    lock_edited(_as_holder(location, holding).session, holding.task, paths)
+
+
+def _as_holder(location: LedgerLocation, holding: Holding) -> "LedgerClient":
+    return LedgerClient(location.repository.root, agent=holding.claim.agent, fence=holding.claim.fence)

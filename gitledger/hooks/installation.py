@@ -182,7 +182,8 @@ class HuskyScript:
         return True
 
     def uninstall(self) -> bool:
-        script, had_copy = content_of(self.path), shipped.is_shim(self.copy)
+        script = content_of(self.path)
+        had_copy = shipped.is_shim(self.copy)
         if block := _BLOCK.search(script):
             rest = script[: block.start()] + script[block.end() :]
             if block["made"] and not rest:
@@ -205,7 +206,8 @@ def lefthook_configs(root: Path) -> list[Path]:
 
 def hook_by_manager(root: Path, hook_file: Path) -> Hook | None:
     """The hook as lefthook or pre-commit runs it, when the user has put it in that manager's own config."""
-    name, script = hook_file.name, content_of(hook_file)
+    name = hook_file.name
+    script = content_of(hook_file)
     candidates = [(path, "lefthook", f"polaris hook {name}") for path in lefthook_configs(root)]
     candidates.append((root / ".pre-commit-config.yaml", "pre-commit", f"polaris-{name}"))
     for config, manager, entry in candidates:
@@ -312,7 +314,9 @@ class Installation:
             hook = hook_by_manager(self.repository.root, self.folder / hook.name) or hook
         elif self.is_shared and hook.through not in AGENTS and not shipped.launcher_path(self.repository).exists():
             return replace(hook, state="missing")
-        return replace(hook, state="broken") if program is None and hook.state != "missing" else hook
+        if program is None and hook.state != "missing":
+            return replace(hook, state="broken")
+        return hook
 
     def _things_to_commit(self, agent: str | None) -> Sequence[str]:
         folder = self.folder.parent if is_huskys(self.folder) else self.folder

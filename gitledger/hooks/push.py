@@ -69,7 +69,8 @@ def check_push(repository: Repository, push: Push) -> list[Refused]:
 
 def _check_branch(judge: Judge, update: Update, base: str | None) -> None:
     assert update.new
-    location, branch = judge.snapshot.location, update.ref.removeprefix("refs/heads/")
+    location = judge.snapshot.location
+    branch = update.ref.removeprefix("refs/heads/")
     holding = judge.admit(branch)
     # A forced push can replace a commit that this clone never had.
     old = location.repository.commit_of(update.old) if update.old else None

@@ -55,7 +55,8 @@ def folder_in(path: Path, encoding: str | None) -> Path | None:
 
 
 def read_folder(folder: Path, encoding: str | None, states: StateWords) -> Source:
-    source, statuses = Source("backlog", states=states), _statuses(folder, encoding)
+    source = Source("backlog", states=states)
+    statuses = _statuses(folder, encoding)
     subtasks: dict[str, str] = {}
     for name in _FOLDERS:
         for path in _files(folder / name):
@@ -184,7 +185,8 @@ def _description(body: str) -> str:
 
 
 def _set_standing(item: Item, status: str, folder: str, statuses: list[str], source: Source) -> None:
-    known, last = standing_of(status, source), statuses[-1]
+    known = standing_of(status, source)
+    last = statuses[-1]
     item.state = status or None
     if folder == "tasks" and (stated := stated_standing(status, source)):
         item.standing = stated

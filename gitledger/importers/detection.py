@@ -85,7 +85,8 @@ def _read_folder(path: Path, how: ReadOptions) -> Source:
 
 
 def _read_file(path: Path, how: ReadOptions) -> Source:
-    text, name = read_text(path, how.encoding), str(path)
+    text = read_text(path, how.encoding)
+    name = str(path)
     if not text.strip():
         raise InputError("no_tasks", f"{name} is empty", "export it again")
     if how.format == "backlog" or (how.format is None and backlog.is_task_file(text)):
@@ -93,7 +94,7 @@ def _read_file(path: Path, how: ReadOptions) -> Source:
     if how.format == "csv" or (how.format in (None, "trello") and not looks_like_json(text)):
         return spreadsheet.read(text, name, how.columns, how.states)
     values = list(json_values(text, name))
-    if how.format in (None, "trello") and len(values) == 1 and trackers.is_a_board(values[0][1]):
+    if how.format in (None, "trello") and len(values) == 1 and trackers.is_trello_board(values[0][1]):
         return trackers.read_trello(SourceRecord(values[0][1], name), how.states)
     if how.format == "trello":
         raise InputError("wrong_format", f"{name} is no Trello board: it lacks cards or lists", "leave --format out")
@@ -132,14 +133,14 @@ def _evident(values: list[Any]) -> str | None:
         fields = _fields(values)
         if "id" not in fields:
             return None
-        return (
-            "taskmaster" if fields & {"subtasks", "test_strategy"} else "mergegate" if fields & _MERGEGATE else "beads"
-        )
+        if fields & {"subtasks", "test_strategy"}:
+            return "taskmaster"
+        return "mergegate" if fields & _MERGEGATE else "beads"
     tasks = first.get("tasks")
     if first.get("format") == exports.NAME:
         return "polaris"
     if not isinstance(tasks, list):
-        return "taskmaster" if trackers.tags_in(first) else "mergegate"
+        return "taskmaster" if trackers.taskmaster_tags(first) else "mergegate"
     fields = _fields(tasks)
     if {"waiting_on", "next"} <= fields:
         return "polaris"
@@ -154,7 +155,7 @@ def _evident(values: list[Any]) -> str | None:
 def _is_a_document(value: Any) -> bool:
     if not isinstance(value, dict) or "title" in value:
         return False
-    return "tasks" in value or "version" in value or bool(trackers.tags_in(value))
+    return "tasks" in value or "version" in value or bool(trackers.taskmaster_tags(value))
 
 
 def _fields(records: list[Any]) -> set[str]:

@@ -111,11 +111,14 @@ def _cell(value: object) -> object:
 
 
 def _identity(state: State, task: TaskView) -> str:
-    return f"{task.origin.format}:{task.origin.id}" if task.origin else f"{FORMAT}:{native_id(state, task.id)}"
+    if task.origin:
+        return f"{task.origin.format}:{task.origin.id}"
+    return f"{FORMAT}:{native_id(state, task.id)}"
 
 
 def _item(record: SourceRecord, source: Source) -> Item:
-    losses, impact = source.losses, record.part("impact")
+    losses = source.losses
+    impact = record.part("impact")
     item = Item(record.id(), record.place, _exactly(record, "title"), _exactly(record, "description"))
     item.identity, item.issue = record.text("identity") or None, record.line("issue") or None
     item.files, item.depends_on = record.texts("files"), record.texts("depends_on")

@@ -1,5 +1,6 @@
 """What every reader makes of its format: items, and a list of what it could not carry."""
 
+import math
 import re
 import unicodedata
 from collections import defaultdict
@@ -180,7 +181,9 @@ class SourceRecord:
             raise self.fault(f"{name} must be text, not {shorten(repr(given), 30)}")
         if isinstance(given, float):
             # Data frames write a missing value as NaN, and the other numbers of its column with a point.
-            return "" if given != given else str(int(given) if given.is_integer() else given)
+            if math.isnan(given):
+                return ""
+            return str(int(given) if given.is_integer() else given)
         return "" if given is None else composed(str(given).strip())
 
 
@@ -352,7 +355,8 @@ def _hand_down(parent: Item, family: list[Item], source: Source) -> None:
 
 
 def _descendants(parent: Item, children: dict[str, list[Item]]) -> list[Item]:
-    found, seen = list(children[parent.id]), {parent.id}
+    found = list(children[parent.id])
+    seen = {parent.id}
     for child in found:
         if child.id not in seen:
             seen.add(child.id)

@@ -81,7 +81,9 @@ class Arrivals:
             return found
         if task := names.as_task_id(name):
             return self._state.find(task)
-        return self._state.task_of_issue(int(name[1:])) if re.fullmatch("#[0-9]{1,9}", name) else None
+        if re.fullmatch("#[0-9]{1,9}", name):
+            return self._state.task_of_issue(int(name[1:]))
+        return None
 
     def was_renamed(self, item: Item) -> bool:
         return item.identity is None and not self._has_title(self.existing[item.id], item)

@@ -122,7 +122,8 @@ def _header(text: str, name: str, chosen: Mapping[str, str]) -> tuple[str, Row]:
         raise InputError("no_tasks", f"{name} holds no table", "export it again")
 
     def merit(candidate: tuple[str, Row]) -> tuple[int, int]:
-        found, width = _columns(candidate[1].cells, chosen), len(list(filter(None, candidate[1].cells)))
+        found = _columns(candidate[1].cells, chosen)
+        width = len(list(filter(None, candidate[1].cells)))
         # With no usable header, the first of the widest rows is the one to show in the error.
         return (len(found), -candidate[1].line) if found.keys() & {"title", "issue"} else (0, width)
 
@@ -171,7 +172,8 @@ _SEPARATOR = re.compile(r"[\n,;|、，；]")
 
 
 def read(text: str, name: str, chosen: Mapping[str, str], states: StateWords) -> Source:
-    source, table = Source("csv", states=states), read_table(text, name, chosen)
+    source = Source("csv", states=states)
+    table = read_table(text, name, chosen)
     for row in table.above:
         source.losses.add(f"line {row.line}", "a row above the header", "it is no task")
     tasks = []
@@ -230,7 +232,8 @@ def _is_a_task(row: Row, cells: dict[str, str]) -> bool:
 
 
 def _item(cells: dict[str, str], place: str, source: Source) -> Item:
-    title, issue = one_line(cells["title"]), _whole(cells["issue"])
+    title = one_line(cells["title"])
+    issue = _whole(cells["issue"])
     number = names.as_number(issue)
     # A row's number would change when rows are sorted or added, and the next import would take it for another task.
     name = _id(cells["id"]) or (f"#{number}" if number else title or one_line(cells["description"])[:200] or issue)
@@ -250,7 +253,8 @@ def _item(cells: dict[str, str], place: str, source: Source) -> Item:
 def _set_standing(item: Item, cells: dict[str, str], source: Source) -> None:
     """A tracker's own name for a state may be unknown, where its other columns still say what it means."""
     resolution = "" if item.identity else cells["resolution"]
-    resolved, is_archived = resolution_of(resolution, source), bool(_TICKED.fullmatch(cells["archived"]))
+    resolved = resolution_of(resolution, source)
+    is_archived = bool(_TICKED.fullmatch(cells["archived"]))
     hints: list[Standing | None] = [
         resolved if resolved != "open" else None,
         standing_of(cells["category"], source) if cells["category"] else None,
@@ -270,7 +274,9 @@ def _set_standing(item: Item, cells: dict[str, str], source: Source) -> None:
 def _state(cells: dict[str, str], source: Source) -> str:
     for ending in ("cancelled", "done"):
         if _TICKED.fullmatch(cells[ending]):
-            return cells["state"] if standing_of(cells["state"], source) in ("done", "cancelled") else ending
+            if standing_of(cells["state"], source) in ("done", "cancelled"):
+                return cells["state"]
+            return ending
     return cells["state"] or ("" if _UNTICKED.fullmatch(cells["done"]) else cells["done"])
 
 
@@ -295,7 +301,9 @@ def _whole(cell: str) -> str:
 
 def _id(cell: str) -> str:
     plain = unicodedata.normalize("NFKC", cell)
-    return re.sub(r"\.00?$", "", plain) if re.fullmatch(r"[0-9]+(\.00?)?", plain) else one_line(cell)
+    if re.fullmatch(r"[0-9]+(\.00?)?", plain):
+        return re.sub(r"\.00?$", "", plain)
+    return one_line(cell)
 
 
 def _paths(cell: str, *, exact: bool) -> list[str]:

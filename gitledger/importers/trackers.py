@@ -121,7 +121,8 @@ def _bead(record: SourceRecord, source: Source) -> Item:
 
 
 def _link(item: Item, link: SourceRecord, children: dict[str, list[Item]], source: Source) -> None:
-    kind, target = link.line("type") or "blocks", link.line("depends_on_id")
+    kind = link.line("type") or "blocks"
+    target = link.line("depends_on_id")
     if not target:
         raise link.fault("it has no depends_on_id")
     if word(kind) == "parentchild":
@@ -182,7 +183,9 @@ def read_mergegate(document: SourceRecord, states: StateWords) -> Source:
 
 
 def _mergegate_task(record: SourceRecord, source: Source) -> Item:
-    losses, lock, impact = source.losses, record.part("lock"), record.part("impact")
+    losses = source.losses
+    lock = record.part("lock")
+    impact = record.part("impact")
     item = Item(record.id(), record.place, record.line("title"), record.text("description"))
     set_state(item, record.line("current_state") or record.line("state"), source)
     record.skip("state")
@@ -215,13 +218,14 @@ _TASKMASTER_SECTIONS = {
 _DEFAULT_TAG = "master"
 
 
-def tags_in(document: dict[str, Any]) -> dict[str, Any]:
+def taskmaster_tags(document: dict[str, Any]) -> dict[str, Any]:
     tagged = {tag: part for tag, part in document.items() if isinstance(part, dict) and "tasks" in part}
     return tagged | ({_DEFAULT_TAG: document} if isinstance(document.get("tasks"), list) else {})
 
 
 def read_taskmaster(document: dict[str, Any], name: str, wanted: Sequence[str], states: StateWords) -> Source:
-    source, tags = Source("taskmaster", states=states), tags_in(document)
+    source = Source("taskmaster", states=states)
+    tags = taskmaster_tags(document)
     if missing := [tag for tag in wanted if tag not in tags]:
         raise InputError("no_such_tag", f"{name} has no tag {missing[0]!r}", f"give one of {', '.join(tags)}")
     for tag in sorted(tags, key=lambda tag: (tag != _DEFAULT_TAG, tag)):
@@ -278,7 +282,7 @@ def _taskmaster_task(record: SourceRecord, name: str, source: Source) -> Item:
 # A Trello board's JSON export. Its CSV export is read as a spreadsheet.
 
 
-def is_a_board(value: Any) -> bool:
+def is_trello_board(value: Any) -> bool:
     return isinstance(value, dict) and {"cards", "lists"} <= {name.lower() for name in value}
 
 

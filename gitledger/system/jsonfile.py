@@ -130,7 +130,8 @@ def _explained(error: Exception, record: str, name: str, line: int, in_array: bo
     complaint = _COMPLAINT.fullmatch(str(error))
     if complaint is None or isinstance(error, RecursionError):
         return bad_line(name, line, "not valid JSON (too large)")
-    content, offset = record.encode(), int(complaint[1])
+    content = record.encode()
+    offset = int(complaint[1])
     # In JSON Lines, an unfinished object is noticed only on a later line. Indented JSON begins with a lone `{`.
     if in_array or re.match(r"\{[ \t]*[\n/]", record):
         line += content.count(b"\n", 0, offset)

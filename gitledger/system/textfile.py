@@ -68,7 +68,9 @@ def unfenced(text: str) -> str:
 
 def composed(text: str) -> str:
     """Letters joined with their accents, which macOS stores apart. Full NFC would also replace kanji used in names."""
-    return text if text.isascii() else _DECOMPOSED.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
+    if text.isascii():
+        return text
+    return _DECOMPOSED.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
 
 
 def _undecodable(path: str | Path, content: bytes, encoding: str, error: UnicodeDecodeError) -> InputError:

@@ -10,8 +10,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from gitledger.doctor import checks
-from gitledger.doctor.examination import CHECKS, examine
+from gitledger import doctor
+from gitledger.doctor import CHECKS, examine
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import LedgerLocation
 from gitledger.tickets import effects
@@ -200,7 +200,7 @@ def test_over_http_the_servers_date_shows_skew_in_both_directions(world, offset,
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=world.remote)) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         clone.git("remote", "set-url", "origin", f"http://me:secret@127.0.0.1:{server.server_port}/")
-        [finding] = checks.skew(LedgerLocation(Repository(clone.path)), None, time.time())
+        [finding] = doctor.skew(LedgerLocation(Repository(clone.path)), None, time.time())
         server.shutdown()
     assert finding.status == status and "secret" not in finding.message
     assert finding.message.startswith("the clock of this machine") == (offset < 0)

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from gitledger.context import build_context
 from gitledger.errors import InputError
-from gitledger.memory import Memo, Notebook
-from gitledger.memory.notebook import Page
+from gitledger.memory import Memo, Notebook, Page
 from tests.support.world import Clone, finish
 
 DAY = "memory/2026-01-05.md"

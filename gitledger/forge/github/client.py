@@ -80,7 +80,8 @@ def is_gitea(api_url: str) -> bool:
 
 
 def _variables(api_url: str) -> tuple[str, ...]:
-    general, host = ("GH_TOKEN", "GITHUB_TOKEN"), web_host(api_url)
+    general = ("GH_TOKEN", "GITHUB_TOKEN")
+    host = web_host(api_url)
     if host == "github.com" or host.endswith(".ghe.com"):
         return general
     special = ("GITEA_TOKEN",) if is_gitea(api_url) else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
@@ -162,7 +163,9 @@ class Reply(NamedTuple):
     @property
     def errors(self) -> list[dict[str, Any]]:
         listed = self.data.get("errors") if isinstance(self.data, dict) else None
-        return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+        if isinstance(listed, list):
+            return [each for each in listed if isinstance(each, dict)]
+        return []
 
     @property
     def complaint(self) -> str:
@@ -310,7 +313,8 @@ class Client:
         except _Redirect as redirect:
             return redirect.reply
         except requests.RequestException as error:
-            why, timed_out = self._hide_token(_innermost(error)), isinstance(error, requests.ReadTimeout)
+            why = self._hide_token(_innermost(error))
+            timed_out = isinstance(error, requests.ReadTimeout)
             raise NoReply(self.host, why, unsent=_never_connected(error), timed_out=timed_out) from None
         if status >= 500:
             raise NoReply(self.host, f"status {status}")

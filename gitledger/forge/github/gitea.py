@@ -64,7 +64,8 @@ class GiteaSite(Site):
         recorded = [(task, task.pr.number) for task in tasks if task.pr and task.pr.number]
         if not recorded:
             return found
-        rules, on_base = self.get(_Rules, f"/branches/{quote(base)}") or _Rules(), self._checks(base)
+        rules = self.get(_Rules, f"/branches/{quote(base)}") or _Rules()
+        on_base = self._checks(base)
         for task, number in recorded:
             if pull := super().pull(number):
                 standing = _outline(pull)

@@ -36,7 +36,8 @@ def comments_on(site: Site, issue: int) -> list[Comment]:
 
 def post_comment(changes: Changes, issue: int, text: str, once: str) -> str:
     """The URL of the issue's one comment for this key."""
-    site, key = changes.site, _key(once)
+    site = changes.site
+    key = _key(once)
 
     def call(operation: str) -> Call:
         return site.call("POST", f"/issues/{issue}/comments", {"body": f"{mark(operation, key)}\n{text}"})

@@ -174,7 +174,9 @@ def search_merge(site: Site, ticket: Ticket) -> Finding | None:
     standing = _standing(site, pull)
     if standing.isInMergeQueue or standing.merged:
         return QUEUED
-    return Finding("REJECTED", "the merge queue has dropped it") if ticket.state == "ADMITTED" else None
+    if ticket.state == "ADMITTED":
+        return Finding("REJECTED", "the merge queue has dropped it")
+    return None
 
 
 def _standing(site: Site, pull: Pull) -> _Standing:

@@ -33,7 +33,8 @@ class Labels:
 
     def show(self, task: Task, issue: Issue) -> bool:
         """Returns whether anything had to change."""
-        wanted, number = _labels_for(task), issue.fact.number
+        wanted = _labels_for(task)
+        number = issue.fact.number
         if not _missing(wanted, issue) and not _outdated(wanted, issue):
             return False
         with self.changes.turn(f"labels-{number}") as turn:
@@ -50,7 +51,8 @@ class Labels:
                 )
             outdated = _outdated(wanted, now)
             for label in (each for each in found.issue.labels if each.name in outdated):
-                intent, call = {"issue": number, "label": label.name}, self.site.remove_label(number, label)
+                intent = {"issue": number, "label": label.name}
+                call = self.site.remove_label(number, label)
                 self.changes.send(turn, REMOVE_LABEL, f"taking a label off #{number}", intent, call)
         return True
 

@@ -132,7 +132,8 @@ class Pulls:
 
     def merge_fact(self, number: int, recorded: PullRequest | None) -> MergeFact:
         pull, paths = self.with_paths(number, 7)
-        commit, note = pull.merge_commit_sha if pull.merged else None, None
+        commit = pull.merge_commit_sha if pull.merged else None
+        note = None
         if pull.merged and not (commit and self.is_on(self.policy.base, commit)):
             commit, note = None, f"#{number} was merged into {pull.base.ref}, but its merge commit is not on the base"
         elif commit and (note := self._loss(pull, paths)):

@@ -51,7 +51,8 @@ class Site:
 
     def ask(self, path: str, **query: str | int) -> Reply:
         """A 404 or a redirect from here is about the path: the repository itself is there, and readable."""
-        path, name = path + (f"?{urlencode(query)}" if query else ""), self.repo
+        path = path + (f"?{urlencode(query)}" if query else "")
+        name = self.repo
         reply = self._cache.read(self.call("GET", path))
         if reply.is_redirect or reply.status in (404, 410):
             self._find_repository(needs_issues=path.startswith("/issues"))
@@ -63,7 +64,8 @@ class Site:
 
     def pages(self, shape: type[S], path: str, **query: str | int) -> Iterator[S]:
         """Every page. GitHub refuses a high page number that comes without the cursor from the page before."""
-        seen, place = 0, dict[str, str]()
+        seen = 0
+        place = dict[str, str]()
         for page in count(1):
             reply = self.ask(path, **{**query, **dict([self.page_size]), "page": page, **place})
             place = reply.next_query or {}

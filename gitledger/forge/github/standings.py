@@ -83,7 +83,9 @@ class _Pull(Shape, frozen=True):
 
 def query_for(tasks: Sequence[Task]) -> tuple[str, dict[str, Any]]:
     """The query and its variables. The answer for the task at index N is called `tN`."""
-    declared, fields, variables = ["$owner: String!", "$name: String!"], [], dict[str, Any]()
+    declared = ["$owner: String!", "$name: String!"]
+    fields = []
+    variables = dict[str, Any]()
     for index, task in enumerate(tasks):
         name, number = f"t{index}", task.pr and task.pr.number
         variables[name] = number or task.branch

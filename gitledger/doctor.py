@@ -1,17 +1,18 @@
-"""The checks of a clone, its remote and its clock."""
+"""`doctor`: what stands between this clone and a working ledger, each finding with its fix."""
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from gitledger.api.queries import history_of
 from gitledger.errors import PolarisError
+from gitledger.format import versions
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git.command import Cause, run_git
@@ -22,6 +23,7 @@ from gitledger.hooks.installation import Installation
 from gitledger.ledger import queue
 from gitledger.ledger.identity import identify
 from gitledger.ledger.location import LedgerLocation
+from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.system.filelock import is_held
 from gitledger.text import argument, count, duration
@@ -298,3 +300,70 @@ def _in_the_ledger(snapshot: Snapshot, now: float) -> Iterator[_Gap]:
         if at := snapshot.heartbeats(holding.claim.clone).renewals.get(str(holding.claim.fence)):
             evidence = f"a heartbeat for {holding.task} is dated in the future"
             yield _Gap(seconds_of(at) - now, holding.claim.node, "this machine", evidence)
+
+
+# Running the checks in order. One that depends on a failed one is reported as not made.
+
+T = TypeVar("T")
+CHECKS = ("git", "repository", "remote", "ledger", "base", "pushes", "clock", "tickets", "hooks")
+
+
+def examine(path: Path | None = None, *, offline: bool = False) -> list[Diagnosis]:
+    """Examine the repository around `path`, or the current folder. Nothing on the remote is changed."""
+    examination = _Examination()
+    examination.run(path, offline)
+    made = {finding.check for finding in examination.findings}
+    why = f"not checked: {examination.why_skipped}"
+    findings = [*examination.findings, *(Diagnosis(check, "unknown", why) for check in CHECKS if check not in made)]
+    return sorted(findings, key=lambda finding: CHECKS.index(finding.check))
+
+
+class _Examination:
+    def __init__(self) -> None:
+        self.findings: list[Diagnosis] = []
+        self.why_skipped = "it needs what failed above"
+
+    def run(self, path: Path | None, offline: bool) -> None:
+        self._note("git", git_version)
+        location = self._attempt("repository", lambda: LedgerLocation(Repository(path)))
+        if location is None:
+            return
+        self._note("repository", lambda: configuration(location))
+        self._note("tickets", lambda: open_tickets(location))
+        self._note("hooks", lambda: hooks(location.repository))
+        if location.repository.work_tree is None and not (location.has_remote or location.is_local):
+            self.why_skipped = "this is the repository that is pushed to; run doctor in a clone"
+        elif offline:
+            self.why_skipped = "--offline was given"
+        else:
+            self._examine_the_arbiter(location)
+
+    def _examine_the_arbiter(self, location: LedgerLocation) -> None:
+        listing = self._attempt("remote", lambda: Listing(location))
+        if listing is None:
+            return
+        self._note("remote", listing.reach)
+        snapshot = self._attempt("ledger", Replica(location).refresh)
+        if snapshot:
+            self._note("ledger", lambda: _ledger(snapshot))
+            self._note("base", lambda: listing.base_branch(snapshot.state.policy.base))
+        self._note("pushes", listing.pushes)
+        self._note("clock", lambda: skew(location, snapshot, time.time()))
+
+    def _note(self, check: str, findings: Callable[[], Iterable[Diagnosis]]) -> None:
+        self.findings += self._attempt(check, lambda: list(findings())) or []
+
+    def _attempt(self, check: str, step: Callable[[], T]) -> T | None:
+        try:
+            return step()
+        except PolarisError as error:
+            self.findings.append(problem_from(check, error))
+        except OSError as error:
+            self.findings.append(Diagnosis(check, "problem", str(error), "check the disk and that file's permissions"))
+        return None
+
+
+def _ledger(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    versions.require_newest(snapshot.state.version)
+    events = count(snapshot.state.counters.seq, "event")
+    yield Diagnosis("ledger", "ok", f"{snapshot.location.ref} has {events}, and holds all that this clone has seen")

@@ -1,1 +1,0 @@
-"""`doctor`: what stands between this clone and a working ledger, each finding with its fix."""
