@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 STAND_INS = {
     "pytest": "test -f README.md",
+    "make": "pytest",
     "claude": """
         case $POLARIS_TASK in
             task-001) echo "Run pytest." >> README.md ;;
@@ -49,6 +50,9 @@ def stand_ins(tmp_path_factory, monkeypatch):
 def test_the_shell_examples_run(request, world, stand_ins, page):
     starts_the_ledger = page.name == "quickstart.md"
     mac = world.clone("mac") if starts_the_ledger else request.getfixturevalue("mac")
+    if starts_the_ledger:
+        mac.commit({"Makefile": "test:\n\tpytest\n"})
+        mac.git("push", "--quiet")
     script = "".join(blocks(page, "sh"))
     script = re.sub(r"(?m)^(.*?) +# exit (\d+)$", r'code=0; \1 || code=$?; test "$code" = \2', script)
     done = subprocess.run(

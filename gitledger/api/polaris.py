@@ -13,16 +13,27 @@ from gitledger.api.views import TaskView
 from gitledger.format.models import Attachment
 
 with lazy.imports():
+    from gitledger.api import settings_file
     from gitledger.api.stats import stats
     from gitledger.context import attach, build_context, detach, start
     from gitledger.doctor import examine
     from gitledger.hooks.check import check_branch
     from gitledger.importers import export_tasks, import_tasks
     from gitledger.memory import Notebook, promote
-    from gitledger.runner import clean_runs, land, list_runs, load_landing_settings, load_settings, run_task, work
+    from gitledger.runner import (
+        clean_runs,
+        land,
+        list_runs,
+        load_landing_settings,
+        load_settings,
+        presets,
+        run_task,
+        work,
+    )
 
 
 if TYPE_CHECKING:
+    from gitledger.api.settings_file import ProposedSettings
     from gitledger.api.stats import Stats
     from gitledger.context import Begun, Context
     from gitledger.doctor import Diagnosis
@@ -38,6 +49,10 @@ class Polaris(LedgerClient):
 
     A method returns its result, or raises `Refused`, `InputError`, `OutcomeUnknown` or `Failed`: the exit codes 1 to 4.
     """
+
+    def propose_settings(self) -> "ProposedSettings | None":
+        """Write a first `.polaris.toml` into the working tree. `None` if there is one, here or on the base."""
+        return settings_file.propose(self.session, list(presets.PRESETS))
 
     def attach(
         self,

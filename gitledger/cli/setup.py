@@ -3,8 +3,9 @@
 import contextlib
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import click
 
@@ -13,12 +14,16 @@ from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_i
 from gitledger.errors import Failed
 from gitledger.format.forges import FORGES
 from gitledger.format.policy import Policy
-from gitledger.system.terminal import show, table
+from gitledger.system.terminal import indented, show, table
 
 with lazy.imports():
     from gitledger.api import unattended as unattended_policy
     from gitledger.demo import play
     from gitledger.hooks.workflow import install_source, write_workflow
+
+if TYPE_CHECKING:
+    from gitledger.api.settings_file import ProposedSettings
+    from gitledger.api.setup import Started
 
 
 @click.command(cls=Command)
@@ -38,6 +43,7 @@ def init(
 ) -> Output:  # fmt: skip
     """Create the ledger, or join the one that is there.
 
+    Where there is no .polaris.toml, it writes one with the agent, setup and checks that suit the project.
     Safe to repeat and to race. With no remote, the repository is its own arbiter until a later init publishes it.
     """
     started = call.polaris.init(forge=forge, repo=repo, api_url=api_url, base=base, unattended=unattended, issue=issue)
@@ -54,7 +60,28 @@ def init(
         lines.append(f"the workflow is in {path}; commit it")
         if install_source() is None:
             lines.append("set the repository variable POLARIS_SOURCE to where it should install git polaris from")
+    payload["settings"] = proposed = call.polaris.propose_settings()
+    if proposed:
+        lines += _proposal_lines(proposed, started)
     return Output(payload, [*lines, "next: git polaris register -h, and git polaris hooks install"])
+
+
+def _proposal_lines(proposed: "ProposedSettings", started: "Started") -> Iterator[str]:
+    base = started.policy.base
+    if proposed.path is None:
+        yield f"found no tests to run; name your checks in .polaris.toml on {base}, under [run], as check = [COMMAND]"
+        yield "if there are none, say so there with check = []"
+        return
+    yield f"wrote {proposed.path}"
+    rows = [["agent", proposed.agent if proposed.agent_is_installed else f"{proposed.agent} (not installed here)"]]
+    rows += [["setup", command] for command in proposed.setup]
+    rows += [["check", command] for command in proposed.check]
+    yield from indented(table(rows))
+    if proposed.not_ignored:
+        yield f"these commands make {', '.join(proposed.not_ignored)}; add that to .gitignore"
+    yield f"the file counts only once it is on {base}, so read it, and then on that branch:"
+    push = " && git push" if started.remote else ""
+    yield f'  git add :/.polaris.toml && git commit -m "Say how agents work here"{push}'
 
 
 @tool("reads", "Show the settings that every machine judges by: the base branch, branch patterns, lease times.")
