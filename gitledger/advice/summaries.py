@@ -27,8 +27,6 @@ class RunSummary(Record):
     code: str | None
     tokens: int | None
     cost_usd: float | None
-    finished: str | None
-    """The pushed commit, if the agent had done its work and only the review was left."""
     ended_at: str
 
 
@@ -58,7 +56,6 @@ def summary_in(extra: Extra | None, task: str | None, node: str, time: str) -> R
         code=texts.get("code"),
         tokens=None if tokens is None else int(tokens),
         cost_usd=figure(given.get("cost_usd")),
-        finished=texts.get("finished"),
         ended_at=time,
     )
 

@@ -25,7 +25,7 @@ with lazy.imports():
     from gitledger.api import landing
     from gitledger.forge.branches import Branches
     from gitledger.forge.pulls import branch_as_pull
-    from gitledger.git import user_hooks
+    from gitledger.sandbox import user_hooks
     from gitledger.tickets import effects
 
 

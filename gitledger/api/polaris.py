@@ -13,6 +13,7 @@ from gitledger.api.views import TaskView
 from gitledger.format.models import Attachment
 
 with lazy.imports():
+    from gitledger.agents import presets
     from gitledger.api import settings_file
     from gitledger.api.stats import stats
     from gitledger.context import attach, build_context, detach, start
@@ -20,16 +21,7 @@ with lazy.imports():
     from gitledger.hooks.check import check_branch
     from gitledger.importers import export_tasks, import_tasks
     from gitledger.memory import Notebook, promote
-    from gitledger.runner import (
-        clean_runs,
-        land,
-        list_runs,
-        load_landing_settings,
-        load_settings,
-        presets,
-        run_task,
-        work,
-    )
+    from gitledger.runner import clean_runs, land, list_runs, load_settings, run_task, work
 
 
 if TYPE_CHECKING:
@@ -184,8 +176,15 @@ class Polaris(LedgerClient):
     ) -> "Landed":
         """Check the tasks together and merge those that pass; by default, all in review. Settings are as for `run`."""
         self.session.require_newest_format()
-        settings = load_landing_settings(
-            self, check=check, setup=setup, check_retries=check_retries, timeout=timeout, worktrees=worktrees, copy=copy
+        settings = load_settings(
+            self,
+            for_landing=True,
+            check=check,
+            setup=setup,
+            check_retries=check_retries,
+            timeout=timeout,
+            worktrees=worktrees,
+            copy=copy,
         )
         return land(self, tasks, settings, watcher=watcher)
 

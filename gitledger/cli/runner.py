@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gitledger.agents.presets import PREFIX, PRESETS
 from gitledger.api.names import as_task_id
 from gitledger.cli.claims import has_option
 from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
 from gitledger.cli.render import next_step, spending
 from gitledger.errors import Failed, InputError
 from gitledger.format.times import seconds_of
+from gitledger.settings import DECLARED, Declared
 from gitledger.system.terminal import indented, styled, table
 from gitledger.text import argument, count, duration, printable, redact, shorten
 
@@ -25,32 +27,43 @@ if TYPE_CHECKING:
     from gitledger.runner import Run, Settings, WorkResult
     from gitledger.runner.operations import Cleaned
 
+Handler = Callable[..., Output]
 _COLOURS = {"running": "cyan", "done": "green", "parked": "red", "killed": "red", "unsettled": "yellow"}
 _LISTED_RUNS = 30
 _LOG_LINES = 30
-_OPTIONS = [
-    click.option("--preset", metavar="NAME", help="claude, codex, openclaw or opencode. Its own options go after --."),
-    click.option("--fallback", multiple=True, metavar="CMD", help="Stands in while the agent is unavailable. Repeats."),
-    click.option("--agent-for", multiple=True, metavar="TAG=CMD", help="The agent for tasks that need TAG. Repeats."),
-    click.option("--setup", multiple=True, metavar="CMD", help="Prepares each new worktree. Repeats."),
-    click.option("--copy", multiple=True, metavar="GLOB", help="Untracked files to copy into each worktree. Repeats."),
-    click.option("--check", multiple=True, metavar="CMD", help="Must pass before the work is committed. Repeats."),
-    click.option("--check-retries", metavar="N", help="More tries for a check that fails.  [default: 0]"),
-    click.option("--reviewer", metavar="CMD", help="A command or a preset that reviews the pushed branch."),
-    click.option("--reviewer-fallback", multiple=True, metavar="CMD", help="Stands in for the reviewer. Repeats."),
-    click.option("--merge", is_flag=True, help="Land finished work, unless policy asks for a review that it lacks."),
-    click.option("--rounds", metavar="N", help="How many turns the agent gets to meet objections.  [default: 3]"),
-    click.option("--timeout", metavar="SECONDS", help="The longest that one command may take.  [default: 3600]"),
-    click.option("--allow-commits", is_flag=True, help="Let the agent commit on its branch."),
-    click.option("--commit-message", metavar="TEXT", help="A template, such as 'fix: {title}'.  [default: {title}]"),
-    click.option("--context-lines", metavar="N", help="The size of the agent's context.  [default: 200]"),
-    click.option("--worktrees", metavar="FOLDER", help="Where worktrees go.  [default: CLONE.runs, beside the clone]"),
-    click.argument("command", nargs=-1, metavar="[-- CMD...]"),
-]
 
 
-def _runner_options(function: Callable[..., Output]) -> Callable[..., Output]:
-    for option in reversed(_OPTIONS):
+def setting_options(*, for_landing: bool = False) -> Callable[[Handler], Handler]:
+    """A flag for each setting that has one."""
+
+    def decorate(function: Handler) -> Handler:
+        for declared in reversed(DECLARED.values()):
+            if declared.help and (declared.for_landing or not for_landing):
+                function = _option_for(declared)(function)
+        return function
+
+    return decorate
+
+
+def _option_for(declared: Declared) -> Callable[[Handler], Handler]:
+    if declared.metavar is None:
+        return click.option(declared.flag, is_flag=True, help=declared.help)
+    text = str(declared.help)
+    if declared.repeats:
+        text += " Repeats."
+    elif declared.default is not None:
+        text += f"  [default: {declared.default}]"
+    return click.option(declared.flag, multiple=declared.repeats, metavar=declared.metavar, help=text)
+
+
+def _runner_options(function: Handler) -> Handler:
+    options = [
+        click.option("--preset", metavar="NAME", help=f"One of {', '.join(PRESETS)}. Its own options go after --."),
+        click.option("--merge", is_flag=True, help="Land finished work, unless it must wait for a person."),
+        setting_options(),
+        click.argument("command", nargs=-1, metavar="[-- CMD...]"),
+    ]
+    for option in reversed(options):
         function = option(function)
     return function
 
@@ -63,7 +76,7 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
     """Have an agent do one task: claim, check, commit, push, review and merge.
 
     CMD gets the task's context on standard input and in the file POLARIS_CONTEXT. What the flags leave out comes from
-    git config polaris.run.*, then from .polaris.toml on the base branch.
+    git config polaris.run.*, then from .polaris.toml on the base branch. The checks of all three count.
     """
     from gitledger.runner.progress import Progress
 
@@ -187,13 +200,11 @@ def _summary_lines(summaries: Sequence["RunSummary"]) -> Iterator[str]:
 
 
 def _settings(call: Invocation, command: tuple[str, ...], preset: str | None, **flags: Any) -> "Settings":
-    from gitledger.runner.commands import PRESET
-
     agent: str | tuple[str, ...] | None = command or None
     if preset is not None:
         if command and not command[0].startswith("-"):
             raise InputError("bad_preset", "--preset takes no CMD, only the agent's options", "git polaris run -h")
-        agent = f"{PRESET}{preset.strip().removeprefix(PRESET)} {shlex.join(command)}"
+        agent = f"{PREFIX}{preset.strip().removeprefix(PREFIX)} {shlex.join(command)}"
     given = {key: value for key, value in flags.items() if value not in ((), False)}
     return call.polaris.run_settings(agent=agent, **given)
 
@@ -222,7 +233,7 @@ def _cleaning(cleaned: "Cleaned") -> Iterator[str]:
     yield f"removed {count(len(cleaned), 'run')}"
     for run in (*cleaned, *cleaned.kept):
         if work := cleaned.only_copies.get(run.id):
-            where = f"kept in {run.worktree}" if run.worktree else "deleted"
+            where = f"kept in {run.worktree or run.results}" if run in cleaned.kept else "deleted"
             yield f"run {run.id} ({run.task}): {where}, the only copy of:"
             yield from (f"  {piece}" for piece in work)
         elif run.worktree:
@@ -252,6 +263,7 @@ def _details(found: Sequence["Run"], log: Sequence[str]) -> Iterator[str]:
         "started": f"{last.started_at} ({_age(last.started_at)} ago)",
         "branch": last.branch,
         "worktree": last.worktree,
+        "kept": last.kept_ref or last.kept,
         "log": last.log,
         "earlier": ", ".join(each.id for each in found[:-1]),
     }

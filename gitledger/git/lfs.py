@@ -17,10 +17,15 @@ def storage(repository: Repository) -> Path:
     return repository.common_dir / (repository.config("lfs.storage") or "lfs")
 
 
+def _holds_files(ref: str) -> bool:
+    """A branch, or a snapshot of unfinished work."""
+    return ref.startswith("refs/heads/") or "/kept/" in ref
+
+
 def upload(remote: Remote, updates: Sequence[Update]) -> None:
     """Send the large files that the branches' new commits point at."""
     repository = remote.repository
-    commits = [each.new for each in updates if each.new and each.ref.startswith("refs/heads/")]
+    commits = [each.new for each in updates if each.new and _holds_files(each.ref)]
     if not commits or remote.name == SELF or not any((storage(repository) / "objects").glob("??/??/*")):
         return
     repository.require_online("the remote")

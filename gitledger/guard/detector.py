@@ -19,11 +19,11 @@ from gitledger.guard import gitstate, refs, runner_commits, settings
 from gitledger.guard.gitstate import GitPaths, GitState, common_dirs_around, digest, real
 from gitledger.guard.trace import Trace, tracing_environment
 from gitledger.guard.turn import Change, GuardedTurn, Verdict
+from gitledger.sandbox.child import Child, Stream
 from gitledger.system.backoff import Backoff
 from gitledger.system.files import read_bytes, read_note, write_atomically, write_note
 from gitledger.system.process import Finished
 from gitledger.system.sharing import make_folder
-from gitledger.system.supervise import Child, Stream
 
 # Where a guarded run keeps its snapshot and its trace, and what runs know of each other.
 

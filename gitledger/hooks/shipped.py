@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from gitledger.git.repository import Repository
-from gitledger.git.user_hooks import SHIM_MARK
+from gitledger.sandbox.user_hooks import SHIM_MARK
 from gitledger.system import files
 
 State = Literal["installed", "outdated", "broken", "missing"]

@@ -4,7 +4,7 @@ import contextlib
 import random
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gitledger.advice.dispatch import needs_are_met
 from gitledger.advice.waits import InboxItem, Next, for_a_person, waits_for
@@ -20,14 +20,14 @@ from gitledger.landing.loop import Landing
 from gitledger.landing.outcome import Outcome
 from gitledger.ledger.side_refs import LandingLease
 from gitledger.runner import endings
-from gitledger.runner.holder import Holder
-from gitledger.runner.pool import JobPool
+from gitledger.runner.pool import Holder, JobPool
 from gitledger.runner.records import run_of
+from gitledger.system.backoff import Backoff
 from gitledger.text import printable, redact, shorten
 from gitledger.tickets.journal import report
 
 _RELEASED_CODES = {"dependency_not_done": "dependency_cancelled"}
-"""Where the first release's `waiting` has another code than its `next`."""
+"""Where `waiting` has another code than the task's `next`."""
 _HEAD_START_SECONDS = 3
 _LONGEST_PAUSE = 60
 _SECONDS_PER_CHORE = 20
@@ -42,7 +42,7 @@ class Waiting:
     """A task that only a person can move on."""
 
     task: str | None
-    """`None` for what holds up the whole fleet, which only format 2 knows."""
+    """`None` for what holds up the whole fleet."""
     code: str
     reason: str
     command: str | None
@@ -56,6 +56,7 @@ class _Chore:
     deadline: float
     """Until when the forge's checks and its merge queue are worth waiting for, or a fault that passes."""
     tries: int = 0
+    pauses: Backoff = field(default_factory=lambda: Backoff(2))
     error: PolarisError | None = None
     published: str | None = None
     """The code of the last stall that this worker wrote down."""
@@ -165,7 +166,7 @@ class Backlog:
             self._chores = {task: each for task, each in self._chores.items() if not each.waits_for_the_base}
 
     def _look_for_reverts(self, state: State) -> bool:
-        if state.version < 2 or time.monotonic() < self._reverts_are_due:
+        if time.monotonic() < self._reverts_are_due:
             return False
         self._reverts_are_due = time.monotonic() + _BETWEEN_LOOKS_FOR_REVERTS
         if not state.finished_tasks():
@@ -180,8 +181,7 @@ class Backlog:
             batch = in_review if self._may_look(batch) else []
         elif batch:
             batch = [task for task in in_review if task in due or not self._chores[task.id].tries]
-        is_checking = self.pool.merge and self.pool.settings.checks
-        is_red = red_base(state) and is_checking and time.monotonic() >= self._base_is_due
+        is_red = red_base(state) and self.pool.merge and time.monotonic() >= self._base_is_due
         if not batch and not is_red:
             return False
         self._base_is_due = time.monotonic() + _LONGEST_PAUSE
@@ -210,9 +210,10 @@ class Backlog:
             chore.error = error
             chore.tries += 1
             # One query tells how all pull requests stand. On the git forge each task costs a fetch.
-            longest = max(_LONGEST_PAUSE, 0 if self._is_hosted else _SECONDS_PER_CHORE * len(self._chores))
-            pause = min(2 ** min(chore.tries, 20), longest)
-            chore.due = time.monotonic() + max(pause, (error and error.retry_after) or 0)
+            chore.pauses.longest = _LONGEST_PAUSE
+            if not self._is_hosted:
+                chore.pauses.longest = max(_LONGEST_PAUSE, _SECONDS_PER_CHORE * len(self._chores))
+            chore.due = time.monotonic() + max(chore.pauses.next_pause(), (error and error.retry_after) or 0)
 
     def may_move(self, state: State, leases: Leases) -> bool:
         """Whether something is under way that may yet give this worker work, with no person's help."""
@@ -230,9 +231,9 @@ class Backlog:
         return any(holding.task in awaited for holding in busy)
 
     def waiting(self, state: State, leases: Leases) -> list[Waiting]:
-        """The inbox. Only what the ledger cannot hold comes from this worker: an outage, or any cause on format 1."""
+        """The inbox. Only what the ledger cannot hold comes from this worker, such as an outage."""
         found = [_as_waiting(item) for item in for_a_person(state, leases)]
-        known = {each.task for each in found if each.code != "not_merged" or state.version >= 2}
+        known = {each.task for each in found}
         own = {
             task: Waiting(task, error.code, error.message, error.hint)
             for task, error in self._stuck().items()
@@ -243,8 +244,6 @@ class Backlog:
 
     def publish_stalls(self, state: State, leases: Leases) -> bool:
         """Write down why tasks in review are stuck, for every machine's inbox. Returns whether there was news."""
-        if state.version < 2:
-            return False
         session, proposals = self.holder.session, []
         for name, error in self._stuck().items():
             task, chore = state.task(name), self._chores[name]

@@ -3,16 +3,16 @@
 import contextlib
 from collections.abc import Sequence
 
+from gitledger.agents.prompts import Objection
+from gitledger.checkout.commands import Commands
+from gitledger.checkout.worktree import Worktree
 from gitledger.errors import Refused
 from gitledger.forge.chain import subject_of
-from gitledger.git import user_hooks
 from gitledger.git.remote import Update
 from gitledger.git.repository import require_able_to_sign
-from gitledger.git.user_hooks import Refusal
-from gitledger.runner.prompts import Objection
-from gitledger.runner.steps import Steps
-from gitledger.runner.turns import Turns
-from gitledger.runner.worktree import Worktree
+from gitledger.runner.job import Job
+from gitledger.sandbox import user_hooks
+from gitledger.sandbox.user_hooks import Refusal
 from gitledger.system.textfile import decoded
 from gitledger.text import printable, shorten
 
@@ -24,15 +24,19 @@ _WRITE_ONE = f"Write a commit message that the repository's hooks accept to the 
 
 
 class Committer:
-    def __init__(self, steps: Steps, worktree: Worktree, turns: Turns, pushed: str | None) -> None:
-        self._steps, self._run, self._worktree, self._turns = steps, steps.run, worktree, turns
-        self._git, self._settings = worktree.repository, steps.pool.settings
+    def __init__(self, job: Job, worktree: Worktree, commands: Commands, pushed: str | None) -> None:
+        self._job = job
+        self._run = job.run
+        self._worktree = worktree
+        self._commands = commands
+        self._git = worktree.repository
+        self._settings = job.pool.settings
         self._agents_message: str | None = None
         self._was_asked = False
         self._pushed = pushed
         self._undoable: str | None = None
         """The last commit that was made here, unless it is a merge."""
-        worktree.furnishings.exclude([MESSAGE_FILE])
+        worktree.overlooked.exclude([MESSAGE_FILE])
 
     def message_rules(self) -> list[str]:
         """For the agent's prompt, if the hooks would refuse the message that the runner has."""
@@ -40,7 +44,7 @@ class Committer:
             return []
         trial = self._git.git_dir / "COMMIT_EDITMSG"
         trial.write_bytes(self._with_trailer(self._own_message()).encode("utf-8", "replace"))
-        env = {**self._git.author_environment(self._run.agent), **self._turns.for_hooks, "GIT_EDITOR": ":"}
+        env = {**self._git.author_environment(self._run.agent), **self._job.for_hooks, "GIT_EDITOR": ":"}
         user_hooks.run(self._git, "prepare-commit-msg", trial.as_posix(), "message", env=env)
         refusal = user_hooks.run(self._git, "commit-msg", trial.as_posix(), env=env)
         if refusal is None:
@@ -67,7 +71,8 @@ class Committer:
         is_merge = self._worktree.is_merging
         for message in filter(None, (subject, self._agents_message, self._own_message())):
             try:
-                made = self._turns.commit(self._with_trailer(message), {"GIT_TRACE2_EVENT": str(trace)})
+                variables = {**self._job.for_hooks, "GIT_TRACE2_EVENT": str(trace)}
+                made = self._commands.commit(self._with_trailer(message), variables)
                 self._undoable = None if is_merge else made
                 return made
             except Refused as refused:
@@ -88,11 +93,9 @@ class Committer:
         """A commit that `pre-push` refuses is undone, since no later one could take a secret out of its history."""
         if head == self._pushed:
             return
-        remote, update = (
-            self._steps.holder.location.arbiter,
-            Update(f"refs/heads/{self._run.branch}", self._pushed, head),
-        )
-        if refusal := user_hooks.before_push(self._git, remote, update, self._turns.for_hooks, self._settings.timeout):
+        remote = self._job.holder.location.arbiter
+        update = Update(f"refs/heads/{self._run.branch}", self._pushed, head)
+        if refusal := user_hooks.before_push(self._git, remote, update, self._job.for_hooks, self._settings.timeout):
             self._take_in(refusal)
             if head == self._undoable:
                 self._worktree.drop_unstaged()
@@ -110,16 +113,16 @@ class Committer:
         return Refused("commit_message_refused", f"{message}, and the agent wrote none; {remedy}")
 
     def _own_message(self) -> str:
-        task = self._steps.holder.known_task(self._steps.task)
+        task = self._job.holder.known_task(self._job.task)
         fields = {"title": subject_of(task.title), "task": task.id, "issue": task.issue, "branch": self._run.branch}
         return self._settings.commit_message.format_map(fields)
 
     def _with_trailer(self, message: str) -> str:
-        return f"{message}\n\nPolaris-Task: {self._steps.task}\n"
+        return f"{message}\n\nPolaris-Task: {self._job.task}\n"
 
     def _take_in(self, refusal: Refusal) -> None:
         """What a hook prints goes to the log, and never to the ledger."""
-        self._turns.log(f"{refusal.hook} hook", refusal.output)
+        self._commands.sandbox.log.add(f"{refusal.hook} hook", refusal.output)
         if refusal.cannot_run:
             message = f"the repository's {refusal.hook} hook needs a program that the worktree lacks"
             raise Refused("hook_cannot_run", f"{message}; install it with --setup")

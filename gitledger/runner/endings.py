@@ -1,11 +1,16 @@
-"""How a run ends when it does not reach review, and the ending of runs whose process was killed."""
+"""How a run ends, whose failure that was, and the ending of runs whose process was killed."""
 
 import contextlib
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from gitledger.agents.roster import UNAVAILABLE
+from gitledger.api.queries import history_of
+from gitledger.api.report import summaries_of
+from gitledger.checkout import only_copies
+from gitledger.checkout.store import Checkouts
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.format.events import Barrier
 from gitledger.format.models import Task
@@ -14,20 +19,29 @@ from gitledger.format.times import stamp
 from gitledger.impact.analysis import listed
 from gitledger.landing.loop import Landing
 from gitledger.landing.outcome import Listener
-from gitledger.runner import isolation, summary, unsaved
-from gitledger.runner.holder import Holder
-from gitledger.runner.kept import WAITS
-from gitledger.runner.pool import JobPool
-from gitledger.runner.records import Run, RunState, RunStore, run_of
-from gitledger.runner.roster import UNAVAILABLE
-from gitledger.system.keeper import is_keeper
-from gitledger.system.process_tree import ProcessTree
+from gitledger.ledger.location import LedgerLocation
+from gitledger.runner import kept
+from gitledger.runner.pool import Holder, JobPool
+from gitledger.runner.records import Ending, Fault, Phase, Run, RunState, run_of
+from gitledger.sandbox.box import kill_commands
 from gitledger.text import printable, redact, shorten
 
-_ABOUT_THE_WORK = ("push_declined", "git_failed")
+WAITS = "waits_for_paths"
+RED_BASE = "base_red"
 PUT_OFF = ("question", "paused", WAITS, UNAVAILABLE)
 """The codes of a run that has not failed: its task goes on later."""
-_NOT_THE_TASKS_FAULT = (*PUT_OFF, "interrupted", "cannot_start", "lease_ended", "claim_lost")
+_FAULTS = {
+    "question": Fault.NOBODY,
+    "paused": Fault.NOBODY,
+    WAITS: Fault.NOBODY,
+    "interrupted": Fault.NOBODY,
+    "claim_lost": Fault.NOBODY,
+    "cannot_start": Fault.MACHINE,
+    "lease_ended": Fault.MACHINE,
+    RED_BASE: Fault.MACHINE,
+    UNAVAILABLE: Fault.SERVICE,
+}
+_ABOUT_THE_WORK = ("push_declined", "git_failed")
 _MOST_GIVE_BACKS = {"released": 2, WAITS: 5}
 """In a row, by the agent itself. One that names paths to wait for may well need several."""
 
@@ -39,13 +53,15 @@ def is_outside_trouble(error: PolarisError) -> bool:
     return error.is_passing or error.code not in _ABOUT_THE_WORK
 
 
-def blame(run: Run, error: PolarisError) -> None:
-    run.code, run.reason = error.code, shorten(printable(redact(error.message)), 2000)
-    run.parks = not is_outside_trouble(error) and error.code not in _NOT_THE_TASKS_FAULT
+def ending_of(error: PolarisError) -> Ending:
+    fault = _FAULTS.get(error.code, Fault.TASK)
+    if is_outside_trouble(error):
+        fault = Fault.SERVICE if error.is_passing else Fault.MACHINE
+    return Ending(error.code, shorten(printable(redact(error.message)), 2000), fault)
 
 
 def hand_back(pool: JobPool, run: Run) -> None:
-    """Park or release the run's task. When the ledger cannot be told, the run stays `unsettled` for a later try."""
+    """Keep the run's work, and park or release its task. If the ledger cannot be told, it stays `unsettled`."""
     try:
         state = _tell_the_ledger(pool, run)
     except PolarisError as error:
@@ -56,21 +72,24 @@ def hand_back(pool: JobPool, run: Run) -> None:
 
 def own_run(pool: JobPool, task: Task) -> Run | None:
     """This clone's run that took the task to review."""
-    claim = task.claim or (task.last_claim and task.last_claim.claim)
-    name = claim and run_of(claim.agent)
+    name = run_of(_last_holder(task))
     return pool.records.find(name) if name else None
+
+
+def _last_holder(task: Task) -> str:
+    if task.claim:
+        return task.claim.agent
+    return task.last_claim.claim.agent if task.last_claim else ""
 
 
 def landing_for(pool: JobPool, *, takes_latecomers: bool = False) -> Landing:
     """One that ends the runs of the tasks that it lands or returns."""
-    from gitledger.runner.checks import Checks
 
     return Landing(
         lambda: pool.holder().session,
         pool.settings,
         pool.stopping,
         _RunsInReview(pool),
-        checks=Checks(pool, pool.holder()),
         merges=pool.merge,
         takes_latecomers=takes_latecomers,
     )
@@ -94,8 +113,8 @@ class _RunsInReview(Listener):
         if run is None:
             self.event(task.id, str(task.reason))
             return
-        blame(run, why)
-        run.step, run.parks = "merge", False
+        run.step = Phase.MERGE
+        run.end_with(ending_of(why))
         conclude(self._pool, run, "parked" if task.state == "parked" else "released")
 
     def running(self) -> Collection[str]:
@@ -104,7 +123,7 @@ class _RunsInReview(Listener):
 
 def conclude_landed(pool: JobPool, task: Task) -> None:
     if run := own_run(pool, task):
-        run.code = run.reason = None
+        run.end_with(None)
         conclude(pool, run, "done")
     else:
         pool.watcher.event(task.id, "merged and done")
@@ -114,29 +133,49 @@ def conclude(pool: JobPool, run: Run, state: RunState) -> None:
     if run.task is None and state != "unsettled":
         pool.records.forget(run)
         return
-    run.state, run.ended_at = state, run.ended_at or stamp(time.time())
-    if run.worktree and (state in ("done", "reviewing") or run.code in (WAITS, UNAVAILABLE)):
-        _remove_unless_needed(pool, run)
+    run.state = state
+    run.ended_at = run.ended_at or stamp(time.time())
+    if run.worktree and (state in ("done", "reviewing", "released") or run.code == "question"):
+        _free_worktree(pool, run)
     pool.records.save(run)
     words = {"done": "merged and done", "reviewing": "in review"}.get(state, state)
-    kept = f"; its work is in {run.worktree}" if run.worktree else ""
-    pool.watcher.event(run.task, f"{words}: {run.reason}{kept}" if run.reason else words)
+    if run.reason:
+        words += f": {run.reason}"
+    if run.reason and (place := run.worktree or run.kept_ref):
+        words += f"; its work is in {place}"
+    pool.watcher.event(run.task, words)
 
 
-def _remove_unless_needed(pool: JobPool, run: Run) -> None:
-    if work := unsaved.only_copies(run, pool.holder().repository):
-        note = printable(f"{run.worktree} is kept, since it has the only copy of {listed(work)}")
-        if note not in run.notes:
-            run.notes.append(note)
-            pool.watcher.event(run.task, f"note: {note}")
-    else:
-        remove_worktree(run)
+def only_copies_of(run: Run, location: LedgerLocation) -> list[str]:
+    """In words: the edits and commits that only the run's worktree has."""
+    if run.worktree is None:
+        return []
+    was_delivered = run.state in ("done", "reviewing") or run.step is Phase.MERGE
+    return only_copies.work_in(Path(run.worktree), location.repository, run.head if was_delivered else None)
 
 
-def remove_worktree(run: Run) -> None:
-    """Whatever is in it. Ask `unsaved.only_copies` first."""
-    if run.worktree and Path(run.worktree).name.endswith(run.id) and isolation.remove(Path(run.worktree)):
+def remove_worktree(run: Run, location: LedgerLocation) -> None:
+    """Whatever is in it. Ask `only_copies_of` first."""
+    if run.worktree and run.worktree.endswith(run.id) and Checkouts(location, "work").give_back(Path(run.worktree)):
         run.worktree = None
+
+
+def _free_worktree(pool: JobPool, run: Run) -> None:
+    """Unless it has the only copy of some work. Files that git ignores are moved beside the log."""
+    path, location = Path(str(run.worktree)), pool.holder().location
+    try:
+        kept.empty_worktree(run)
+        is_untouched = run.round == 0 and run.work is None
+        if not is_untouched and (work := only_copies_of(run, location)):
+            pool.note(run, printable(f"{path} is kept, since it has the only copy of {listed(work)}"))
+            return
+        if results := only_copies.ignored_results(path):
+            only_copies.move_out(path, results, run.results)
+            pool.note(run, printable(f"the agent wrote {listed(results)}, which git ignores; see {run.results}"))
+    except (PolarisError, OSError) as error:
+        pool.note(run, printable(f"{path} is kept, since what is in it could not be saved: {error}"))
+        return
+    remove_worktree(run, location)
 
 
 def settle_abandoned(pool: JobPool) -> bool:
@@ -156,19 +195,10 @@ def settle_abandoned(pool: JobPool) -> bool:
     return "unsettled" not in states
 
 
-def kill_commands(records: RunStore, runs: Iterable[Run]) -> None:
-    """End what the runs started. Each such process has its run's folder in its environment."""
-    kill_commands_of({str(records.folder(run.id)) for run in runs})
-
-
-def kill_commands_of(folders: set[str]) -> None:
-    ProcessTree(lambda each: is_keeper(each, folders) or each.environ().get("POLARIS_RUN") in folders).end(grace=0)
-
-
 def after_review(run: Run, state: State) -> Run:
     """Any machine can finish a task that is in review, so the ledger knows better than the run's record."""
     if run.state == "reviewing" and run.task and (task := state.find(run.task)):
-        run.state = _as_the_ledger_has_it(run, task)
+        run.state = _as_the_ledger_has_it(run, task, was_told=False)
     return run
 
 
@@ -183,9 +213,9 @@ def _may_live_elsewhere(pool: JobPool, run: Run) -> bool:
 
 def _settle(pool: JobPool, run: Run) -> None:
     if run.state == "running":
-        kill_commands(pool.records, [run])
+        kill_commands([run.folder])
         if run.code is None:
-            run.code, run.reason = "killed", f"its runner was killed at the step '{run.step}'"
+            run.end_with(Ending("killed", f"its runner was killed at the step '{run.step}'", Fault.MACHINE))
     with contextlib.suppress(PolarisError):
         # A push of its own may still be on its way.
         pool.holder().recover()
@@ -195,10 +225,12 @@ def _settle(pool: JobPool, run: Run) -> None:
 def _tell_the_ledger(pool: JobPool, run: Run) -> RunState:
     holder = pool.holder(run)
     state = holder.snapshot().state
-    if own := next((each for each in state.holdings() if each.claim.agent == run.agent), None):
+    own = next((each for each in state.holdings() if each.claim.agent == run.agent), None)
+    if own:
         run.task, run.fence = own.task, own.claim.fence
     if run.task is None:
         return "released"
+    _keep_work(pool, run, state.task(run.task))
     if own and not own.in_review:
         reason = f"{run.reason} (run {run.id} on {run.node})"
         try:
@@ -207,31 +239,40 @@ def _tell_the_ledger(pool: JobPool, run: Run) -> RunState:
             else:
                 holder.release(run.task, reason=reason)
         except Refused:
-            if (claim := holder.snapshot().state.task(run.task).claim) and claim.agent == run.agent:
+            claim = holder.snapshot().state.task(run.task).claim
+            if claim and claim.agent == run.agent:
                 raise
         else:
             return "parked" if holder.known_task(run.task).state == "parked" else "released"
     return _ended_without_us(pool, holder, run, holder.known_task(run.task))
 
 
+def _keep_work(pool: JobPool, run: Run, task: Task) -> None:
+    """The remote gets it only while no other holder has come."""
+    is_ours = _last_holder(task) == run.agent
+    if task.state in ("merged", "done") or (is_ours and task.pr):
+        return
+    try:
+        kept.keep(pool, run, may_publish=is_ours and task.state != "cancelled")
+    except (PolarisError, OSError) as error:
+        pool.watcher.event(run.task, f"cannot push its unfinished work: {error}")
+
+
 def _ended_without_us(pool: JobPool, holder: Holder, run: Run, task: Task) -> RunState:
     """The agent or someone else may have ended the claim. No event has carried the run's summary then."""
-    has_waited = run.code == WAITS
-    state = _as_the_ledger_has_it(run, task)
-    run.was_given_back |= state == "released" and run.code in _MOST_GIVE_BACKS and not has_waited
-    if (
-        run.was_given_back
-        and task.claim is None
-        and (times := _give_backs(pool, run)) >= _MOST_GIVE_BACKS.get(str(run.code), 2)
-    ):
-        run.code, run.reason = "given_back", f"its agent gave it back {times} times: {shorten(task.reason or '', 500)}"
-        with contextlib.suppress(Refused):
-            holder.park(task.id, f"{run.reason} (run {run.id} on {run.node})")
-            return "parked"
-    snapshot = holder.snapshot(fetch=False)
-    if snapshot.state.version < 2 or not run.round:
-        return state
-    if not any(each.id == run.id for each in summary.since_claim(snapshot, task.id, run.fence or 0)):
+    since_claim = takewhile(lambda event: event.seq > (run.fence or 0), history_of(holder.snapshot(fetch=False)))
+    was_told = any(each.id == run.id for each in summaries_of(since_claim))
+    state = _as_the_ledger_has_it(run, task, was_told=was_told)
+    run.was_given_back |= state == "released" and run.code in _MOST_GIVE_BACKS and not was_told
+    if run.was_given_back and task.claim is None:
+        times = _give_backs(pool, run)
+        if times >= _MOST_GIVE_BACKS.get(str(run.code), 2):
+            reason = f"its agent gave it back {times} times: {shorten(task.reason or '', 500)}"
+            run.end_with(Ending("given_back", reason, Fault.TASK))
+            with contextlib.suppress(Refused):
+                holder.park(task.id, f"{reason} (run {run.id} on {run.node})")
+                return "parked"
+    if run.round and not was_told:
         run.state = state
         holder.session.writer.submit([holder.session.propose(Barrier(), task)])
     return state
@@ -243,22 +284,25 @@ def _give_backs(pool: JobPool, run: Run) -> int:
     return 1 + len(list(in_a_row))
 
 
-def _as_the_ledger_has_it(run: Run, task: Task) -> RunState:
+def _as_the_ledger_has_it(run: Run, task: Task, *, was_told: bool) -> RunState:
+    """With `was_told`, the runner itself ended the claim, and the run's own reason stands."""
     if task.claim and task.claim.agent == run.agent:
         return "reviewing"
     last = task.last_claim
     if not last or last.claim.agent != run.agent:
         return "lost"
     if last.how == "merged":
-        run.code = run.reason = None
+        run.end_with(None)
         return "done" if task.state == "done" else "reviewing"
     if task.kept and task.kept.fence == run.fence:
-        run.code, run.reason = WAITS, task.reason or "it waits for paths"
+        run.end_with(Ending(WAITS, task.reason or "it waits for paths", Fault.NOBODY))
         return "released"
-    if last.how in ("parked", "released") and f"(run {run.id} " not in (task.reason or ""):
-        run.code, run.reason = last.how, f"{last.how} by {last.by}: {task.reason or 'no reason was given'}"
     if last.how in ("parked", "released"):
+        if not was_told:
+            reason = f"{last.how} by {last.by}: {task.reason or 'no reason was given'}"
+            run.end_with(Ending(last.how, reason, Fault.NOBODY))
         return last.how
     if run.code not in ("claim_lost", "killed"):
-        run.code, run.reason = "claim_lost", f"its claim was ended by {last.by} ({last.how.replace('_', ' ')})"
+        reason = f"its claim was ended by {last.by} ({last.how.replace('_', ' ')})"
+        run.end_with(Ending("claim_lost", reason, Fault.NOBODY))
     return "lost"

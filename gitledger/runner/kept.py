@@ -1,72 +1,201 @@
-"""The work of a task that waits for a path, kept on the remote so that any worker can go on from it.
+"""Unfinished work. It has one form: a snapshot commit under a ref of its own, which any machine can fetch.
 
-It is a snapshot under a ref of its own. The task's branch gets only what `git commit` made, with the user's hooks.
+A snapshot's parent is the last real commit, and its tree is the work. Its trailers say which claim left it, and whether
+the agent had finished its turn. The task's branch gets only what `git commit` made, with the user's hooks.
 """
 
 import contextlib
+import re
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
+from gitledger.checkout import only_copies
+from gitledger.checkout.worktree import Worktree
 from gitledger.errors import Failed, PolarisError
-from gitledger.git import user_hooks
+from gitledger.forge.branches import COPIES
+from gitledger.format.models import Task
+from gitledger.git import history
 from gitledger.git.remote import Update
-from gitledger.git.repository import commit_tree
-from gitledger.runner.holder import Holder
-from gitledger.runner.worktree import Worktree
+from gitledger.git.repository import Repository, commit_tree
+from gitledger.runner.pool import Holder, JobPool
+from gitledger.runner.records import Phase, Run
+from gitledger.sandbox import user_hooks
 from gitledger.tickets import effects
 
-WAITS = "waits_for_paths"
-"""The code of a run that ended so. It is no failure."""
+_SUSPECT = ("git_state_changed", "agent_failed", "timed_out")
+"""The edits of a run that ended so stay in its worktree, for a person to look at."""
+_FENCE = re.compile(r"^Polaris-Fence: (\d{1,15})$", re.MULTILINE)
+_UNFINISHED = "Polaris-Turn: unfinished"
 
 
-def store(holder: Holder, worktree: Worktree, task: str) -> str:
-    """Snapshot what is staged. If the remote or `pre-push` declines it, only this clone can go on from there."""
-    clone, location, git = holder.repository, holder.location, worktree.repository
-    parents = ["HEAD", *(["MERGE_HEAD"] if worktree.is_merging else [])]
-    commit = commit_tree(git, worktree.staged_tree, parents, f"Work on {task}\n", "git polaris")
-    worktree.send(commit, clone)
-    theirs, ours = _refs(holder, task, commit)
-    clone.update_refs({ours: commit})
-    if user_hooks.before_push(git, location.arbiter, Update(theirs, None, commit), {}):
-        return commit
-    update = Update(theirs, None, commit)
-    if holder.session.writer.carry(holder.session.actor, update):
-        return commit
-    try:
-        with effects.turn(holder.session.tickets, f"keep-{task}", partial(effects.look_at_push, clone)) as turn:
-            effects.push(turn, location.arbiter, [update], f"keep the work of {task}")
-    except Failed as failure:
-        if failure.code != "push_declined":
-            raise
+class Work(NamedTuple):
+    """What a snapshot holds."""
+
+    commit: str
+    tree: str
+    parent: str
+    merging: str | None
+    """The base's commit, if a merge of it was under way."""
+    fence: int
+    turn_finished: bool
+
+
+def keep(pool: JobPool, run: Run, *, may_publish: bool = True) -> None:
+    """Leave the run's work for the next one. If a hook or the remote declines it, only this clone can go on from it."""
+    worktree = _worktree_of(run)
+    if worktree is None or run.kept_ref or run.code in _SUSPECT:
+        return
+    holder = pool.holder(run)
+    if run.kept is None:
+        run.kept = _snapshot(holder, worktree, run)
+        pool.records.save(run)
+    if run.kept is None or not may_publish:
+        return
+    update = Update(f"{_remote_prefix(holder, str(run.task))}-{run.kept[:12]}", None, run.kept)
+    if _hooks_accept(holder, worktree, run, update) and _publish(holder, str(run.task), update):
+        run.kept_ref = update.ref
+        pool.records.save(run)
+        drop(holder, str(run.task), but=run.kept)
+
+
+def latest(pool: JobPool, holder: Holder, task: Task, tip: str | None) -> Work | None:
+    """The newest work on the task that goes on from `tip`, its branch, whichever machine left it."""
+    if task.last_claim is None:
+        return None
+    clone, prefix = holder.repository, _local_prefix(holder, task.id)
+    holder.location.arbiter.fetch([f"+{_remote_prefix(holder, task.id)}-*:{prefix}-*"])
+    found = [_read(clone, commit) for commit in clone.refs(f"{prefix}-*", f"{prefix}/").values()]
+    if task.kept and task.kept.commit and clone.commit_of(task.kept.commit):
+        found.append(_read(clone, task.kept.commit)._replace(fence=task.kept.fence))
+    found = [*_in_the_last_worktree(pool, task, found), *found]
+    usable = [each for each in found if each.fence and (tip is None or history.is_ancestor(clone, tip, each.parent))]
+    return max(usable, key=lambda each: each.fence, default=None)
+
+
+def drop(holder: Holder, task: str, but: str | None = None) -> None:
+    """Delete the snapshots that the branch, or a later snapshot, has replaced. One that stays behind does no harm."""
+    prefix = _local_prefix(holder, task)
+    for ref, commit in holder.repository.refs(f"{prefix}-*", f"{prefix}/").items():
+        if commit == but:
+            continue
+        with contextlib.suppress(PolarisError):
+            deletion = Update(_remote_prefix(holder, task) + ref.removeprefix(prefix), commit, None)
+            if ref.startswith(f"{prefix}-") and not holder.session.writer.carry(holder.session.actor, deletion):
+                holder.location.arbiter.push([deletion])
+            holder.repository.run("update-ref", "-d", ref)
+
+
+def empty_worktree(run: Run) -> None:
+    """Once the remote has the snapshot, the worktree's edits are no only copy."""
+    if run.kept and run.kept_ref and (worktree := _worktree_of(run)):
+        worktree.repository.run("reset", "--quiet", "--hard", run.kept)
+        worktree.drop_unstaged()
+
+
+def _worktree_of(run: Run) -> Worktree | None:
+    repository = only_copies.repository_at(Path(run.worktree)) if run.worktree and run.head else None
+    return Worktree(repository) if repository else None
+
+
+def _snapshot(holder: Holder, worktree: Worktree, run: Run) -> str | None:
+    """`None` if the run has nothing to add to what it began with."""
+    clone, git = holder.repository, worktree.repository
+    if run.step is Phase.AGENT or (run.work is None and run.round):
+        worktree.stage()
+        run.work = worktree.snapshot(str(run.head))
+    if run.work is None:
+        return None
+    work = _read(git, run.work)
+    worktree.send(work.commit, clone)
+    if _is_nothing_new(holder, run, work):
+        return None
+    turn = "Polaris-Turn: finished" if run.turn_finished else _UNFINISHED
+    message = f"Work on {run.task}\n\nPolaris-Fence: {run.fence}\n{turn}\n"
+    commit = commit_tree(clone, work.tree, list(filter(None, [work.parent, work.merging])), message, "git polaris")
+    clone.update_refs({f"{_local_prefix(holder, str(run.task))}/{run.fence}": commit})
     return commit
 
 
-def fetch(holder: Holder, task: str, commit: str) -> bool:
-    """Whether the clone has the snapshot now."""
-    theirs, ours = _refs(holder, task, commit)
-    if not holder.repository.commit_of(commit):
-        # With a `*`, a missing ref is no error.
-        holder.location.arbiter.fetch([f"+{theirs}*:{ours}*"])
-    return holder.repository.commit_of(commit) is not None
+def _is_nothing_new(holder: Holder, run: Run, work: Work) -> bool:
+    clone, prefix = holder.repository, _local_prefix(holder, str(run.task))
+    if run.turn_finished or work.merging or work.tree != _read(clone, work.parent).tree:
+        return False
+    is_pushed = not clone.run("rev-list", "--max-count=1", work.parent, "--not", f"--glob={COPIES}/*").text
+    return is_pushed and not clone.refs(f"{prefix}-*", f"{prefix}/")
 
 
-def restore(worktree: Worktree, commit: str) -> None:
-    """Stage the snapshot in a worktree that is at its first parent."""
+def _hooks_accept(holder: Holder, worktree: Worktree, run: Run, update: Update) -> bool:
+    """They may be what keeps a secret from the remote. They see the work staged, as they would at a commit."""
     git = worktree.repository
-    git.run("read-tree", "--reset", "-u", commit)
-    if merged := git.commit_of(f"{commit}^2"):
-        (git.git_dir / "MERGE_HEAD").write_bytes(f"{merged}\n".encode())
+    if not user_hooks.has_any(git, "pre-commit", "pre-push"):
+        return True
+    work, env = _read(git, str(run.kept)), {"POLARIS_AGENT": run.agent, "POLARIS_FENCE": str(run.fence)}
+    (git.git_dir / "index.lock").unlink(missing_ok=True)
+    git.run("update-ref", "HEAD", work.parent)
+    worktree.restore(work.tree, work.merging)
+    if user_hooks.run(git, "pre-commit", env=env):
+        return False
+    return user_hooks.before_push(git, holder.location.arbiter, update, env) is None
 
 
-def drop(holder: Holder, task: str, commit: str) -> None:
-    """For a snapshot that the branch, or a later snapshot, has replaced. One that stays behind does no harm."""
-    theirs, ours = _refs(holder, task, commit)
-    with contextlib.suppress(PolarisError):
-        if not holder.session.writer.carry(holder.session.actor, deletion := Update(theirs, commit, None)):
-            holder.location.arbiter.push([deletion])
-        holder.repository.run("update-ref", "-d", ours)
+def _publish(holder: Holder, task: str, update: Update) -> bool:
+    session = holder.session
+    try:
+        if not session.writer.carry(session.actor, update):
+            with effects.turn(
+                session.tickets, f"keep-{task}", partial(effects.look_at_push, holder.repository)
+            ) as turn:
+                effects.push(turn, holder.location.arbiter, [update], f"keep the work of {task}")
+    except Failed as failure:
+        if failure.code != "push_declined":
+            raise
+        return False
+    copy = _local_prefix(holder, task) + update.ref.removeprefix(_remote_prefix(holder, task))
+    holder.repository.update_refs({copy: str(update.new)})
+    return True
 
 
-def _refs(holder: Holder, task: str, commit: str) -> tuple[str, str]:
-    """On the remote, beside the heartbeats; and in this clone."""
-    location, name = holder.location, f"kept/{task}-{commit[:12]}"
-    return location.heartbeats.removesuffix("heartbeats/") + name, f"{location.seen}/{name}"
+def _in_the_last_worktree(pool: JobPool, task: Task, known: list[Work]) -> list[Work]:
+    """The edits that the last run here left in its worktree, unless a snapshot has them. A person may add some."""
+    earlier = [each for each in pool.records.all() if (each.task, each.branch) == (task.id, task.branch) and each.round]
+    if not earlier:
+        return []
+    last = earlier[-1]
+    if last.code in _SUSPECT or last.state not in ("parked", "released", "lost") or last.step is Phase.MERGE:
+        return []
+    if last.code == "killed" and last.work:
+        return []  # It may have been in the middle of a git command.
+    with contextlib.suppress(PolarisError, OSError):
+        if worktree := _worktree_of(last):
+            worktree.stage()
+            work = _read(worktree.repository, worktree.snapshot(str(last.head)))
+            if not any((each.fence, each.tree) == (last.fence, work.tree) for each in known):
+                worktree.send(work.commit, pool.clone)
+                return [work._replace(fence=last.fence or 0, turn_finished=False)]
+    return []
+
+
+def _read(repository: Repository, commit: str) -> Work:
+    """With no trailer its fence is 0."""
+    shown = repository.run("rev-list", "--max-count=1", "--no-commit-header", "--format=%T %P%n%B", commit, "--").text
+    first_line, _, message = shown.partition("\n")
+    tree, *parents = first_line.split()
+    fence = _FENCE.search(message)
+    return Work(
+        commit=commit,
+        tree=tree,
+        parent=parents[0] if parents else commit,
+        merging=parents[1] if len(parents) > 1 else None,
+        fence=int(fence[1]) if fence else 0,
+        turn_finished=_UNFINISHED not in message,
+    )
+
+
+def _remote_prefix(holder: Holder, task: str) -> str:
+    return f"{holder.location.heartbeats.removesuffix('heartbeats/')}kept/{task}"
+
+
+def _local_prefix(holder: Holder, task: str) -> str:
+    """With `-` after it, a copy of the remote's ref. With `/`, a snapshot that was made here."""
+    return f"{holder.location.seen}/kept/{task}"

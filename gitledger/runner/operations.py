@@ -5,24 +5,26 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
+from gitledger.agents.roster import UNAVAILABLE
 from gitledger.api import names
 from gitledger.api.client import LedgerClient
+from gitledger.checkout import only_copies
+from gitledger.checkout.store import Checkouts
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.git.repository import require_able_to_sign
 from gitledger.landing.outcome import Outcome
-from gitledger.runner import endings, unsaved
+from gitledger.runner import driver, endings
 from gitledger.runner.backlog import Waiting
-from gitledger.runner.commands import parse
-from gitledger.runner.job import Job
-from gitledger.runner.kept import WAITS
+from gitledger.runner.job import Job, waiting_out
 from gitledger.runner.pool import JobPool, Watcher
-from gitledger.runner.records import Run, RunStore
-from gitledger.runner.roster import UNAVAILABLE
-from gitledger.runner.settings import Settings
-from gitledger.runner.steps import waiting_out
+from gitledger.runner.records import Phase, Run, RunStore
 from gitledger.runner.worker import Worker
+from gitledger.sandbox.box import kill_commands
+from gitledger.sandbox.commands import parse
+from gitledger.settings import Settings, load
 from gitledger.text import count, shorten
 from gitledger.tickets.journal import Terminated
 
@@ -67,6 +69,10 @@ class Cleaned(list[Run]):
         """By the id of a run that was kept or removed: the work that existed only in its worktree."""
 
 
+def load_settings(polaris: LedgerClient, *, for_landing: bool = False, **flags: Any) -> Settings:
+    return load(polaris.repository, polaris.base_commit(), flags, for_landing=for_landing)
+
+
 def run_task(
     polaris: LedgerClient, task: str, settings: Settings, *, merge: bool = False, watcher: Watcher | None = None
 ) -> WorkResult:
@@ -79,7 +85,7 @@ def run_task(
             holder = pool.holder()
             found = holder.session.find(holder.snapshot().state, task)
             job = Job(pool, found.id, holder.free_branches([found]))
-        job.carry_out()
+        driver.carry_out(job)
         if merge and job.run.state == "reviewing":
             _land_run(pool, job)
         return job
@@ -172,21 +178,39 @@ def list_runs(polaris: LedgerClient, which: str | None = None) -> list[Run]:
 
 def clean_runs(polaris: LedgerClient, which: str | None = None, *, force: bool = False) -> Cleaned:
     """Delete the worktrees, logs and records of the runs that have ended. The only copy of work takes `force`."""
-    records, cleaned = RunStore(polaris.repository.home), Cleaned()
+    records, cleaned, location = RunStore(polaris.repository.home), Cleaned(), polaris.session.location
+    checkouts = Checkouts(location, "work")
+    wanted = polaris.repository.config("polaris.run.worktrees")
+    folders = {checkouts.folder(polaris.repository.root / Path(wanted).expanduser() if wanted else None)}
     for run in list_runs(polaris, which):
         # The record of one in review is how this clone knows that it may send the task back.
         if run.state not in ("done", "parked", "released", "lost"):
             continue
-        if work := run.worktree and unsaved.only_copies(run, polaris.repository):
+        work = [*endings.only_copies_of(run, location), *_ignored_results(run)]
+        if work:
             cleaned.only_copies[run.id] = work
-        if force or not work:
-            endings.remove_worktree(run)
+        if work and not force:
+            cleaned.kept.append(run)
+            continue
+        if run.worktree:
+            folders.add(Path(run.worktree).parent)
+        endings.remove_worktree(run, location)
         if run.worktree is None:
             records.forget(run)
             cleaned.append(run)
         else:
             cleaned.kept.append(run)
+    for folder in folders:
+        checkouts.remove_spares(folder)
+        Checkouts(location, "checks").remove_spares(folder)
     return cleaned
+
+
+def _ignored_results(run: Run) -> list[str]:
+    moved = [path.relative_to(run.results).as_posix() for path in run.results.rglob("*") if path.is_file()]
+    if run.worktree:
+        return [*moved, *only_copies.ignored_results(Path(run.worktree))]
+    return moved
 
 
 def _pool(
@@ -210,8 +234,8 @@ def _land_run(pool: JobPool, job: Job) -> None:
             job.error = error
     job.run = endings.after_review(pool.records.find(job.run.id) or job.run, holder.snapshot(fetch=False).state)
     if job.error and job.run.state == "reviewing":
-        endings.blame(job.run, job.error)
-        job.run.step, job.run.parks = "merge", False
+        job.run.step = Phase.MERGE
+        job.run.end_with(endings.ending_of(job.error))
         pool.records.save(job.run)
 
 
@@ -238,7 +262,7 @@ def _attended(pool: JobPool, body: Callable[[], T]) -> T:
                 pool.watcher.tick(list(pool.running.values()))
             except (KeyboardInterrupt, Terminated):
                 if pool.stopping.is_set():
-                    endings.kill_commands(pool.records, list(pool.running.values()))
+                    kill_commands(run.folder for run in list(pool.running.values()))
                     raise
                 pool.stop()
                 pool.watcher.event(None, "stopping the agents and handing their tasks back; Ctrl-C again quits at once")
@@ -265,7 +289,7 @@ def _shortfall(job: Job) -> PolarisError | None:
     }
     message = f"{run.task} is {'in review' if run.state == 'reviewing' else run.state}: {run.reason}"
     hint = hints.get(run.state, f"git polaris runs {run.id}")
-    if run.code == WAITS:
+    if run.code == endings.WAITS:
         hint = f"git polaris status {run.task}"
     elif run.code in endings.PUT_OFF and run.code != UNAVAILABLE:
         hint = "git polaris inbox"

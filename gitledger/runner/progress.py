@@ -8,9 +8,9 @@ import time
 from collections.abc import Sequence
 from typing import TextIO
 
+from gitledger.agents.prompts import COLOUR
 from gitledger.format.times import seconds_of
 from gitledger.runner.pool import Watcher
-from gitledger.runner.prompts import COLOUR
 from gitledger.runner.records import Run
 from gitledger.system.terminal import has_colour, show
 from gitledger.text import duration, redact, shorten

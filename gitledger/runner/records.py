@@ -1,24 +1,65 @@
-"""What this clone remembers of its runs. A run holds a lock while its process lives."""
+"""What is remembered of a run: its record in this clone, and its summary in the ledger.
+
+A run holds a lock while its process lives.
+"""
 
 import contextlib
+import itertools
 import os
 import platform
 import shutil
 import time
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from gitledger.advice.summaries import RUN_NAME
-from gitledger.format.times import stamp
+from gitledger.advice.summaries import KEY, RUN_NAME
+from gitledger.format.events import Action, Barrier, OpenPull, Park, Release
+from gitledger.format.extra import Extra
+from gitledger.format.times import seconds_of, stamp
 from gitledger.system.filelock import FileLock, is_held
 from gitledger.system.files import read_note, write_note
 from gitledger.system.sharing import make_folder
 
-VERSION = 1
+VERSION = 2
 RunState = Literal["running", "killed", "done", "reviewing", "parked", "released", "lost", "unsettled"]
 """`killed` is never stored: it is `running` with no process. `unsettled` has ended, and could not tell the ledger."""
 _KEPT_SECONDS = 30 * 86400
+
+
+class Phase(StrEnum):
+    """In their order. An objection leads back to the agent."""
+
+    CLAIM = "claim"
+    CHECKOUT = "checkout"
+    SETUP = "setup"
+    AGENT = "agent"
+    VETTING = "vetting"
+    CHECKS = "checks"
+    COMMIT = "commit"
+    PUSH = "push"
+    REVIEWER = "reviewer"
+    UPDATE = "update"
+    OBJECTION = "objection"
+    PULL_REQUEST = "pull request"
+    MERGE = "merge"
+
+
+class Fault(StrEnum):
+    """Whose failure ended a run. Only the task's parks it."""
+
+    TASK = "task"
+    MACHINE = "machine"
+    SERVICE = "service"
+    NOBODY = "nobody"
+
+
+class Ending(NamedTuple):
+    code: str
+    reason: str
+    fault: Fault
 
 
 @dataclass
@@ -32,17 +73,26 @@ class Run:
     task: str | None = None
     fence: int | None = None
     branch: str | None = None
-    step: str = "claim"
+    step: Phase = Phase.CLAIM
+    """It is stored before the phase begins."""
     round: int = 0
     worktree: str | None = None
     """`None` once it has been removed."""
     head: str | None = None
     """The last commit in the worktree that the runner has vouched for."""
+    turn_finished: bool = False
+    """The agent has ended its turn, and its work has met no objection since."""
+    work: str | None = None
+    """A snapshot of the work, as it was after the last turn. During a turn the worktree's files are newer."""
+    kept: str | None = None
+    """The snapshot that it left for the next run."""
+    kept_ref: str | None = None
+    """Where the remote has that."""
     ended_at: str | None = None
     code: str | None = None
     reason: str | None = None
+    fault: Fault | None = None
     parks: bool = False
-    """Whether the ending is the task's own fault."""
     findings: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     version: int = VERSION
@@ -55,14 +105,35 @@ class Run:
     """By the agent itself."""
 
     @property
-    def awaits_review(self) -> bool:
-        """It ended with its work done and pushed, through no fault of that work."""
-        return self.step == "reviewer" and self.code is not None and not self.parks
+    def folder(self) -> Path:
+        return Path(self.log).parent
 
+    @property
+    def results(self) -> Path:
+        """Where the agent's files that git ignores go when the worktree does."""
+        return self.folder / "ignored"
 
-_FIELDS = [each.name for each in fields(Run)]
-_LATER_FIELDS = _FIELDS[_FIELDS.index("version") + 1 :]
-"""Stored apart, since the first release ignores a record that has a field which it does not know."""
+    def end_with(self, ending: Ending | None) -> None:
+        self.code, self.reason, self.fault = ending or (None, None, None)
+        self.parks = self.fault is Fault.TASK and self.step is not Phase.MERGE
+
+    def summary_for(self, action: Action) -> Extra | None:
+        """What the event that ends the run carries."""
+        outcomes = {OpenPull: "reviewing", Release: "released", Park: "parked", Barrier: self.state}
+        if type(action) not in outcomes:
+            return None
+        ended = seconds_of(self.ended_at) if self.ended_at else time.time()
+        summary = {
+            "id": self.id,
+            "agent": self.program,
+            "rounds": self.round,
+            "seconds": round(ended - seconds_of(self.started_at), 1),
+            "outcome": outcomes[type(action)],
+            "code": self.code,
+            "tokens": self.tokens,
+            "cost_usd": self.cost_usd,
+        }
+        return {KEY: {key: value for key, value in summary.items() if value is not None}}
 
 
 def run_of(agent: str) -> str | None:
@@ -95,20 +166,22 @@ class RunStore:
         return run, lock
 
     def save(self, run: Run) -> None:
-        note = asdict(run)
-        write_note(self.folder(run.id) / "more.json", {name: note.pop(name) for name in _LATER_FIELDS})
-        write_note(self.folder(run.id) / "run.json", note)
+        write_note(self.folder(run.id) / "run.json", asdict(replace(run, version=VERSION)))
 
     def find(self, name: str) -> Run | None:
-        """A record that is damaged, or of another version, is left alone: its lease lapses like any other.
+        """A record that is damaged, or of a later version, is left alone: its lease lapses like any other.
 
         So is one that came with a copy of the clone: the run and its worktree are the original's.
         """
         note = read_note(self.folder(name) / "run.json")
         try:
-            is_ours = (note.get("version"), note.get("id")) == (VERSION, name) and not self._is_copy(name, note)
-            return Run(**note, **read_note(self.folder(name) / "more.json")) if is_ours else None
-        except (TypeError, KeyError):
+            if note["version"] not in (1, VERSION) or note["id"] != name or self._is_copy(name, note):
+                return None
+            if note["version"] == 1:
+                note |= read_note(self.folder(name) / "more.json")
+            run = Run(**note)
+            return replace(run, step=Phase(run.step), fault=Fault(run.fault) if run.fault else None)
+        except (TypeError, KeyError, ValueError):
             return None
 
     def began_here(self, run: Run) -> bool:
@@ -126,8 +199,21 @@ class RunStore:
     def prune(self) -> None:
         oldest = stamp(time.time() - _KEPT_SECONDS)
         for run in self.all():
-            if run.ended_at and run.ended_at < oldest and not run.worktree and run.state != "unsettled":
+            is_old = run.ended_at and run.ended_at < oldest
+            if is_old and not run.worktree and run.state != "unsettled" and not run.results.exists():
                 self.forget(run)
+
+    @contextlib.contextmanager
+    def job_number(self) -> Iterator[int]:
+        """The lowest that no live run of this clone has. Its commands can choose ports and database names by it."""
+        for number in itertools.count(1):
+            lock = FileLock(self._root.with_name("jobs") / f"{number}.lock")
+            if lock.try_acquire():
+                break
+        try:
+            yield number
+        finally:
+            lock.release()
 
     def _origin(self, name: str) -> dict[str, Any]:
         return {"host": platform.node(), "inode": self.folder(name).stat().st_ino}

@@ -7,18 +7,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from gitledger.advice import dispatch
+from gitledger.agents.roster import UNAVAILABLE
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.format.models import Task
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.runner import endings
-from gitledger.runner.answers import AnswerWatch
+from gitledger.runner import driver, endings
 from gitledger.runner.backlog import Backlog, Waiting
-from gitledger.runner.commands import Program
 from gitledger.runner.job import Job
-from gitledger.runner.notifier import Notifier
+from gitledger.runner.people import AnswerWatch, Notifier
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Run
-from gitledger.runner.roster import UNAVAILABLE
+from gitledger.sandbox.commands import Program
+from gitledger.system.backoff import Backoff
 from gitledger.text import count, duration
 
 _SHORTEST_PAUSE = 1.0
@@ -60,6 +60,9 @@ class Worker:
         """Why it has stopped taking tasks."""
         self._jobs: dict[Job, threading.Thread] = {}
         self._failures = 0
+        self._rests = Backoff(2, 60)
+        self._rests_until = 0.0
+        """While the base fails by itself, no task can get far."""
         self._has_loose_ends = True
         self._has_advised = False
         self._tip, self._last_change = "", time.monotonic()
@@ -170,7 +173,7 @@ class Worker:
         for job in sorted(jobs, key=lambda job: job.run.fence or 0):
             self._last_start = time.monotonic()
             self.runs.append(job.run)
-            self._jobs[job] = threading.Thread(target=job.carry_out, daemon=True)
+            self._jobs[job] = threading.Thread(target=driver.carry_out, args=[job], daemon=True)
             self._jobs[job].start()
         for each in claims:
             with contextlib.suppress(Refused):  # Another machine was quicker.
@@ -180,7 +183,10 @@ class Worker:
         """An agent that gives its task back frees it before the run has ended."""
         if any(job.task == task.id for job in self._jobs):
             return False
-        return self.pool.roster.can_serve(task, is_probing=is_probing)
+        if time.monotonic() < self._rests_until:
+            return False
+        teams = filter(None, [self.pool.agents_for(task), self.pool.settings.reviewers])
+        return all(self.pool.roster.can_serve(team, is_probing=is_probing) for team in teams)
 
     def _limit_outage(self, is_held_up: bool) -> None:
         if not is_held_up or self._unserved_since is None or not self.until_empty:
@@ -201,6 +207,12 @@ class Worker:
                 self.error = job.error
             if self._budget_usd and job.run.state == "reviewing" and job.run.cost_usd is None:
                 self._doubt_budget(job.run)
+            if job.run.code == endings.RED_BASE:
+                self._rests_until = time.monotonic() + self._rests.next_pause()
+                if not self.until_empty and job.run.round <= 1:
+                    continue
+            else:
+                self._rests.reset()
             if job.run.code in endings.PUT_OFF or job.run.was_given_back:
                 continue
             self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
@@ -226,10 +238,7 @@ class Worker:
         is_held = any(each.code in _AT_GATE_3 for each in waiting)
         if is_held and not self._has_advised and self.holder.known_policy().approve_at == "claim":
             self._has_advised = True
-            first = "git polaris upgrade, then " if self.holder.snapshot(fetch=False).state.version < 2 else ""
-            self.pool.watcher.event(
-                None, f"to be asked only about dangerous diffs: {first}git polaris init --unattended"
-            )
+            self.pool.watcher.event(None, "to be asked only about dangerous diffs: git polaris init --unattended")
 
     def _endure(self, error: PolarisError) -> None:
         """A worker that is meant to end gives up on a failing remote after one lease. Any other waits for it."""

@@ -12,7 +12,7 @@ from gitledger.board.page import picture
 from gitledger.context.briefing import next_step
 from gitledger.mcp.tools import TOOLS
 from gitledger.runner.backlog import Backlog
-from gitledger.runner.settings import load_landing_settings
+from gitledger.settings import load_landing_settings
 from tests.advice.walks import BLANK, follow, walk
 
 CAUSES = {

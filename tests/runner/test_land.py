@@ -110,7 +110,7 @@ def test_a_base_that_passed_long_ago_is_checked_again_before_anyone_is_blamed(tm
 
 def test_checks_that_each_take_an_hour_still_find_the_culprit(mac, ports, land, monkeypatch):
     slow = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * ports.runs, time=time.time, sleep=time.sleep)
-    monkeypatch.setattr("gitledger.runner.checks.time", slow)
+    monkeypatch.setattr("gitledger.judge.checks.time", slow)
     first, culprit, last = ports.put_in_review(mac, 80, "broken", 81)
     done = land(mac)
 

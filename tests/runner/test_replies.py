@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gitledger.runner import prompts, replies
+from gitledger.agents import prompts, replies
 
 
 def lines(*documents):

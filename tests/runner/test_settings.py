@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gitledger.agents import prompts
+from gitledger.agents.presets import PRESETS, Launch, shortfall
 from gitledger.errors import InputError
-from gitledger.runner import load_settings, prompts
-from gitledger.runner.commands import parse
-from gitledger.runner.presets import PRESETS, Launch, shortfall
+from gitledger.runner import load_settings
+from gitledger.sandbox.commands import parse
 from tests.support.network import script as shell_script
 
 

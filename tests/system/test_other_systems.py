@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from gitledger.git.command import run_git
-from gitledger.system import filelock, files, process, process_tree, supervise
+from gitledger.sandbox import child as supervise
+from gitledger.system import filelock, files, process, process_tree
 from tests.support.network import script
 from tests.system.test_supervise import SLEEPER, numbers_in, python
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from gitledger.sandbox.keeper import KeptChild
 from gitledger.system.filelock import FileLock, is_held
-from gitledger.system.keeper import KeptChild
 from gitledger.system.process import is_running, run
 
 COUNTER = """

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from gitledger.errors import InputError
+from gitledger.sandbox.child import Child
 from gitledger.system.process import is_running
-from gitledger.system.supervise import Child
 
 SLEEPER = "[sys.executable, '-c', 'import time; time.sleep(120)']"
 

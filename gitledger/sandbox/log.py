@@ -29,6 +29,11 @@ class Log:
         self._start = self._shown = file.tell()
         return file
 
+    def add(self, heading: str, text: str) -> None:
+        with self.begin(heading) as file:
+            file.write(f"{text}\n".encode("utf-8", "backslashreplace"))
+            self.limit(file)
+
     def limit(self, file: BinaryIO) -> None:
         if self._cut(self._most):
             # On Windows the command writes wherever this handle points.

@@ -1,4 +1,4 @@
-"""Giving a run a repository of its own.
+"""Giving a checkout a `.git` of its own, and the clone's untracked files that it needs.
 
 Linked worktrees share one config, one set of hooks and one stash, so one agent's `git config core.bare true` would
 damage the user's clone and every other run. This repository borrows the clone's objects and includes its config; what
@@ -8,14 +8,14 @@ an agent writes stays here.
 import contextlib
 import os
 import shutil
-import stat
+from collections.abc import Sequence
 from pathlib import Path
 
-from gitledger.git import lfs, user_hooks
+from gitledger.git import lfs
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import SEEN, LedgerLocation
-from gitledger.system.sharing import make_folder
+from gitledger.sandbox import user_hooks
 
 _SHAPES_A_COMMIT = (
     "user.", "author.", "committer.", "commit.", "gpg.", "filter.", "i18n.", "core.hookspath", "core.autocrlf",
@@ -23,17 +23,8 @@ _SHAPES_A_COMMIT = (
 )  # fmt: skip
 
 
-def parent_folder(clone: Repository, wanted: Path | None) -> Path:
-    """Beside the clone by default: coding agents refuse to edit under `.git`, and test runners skip it."""
-    main = clone.common_dir.parent if clone.common_dir.name == ".git" else clone.common_dir
-    folder = wanted or main.with_name(f"{main.name}.runs")
-    if not wanted and not os.access(folder if folder.exists() else folder.parent, os.W_OK):
-        folder = clone.home / "worktrees"
-    make_folder(folder)
-    return folder
-
-
 def create(location: LedgerLocation, path: Path, branch: str, commit: str, author: str) -> Repository:
+    """With `branch` at `commit`, and no file checked out."""
     clone, git_dir = location.repository, path / ".git"
     options = ("--quiet", "--template=", f"--object-format={clone.object_format}", f"--initial-branch={branch}")
     run_git(["init", *options, "--", str(path)], cwd=path.parent)
@@ -58,30 +49,23 @@ def create(location: LedgerLocation, path: Path, branch: str, commit: str, autho
     (git_dir / "config").write_bytes(included + (git_dir / "config").read_bytes() + own)
     repository = Repository(path)
     repository.update_refs({**clone.refs("refs/tags/", location.known_ref), f"refs/heads/{branch}": commit})
-    repository.run("reset", "--quiet", "--hard")
     return repository
 
 
 def show_base(location: LedgerLocation, repository: Repository, name: str, commit: str) -> None:
     """Put the base branch wherever an agent or a hook would look for it."""
     refs = [f"refs/heads/{name}", f"{SEEN}/branches/{name}"]
-    refs += [
-        f"refs/remotes/{remote}/{name}" for remote in location.repository.remotes() if remote == location.remote_name
-    ]
+    refs += [f"refs/remotes/{each}/{name}" for each in location.repository.remotes() if each == location.remote_name]
     repository.update_refs(dict.fromkeys(refs, commit))
 
 
-def remove(path: Path) -> bool:
-    """Returns whether it is gone."""
-    shutil.rmtree(path, ignore_errors=True)
-    # Windows will not delete git's read-only objects, nor any system the contents of a read-only folder.
-    for folder, folders, files in os.walk(path):
-        for each in (Path(folder, name) for name in (*folders, *files)):
-            with contextlib.suppress(OSError):
-                if not each.is_symlink():
-                    each.chmod(stat.S_IRWXU)
-    shutil.rmtree(path, ignore_errors=True)
-    return not path.exists()
+def copy_untracked(clone: Repository, root: Path, patterns: Sequence[str]) -> list[str]:
+    """The hooks' own files, and those that `patterns` name. It replaces no file, and returns those that it made."""
+    if clone.work_tree is None:
+        return []
+    hooks = _untracked(clone, [f":(literal){name}" for name in _hook_folders(clone)])
+    wanted = _untracked(clone, [f":(glob){pattern}" for pattern in patterns])
+    return [name for name in (*hooks, *wanted) if _copy(clone.root / name, root, name, name in hooks)]
 
 
 def _copy_hooks(source: Path, target: Path) -> None:
@@ -147,3 +131,35 @@ def _entry(section: str, key: str, value: str) -> bytes:
 
 def _quoted(value: str) -> str:
     return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def _hook_folders(clone: Repository) -> list[str]:
+    """Git looks for a relative `core.hooksPath` in each work tree, and husky keeps its part of it out of git."""
+    folder = user_hooks.folder(clone)
+    if clone.root not in folder.parents or folder.is_relative_to(clone.common_dir):
+        return []
+    if folder.name == "_" and folder.parent != clone.root:
+        folder = folder.parent
+    name = folder.relative_to(clone.root).as_posix()
+    return [name, f"{name}.polaris"]
+
+
+def _untracked(clone: Repository, pathspecs: list[str]) -> list[str]:
+    listed = clone.run("ls-files", "--others", "-z", "--", *pathspecs).stdout if pathspecs else b""
+    return [os.fsdecode(name).rstrip("/") for name in listed.split(b"\0") if name]
+
+
+def _copy(source: Path, root: Path, name: str, is_hook: bool) -> bool:
+    target = root / name
+    # The branch can have a link, or a file, where the clone has a folder.
+    is_blocked = any(each.is_symlink() or each.is_file() for each in target.parents if root in each.parents)
+    if is_blocked or os.path.lexists(target):
+        return False
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_symlink() and (is_hook or not source.is_file()):
+        target.symlink_to(os.path.realpath(source))
+    elif source.is_dir():
+        shutil.copytree(source, target, symlinks=True)
+    else:
+        shutil.copy(source, target)
+    return True

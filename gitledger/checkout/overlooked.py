@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from gitledger.git import history
 from gitledger.git.repository import Repository
 from gitledger.system.files import read_note, write_note
 
@@ -19,7 +20,7 @@ _MOST_NAMED = 100
 """A new folder with more files holds dependencies, and is overlooked as a whole. In others, a new file is work."""
 
 
-class Furnishings:
+class Overlooked:
     def __init__(self, repository: Repository) -> None:
         self._git, self._root = repository, repository.root
         self._note = repository.git_dir / "polaris/furnishings.json"
@@ -40,7 +41,7 @@ class Furnishings:
         for name in self._list("ls-files", "--others", "--exclude-standard", "--directory"):
             names += self._contents(name) if name.endswith("/") else [name]
         self.exclude(names)
-        self._untracked |= {name: self._look(name) for name in names if is_held(name)}
+        self._untracked |= {name: self._look(name) for name in names if is_held(history.path_text(os.fsencode(name)))}
         self._save()
 
     def sort_out(self) -> None:
@@ -66,7 +67,7 @@ class Furnishings:
         """Git would refuse to replace such a file. Afterwards it is as the index has it."""
         self.sort_out()
         known = self._tracked.keys() | self._untracked.keys()
-        names = sorted(known.intersection(changing())) if known else []
+        names = sorted(known.intersection(map(history.path_on_disk, changing()))) if known else []
         self._reveal(names)
         for name in names:
             with suppress(OSError):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from gitledger.agents.roster import Turn
 from gitledger.context.briefing import DATA
 from gitledger.errors import Refused
 from gitledger.text import printable, shorten
@@ -33,15 +34,8 @@ class Objection(Refused):
         self.said = said
 
 
-def for_agent(
-    context: str,
-    task: str,
-    allow_commits: bool,
-    history: Sequence[str],
-    objection: Objection | None,
-    may_ask: bool = False,
-) -> str:
-    ask = f"If only a person can decide something: git polaris ask {task} TEXT, then exit. " if may_ask else ""
+def for_agent(context: str, task: str, allow_commits: bool, history: Sequence[str], objection: Objection | None) -> str:
+    ask = f"If only a person can decide something: git polaris ask {task} TEXT, then exit. "
     git = _WITH_COMMITS if allow_commits else _WITHOUT_COMMITS
     lines = [
         _with_next(context, "make the change in this folder, then exit"),
@@ -76,6 +70,22 @@ def for_reviewer(context: str, fork: str, diff: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+def require_approval(turn: Turn, answer: str) -> None:
+    """`answer` is the reviewer's standard output."""
+    # A coding agent exits with 0 whatever it thinks of the change.
+    is_model = turn.program.preset or turn.reply.text is not None
+    said = answer if turn.reply.text is None else turn.reply.text
+    verdict = verdict_of(said)
+    if verdict is None and not is_model and verdict_of(turn.exit.output) == "OBJECT":
+        verdict, said = "OBJECT", turn.exit.output
+    if verdict == "OBJECT" or (turn.exit.status == 1 and not is_model):
+        said = said.strip() or turn.exit.output
+        message = f"the reviewer objects: {_first_point(said)}"
+        raise Objection("review_objected", message, "Mend what the reviewer lists.", said)
+    if turn.exit.status or turn.reply.failure or (is_model and verdict is None):
+        raise Refused("reviewer_failed", f"the reviewer {turn.exit}, and gave no verdict that counts")
+
+
 def verdict_of(answer: str) -> str | None:
     """The last verdict, wherever it stands. A line of the change that is quoted can object, and cannot approve."""
     text, verdict = "\n".join(_answer_lines(answer)), None
@@ -87,7 +97,7 @@ def verdict_of(answer: str) -> str | None:
     return verdict
 
 
-def first_point(answer: str) -> str:
+def _first_point(answer: str) -> str:
     lines = (line.strip() for line in _answer_lines(answer) if not _VERDICT.fullmatch(line.strip(" *_`#.")))
     return shorten(next(filter(None, lines), "it gave no reason"), 200)
 

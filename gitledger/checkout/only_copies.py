@@ -1,19 +1,24 @@
-"""The work that exists only in a run's worktree, and would be lost with it."""
+"""The work that exists only in a checkout, and would be lost with it."""
 
 import contextlib
 import os
+import shutil
+import stat
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from gitledger.checkout.overlooked import Overlooked
 from gitledger.errors import PolarisError, Refused
 from gitledger.git.repository import Repository
 from gitledger.impact.analysis import listed
-from gitledger.runner.furnishings import Furnishings
-from gitledger.runner.records import Run
 from gitledger.system.files import read_note, write_note
 
 _AGENTS_OWN = "polaris/nested-work.json"
+_FIRST_TURN = "polaris/first-turn"
+_CACHES = {"__pycache__", "node_modules"}
+_CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
+"""pytest, mypy, ruff, cargo and uv mark their folders, and so does a virtual environment."""
 
 
 class Piece(NamedTuple):
@@ -25,21 +30,61 @@ class Piece(NamedTuple):
     """Tells a second edit of a file from the first."""
 
 
-def only_copies(run: Run, clone: Repository) -> list[str]:
-    """In words. What the runner pushed is not among them, nor any ignored file."""
-    path = Path(str(run.worktree)).resolve()
+def work_in(path: Path, clone: Repository, saved_as: str | None) -> list[str]:
+    """In words, and without ignored files. `saved_as` is a commit that is known to hold the checkout's edits."""
     if not path.exists():
         return []
     with contextlib.suppress(PolarisError, OSError):
-        if repository := _repository_at(path):
+        if repository := repository_at(path):
             saved = list(clone.refs().values())
-            if run.state in ("done", "reviewing"):
+            if saved_as:
                 own = read_note(repository.git_dir / _AGENTS_OWN)
-                return [*_commits(repository, [*saved, str(run.head)]), *own]
-            Furnishings(repository).sort_out()
+                return [*_commits(repository, [*saved, saved_as]), *own]
+            Overlooked(repository).sort_out()
             nested = sorted(piece.what for piece in nested_work(repository))
             return [*_edits(repository), *_commits(repository, saved), *nested]
     return ["all its files, of which git can tell nothing"]
+
+
+def mark_first_turn(repository: Repository) -> None:
+    """An ignored file that is older is `setup`'s."""
+    with contextlib.suppress(FileExistsError):
+        (repository.git_dir / _FIRST_TURN).touch(exist_ok=False)
+
+
+def ignored_results(path: Path) -> list[str]:
+    """The files that the agent wrote and git ignores, caches apart. No commit holds them."""
+    repository = repository_at(path)
+    if repository is None or not (repository.git_dir / _FIRST_TURN).exists():
+        return []
+    since = (repository.git_dir / _FIRST_TURN).stat().st_mtime_ns
+    listing = repository.run("ls-files", "--others", "--ignored", "--exclude-standard", "-z").stdout
+    caches: set[PurePosixPath] = set()
+    found = []
+    for name in map(os.fsdecode, filter(None, listing.split(b"\0"))):
+        if _is_in_a_cache(path, name, caches):
+            continue
+        status = os.lstat(path / name)
+        if stat.S_ISREG(status.st_mode) and max(status.st_mtime_ns, status.st_ctime_ns) >= since:
+            found.append(name)
+    return found
+
+
+def move_out(path: Path, names: Iterable[str], folder: Path) -> None:
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path / name, folder / name)
+
+
+def _is_in_a_cache(root: Path, name: str, caches: set[PurePosixPath]) -> bool:
+    """`caches` gains each that is found."""
+    for folder in reversed(PurePosixPath(name).parents[:-1]):
+        if folder in caches:
+            return True
+        if folder.name in _CACHES or any((root / folder / mark).exists() for mark in _CACHE_MARKS):
+            caches.add(folder)
+            return True
+    return False
 
 
 def nested_work(outer: Repository) -> set[Piece]:
@@ -77,9 +122,9 @@ def remember(outer: Repository, pieces: Iterable[str]) -> None:
     write_note(note, read_note(note) | dict.fromkeys(pieces, True))
 
 
-def _repository_at(path: Path) -> Repository | None:
-    with contextlib.suppress(PolarisError):
-        if (found := Repository(path)).work_tree == path:
+def repository_at(path: Path) -> Repository | None:
+    with contextlib.suppress(PolarisError, OSError):
+        if (found := Repository(path)).work_tree == path.resolve():
             return found
     return None
 
@@ -88,7 +133,7 @@ def _nested_repositories(outer: Repository) -> Iterator[Repository]:
     for folder, folders, files in os.walk(outer.root):
         if ".git" in (*folders, *files):
             folders[:] = [name for name in folders if name != ".git"]
-            if Path(folder) != outer.root and (inner := _repository_at(Path(folder))):
+            if Path(folder) != outer.root and (inner := repository_at(Path(folder))):
                 yield inner
 
 

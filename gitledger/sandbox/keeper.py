@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gitledger.sandbox.child import Child, cannot_start, startable
 from gitledger.system.files import read_note, write_note
 from gitledger.system.process_tree import ProcessTree
-from gitledger.system.supervise import Child, cannot_start, startable
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -27,7 +27,7 @@ _ORDERS, _REPORT, _OVERDUE = "keeper-orders.json", "keeper-report.json", "keeper
 _POLL_SECONDS = 0.2
 _SET_CHILD_SUBREAPER = 36
 # Isolated, and with our own import path, so that no module of the command's folder or environment is run.
-_START = "import sys; sys.path[:] = sys.argv[2:]; from gitledger.system.keeper import keep; keep(sys.argv[1])"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from gitledger.sandbox.keeper import keep; keep(sys.argv[1])"
 
 
 class KeptChild(Child):

@@ -36,6 +36,10 @@ def folder(repository: Repository) -> Path:
     return Path(os.path.normpath(repository.root / repository.run("rev-parse", "--git-path", "hooks").text))
 
 
+def has_any(repository: Repository, *names: str) -> bool:
+    return any(_find(repository, name) for name in names)
+
+
 def run(
     repository: Repository,
     name: str,

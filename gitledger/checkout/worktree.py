@@ -1,16 +1,14 @@
 """The runner's own git work in a run's worktree. All of it happens between guarded turns."""
 
 import contextlib
-import re
-from collections.abc import Collection, Sequence
-from pathlib import Path
+import os
+from collections.abc import Iterable, Sequence
 
+from gitledger.checkout.overlooked import Overlooked
 from gitledger.git import history, merges
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
-from gitledger.runner.furnishings import Furnishings
 
-_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _MERGE = ("merge", "--quiet", "--no-verify-signatures", "--no-autostash", "--no-squash", "--no-rerere-autoupdate")
 _STAGED = ("diff-index", "--cached", "--ignore-submodules=none")
 _DIFF = (*_STAGED, "--patch", "--no-ext-diff", "--no-textconv")
@@ -20,7 +18,7 @@ class Worktree:
     def __init__(self, repository: Repository) -> None:
         self.repository = repository
         self.path = repository.root
-        self.furnishings = Furnishings(repository)
+        self.overlooked = Overlooked(repository)
 
     @property
     def head(self) -> str:
@@ -45,7 +43,7 @@ class Worktree:
     def stage(self) -> None:
         # Whatever could have held the index has been stopped, and one that was killed leaves its lock.
         (self.repository.git_dir / "index.lock").unlink(missing_ok=True)
-        self.furnishings.sort_out()
+        self.overlooked.sort_out()
         self.repository.run("add", "--all")
 
     def unstage(self) -> None:
@@ -57,11 +55,11 @@ class Worktree:
         """What a check or a reviewer leaves behind is no part of the work. Ignored files stay."""
         self.repository.run("checkout", "--quiet", "--", ":/", check=False)
         self.repository.run("clean", "--quiet", "-d", "--force")
-        self.furnishings.accept_changes()
+        self.overlooked.accept_changes()
 
     def making_room_for(self, commit: str) -> contextlib.AbstractContextManager[None]:
         """Round a step that brings in the commit's changes."""
-        return self.furnishings.giving_way(lambda: history.paths_between(self.repository, self.fork(commit), commit))
+        return self.overlooked.giving_way(lambda: history.paths_between(self.repository, self.fork(commit), commit))
 
     def fork(self, base: str) -> str:
         """The last commit of the base that the work here contains."""
@@ -74,15 +72,24 @@ class Worktree:
     def diff(self, since: str) -> str:
         return self.repository.run(*_DIFF, "--find-renames", since, "--").stdout.decode("utf-8", "replace")
 
-    def patch(self, since: str) -> bytes:
-        return self.repository.run(*_DIFF, "--no-renames", "--binary", since, "--").stdout
+    def snapshot(self, parent: str) -> str:
+        """A commit of what is staged, which moves no branch and runs no hook."""
+        parents = ["-p", parent, *(["-p", "MERGE_HEAD"] if self.is_merging else [])]
+        arguments = ("commit-tree", "--no-gpg-sign", *parents, "-m", "Work in progress", self.staged_tree)
+        return self.repository.run(*arguments).text
 
-    def apply(self, patch: bytes, paths: Collection[str], left_out: Collection[str]) -> bool:
-        """All of it or none."""
-        with self.furnishings.giving_way(lambda: paths):
-            pass  # The patch is against the files as they were committed.
-        excluded = ["--exclude=" + re.sub(r"[*?\[\\]", r"\\\g<0>", path) for path in left_out]
-        return self.repository.run("apply", "--whitespace=nowarn", *excluded, stdin=patch, check=False).ok
+    def restore(self, tree: str, merging: str | None) -> None:
+        """Stage the tree in place of HEAD's. `merging` is the other side of a merge that was under way."""
+        with self.overlooked.giving_way(lambda: history.paths_between(self.repository, self.head, tree)):
+            self.repository.run("read-tree", "--reset", "-u", tree)
+        if merging:
+            (self.repository.git_dir / "MERGE_HEAD").write_bytes(f"{merging}\n".encode())
+
+    def undo(self, paths: Iterable[str]) -> None:
+        """Make the paths as HEAD has them."""
+        names = b"".join(os.fsencode(history.path_on_disk(path)) + b"\0" for path in paths)
+        options = ("--source=HEAD", "--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul")
+        self.repository.run("--literal-pathspecs", "restore", *options, stdin=names)
 
     def fast_forward(self, base: str) -> bool:
         """Possible while the branch has no commits, and the base has changed none of the edited files."""
@@ -103,16 +110,7 @@ class Worktree:
         if (self.repository.git_dir / "modules").is_dir():
             run_git(["submodule", "update", "--quiet", "--checkout", "--recursive"], cwd=self.path, check=False)
 
-    def unresolved(self, conflicts: Sequence[str]) -> list[str]:
-        return [name for name in conflicts if _has_markers(self.path / name)]
-
     def send(self, commit: str, clone: Repository) -> None:
         """Copy the commit's objects into the clone, and move none of its refs."""
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no")
         clone.run("-c", "protocol.version=2", "fetch", *options, "--", str(self.repository.git_dir), commit)
-
-
-def _has_markers(path: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return not path.is_symlink() and bool(_MARKER.search(path.read_bytes()))
-    return False

@@ -1,22 +1,19 @@
-"""The commands that a run starts. Each is a list of words: no shell reads it, and no task text is ever part of it."""
+"""A command as the user gives it, and how it ended. No shell reads it, and no task text is ever part of it."""
 
 import os
 import shlex
 import shutil
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gitledger.errors import InputError
-from gitledger.runner.presets import PRESETS, Launch
 from gitledger.text import redact
 
 Role = Literal["setup", "agent", "check", "reviewer", "notify"]
 
-PRESET = "preset:"
-"""Before the name of a preset that is given arguments. `claude --model opus` is a command of the user's own."""
-_CONVERSING = ("agent", "reviewer")
 _SHELL_WORDS = frozenset({"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"})
 
 
@@ -35,25 +32,42 @@ class Program(NamedTuple):
         """Short and free of arguments, which can be secret: this may go into the ledger."""
         return Path(self.words[0]).name
 
+    @property
+    def is_an_agent(self) -> bool:
+        return self.role in ("agent", "reviewer")
+
     def words_in(self, folder: Path) -> list[str]:
         """Windows would look for `./test` in the runner's folder, and not in the child's."""
         program, *arguments = self.words
-        return [str(folder / program) if os.path.dirname(program) else program, *arguments]
+        if os.path.dirname(program):
+            program = str(folder / program)
+        return [program, *arguments]
+
+
+class Exit(NamedTuple):
+    status: int
+    output: str
+    """The end of all that it printed."""
+
+    def __str__(self) -> str:
+        if self.status >= 0:
+            return f"exited with status {self.status}"
+        names = {number.value: number.name for number in signal.Signals}
+        return f"was ended by {names.get(-self.status, f'signal {-self.status}')}"
 
 
 def parse(role: Role, given: str | Sequence[str], source: str, folder: Path) -> Program:
-    """`given` is a preset's name, a line or a list of words. `folder` is where it was given."""
-    words = _split(given, source) if isinstance(given, str) else tuple(given)
-    if role in _CONVERSING and isinstance(given, str) and given.strip().lower() in PRESETS:
-        words = (PRESET + given.strip(),)
-    command = Program(role, words)
-    if role in _CONVERSING and words and words[0].lower().startswith(PRESET):
-        command = _preset(role, words[0].lower().removeprefix(PRESET), words[1:], source)
+    """`source` says where it was given, for errors. A relative path to an agent starts at `folder`."""
+    return located(Program(role, words_of(given, source)), source, folder)
+
+
+def located(command: Program, source: str, folder: Path) -> Program:
+    """Raises `InputError` unless this machine has the program."""
     if not command.words or not command.words[0] or any("\0" in word for word in command.words):
         raise InputError("bad_command", f"{source} is not a command", "give a program and its arguments")
     program = os.path.expanduser(command.words[0])
     if os.path.dirname(program) and not os.path.isabs(program):
-        if role in ("setup", "check"):
+        if command.role in ("setup", "check"):
             # The project's own script, which belongs to the code that it builds or tests.
             return command
         program = os.path.abspath(folder / program)
@@ -63,22 +77,21 @@ def parse(role: Role, given: str | Sequence[str], source: str, folder: Path) -> 
     return command._replace(words=(program, *command.words[1:]))
 
 
-def _preset(role: Role, name: str, arguments: tuple[str, ...], source: str) -> Program:
-    if name not in PRESETS:
-        raise InputError("bad_preset", f"{source} names no preset", f"the presets are {', '.join(PRESETS)}")
-    return Program(role, tuple(PRESETS[name](Launch(role == "reviewer", arguments))), name, arguments)
-
-
-def _split(line: str, source: str) -> tuple[str, ...]:
-    reader = shlex.shlex(line, posix=True)
-    reader.whitespace_split, reader.commenters = True, ""
+def words_of(given: str | Sequence[str], source: str) -> tuple[str, ...]:
+    """A line is split at spaces and quotes."""
+    if not isinstance(given, str):
+        return tuple(given)
+    reader = shlex.shlex(given, posix=True)
+    reader.whitespace_split = True
+    reader.commenters = ""
     if sys.platform == "win32":
         reader.escape = ""
     try:
         words = tuple(reader)
     except ValueError as error:
         raise InputError("bad_command", f"{source}: {str(error).lower()}", "check its quotes") from None
-    if found := next((word for word in words if word in _SHELL_WORDS), None):
-        message = f"{source} holds {found}, and no shell reads it"
-        raise InputError("bad_command", message, "give each command by itself, or write sh -c '...'")
+    for word in words:
+        if word in _SHELL_WORDS:
+            message = f"{source} holds {word}, and no shell reads it"
+            raise InputError("bad_command", message, "give each command by itself, or write sh -c '...'")
     return words

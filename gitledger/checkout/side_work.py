@@ -1,13 +1,12 @@
 """The branches and worktrees that an agent made for itself, where it may commit."""
 
-import re
 from pathlib import Path
 
+from gitledger.agents.prompts import Objection
+from gitledger.checkout import only_copies
+from gitledger.checkout.worktree import Worktree
 from gitledger.git import history
 from gitledger.git.repository import Repository
-from gitledger.runner import unsaved
-from gitledger.runner.prompts import Objection
-from gitledger.runner.worktree import Worktree
 
 
 def tidy(worktree: Worktree, branch: str) -> None:
@@ -18,7 +17,7 @@ def tidy(worktree: Worktree, branch: str) -> None:
         repository.run("update-ref", own, worktree.head)
         repository.run("symbolic-ref", "HEAD", own)
     for path in _other_worktrees(repository):
-        _remove(repository, path)
+        _remove(worktree, path)
 
 
 def gather(worktree: Worktree, branch: str, base_name: str, began_at: str) -> None:
@@ -34,7 +33,7 @@ def gather(worktree: Worktree, branch: str, base_name: str, began_at: str) -> No
     if not tips and not unfinished:
         return
     if worktree.head != began_at or repository.run("status", "--porcelain").text:
-        unsaved.remember(repository, (f"the edits in {path}" for path in unfinished))
+        only_copies.remember(repository, (f"the edits in {path}" for path in unfinished))
         return
     latest = repository.run("merge-base", "--independent", *tips).text.split() if tips else []
     if unfinished or len(latest) > 1 or not worktree.fast_forward(latest[0]):
@@ -48,14 +47,13 @@ def _other_worktrees(repository: Repository) -> list[Path]:
     return [Path(each.removeprefix("worktree ")) for each in fields if each.startswith("worktree ")][1:]
 
 
-def _remove(repository: Repository, path: Path) -> None:
+def _remove(worktree: Worktree, path: Path) -> None:
     """Git refuses if it has edits. It must then not be staged as a submodule."""
+    repository = worktree.repository
     if path.is_dir() and (head := Repository(path).commit_of("HEAD")):
         # Its HEAD may be detached.
         repository.run("update-ref", f"refs/heads/side-{head[:12]}", head)
     if repository.run("worktree", "remove", "--", str(path), check=False).ok:
         return
     if path.is_relative_to(repository.root):
-        pattern = re.sub(r"[*?\[\\]", r"\\\g<0>", path.relative_to(repository.root).as_posix())
-        with open(repository.git_dir / "info/exclude", "a", encoding="utf-8", errors="surrogateescape") as exclude:
-            exclude.write(f"\n/{pattern}/\n")
+        worktree.overlooked.exclude([f"{path.relative_to(repository.root).as_posix()}/"])

@@ -1,22 +1,24 @@
-"""Telling a person of each inbox item, once for the whole fleet."""
+"""A worker's talk with people: telling them of each inbox item once for the fleet, and hearing their answers."""
 
 import hashlib
 import json
 import time
 
 from gitledger.advice.waits import InboxItem, for_a_person
+from gitledger.api import questions
+from gitledger.api.session import Session
 from gitledger.errors import PolarisError
 from gitledger.format import codec
 from gitledger.format.pause import next_revision
 from gitledger.format.state import State
 from gitledger.ledger.side_refs import Told
-from gitledger.runner.commands import Program
-from gitledger.runner.holder import Holder
-from gitledger.runner.pool import Watcher
-from gitledger.system import process
-from gitledger.text import duration
+from gitledger.runner.pool import Holder, Watcher
+from gitledger.sandbox.box import run_owners
+from gitledger.sandbox.commands import Program
 
-_SECONDS = 60
+_SHORTEST_PAUSE = 30
+_SECONDS_PER_QUESTION = 20
+_NOTIFY_SECONDS = 60
 """How long the command may take, and how long it is left alone after it has failed."""
 
 
@@ -38,23 +40,13 @@ class Notifier:
         if told.keys == items.keys() or not told.replace(items.keys()):
             return
         for place, key in enumerate(new):
-            if trouble := self._send(items[key]):
+            line = json.dumps(codec.plain(items[key])) + "\n"
+            if trouble := run_owners(self._command, line, _NOTIFY_SECONDS):
                 self._watcher.event(items[key].task, f"cannot notify: {trouble}; it is tried again later")
-                self._due = time.monotonic() + _SECONDS
+                self._due = time.monotonic() + _NOTIFY_SECONDS
                 latest = Told(self._holder.session.replica, self._holder.snapshot())
                 latest.replace(latest.keys - set(new[place:]))
                 return
-
-    def _send(self, item: InboxItem) -> str | None:
-        """Returns what went wrong."""
-        line, name = json.dumps(codec.plain(item)) + "\n", self._command.name
-        try:
-            ended = process.run(self._command.words, timeout=_SECONDS, stdin=line.encode())
-        except (OSError, PolarisError) as error:
-            return f"{name} cannot start: {error}"
-        if ended.timed_out:
-            return f"{name} timed out after {duration(_SECONDS)}"
-        return f"{name} exited with status {ended.status}" if ended.status else None
 
 
 def _key(item: InboxItem, state: State) -> str:
@@ -65,3 +57,36 @@ def _key(item: InboxItem, state: State) -> str:
         claim = task.claim or (task.last_claim and task.last_claim.claim)
         occasion = (claim and claim.fence, task.question and task.question.seq)
     return hashlib.sha256(json.dumps([item.task, item.code, occasion]).encode()).hexdigest()[:16]
+
+
+class AnswerWatch:
+    def __init__(self, session: Session, watcher: Watcher) -> None:
+        self._session, self._watcher = session, watcher
+        self._due = 0.0
+        self._troubles: set[tuple[str, str]] = set()
+
+    def look(self, state: State) -> bool:
+        """Returns whether a question was answered. The more there are, the more seldom it asks the forge."""
+        if time.monotonic() < self._due:
+            return False
+        asked = [task for task in state.open_tasks() if questions.is_on_issue(state, task)]
+        if not asked:
+            return False
+        self._due = time.monotonic() + max(_SHORTEST_PAUSE, _SECONDS_PER_QUESTION * len(asked))
+        is_answered = False
+        for task in asked:
+            try:
+                by = questions.follow(self._session, task)
+            except PolarisError as error:
+                self._report(task.id, error)
+                continue
+            if by:
+                self._watcher.event(task.id, f"{by} answered on issue #{task.issue}")
+                is_answered = True
+        return is_answered
+
+    def _report(self, task: str, error: PolarisError) -> None:
+        self._due = max(self._due, time.monotonic() + (error.retry_after or 0))
+        if (task, error.code) not in self._troubles:
+            self._troubles.add((task, error.code))
+            self._watcher.event(task, f"cannot follow its question on the issue: {error.message}")

@@ -1,0 +1,1 @@
+"""Coding agents: how a turn is started, what it is told, and how its ending is read."""

@@ -1,0 +1,160 @@
+"""Running a command in a checkout: logged, timed, and stopped with all that it started."""
+
+import math
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from gitledger.errors import InputError, PolarisError, Refused
+from gitledger.git.command import scrubbed_environment
+from gitledger.sandbox.child import Stream
+from gitledger.sandbox.commands import Exit, Program
+from gitledger.sandbox.keeper import KeptChild, is_keeper
+from gitledger.sandbox.log import Log
+from gitledger.system import process
+from gitledger.system.backoff import Backoff
+from gitledger.system.process_tree import ProcessTree
+from gitledger.text import duration
+
+_MOST_READ_BYTES = 64 * 1024 * 1024
+_POLL_SECONDS = 0.2
+
+
+@dataclass
+class Sandbox:
+    """One checkout's commands, one at a time."""
+
+    checkout: Path
+    log: Log
+    timeout: int
+    show: Callable[[Sequence[str]], None]
+    """Gets the lines that a command prints, as they come."""
+    must_go_on: Callable[[], None]
+    """Raises when the work is to stop."""
+    lease_end: Callable[[], float] = lambda: math.inf
+    """No command outlives this time, whatever becomes of us."""
+
+    def __post_init__(self) -> None:
+        self._answer: Log | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.log.path.parent
+
+    def run(
+        self,
+        command: Program,
+        variables: Mapping[str, str],
+        *,
+        stdin: Path | None = None,
+        answer: Log | None = None,
+        look: Callable[[], None] = lambda: None,
+    ) -> Exit:
+        """Raises `Refused` for a time-out. Standard output goes to any `answer`. `look` is called now and then."""
+        self.must_go_on()
+        try:
+            status = self._run(command, variables, stdin, answer, look)
+        except InputError as error:
+            # A project's own script can be missing from one branch. An agent's program is this machine's trouble.
+            if error.code != "cannot_start" or command.is_an_agent:
+                raise
+            return Exit(127, error.message)
+        return Exit(status, self.log.end().decode("utf-8", "replace"))
+
+    def answer(self) -> str:
+        """What the last command printed, though it was cut short."""
+        if self._answer is None:
+            return ""
+        return self._answer.end(_MOST_READ_BYTES).decode("utf-8", "replace")
+
+    def forget_answer(self) -> None:
+        self._answer = None
+
+    def _run(
+        self,
+        command: Program,
+        variables: Mapping[str, str],
+        stdin: Path | None,
+        answer: Log | None,
+        look: Callable[[], None],
+    ) -> int:
+        with ExitStack() as stack:
+            log = stack.enter_context(self.log.begin(f"{command.role}: {command}"))
+            streams: dict[str, Stream] = {"stdout": log, "stderr": subprocess.STDOUT}
+            if answer:
+                answer.path.unlink(missing_ok=True)
+                stdout = stack.enter_context(answer.begin(None))
+                streams = {"stdout": stdout, "stderr": log}
+            streams["stdin"] = stack.enter_context(open(stdin or os.devnull, "rb"))
+            self._answer = answer or self.log
+
+            def follow(final: bool = False) -> None:
+                if answer:
+                    answer.limit(stdout)
+                if answer and final:
+                    log.write(answer.end())
+                self.log.limit(log)
+                for lines in self.log.new_lines(final):
+                    self.show(lines)
+
+            words, env = command.words_in(self.checkout), self._environment(variables)
+            with KeptChild(words, self.folder, self.lease_end, cwd=self.checkout, env=env, **streams) as child:
+                try:
+                    return self._await(child, command, look, follow)
+                finally:
+                    child.stop()
+                    follow(final=True)
+
+    def _await(self, child: KeptChild, command: Program, look: Callable[[], None], follow: Callable[[], None]) -> int:
+        deadline = time.monotonic() + self.timeout
+        looks = Backoff(2, 10)
+        next_look = time.monotonic() + looks.next_pause()
+        while (status := child.wait(_POLL_SECONDS)) is None:
+            follow()
+            self.must_go_on()
+            if time.monotonic() >= deadline and child.wait(0) is None:
+                raise Refused("timed_out", f"the {command.role} timed out after {duration(self.timeout)}")
+            if time.monotonic() >= next_look:
+                look()
+                next_look = time.monotonic() + looks.next_pause()
+        if child.is_overdue:
+            raise Refused("lease_ended", f"the lease ended while the {command.role} ran, so it was stopped", gate=4)
+        if status < 0 or status > 128:
+            # A machine that shuts down ends the command and us together, which is no fault of the task's.
+            time.sleep(_POLL_SECONDS)
+        if status:
+            self.must_go_on()
+        return status
+
+    def _environment(self, variables: Mapping[str, str]) -> dict[str, str]:
+        env = scrubbed_environment()
+        env.pop("POLARIS_FENCE", None)
+        # With its `.git` deleted, the checkout must not turn out to be a folder of some other repository.
+        ceilings = filter(None, [str(self.checkout.parent), env.get("GIT_CEILING_DIRECTORIES")])
+        env["GIT_CEILING_DIRECTORIES"] = os.pathsep.join(ceilings)
+        env["PWD"] = str(self.checkout)
+        env["POLARIS_RUN"] = str(self.folder)
+        return {**env, **variables}
+
+
+def kill_commands(folders: Iterable[Path]) -> None:
+    """End what a process that is gone had started. Each folder is one that a `Sandbox` logged to."""
+    names = set(map(str, folders))
+    ProcessTree(lambda each: is_keeper(each, names) or each.environ().get("POLARIS_RUN") in names).end(grace=0)
+
+
+def run_owners(command: Program, text: str, seconds: int) -> str | None:
+    """Run a command that the machine's owner wrote, outside any checkout. Returns what went wrong."""
+    try:
+        ended = process.run(command.words, timeout=seconds, stdin=text.encode())
+    except (OSError, PolarisError) as error:
+        return f"{command.name} cannot start: {error}"
+    if ended.timed_out:
+        return f"{command.name} timed out after {duration(seconds)}"
+    if ended.status:
+        return f"{command.name} exited with status {ended.status}"
+    return None
