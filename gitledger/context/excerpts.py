@@ -14,9 +14,8 @@ from gitledger.errors import InputError
 from gitledger.format.models import Attachment
 from gitledger.format.paths import fold
 from gitledger.git.commit_files import CommitFiles
-from gitledger.impact.analysis import listed
-from gitledger.impact.reading import MAX_BYTES, matching, spans
-from gitledger.impact.scope import not_understood
+from gitledger.impact.analysis import listed, not_understood
+from gitledger.impact.graph import MAX_BYTES, matching, spans
 from gitledger.system.textfile import decoded
 from gitledger.text import printable, redact
 

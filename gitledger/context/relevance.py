@@ -8,12 +8,11 @@ from collections.abc import Iterator, Sequence
 from gitledger.context.excerpts import Excerpt, is_memo, sections_of
 from gitledger.format.models import Task
 from gitledger.git.commit_files import CommitFiles
-from gitledger.impact.estimates import is_source
-from gitledger.impact.graph import is_vendored
+from gitledger.impact.analysis import covered
+from gitledger.impact.graph import MAX_BYTES, is_vendored, spans
 from gitledger.impact.languages import language_of
-from gitledger.impact.reading import MAX_BYTES, spans
-from gitledger.impact.scope import covered
 from gitledger.impact.syntax import is_test
+from gitledger.impact.unseen import is_source
 from gitledger.system.textfile import decoded
 
 _DOC = re.compile(r"(?:^|/)(?:SKILL|AGENTS|CLAUDE|CONTRIBUTING|README)\.(?:md|rst)$|(?:^|/)docs?/.*\.(?:mdx?|rst)$")

@@ -131,7 +131,9 @@ def _difference(name: str, old: Version, new: Version) -> How | None:
     if before == after:
         return None
     is_function = name != TOP_LEVEL and any(token.in_body for token in before)
-    return "signature" if is_function and _signature(before) != _signature(after) else "changed"
+    if is_function and _signature(before) != _signature(after):
+        return "signature"
+    return "changed"
 
 
 def _signature(tokens: list[Token]) -> list[bytes]:

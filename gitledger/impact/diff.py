@@ -9,16 +9,13 @@ from gitledger.format.policy import Policy
 from gitledger.git import history
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
-from gitledger.impact import estimates
-from gitledger.impact.analysis import LISTED, collector_paused, listed, spelled
+from gitledger.impact.analysis import LISTED, collector_paused, is_prose, listed, spelled
 from gitledger.impact.changes import TOP_LEVEL, How, Version, differences
-from gitledger.impact.graph import Graph, is_vendored, spread
+from gitledger.impact.graph import MAX_BYTES, Graph, is_vendored, spread, summarise
 from gitledger.impact.languages import language_of, suffix_of
 from gitledger.impact.languages.javascript import COMPONENTS
-from gitledger.impact.reading import MAX_BYTES, summarise
-from gitledger.impact.scope import is_prose
 from gitledger.impact.syntax import MEMBER, Language, Target, folder_of, is_test, joined
-from gitledger.impact.unseen import EMBEDDING, acts_unasked, read_as_data, unseen
+from gitledger.impact.unseen import EMBEDDING, acts_unasked, is_source, mentions, names_at_stake, read_as_data, unseen
 from gitledger.impact.users import Users
 from gitledger.text import printable, shorten
 
@@ -253,8 +250,8 @@ class _Diff:
     def _leave_to_estimate(self, path: str, old: bytes | None, new: bytes | None) -> None:
         if old is None:
             self.at_least("MEDIUM", "as a new file of this kind is not analysed", path)
-        elif estimates.is_source(path):
-            self._unread[path] = estimates.names_at_stake(path, old, new or b"")
+        elif is_source(path):
+            self._unread[path] = names_at_stake(path, old, new or b"")
         else:
             self._unread[path] = set()
         if old is not None:
@@ -264,7 +261,7 @@ class _Diff:
         if not self._unread:
             return
         among = [path for path in self._base.files if not is_test(path) and not is_prose(path)]
-        for path, users in estimates.mentions(self._base, self._unread, among).items():
+        for path, users in mentions(self._base, self._unread, among).items():
             self._record(Target(path), "estimated", set(map(Target, users)))
 
     def _onward(self, reached: set[Target]) -> set[Target]:

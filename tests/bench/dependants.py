@@ -15,12 +15,11 @@ from pathlib import Path
 
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
-from gitledger.impact.graph import Graph
-from gitledger.impact.inheritance import FamilyCallers
+from gitledger.impact.graph import Graph, spans
 from gitledger.impact.languages.go import GO
 from gitledger.impact.languages.javascript import JAVASCRIPT
-from gitledger.impact.reading import spans
 from gitledger.impact.syntax import Target
+from gitledger.impact.users import FamilyCallers
 from gitledger.system.textfile import decoded
 
 ORACLES = Path(__file__).parent / "oracles"

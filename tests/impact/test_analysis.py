@@ -10,8 +10,8 @@ from gitledger.format.policy import Policy
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
 from gitledger.impact.analysis import analyse
+from gitledger.impact.graph import outline, summarise
 from gitledger.impact.languages import language_of
-from gitledger.impact.reading import outline, summarise
 from tests.bench.impact import edges
 from tests.impact.test_languages import GO, RUST
 

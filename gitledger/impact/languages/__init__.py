@@ -2,8 +2,7 @@
 
 from gitledger.impact.languages import declared
 from gitledger.impact.languages.go import GO
-from gitledger.impact.languages.javascript import COMPONENTS, JAVASCRIPT
-from gitledger.impact.languages.node import SUFFIXES
+from gitledger.impact.languages.javascript import COMPONENTS, JAVASCRIPT, SUFFIXES
 from gitledger.impact.languages.python import PYTHON
 from gitledger.impact.languages.rust import RUST
 from gitledger.impact.syntax import Language

@@ -135,9 +135,10 @@ class _Source(Parsed):
         has_type_inside = kind is not None and kind.type in _TYPES and kind.child_by_field_name("body") is not None
         names = list(_names(node))
         is_static = any(child.type == "storage_class_specifier" and child.text == b"static" for child in node.children)
+        seen_within = _PRIVATE if is_static and not owner else within
         for name in names:
             full = f"{owner}.{name}" if owner and MEMBER not in name else name
-            yield _Declared(define(full, whole, self.source), _PRIVATE if is_static and not owner else within)
+            yield _Declared(define(full, whole, self.source), seen_within)
         if kind and has_type_inside and (field(kind, "name") or kind.type == "enum_specifier"):
             yield from self._type(kind, whole, within)
 

@@ -137,7 +137,9 @@ class _ImportPath:
             for root in _roots_near(folder_of(path)):
                 if root in fitting:
                     return fitting[root]
-        return [] if is_standard else [target for targets in fitting.values() for target in targets]
+        if is_standard:
+            return []
+        return [target for targets in fitting.values() for target in targets]
 
     def _relative(self, folder: str, dotted: str) -> list[Target]:
         rest = dotted.lstrip(".")

@@ -72,8 +72,11 @@ def _imports(parsed: Parsed) -> Iterator[Import]:
     uses = list(_USE.finditer(parsed.code))
     for found in uses:
         for names, alias in _leaves((found[1] or found[2]).decode("utf-8", "replace")):
-            is_glob = alias == EVERYTHING
-            yield Import(_from_file(names, scope(found)), EVERYTHING if is_glob else "", "" if is_glob else alias)
+            module = _from_file(names, scope(found))
+            if alias == EVERYTHING:
+                yield Import(module, EVERYTHING, "")
+            else:
+                yield Import(module, "", alias)
     for found in _PATH.finditer(blanked(parsed.code, (use.span() for use in uses))):
         yield Import(_from_file(found[0].decode().replace("r#", "").split("::"), scope(found)), alias=MEMBER)
     for defined, used in _MACRO.findall(parsed.code):
@@ -197,8 +200,10 @@ class _Crates:
     def targets(self, path: str, imported: Import) -> list[Target]:
         if imported.module == _USES_MACRO:
             definers = self._macros.get(imported.name, [])
+            if path in definers:
+                return [Target(path, imported.name)]
             near = [file for file in definers if self._package_of(file) == self._package_of(path)]
-            return [Target(file, imported.name) for file in ([path] if path in definers else near or definers)]
+            return [Target(file, imported.name) for file in near or definers]
         if imported.module in (_INLINE, _DEFINES_MACRO):
             return [Target(path)]
         if imported.module.startswith((_CHILD, _FILE)):
@@ -206,9 +211,14 @@ class _Crates:
         first, *rest = imported.module.split("::")
         reached = self._module(path, first) or self._libraries.get(first, [])
         for name in rest:
-            steps = ([at] if at.name else self._module(at.path, name) or [Target(at.path, name)] for at in reached)
-            reached = [target for step in steps for target in step]
+            reached = [target for at in reached for target in self._step(at, name)]
         return reached
+
+    def _step(self, at: Target, name: str) -> list[Target]:
+        """Where the next name of a path leads. Names past a definition are its members."""
+        if at.name:
+            return [at]
+        return self._module(at.path, name) or [Target(at.path, name)]
 
     def _package_of(self, path: str) -> str | None:
         return next((folder for folder in folders_above(path) if folder in self._packages), None)
