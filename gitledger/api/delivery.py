@@ -101,36 +101,40 @@ def merge(
     session: Session,
     task: str,
     *,
-    integrate: bool = False,
     accept: bool = False,
     reason: str | None = None,
     pr: int | str | None = None,
     commit: str | None = None,
 ) -> TaskView:
-    """Check gates 7 and 8. With `integrate`, perform the merge first. Safe to repeat, and open to anyone.
+    """Check gates 7 and 8 of a merge that has been made. Safe to repeat, and open to anyone.
 
     `accept` is a person's: it counts a merge that gate 7 refuses, or the pull request `pr`, or `commit` on the base.
     """
-    acceptance.check_options(integrate, accept, reason, pr, commit)
+    acceptance.check_options(False, accept, reason, pr, commit)
     writer, snapshot = session.writer, session.snapshot()
     found = session.find(snapshot.state, task)
     if found.state == "done":
         return task_view(found, snapshot.state, snapshot.leases(time.time()))
     session.require_newest_format()
     forge = session.forge(snapshot.state.policy)
-    if found.state == "merged":
-        steps = []
-    elif accept:
+    steps: list[Event[Action]] = []
+    head = found.pr.head if found.pr else ""
+    if found.state != "merged" and accept:
         steps = [acceptance.proposal(session, snapshot.state, found, reason or "", pr, commit)]
-    else:
-        steps = [_merged(session, snapshot, found, integrate)]
+    elif found.state != "merged":
+        merged = _merged(session, snapshot, found)
+        steps, head = [session.propose(merged, found)], merged.fact.head
     if steps and snapshot.state.policy.forge_traits.keeps_issues:
         # The locks are freed first, whatever becomes of the issue.
         found, steps = writer.submit(steps).revision.state.task(found.id), []
     if pr is not None or commit is not None:
         # Left open, the task's own pull request would bring the work a second time.
         forge.close_pull(found)
-    return session.views(writer.submit([*steps, session.propose(events.Done(forge.close_issue(found)), found)]))[0]
+    steps.append(session.propose(events.Done(forge.close_issue(found)), found))
+    if accept:
+        # What was accepted may be other work than the task's own, so that stays.
+        return session.views(writer.submit(steps))[0]
+    return session.views(landing.submit_and_tidy(session, snapshot.state, found, head, steps))[0]
 
 
 def _opened(
@@ -144,23 +148,17 @@ def _opened(
     return session.as_holder(task, action)
 
 
-def _merged(session: Session, snapshot: Snapshot, task: Task, integrate: bool) -> Event[Action]:
+def _merged(session: Session, snapshot: Snapshot, task: Task) -> events.Merge:
     state, leases = snapshot.state, snapshot.leases(time.time())
     delivery.in_review(state, task)
     forge = session.forge(state.policy)
     fact = diffs.weighed(session, state, task, forge.merge_status(task))
-    if integrate and fact.commit is None and fact.paths:
-        landing.require_may_land(state, task, fact, leases, is_checked=False)
-        _require_published_submodules(session, state, fact.head, gate=7)
-        forge.integrate(task, fact.head)
-        task = session.snapshot(fetch=False).state.task(task.id)
-        fact = diffs.weighed(session, state, task, forge.merge_status(task))
     if fact.commit is None and forge.is_queued(task):
         message = f"{task.branch} is not merged into {state.policy.base}: the forge has only queued it"
         raise Pending("not_merged", message, f"git polaris merge {task.id} --integrate", gate=7)
     gates.is_merged(state, task, fact, leases)
     checked = landing.checks_on_record(session, state, task, fact)
-    return session.propose(events.Merge(fact, task.claim.fence if task.claim else None, checked=checked), task)
+    return events.Merge(fact, task.claim.fence if task.claim else None, checked=checked)
 
 
 def _require_published_submodules(session: Session, state: State, head: str, *, gate: int) -> None:

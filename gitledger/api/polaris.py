@@ -14,12 +14,13 @@ from gitledger.format.models import Attachment
 
 with lazy.imports():
     from gitledger.agents import presets
-    from gitledger.api import settings_file
+    from gitledger.api import acceptance, settings_file
     from gitledger.api.stats import stats
     from gitledger.context import attach, build_context, detach, start
     from gitledger.doctor import examine
     from gitledger.hooks.check import check_branch
     from gitledger.importers import export_tasks, import_tasks
+    from gitledger.landing.loop import land_one
     from gitledger.memory import Notebook, promote
     from gitledger.runner import clean_runs, land, list_runs, load_settings, run_task, work
 
@@ -161,6 +162,25 @@ class Polaris(LedgerClient):
             budget_usd=budget_usd,
             notify=notify,
         )
+
+    def merge(
+        self,
+        task: str,
+        *,
+        integrate: bool = False,
+        accept: bool = False,
+        reason: str | None = None,
+        pr: int | str | None = None,
+        commit: str | None = None,
+    ) -> TaskView:
+        """Check gates 7 and 8. With `integrate`, land the task first. Safe to repeat, and open to anyone.
+
+        `accept` is a person's: it counts a merge that gate 7 refuses, the pull request `pr`, or `commit` on the base.
+        """
+        acceptance.check_options(integrate, accept, reason, pr, commit)
+        if not integrate:
+            return super().merge(task, accept=accept, reason=reason, pr=pr, commit=commit)
+        return land_one(self.session, task, load_settings(self, for_landing=True))
 
     def land(
         self,

@@ -71,7 +71,7 @@ def review(call: Invocation, task: str, head: str | None) -> Output:
 )
 @click.command(cls=Command)
 @click.argument("task")
-@click.option("--integrate", is_flag=True, help="Perform the merge first, without touching any work tree.")
+@click.option("--integrate", is_flag=True, help="Land it first: run the checks, and merge it if they pass.")
 @click.option("--accept", is_flag=True, help="As a person, count a merge that gate 7 refuses, or someone else's.")
 @click.option("--reason", metavar="TEXT", help="Why you accept it.")
 @click.option("--pr", metavar="N", help="Accept this merged pull request.")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 )
 @click.command(cls=Command)
 @click.argument("tasks", nargs=-1, metavar="[TASK]...")
-@click.option("--check", multiple=True, metavar="CMD", help="Must pass on the merged tree. Repeats.")
+@click.option("--check", multiple=True, metavar="CMD", help="One more that the merged tree must pass. Repeats.")
 @click.option("--setup", multiple=True, metavar="CMD", help="Prepares each checkout. Repeats.")
 @click.option("--copy", multiple=True, metavar="GLOB", help="Untracked files to copy into each checkout. Repeats.")
 @click.option("--check-retries", metavar="N", help="More tries for a check that fails.  [default: 0]")
@@ -37,8 +37,9 @@ if TYPE_CHECKING:
 def land(call: Invocation, /, tasks: tuple[str, ...], verbose: bool, **flags: Any) -> Output:
     """Check tasks in review together, and merge those that pass.
 
-    By default it takes all that may land. One that fails or conflicts goes back to its agent. What the flags leave out
-    comes from git config polaris.run.*, then from .polaris.toml on the base branch.
+    By default it takes all that may land. One that fails or conflicts goes back to its agent. The checks in
+    .polaris.toml on the base branch always run; --check and git config polaris.run.check add to them. What the other
+    flags leave out comes from git config polaris.run.*, then from that file.
     """
     from gitledger.runner.progress import Progress
 

@@ -77,6 +77,7 @@ def tour(stage: Stage) -> None:
 def _copy_source(clone: Path) -> None:
     source = Path(gitledger.__file__).parent
     shutil.copytree(source, clone / "gitledger", ignore=shutil.ignore_patterns("__pycache__"))
+    (clone / ".polaris.toml").write_text("[run]\ncheck = []\n", encoding="utf-8", newline="\n")
 
 
 def _plan(stage: Stage) -> None:

@@ -58,7 +58,7 @@ class Branches:
         with _joining:
             shared = _next_fetch.setdefault(key, _Fetch())
             shared.names.update(names)
-        with locked(self.repository.home / "branches.lock", max(300, 5 * self.remote.timeout)):
+        with self._lock():
             if shared.tips is None:
                 with _joining:
                     if _next_fetch.get(key) is shared:
@@ -69,6 +69,16 @@ class Branches:
                 despite_stale_locks(self.repository, COPIES, lambda: self.remote.fetch(refspecs, *options))
                 shared.tips = self.repository.refs(*(f"{COPIES}/{name}" for name in shared.names))
             return shared.tips
+
+    def drop_copies(self, *, but: Sequence[str]) -> None:
+        """Of all branches but these, and those that a fetch of these would bring again."""
+        wanted = tuple(f"{COPIES}/{name}" for name in but)
+        with self._lock():
+            if unwanted := [ref for ref in self.repository.refs(COPIES) if not ref.startswith(wanted)]:
+                self.repository.update_refs(dict.fromkeys(unwanted))
+
+    def _lock(self) -> contextlib.AbstractContextManager[object]:
+        return locked(self.repository.home / "branches.lock", max(300, 5 * self.remote.timeout))
 
     def last_seen_base(self) -> str | None:
         names = (f"{COPIES}/{self.base}", f"refs/remotes/{self.remote.name}/{self.base}", f"refs/heads/{self.base}")

@@ -4,13 +4,10 @@ The ledger is the issue tracker, a pull request is a pushed branch that is ahead
 from git objects.
 """
 
-import random
-import time
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from gitledger.errors import InputError, Refused, Unavailable
-from gitledger.forge import chain
+from gitledger.errors import InputError, Refused
 from gitledger.forge.branches import Branches
 from gitledger.forge.conflicts import conflict_notes
 from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing, no_issues
@@ -21,14 +18,11 @@ from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
-from gitledger.git import history
-from gitledger.git.remote import Remote, Update
+from gitledger.git.remote import Remote
 from gitledger.text import argument
 from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets
 from gitledger.tickets.ticket import Finding, Ticket
-
-_ATTEMPTS = 50
 
 
 class GitForge:
@@ -137,30 +131,6 @@ class GitForge:
             if local and local not in (task.pr.head, fact.head) and (later := landing.of(local)).commit:
                 return later
         return fact
-
-    def integrate(self, task: Task, head: str) -> None:
-        assert task.pr
-        ref = f"refs/heads/{self.policy.base}"
-        with effects.turn(self.tickets, _target(task), self.look) as turn:
-            for attempt in range(_ATTEMPTS):
-                base, current = self.branches.fetch(task.branch)
-                if current is None:
-                    hint = f"push it again, then git polaris merge {task.id} --integrate"
-                    raise Refused("not_pushed", f"{self.remote.label} has no branch {task.branch}", hint, gate=7)
-                if (
-                    current != head
-                    or Landing(self.repository, base, task.pr, task.files, self.policy.shared_paths).of(head).commit
-                ):
-                    return
-                if history.is_ancestor(self.repository, head, base):
-                    return
-                chain.require_base_is_movable(self.remote, self.policy.base, task)
-                merged = chain.merge_commit(self.repository, self.policy, task, base, head, self.agent)
-                if effects.push(turn, self.remote, [Update(ref, base, merged)], f"merge {task.id}"):
-                    return
-                time.sleep(random.uniform(0, 0.1 * min(attempt + 1, 10)))
-        hint = f"git polaris merge {task.id} --integrate"
-        raise Unavailable("contention", f"{self.policy.base} keeps moving", hint)
 
     def is_queued(self, task: Task) -> bool:
         return False

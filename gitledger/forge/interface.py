@@ -152,12 +152,6 @@ class Forge(Protocol):
     def merge_status(self, task: Task) -> MergeFact:
         """Whether the pull request's current head is on the base branch, and what it changes."""
 
-    def integrate(self, task: Task, head: str) -> None:
-        """Merge exactly this head. Having returned proves nothing: ask `merge_status`.
-
-        Raises `Pending` when the forge will not merge yet, and may with nobody's help.
-        """
-
     def is_queued(self, task: Task) -> bool:
         """Whether, as of the last `merge_status`, the forge had taken this clone's merge and not yet made it."""
 
@@ -168,6 +162,19 @@ class Forge(Protocol):
 
     def look(self, ticket: Ticket) -> Finding:
         """What became of one of this forge's changes."""
+
+
+class HostedForge(Forge, Protocol):
+    """One that keeps pull requests. Only a landing may have it merge one."""
+
+    def reported_checks(self, commit: str) -> list[str]:
+        """The names of the checks that its CI has begun on the commit."""
+
+    def integrate(self, task: Task, head: str) -> None:
+        """Merge exactly this head. Having returned proves nothing: ask `merge_status`.
+
+        Raises `Pending` when the forge will not merge yet, and may with nobody's help.
+        """
 
 
 def no_issues(what: str, forge: str) -> InputError:

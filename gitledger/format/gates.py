@@ -185,7 +185,7 @@ def head_is_its_own(state: State, task: Task, head: str, gate: int) -> None:
 
 
 def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) -> None:
-    """Gate 7's conditions on the head, which `merge --integrate` also checks before it merges."""
+    """Gate 7's conditions on the head, which a landing also checks before it merges."""
     head_is_its_own(state, task, merge.head, gate=7)
     if found := permits.trespasses(state, task.id, merge.paths):
         refusal = permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=7)

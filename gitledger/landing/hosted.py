@@ -1,26 +1,30 @@
-"""The pull requests in review on a hosted forge, as a lander sees them.
+"""The two back ends for a hosted forge, and following its pull requests until one of them can merge each.
 
 One query says how they all stand. Anything more costs calls for each, so it is asked only of one that has changed.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
+from gitledger.api import delivery
 from gitledger.api.diffs import weighed
-from gitledger.api.session import Session
 from gitledger.api.standings import failed_for_want_of_approval, heed
 from gitledger.api.sync import approve_by_comment
 from gitledger.errors import Pending, Refused
 from gitledger.forge import chain, holds, updating
 from gitledger.forge.branches import Branches
-from gitledger.forge.interface import Standing
+from gitledger.forge.interface import HostedForge, Standing
 from gitledger.format import events, gates, pause
 from gitledger.format.facts import ChecksFact, MergeFact
 from gitledger.format.models import Task
-from gitledger.format.state import State
 from gitledger.git import history
+from gitledger.landing import checks
+from gitledger.landing.back_end import Batch, Moved, Shared
+from gitledger.landing.chains import Link, require_may_land
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.system.backoff import Backoff
 from gitledger.wording import refusals
 
 T = TypeVar("T")
@@ -29,82 +33,96 @@ _FIRST_PAUSE = 60
 _LONGEST_PAUSE = 1800
 _LONGEST_PAUSE_FOR_COMMENTS = 300
 """One on the issue does not show in how the pull request stands."""
+_SECONDS_FOR_CI_TO_START = 90
 
 
 class _Answer(NamedTuple):
     about: tuple[object, ...]
     value: object
-    pause: float
+    backoff: Backoff
     until: float
 
 
-class Merged(NamedTuple):
-    surprise: str | None = None
-    """The merge commit, if it differs from the expected one."""
-    gate_7: Sequence[events.Event[events.Action]] = ()
-    """Its event, with the checks that the merged tree has passed."""
-
-
 class PullRequests:
-    def __init__(self, session: Session, patience: float) -> None:
-        """`patience` is for how many seconds the forge's checks of one head may keep the others waiting."""
-        self._session, self._patience = session, patience
+    """`timeout` is how long the forge's checks of one head may keep the others waiting.
+
+    Without `merges`, it only records what others merge and returns what the forge objects to.
+    """
+
+    def __init__(self, shared: Shared, timeout: float, *, merges: bool) -> None:
+        self._session, self._queue, self._chains, self._lease, self._judge = shared
+        self._timeout = timeout
+        self._merges = merges
         self._answers: dict[str, dict[str, _Answer]] = {}
         self._excused: set[str] = set()
         """The heads whose checks failed while the base was red."""
+        self._front: Task | None = None
+        """The task that the others wait behind."""
         self.is_moving = False
         """Whether the last look found checks or a merge queue to wait for."""
 
-    def look(self, state: State, tasks: Sequence[Task]) -> None:
-        self._state, self._policy = state, state.policy
-        self._forge = self._session.forge(state.policy)
-        self._branches = Branches(self._session.location.arbiter, state.policy.base)
+    def batches(self, snapshot: Snapshot, tasks: Sequence[Task]) -> Iterator[Batch]:
+        """One task each: the forge merges one pull request at a time, by its own rules. The others leave the queue."""
+        self._snapshot, self._state, self._policy = snapshot, snapshot.state, snapshot.state.policy
+        self._forge = cast(HostedForge, self._session.forge(self._policy))
+        self._branches = Branches(self._session.location.arbiter, self._policy.base)
         self._standings = self._forge.standings([task for task in tasks if task.state == "reviewing"]) or {}
         self._answers = {task.id: self._answers.get(task.id, {}) for task in tasks}
-        self._front: Task | None = None
-        self.is_moving = False
-
-    def open_standing(self, task: Task) -> Standing | None:
-        standing = self._standings.get(task.id)
-        return standing if standing and standing.state == "open" else None
-
-    def sparingly(self, task: Task, question: str, ask: Callable[[], T], longest: float = _LONGEST_PAUSE) -> T:
-        """While the task, its pull request and the policy stay as they are, the same is asked ever more seldom."""
-        about = (task.state, task.updated_at, self._policy.revision, self._standings.get(task.id))
-        known = self._answers[task.id].get(question)
-        if known is None or known.about != about or time.monotonic() >= known.until:
+        self._front, self.is_moving = None, False
+        for task in tasks:
             try:
-                value: object = ask()
+                batch = self._follow(task)
             except Refused as refusal:
-                value = refusal
-            wait: float = _FIRST_PAUSE_WHILE_PENDING if isinstance(value, Pending) else _FIRST_PAUSE
-            if known and known.about == about:
-                wait = min(4 * known.pause, longest)
-            known = self._answers[task.id][question] = _Answer(about, value, wait, time.monotonic() + wait)
-        if isinstance(known.value, Refused):
-            raise known.value.with_traceback(None)
-        return cast(T, known.value)
+                self._queue.turn_down(task, refusal)
+                continue
+            if batch:
+                yield batch
 
-    def objection(self, task: Task, standing: Standing) -> Refused | None:
+    def _follow(self, task: Task) -> Batch | None:
+        standing = self._standings.get(task.id)
+        if standing and standing.state == "open":
+            if self._queue.returns and (why := self._objection(task, standing)):
+                self._queue.returned_for_the_forge(task, why)
+                return None
+            if self._merges:
+                return self._admit(task, standing)
+        if self._queue.records_side_by_side(task):
+            self._queue.record(task)
+        else:
+            self._cached(task, "gate 7", partial(delivery.merge, self._session, task.id))
+            self._queue.landed(task.id)
+        return None
+
+    def _objection(self, task: Task, standing: Standing) -> Refused | None:
         """Returns the task to its agent, and says why, if the forge has something to mend."""
-        if self._state.version < 2:
-            return None
         approve = partial(approve_by_comment, self._session, self._forge, self._policy, task)
-        self.sparingly(task, "approval", approve, _LONGEST_PAUSE_FOR_COMMENTS)
+        self._cached(task, "approval", approve, _LONGEST_PAUSE_FOR_COMMENTS)
         if standing.checks == "failed" and standing.base_is_red:
             self._excused.add(standing.head)
         elif standing.head in self._excused and standing.hold != "conflict":
-            self._update(task, standing)
+            self.update_branch(task, standing)
             self._excused.remove(standing.head)
-        returned = self.sparingly(task, "feedback", lambda: heed(self._session, task, standing))
-        return Refused("returned", str(returned.reason).removeprefix("returned: "), gate=7) if returned else None
+        returned = self._cached(task, "feedback", lambda: heed(self._session, task, standing))
+        if returned is None:
+            return None
+        return Refused("returned", str(returned.reason).removeprefix("returned: "), gate=7)
 
-    def status(self, task: Task, *, afresh: bool = False) -> MergeFact:
-        if afresh:
-            self._answers[task.id].pop("status", None)
-        return self.sparingly(task, "status", lambda: self._weighed(task))
+    def _admit(self, task: Task, standing: Standing) -> Batch:
+        self._require_its_turn(task, standing)
+        fact = self._status(task)
+        if not fact.paths:
+            raise Refused("not_merged", *refusals.not_merged(task, fact, self._policy), gate=7)
+        require_may_land(self._snapshot, task, fact)
+        self._chains.fetch(self._state, [task])
+        # The forge takes a push in a moment later than git does.
+        if fact.head != standing.head or not self._branches.obtain(standing.head):
+            raise self._awaiting(task, standing, holds.checking(task))
+        if checks.rests_on_the_forge(self._state, self._judge.settings_on(self._chains.base)):
+            self._require_ci(task, standing)
+        back_end = MergeQueue if standing.has_queue else MergeOnTheForge
+        return Batch([(task, fact)], back_end(self, standing))
 
-    def require_its_turn(self, task: Task, standing: Standing) -> None:
+    def _require_its_turn(self, task: Task, standing: Standing) -> None:
         """Refuses what can be told without another call."""
         assert task.pr
         if standing.is_queued:
@@ -112,29 +130,30 @@ class PullRequests:
         if standing.dropped_for:
             raise holds.dropped(task, standing)
         if failed_for_want_of_approval(task, standing):
-            gates.diff_is_harmless_or_approved(self._state, task, self.status(task))
-            self._update(task, standing, even_if_current=True)
+            gates.diff_is_harmless_or_approved(self._state, task, self._status(task))
+            self.update_branch(task, standing, even_if_current=True)
+        if self._policy.require_review and not (standing.is_approved or task.pr.reviewed_head):
+            raise Refused("review_needed", *refusals.review_needed(task, standing.head, self._policy), gate=7)
+        if self._policy.require_review and (standing.hold == "review" or standing.wants_changes):
+            require_may_land(self._snapshot, task, self._status(task))
         is_blocked = standing.hold == "blocked" and standing.checks != "pending" and not standing.has_queue
         if standing.hold in ("draft", "review") or standing.wants_changes or standing.checks == "failed" or is_blocked:
             raise holds.held(task, standing)
-        if self._policy.require_review and not (standing.is_approved or task.pr.reviewed_head):
-            raise Refused("review_needed", *refusals.review_needed(task, standing.head, self._policy), gate=7)
         if self._front:
             raise holds.in_line(task, self._front)
 
-    def require_head(self, task: Task, standing: Standing) -> None:
-        """The branch has just been fetched, and the forge takes a push in a moment later."""
-        if self.status(task).head != standing.head or not self._branches.obtain(standing.head):
-            raise self._awaiting(task, standing, holds.checking(task))
-
-    def require_checked(self, task: Task, standing: Standing) -> None:
-        """That the forge's checks, if it has any, have seen the head together with the base. A queue sees to that."""
-        if not standing.has_queue and (standing.checks != "none" or standing.hold == "behind"):
-            self._update(task, standing)
+    def _require_ci(self, task: Task, standing: Standing) -> None:
+        """With no check of our own, the head lands only after the forge's."""
         if standing.checks == "pending":
+            return
+        has_ci = partial(checks.has_ci, self._session, self._state)
+        if standing.checks == "passed" and self._cached(task, "ci", partial(has_ci, standing.head)):
+            return
+        if time.time() - standing.changed_at < _SECONDS_FOR_CI_TO_START and has_ci(self._chains.base):
             raise self._awaiting(task, standing, holds.checking(task))
+        raise checks.none_set(self._policy)
 
-    def _update(self, task: Task, standing: Standing, *, even_if_current: bool = False) -> None:
+    def update_branch(self, task: Task, standing: Standing, *, even_if_current: bool = False) -> None:
         """Merge the base into a branch that lacks it. Raises `Pending` if the forge's word is then on an older head."""
         base, head = self._branches.fetch(task.branch)
         if head == standing.head and (even_if_current or not history.is_ancestor(self._session.repository, base, head)):
@@ -146,32 +165,88 @@ class PullRequests:
             return
         raise self._awaiting(task, standing._replace(changed_at=time.time()), holds.updated(task, self._policy.base))
 
-    def merge(self, task: Task, standing: Standing, expected: str, checked: ChecksFact | None) -> Merged:
-        """Have the forge merge the head."""
-        session = self._session
+    def merge(self, link: Link, standing: Standing, checked: ChecksFact | None) -> Moved:
+        """Hand the head to the forge, once its checks have ended. Only the lease keeps the base still meanwhile."""
+        task = link.task
+        if standing.checks == "pending":
+            raise self._awaiting(task, standing, holds.checking(task))
+        if not self._lease.take():
+            return Moved()
+        self._answers[task.id].pop("status", None)
+        require_may_land(self._snapshot, task, self._status(task))
         try:
-            self.sparingly(task, "merge", lambda: self._forge.integrate(task, standing.head))
+            self._cached(task, "merge", lambda: self._forge.integrate(task, standing.head))
         except Pending as why:
             raise self._awaiting(task, standing, why) if why.code == "branch_updated" else why from None
         self.is_moving |= standing.has_queue
-        if not checked and standing.checks == "none":
-            return Merged()
-        fact = self._weighed(task)
+        if checked is None and standing.checks == "none":
+            self._queue.record(task)
+            return Moved()
+        return self._record_merge(link, checked)
+
+    def _record_merge(self, link: Link, checked: ChecksFact | None) -> Moved:
+        """The forge's merge call cannot name the base, so it counts as checked only if it made the same tree."""
+        task, fact = link.task, self._weighed(link.task)
         if fact.commit is None:
-            return Merged()
+            self._queue.record(task)
+            return Moved()
         self._branches.fetch()
-        if history.paths_between(session.repository, expected, fact.commit):
-            return Merged(fact.commit)
-        if checked and task.claim and self._state.version >= 2:
-            return Merged(None, [session.propose(events.Merge(fact, task.claim.fence, checked=checked), task)])
-        return Merged()
+        if history.paths_between(self._session.repository, link.commit, fact.commit):
+            self._queue.record(task)
+            return Moved(unchecked=fact.commit)
+        assert task.claim
+        self._queue.record(task, [self._session.propose(events.Merge(fact, task.claim.fence, checked=checked), task)])
+        return Moved(fact.commit)
+
+    def _status(self, task: Task) -> MergeFact:
+        return self._cached(task, "status", lambda: self._weighed(task))
 
     def _weighed(self, task: Task) -> MergeFact:
         return weighed(self._session, self._state, task, self._forge.merge_status(task))
 
     def _awaiting(self, task: Task, standing: Standing, why: Pending) -> Pending:
         """Without a queue the others wait behind it: each merge before it would make its checks stale."""
-        if time.time() - standing.changed_at < self._patience:
+        if time.time() - standing.changed_at < self._timeout:
             self.is_moving = True
-            self._front = None if standing.has_queue else self._front or task
+            if not standing.has_queue:
+                self._front = self._front or task
         return why
+
+    def _cached(self, task: Task, question: str, ask: Callable[[], T], longest: float = _LONGEST_PAUSE) -> T:
+        """While the task, its pull request and the policy stay as they are, the same is asked ever more seldom."""
+        about = (task.state, task.updated_at, self._policy.revision, self._standings.get(task.id))
+        known = self._answers[task.id].get(question)
+        if known is None or known.about != about or time.monotonic() >= known.until:
+            try:
+                value: object = ask()
+            except Refused as refusal:
+                value = refusal
+            first_pause = _FIRST_PAUSE_WHILE_PENDING if isinstance(value, Pending) else _FIRST_PAUSE
+            backoff = known.backoff if known and known.about == about else Backoff(first_pause, longest, factor=4)
+            known = _Answer(about, value, backoff, time.monotonic() + backoff.next_pause())
+            self._answers[task.id][question] = known
+        if isinstance(known.value, Refused):
+            raise known.value.with_traceback(None)
+        return cast(T, known.value)
+
+
+class MergeOnTheForge(NamedTuple):
+    """The forge's checks, if it has any, must have seen the head together with the base."""
+
+    pulls: PullRequests
+    standing: Standing
+
+    def move(self, links: Sequence[Link], checked: ChecksFact | None) -> Moved:
+        if self.standing.checks != "none" or self.standing.hold == "behind":
+            self.pulls.update_branch(links[0].task, self.standing)
+        return self.pulls.merge(links[0], self.standing, checked)
+
+
+class MergeQueue(NamedTuple):
+    """The forge's queue tests the head together with the base, and merges it later. A later look records that."""
+
+    pulls: PullRequests
+    standing: Standing
+
+    def move(self, links: Sequence[Link], checked: ChecksFact | None) -> Moved:
+        return self.pulls.merge(links[0], self.standing, checked)

@@ -1,136 +1,166 @@
-"""The merge queue: every value that it gives the base is a tree on which the checks passed.
+"""The one landing. It carries out the planner's steps, and every command that moves the base calls it.
 
-A pass looks at the remote, merges the queue into a chain, and acts on what is known of that chain. If it has to run
-checks, it acts on nothing: they take long, so the next pass looks again, and finds their answers known.
+Checks take long, so after each run it looks at the remote again before it acts on the result.
 """
 
-import random
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
-from typing import Any
+from itertools import count as count_from
 
 from gitledger.advice.dispatch import landing_order
-from gitledger.advice.waits import ready_to_land, waits_for
-from gitledger.api import delivery, rework
-from gitledger.api.landing import Chains, Link, require_may_land
+from gitledger.advice.waits import ready_to_land
+from gitledger.api.landing import record_base
 from gitledger.api.session import Session
+from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Pending, Refused, Unavailable
-from gitledger.forge.interface import Standing
-from gitledger.format.delivery import in_review
-from gitledger.format.events import Action, Event
-from gitledger.format.facts import MergeFact
+from gitledger.format.facts import ChecksFact
 from gitledger.format.landing import red_base
-from gitledger.format.models import NoteKind, Task
+from gitledger.format.models import Task
 from gitledger.format.state import State
+from gitledger.judge.checks import Failure, Judge
+from gitledger.landing import planner
+from gitledger.landing.back_end import BackEnd, Batch, Moved, Shared
+from gitledger.landing.chains import Chains, Link
 from gitledger.landing.hosted import PullRequests
 from gitledger.landing.outcome import FOR_THE_AGENT, Listener, Outcome
-from gitledger.landing.recorder import Recorder, record
-from gitledger.ledger.side_refs import LandingLease, holder_of
+from gitledger.landing.planner import Base, Chain, Change, Check, Entry, Hold, Push, Result, Return, Wait
+from gitledger.landing.pushing import PushTheBase
+from gitledger.landing.queue import Queue
+from gitledger.ledger.side_refs import LandingLease
+from gitledger.settings import FILE, Settings
+from gitledger.system.backoff import Backoff
 from gitledger.system.filelock import FileLock
 from gitledger.text import count
 
-_MOST_IDLE_PASSES = 50
-_CHAIN_WORTH_A_LEASE = 2
-_LONGEST_PAUSE = 5
-_LONGEST_WAIT_FOR_THE_FORGE = 60
-_FRESH_SECONDS = 900
+_MOST_IDLE_LOOKS = 50
+_SECONDS_TO_SEEK_A_MEND = 900
+_LONGEST_REST_ON_A_RED_BASE = 900
+
+
+def land_one(session: Session, name: str, settings: Settings) -> TaskView:
+    """`merge --integrate`. It waits for no forge, and a task that cannot land stays in review with whoever asked."""
+    task, outcome = session.find(session.snapshot().state, name).id, Outcome()
+    Landing(lambda: session, settings, threading.Event(), Listener(), returns=False).land([task], outcome)
+    if task in outcome.held:
+        raise outcome.held[task]
+    snapshot = session.snapshot(fetch=False)
+    return task_view(snapshot.state.task(task), snapshot.state, snapshot.leases(time.time()))
 
 
 class Landing:
-    """For one thread at a time. It remembers failed trees between calls.
+    """For one thread at a time. `open_session` gives a new session at each call.
 
-    `open_session` gives a new session at each call. Without `merges` it only follows the pull requests on a hosted
-    forge. With `takes_latecomers` it also lands what comes to review while it waits for its turn.
+    Without `merges` it only follows the pull requests on a hosted forge. Without `returns` it sends no task back to
+    its agent. With `takes_latecomers` it also lands what comes to review while it waits for its turn.
     """
 
     def __init__(
         self,
         open_session: Callable[[], Session],
-        settings: Any,
+        settings: Settings,
         stopping: threading.Event,
         listener: Listener,
         *,
-        checks: Any,
         merges: bool = True,
+        returns: bool = True,
         takes_latecomers: bool = False,
     ) -> None:
-        self._settings, self._stopping, self._listener = settings, stopping, listener
-        self._merges, self._takes_latecomers = merges, takes_latecomers
-        self._session = open_session()
-        self._lease = LandingLease(self._session.replica, self._session.actor)
-        self._pulls = PullRequests(self._session, settings.timeout)
-        self._recorder = Recorder(open_session)
-        self.checks = checks
+        self._settings = settings
+        self._stopping = stopping
+        self._listener = listener
+        self._takes_latecomers = takes_latecomers
+        self._session = session = open_session()
+        self._queue = Queue(session, open_session, listener, returns=returns)
+        self._chains = Chains(session)
+        self._lease = LandingLease(session.replica, session.actor)
+        self._judge = Judge(session, settings, listener.output)
+        shared = Shared(session, self._queue, self._chains, self._lease, self._judge)
+        self._pushing = PushTheBase(shared, expects_rivals=takes_latecomers)
+        self._pulls = PullRequests(shared, settings.timeout, merges=merges)
+
+        self._results: list[Result] = []
+        self._digest = ""
+        """Of the checks that gave those results."""
+        self._failures: dict[Chain, Failure] = {}
+        """What the last failed run of each chain printed."""
+        self._clock = count_from(1)
+        self._results_last_until = 0.0
 
     def see_through(self, tasks: Sequence[str], outcome: Outcome) -> None:
         """As `land`, but it also waits for a hosted forge's checks and its merge queue."""
-        pause, told = 2, None
+        backoff, told = Backoff(2, 60), None
         while True:
             self.land(tasks, outcome)
             tasks = [task for task, why in outcome.held.items() if isinstance(why, Pending)]
             if not tasks or not self._pulls.is_moving:
                 return
-            if told != (why := outcome.held[tasks[0]].message):
+            why = outcome.held[tasks[0]].message
+            if why != told:
                 self._listener.event(tasks[0], f"waiting: {why}")
-                pause, told = 2, why
-            self._pause(pause)
-            pause = min(2 * pause, _LONGEST_WAIT_FOR_THE_FORGE)
-            outcome.held = {task: why for task, why in outcome.held.items() if task not in tasks}
+                told = why
+                backoff.reset()
+            self._pause(backoff)
+            for task in tasks:
+                del outcome.held[task]
 
     def land(self, tasks: Sequence[str], outcome: Outcome) -> None:
         """Fill in the outcome, which stays true if this raises. It waits while another is landing."""
-        self._outcome, self._queue, self._chains = outcome, list(tasks), Chains(self._session)
-        lock = FileLock(self._session.location.home / "landing.lock")
+        lock, backoff = FileLock(self._session.location.home / "landing.lock"), Backoff(0.05, 0.2)
         while not lock.try_acquire():
-            self._pause(0.1)
+            self._pause(backoff)
         with ExitStack() as afterwards:
             afterwards.callback(lock.release)
             afterwards.callback(self._lease.give_up)
-            afterwards.callback(self._await_records)
-            outcome.has_checks, runs = bool(self._settings.checks), self.checks.runs
-            try:
-                self._work_off()
-            finally:
-                outcome.check_runs += self.checks.runs - runs
+            afterwards.callback(self._queue.await_records)
+            self._queue.begin(tasks, outcome)
+            outcome.has_checks = bool(self._settings.checks)
+            self._chains.forget()
+            self._mend_until = time.monotonic() + _SECONDS_TO_SEEK_A_MEND
+            if time.monotonic() >= self._results_last_until:
+                self._forget_results()
+            began, runs = time.monotonic(), outcome.check_runs
+            self._work_off()
+            if outcome.red_base is None:
+                self._results_last_until = 0
+            elif outcome.check_runs > runs:
+                # A worker asks again every minute. On a red base it should not run the checks all the time.
+                rest = min(4 * (time.monotonic() - began), _LONGEST_REST_ON_A_RED_BASE)
+                self._results_last_until = time.monotonic() + rest
 
-    def _await_records(self) -> None:
-        failure = None
-        for task, error in self._recorder.ended():
-            self._queue.append(task.id)
-            if error is None:
-                self._conclude(self._known(task.id))
-            elif isinstance(error, Refused):
-                self._turn_down(task, error)
-            else:
-                failure = error
-        if failure:
-            raise failure
+    def must_go_on(self) -> None:
+        if self._stopping.is_set():
+            raise Refused("interrupted", "the runner was told to stop", "git polaris land")
+        self._lease.renew()
+
+    # Looking at the remote
 
     def _work_off(self) -> None:
-        idle, self._mend_deadline = 0, 0.0
-        self.checks.forget_old_failures()
-        seen, runs_before = {*self._queue, *self._ready(self._session.snapshot(fetch=False).state)}, self.checks.runs
-        while idle < _MOST_IDLE_PASSES:
-            waiting, runs, base = len(self._queue), self.checks.runs, self._chains.base
-            is_our_turn = self._await_turn()
-            if is_our_turn and self.checks.runs == runs_before:
-                latecomers = [task for task in self._ready(self._state) if task not in seen]
-                self._queue += latecomers
+        queue, outcome = self._queue, self._queue.outcome
+        seen = {*queue.tasks, *self._latecomers(self._session.snapshot(fetch=False).state)}
+        runs_at_first, idle, backoff = outcome.check_runs, 0, Backoff(0.1, 1, jitter=1)
+        while idle < _MOST_IDLE_LOOKS:
+            runs, base = outcome.check_runs, self._chains.base
+            if self._await_turn() and runs == runs_at_first:
+                latecomers = [task for task in self._latecomers(self._state) if task not in seen]
+                queue.tasks += latecomers
                 seen.update(latecomers)
-                waiting += len(latecomers)
-            self._pass()
-            if not self._queue:
+            waiting = len(queue.tasks)
+            self._look()
+            if not queue.tasks:
                 return
-            has_learnt = runs < self.checks.runs and base == self._chains.base
-            idle = 0 if has_learnt or len(self._queue) < waiting else idle + 1
-            if idle > 1 and runs == self.checks.runs:
-                self._pause(random.uniform(0, 0.1 * min(idle, 10)))
+            has_learnt = outcome.check_runs > runs and base == self._chains.base
+            if has_learnt or len(queue.tasks) < waiting:
+                idle = 0
+                backoff.reset()
+                continue
+            idle += 1
+            if idle > 1 and outcome.check_runs == runs:
+                self._pause(backoff)
         raise Unavailable("contention", f"{self._state.policy.base} keeps moving", "git polaris land")
 
-    def _ready(self, state: State) -> list[str]:
+    def _latecomers(self, state: State) -> list[str]:
         """What comes to review while a worker waits for its turn shares that turn's run of the checks."""
         if not self._takes_latecomers or state.policy.forge_traits.keeps_pulls:
             return []
@@ -139,295 +169,197 @@ class Landing:
 
     def _await_turn(self) -> bool:
         """`False` if another machine is still landing, but nothing in the queue is left to merge."""
-        pause, is_told = 0.5, False
+        backoff, is_told = Backoff(0.5, 5, factor=1.5), False
         while True:
             self.must_go_on()
             self._snapshot = self._session.snapshot()
             self._state = self._snapshot.state
+            self._session.require_newest_format()
             try:
                 self._lease.respect(self._snapshot)
                 return True
             except Pending as busy:
-                if self._queue and all(self._state.task(name).state != "reviewing" for name in self._queue):
+                states = {self._state.task(name).state for name in self._queue.tasks}
+                if states and "reviewing" not in states:
                     return False
                 if not is_told:
                     self._listener.event(None, f"waiting: {busy.message}")
-            self._pause(pause)
-            pause, is_told = min(1.5 * pause, _LONGEST_PAUSE), True
+                    is_told = True
+            self._pause(backoff)
 
-    def _pass(self) -> None:
-        tasks = landing_order(self._state, [self._state.task(name) for name in self._queue])
-        if self._state.policy.forge_traits.keeps_pulls:
-            self._ask_the_forge(tasks)
-        elif tasks and self._may_build(self._count_unhindered(tasks)):
-            self._chains.fetch(self._state, tasks)
-            heads = [(task, fact.head) for task in tasks if (fact := self._admit(task))]
-            if self._may_build(len(heads)) and (links := self._chain(heads)):
-                self._advance(links, heads)
-        if not tasks and red_base(self._state) and self._settings.checks:
-            self._look_at_red_base()
-
-    def _may_build(self, length: int) -> bool:
-        """Machines that build the same long chain waste all of that work but one's. The lease costs only a push."""
-        clones = {holding.claim.clone for holding in self._state.holdings()}
-        has_rivals = self._takes_latecomers or len(clones) > 1
-        is_worth_it = has_rivals and length >= _CHAIN_WORTH_A_LEASE and not red_base(self._state)
-        return not is_worth_it or self._lease.take()
-
-    def _count_unhindered(self, tasks: Sequence[Task]) -> int:
-        """From the ledger alone, which on format 1 cannot say what is stuck."""
-        if self._state.version < 2:
-            return 0
-        leases = self._snapshot.leases(time.time())
-        steps = (waits_for(task, self._state, leases) for task in tasks if task.state == "reviewing")
-        return sum(not step.needs_person for step in steps if step)
-
-    def _would_spoil_a_chain(self) -> bool:
-        """Whether another machine has taken the lease since this pass began, as far as the clone has heard."""
-        clone, _ = holder_of(self._session.snapshot(fetch=False), time.time())
-        return clone not in (None, self._session.actor.clone)
-
-    def _admit(self, task: Task) -> MergeFact | None:
-        """The branch as it stands, if it is still to be merged and may be. Any other task leaves the queue."""
-        try:
+    def _look(self) -> None:
+        state = self._state
+        if not self._queue.tasks and red_base(state):
+            # With nothing to land, only this tells the other machines that a person has mended it.
+            self._check_base_alone()
+        tasks = landing_order(state, [state.task(name) for name in self._queue.tasks])
+        for task in tasks:
             if task.state == "done":
-                self._queue.remove(task.id)
-                self._listener.landed(task)
-                return None
-            if task.state != "merged":
-                in_review(self._state, task)
-                fact = self._chains.status(task)
-                if fact.commit is None:
-                    self._require_may_land(task, fact)
-                    return fact
-            self._finish(task)
-        except Refused as refusal:
-            self._turn_down(task, refusal)
-        return None
+                self._queue.landed_elsewhere(task)
+        tasks = [task for task in tasks if task.state != "done"]
+        if not tasks:
+            return
+        source = self._pulls if state.policy.forge_traits.keeps_pulls else self._pushing
+        for batch in source.batches(self._snapshot, tasks):
+            if not self._follow_plan(batch, was_red=red_base(state) is not None):
+                return
 
-    def _require_may_land(self, task: Task, fact: MergeFact) -> None:
-        leases = self._snapshot.leases(time.time())
-        require_may_land(self._state, task, fact, leases, is_checked=bool(self._settings.checks))
-        red, policy = red_base(self._state), self._state.policy
-        # A hosted forge runs checks of its own.
-        if red and not self._settings.checks and not policy.forge_traits.keeps_pulls:
-            message = f"{policy.base} failed by itself at {red.commit[:12]}, and no check is set here to try it again"
-            raise Refused("checks_required", message, "git polaris land --check CMD", gate=7)
+    def _check_base_alone(self) -> None:
+        self._chains.fetch(self._state, [])
+        if self._has_checks():
+            self._follow_plan(Batch([], self._pushing), was_red=True)
 
-    def _chain(self, heads: Sequence[tuple[Task, str]]) -> list[Link]:
-        """One that does not fit after the others stays in the queue: whether they land is not known yet."""
+    # Carrying out the planner's steps
+
+    def _follow_plan(self, batch: Batch, *, was_red: bool) -> bool:
+        """Returns whether the batch was settled with no need to look at the remote again."""
+        self._tasks = {task.id: task for task, _ in batch.tasks}
+        self._refusals: dict[Chain, Refused] = {}
+        self._queue.outcome.has_checks = self._has_checks()
+        if self._digest != (digest := self._judge.digest(self._chains.base)):
+            self._digest = digest
+            self._forget_results()
+        # What a gate refused may have been approved since.
+        self._results = [each for each in self._results if each.answer in ("passed", "failed")]
+        entries = [Entry(Change(task.id, fact.head), task.waiting_on, FILE in fact.paths) for task, fact in batch.tasks]
+        while True:
+            waiting = [entry for entry in entries if entry.change.task in self._queue.tasks]
+            if entries and not waiting:
+                return True
+            base = Base(self._chains.base, was_red, time.monotonic() < self._mend_until)
+            match planner.plan(waiting, base, self._results):
+                case Check(chain):
+                    links = self._links(chain)
+                    if links is None or self._is_known_to_pass(chain, links):
+                        continue
+                    if not self._lease.take():
+                        return False
+                    self._run_checks(chain, links)
+                    if waiting:
+                        return False
+                case Push(chain):
+                    if links := self._links(chain):
+                        return self._push(chain, links, batch.back_end) and len(waiting) == 1
+                case Return(change, cause):
+                    self._return(change, cause)
+                case Hold(changes, "base_red"):
+                    self._hold_for_red_base(changes)
+                    return True
+                case Hold(changes, cause):
+                    self._hold(changes, cause)
+                case Wait():
+                    return True
+
+    def _links(self, chain: Chain) -> list[Link] | None:
+        """`None` if one of the changes does not fit, which is then among the results."""
         links: list[Link] = []
-        for task, head in heads:
+        onto = self._chains.base
+        for change in chain:
             self.must_go_on()
             try:
-                links.append(self._chains.link(task, head, links[-1].commit if links else self._chains.base))
+                links.append(self._chains.link(self._tasks[change.task], change.head, onto))
             except Refused as refusal:
-                if not links:
-                    self._turn_down(task, refusal, head)
+                start = chain[: len(links) + 1]
+                self._refusals[start] = refusal
+                is_conflict = refusal.code in FOR_THE_AGENT
+                self._results.append(Result(self._chains.base, start, "conflict" if is_conflict else "refused"))
+                return None
+            onto = links[-1].commit
         return links
 
-    def _advance(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> None:
-        if (good := self._cleared(links, heads)) and not self._would_spoil_a_chain():
-            checked = self.checks.passed(good[-1].commit) if self._settings.checks else None
-            ending = self._lease.ending() if len(good) == len(self._queue) else []
-            try:
-                is_recorded = self._chains.push(good, checked, ending)
-            except Refused as refusal:
-                # The ledger judges the events once more. If it has changed, the next pass finds whom that concerns.
-                if self._session.snapshot(fetch=False).commit == self._snapshot.commit:
-                    self._turn_down(good[0].task, refusal)
-                return
-            if is_recorded:
-                self._lease.is_ours &= not ending
-                for link in good:
-                    self._conclude(self._known(link.task.id))
+    def _is_known_to_pass(self, chain: Chain, links: Sequence[Link]) -> bool:
+        """Never of the base by itself: that is checked to learn whether it passes now."""
+        if self._has_checks() and not (links and self._pass_of(links[-1].commit)):
+            return False
+        self._results.append(Result(self._chains.base, chain, "passed"))
+        return True
 
-    def _cleared(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> list[Link]:
-        """The chain that may be pushed now. With none, checks were run, or tasks have left the queue."""
-        if not self._settings.checks or self.checks.passed(links[-1].commit):
-            return links
-        runs = self.checks.runs
-        try:
-            good, culprit = self._search(links, heads)
-        except _LeaseLost:
-            return []
-        if self.checks.runs > runs:
-            return []
-        if good:
-            return good
-        if culprit:
-            self._blame(culprit)
-        else:
-            self._hold_for_red_base([task for task, _ in heads if task.id in self._queue])
-        return []
-
-    def _search(self, links: list[Link], heads: Sequence[tuple[Task, str]]) -> tuple[list[Link], Link | None]:
-        """The longest start of the chain that is found to pass, and the link after it, which fails."""
-        if self._passes(links):
-            return links, None
-        if not self._passes([]):
-            return self._mending(heads), None
-        passing = 0
-        known = (number for number, link in enumerate(links, 1) if self.checks.failed(link.commit))
-        failing = next(known, len(links))
-        while failing - passing > 1:
-            middle = (passing + failing) // 2
-            if self._passes(links[:middle]):
-                passing = middle
-            else:
-                failing = middle
-        return links[:passing], links[passing]
-
-    def _mending(self, heads: Sequence[tuple[Task, str]]) -> list[Link]:
-        """A task that makes a red base pass; most likely the latest. A person may be mending the base meanwhile, or
-        a better task arriving, so it stops after one run of the checks, and in the end gives up.
-        """
-        for task, head in sorted(heads, key=lambda each: each[0].updated_at, reverse=True):
-            alone = self._chain([(task, head)]) if task.id in self._queue else []
-            if not alone or self.checks.failed(alone[0].commit):
-                continue
-            self._mend_deadline = self._mend_deadline or time.monotonic() + _FRESH_SECONDS
-            is_worth_it = self.checks.passed(alone[0].commit) or time.monotonic() < self._mend_deadline
-            return alone if is_worth_it and self._passes(alone) else []
-        return []
-
-    def _passes(self, links: Sequence[Link]) -> bool:
-        """Of the base with this chain on it."""
+    def _run_checks(self, chain: Chain, links: Sequence[Link]) -> None:
         base, name = self._chains.base, self._state.policy.base
-        commit, task = (links[-1].commit, links[-1].task.id) if links else (base, None)
-        if not links:
-            self.checks.forget_old_pass(base)
-        if not self.checks.is_known(commit):
-            if not self._lease.take():
-                raise _LeaseLost
-            what = f"with {task if len(links) == 1 else count(len(links), 'task')}" if links else "by itself"
-            self._listener.event(None, f"checking {name} {what}")
-        if not links:
-            return self.checks.judge_base(base, self.must_go_on) is None
-        return self.checks.judge(commit, base, task, self.must_go_on) is None
-
-    def _blame(self, link: Link) -> None:
-        if failure := self.checks.failed(link.commit):
-            message = f"merged into {self._state.policy.base}, {failure.message}"
-            hint = f"mend {link.task.branch}, and push it; the output is in {self.checks.log}"
-            self._turn_down(link.task, Refused("check_failed", message, hint, gate=7), link.fact.head, failure)
-
-    def _hold_for_red_base(self, tasks: Sequence[Task]) -> None:
-        if failure := self.checks.failed(self._chains.base):
-            base = self._state.policy.base
-            message = f"{base} fails by itself at {self._chains.base[:12]}: {failure.message}"
-            hint = f"mend {base}, or land a change that does; the output is in {self.checks.log}"
-            self._outcome.red_base = Refused("base_red", message, hint, gate=7)
-            for task in tasks:
-                self._turn_down(task, self._outcome.red_base)
-
-    def _look_at_red_base(self) -> None:
-        """With nothing to land, only this tells the other machines that a person has mended it."""
-        self._chains.fetch(self._state, [])
-        try:
-            if not self._passes([]):
-                self._hold_for_red_base([])
-        except _LeaseLost:
-            pass
-
-    def _ask_the_forge(self, tasks: Sequence[Task]) -> None:
-        """A hosted forge merges one pull request at a time, by its own rules. Only the lease keeps the base still."""
-        self._pulls.look(self._state, tasks)
-        for task in tasks:
-            try:
-                standing = self._pulls.open_standing(task)
-                if task.state == "done":
-                    self._admit(task)
-                elif standing and (why := self._pulls.objection(task, standing)):
-                    self._queue.remove(task.id)
-                    self._outcome.returned[task.id] = why
-                    self._listener.event(task.id, f"returned: {why.message}")
-                elif standing and self._merges:
-                    self._merge_on_the_forge(task, standing)
-                    if task.id in (*self._queue, *self._outcome.landed, *self._recorder.under_way):
-                        return
-                elif self._is_paced and task.id not in self._recorder.refused:
-                    self._finish(task)
-                else:
-                    self._pulls.sparingly(task, "gate 7", partial(delivery.merge, self._session, task.id))
-                    self._conclude(self._known(task.id))
-            except Refused as refusal:
-                if refusal.code == "interrupted":
-                    raise
-                self._turn_down(task, refusal)
-
-    def _merge_on_the_forge(self, task: Task, standing: Standing) -> None:
-        """The task stays in the queue if checks were run: the next pass looks again."""
-        self._pulls.require_its_turn(task, standing)
-        self._require_may_land(task, self._pulls.status(task))
-        self._chains.fetch(self._state, [task])
-        self._pulls.require_head(task, standing)
-        heads = [(task, standing.head)]
-        links = self._chain(heads)
-        if not links or not self._cleared(links, heads):
-            return
-        self._pulls.require_checked(task, standing)
-        if not self._lease.take():
-            return
-        self._require_may_land(task, self._pulls.status(task, afresh=True))
-        checked = self.checks.passed(links[0].commit) if self._settings.checks else None
-        surprise, gate_7 = self._pulls.merge(task, standing, links[0].commit, checked)
-        self._finish(task, gate_7)
-        if surprise:
-            message = f"{self._state.policy.base} moved during the merge, so {surprise[:12]} was not checked before"
-            self._listener.event(task.id, message)
-        if surprise and checked:
-            self._look_at_red_base()
-
-    @property
-    def _is_paced(self) -> bool:
-        return bool(self._state.policy.push_interval_seconds)
-
-    def _finish(self, task: Task, gate_7: Sequence[Event[Action]] = ()) -> None:
-        if self._is_paced:
-            self._queue.remove(task.id)
-            self._recorder.begin(task, gate_7)
+        if links:
+            commit, task = links[-1].commit, links[-1].task.id
+            self._listener.event(None, f"checking {name} with {task if len(links) == 1 else count(len(links), 'task')}")
         else:
-            record(self._session, task, gate_7)
-            self._conclude(self._known(task.id))
+            commit, task = base, None
+            self._listener.event(None, f"checking {name} by itself")
+        self._queue.outcome.check_runs += 1
+        failure = self._judge.check(base, commit, task, self.must_go_on).failure
+        self._results.append(Result(base, chain, "failed" if failure else "passed", next(self._clock)))
+        if failure:
+            self._failures[chain] = failure
+        if not links:
+            self._mend_until = time.monotonic() + _SECONDS_TO_SEEK_A_MEND
+            record_base(self._session, base, self._digest, failure.message if failure else None)
 
-    def _conclude(self, task: Task) -> None:
-        self._queue.remove(task.id)
-        self._outcome.landed.append(task.id)
-        self._listener.landed(task)
-        for name in task.checked.flaky if task.checked else ():
-            if name not in self._outcome.flaky:
-                self._outcome.flaky.append(name)
-                self._listener.event(task.id, f"{name} is flaky: it failed, and then passed")
-
-    def _turn_down(self, task: Task, why: Refused, head: str | None = None, failure: Any = None) -> None:
-        self._queue.remove(task.id)
-        if why.code not in FOR_THE_AGENT:
-            self._outcome.held[task.id] = why
-            return
-        assert task.pr
-        kind: NoteKind = "conflict" if why.code == "merge_conflict" else "checks"
-        text = f"{why.message}\n{failure.output if failure else ''}"
+    def _push(self, chain: Chain, links: Sequence[Link], back_end: BackEnd) -> bool:
+        """Returns whether the back end refused, which leaves the base as it was."""
+        base, checked = self._chains.base, None
+        if self._has_checks():
+            checked = self._pass_of(links[-1].commit)
+            if checked is None:
+                # The judge has the last word on which tree has passed.
+                self._forget_results()
+                return False
         try:
-            rework.send_back(self._session, task, kind, text, head or task.pr.head)
+            moved = back_end.move(links, checked)
         except Refused as refusal:
-            self._outcome.held[task.id] = refusal
+            self._queue.turn_down(links[0].task, refusal, chain[0].head)
+            return True
+        self._after_moving(base, chain, moved)
+        return False
+
+    def _after_moving(self, base: str, chain: Chain, moved: Moved) -> None:
+        if moved.base:
+            self._results = planner.carried_over(self._results, base, chain, moved.base)
+            self._queue.outcome.red_base = None
+        elif moved.unchecked:
+            name, commit = self._state.policy.base, moved.unchecked[:12]
+            self._listener.event(chain[0].task, f"{name} moved during the merge, so {commit} was not checked before")
+            self._forget_results()
+            self._check_base_alone()
+
+    def _return(self, change: Change, cause: str) -> None:
+        task = self._tasks[change.task]
+        if cause == "conflict":
+            self._queue.turn_down(task, self._refusals[(change,)], change.head)
             return
-        self._outcome.returned[task.id] = why
-        self._listener.returned(self._known(task.id), why)
+        failure = self._failures[(change,)]
+        message = f"merged into {self._state.policy.base}, {failure.message}"
+        hint = f"mend {task.branch}, and push it; the output is in {self._judge.log}"
+        self._queue.turn_down(task, Refused("check_failed", message, hint, gate=7), change.head, failure.output)
 
-    def _known(self, task: str) -> Task:
-        return self._session.snapshot(fetch=False).state.task(task)
+    def _hold(self, changes: Chain, cause: str) -> None:
+        for change in changes:
+            task = self._tasks[change.task]
+            why = self._refusals[(change,)] if cause == "refused" else _dependency_refusal(task)
+            self._queue.turn_down(task, why)
 
-    def must_go_on(self) -> None:
-        if self._stopping.is_set():
-            raise Refused("interrupted", "the runner was told to stop", "git polaris land")
-        self._lease.renew()
+    def _hold_for_red_base(self, changes: Chain) -> None:
+        name = self._state.policy.base
+        message = f"{name} fails by itself at {self._chains.base[:12]}: {self._failures[()].message}"
+        hint = f"mend {name}, or land a change that does; the output is in {self._judge.log}"
+        why = self._queue.outcome.red_base = Refused("base_red", message, hint, gate=7)
+        for change in changes:
+            self._queue.turn_down(self._tasks[change.task], why)
 
-    def _pause(self, seconds: float) -> None:
-        self._stopping.wait(seconds)
+    def _has_checks(self) -> bool:
+        return bool(self._judge.settings_on(self._chains.base).checks)
+
+    def _pass_of(self, commit: str) -> ChecksFact | None:
+        verdict = self._judge.known(self._chains.base, commit)
+        if verdict is None or verdict.failure:
+            return None
+        return ChecksFact(verdict.tree, verdict.digest, self._session.actor.node, verdict.flaky)
+
+    def _forget_results(self) -> None:
+        self._results = []
+        self._failures = {}
+
+    def _pause(self, backoff: Backoff) -> None:
+        self._stopping.wait(backoff.next_pause())
         self.must_go_on()
 
 
-class _LeaseLost(Exception):
-    """Another machine took the lease first."""
+def _dependency_refusal(task: Task) -> Refused:
+    message = f"{task.id} depends on {', '.join(task.waiting_on)}, which must land first"
+    return Refused("dependency_not_done", message, f"git polaris status {task.waiting_on[0]}", gate=7)

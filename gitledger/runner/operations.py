@@ -15,6 +15,7 @@ from gitledger.checkout import only_copies
 from gitledger.checkout.store import Checkouts
 from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.git.repository import require_able_to_sign
+from gitledger.landing.checks import require_checks
 from gitledger.landing.outcome import Outcome
 from gitledger.runner import driver, endings
 from gitledger.runner.backlog import Waiting
@@ -78,6 +79,8 @@ def run_task(
 ) -> WorkResult:
     """Take one task from its claim to review, and with `merge` to the base branch. A refused claim raises."""
     pool = _pool(polaris, settings, merge, watcher)
+    if merge:
+        require_checks(polaris.session, settings)
 
     def one_job() -> Job:
         with pool.receipts.kept():
@@ -115,6 +118,8 @@ def work(
         raise InputError("bad_budget", "a budget is a number of dollars above 0", "give --budget-usd 20, or none")
     notifier = parse("notify", notify, "--notify", polaris.repository.cwd) if notify else None
     pool = _pool(polaris, settings, merge, watcher, has)
+    if merge:
+        require_checks(polaris.session, settings)
     pool.records.prune()
 
     def all_jobs() -> Worker:

@@ -15,7 +15,6 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 from gitledger.api.drafts import Draft
@@ -59,6 +58,7 @@ class Run:
         self.start_ledger(lease)
         # Every fourth change clashes with the one before it.
         self.ports, self.person = Ports(self.world), self.world.clone("person")
+        self.ports.require_on_base(self.person)
         self.wanted = [number - (number % 4 == 3) for number in range(landings)]
         self.in_review = self.ports.put_in_review(self.clones[0], *self.wanted) if landings else []
         self.first_lander = agents
@@ -115,6 +115,7 @@ class Run:
     def wrong_landings(self):
         yield from (f"{commit} was never checked" for commit in self.ports.unchecked())
         yield from (f"{commit} was overwritten" for commit in self.ports.overwritten())
+        yield from chaos_checker.failing_bases(self.world.remote)
         merged = self.ports.merged()
         landed = sorted(self.wanted[self.in_review.index(task)] for task in merged)
         if landed != sorted(set(self.wanted)):
@@ -128,7 +129,7 @@ class Run:
         clone = self.clones[slot % len(self.clones)].path
         life, tasks = chaos_agent.live, self.tasks
         if slot >= self.first_lander:
-            life, tasks = partial(chaos_agent.land, check=self.ports.check), self.in_review
+            life, tasks = chaos_agent.land, self.in_review
         arguments = (self.search_path, life, self.folder, clone, f"a{slot}-{self.lives[slot]}", self.seed, tasks)
         self.agents[slot] = self.processes.Process(target=_agent, args=arguments)
         self.agents[slot].start()
@@ -167,7 +168,7 @@ class Run:
         for agent in self.agents:
             agent.join()
         if self.in_review:
-            self.clones[0].api().land(check=[self.ports.check])
+            self.clones[0].api().land()
         for clone in self.clones:
             with contextlib.suppress(PolarisError):
                 clone.api().recover()

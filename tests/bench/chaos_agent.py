@@ -22,13 +22,13 @@ def live(folder, clone, name, seed, tasks):
         agent.step(f"{name}.{number}")
 
 
-def land(folder, clone, name, seed, tasks, check):
+def land(folder, clone, name, seed, tasks):
     """A lander, which takes a few at a time so that landing lasts as long as the faults do."""
     polaris, dice = Polaris(clone), random.Random(f"{seed} {name}")
     while not (folder / "stop").exists():
         with contextlib.suppress(PolarisError):
             waiting = [task.id for task in polaris.tasks() if task.id in tasks and task.state == "reviewing"]
-            polaris.land(waiting[: dice.randint(1, 4)], check=[check])
+            polaris.land(waiting[: dice.randint(1, 4)])
         time.sleep(dice.uniform(0, 2))
 
 

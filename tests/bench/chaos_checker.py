@@ -5,10 +5,13 @@ agent's name, its reason or its title), by which it is found in the ledger whate
 """
 
 import json
+import shlex
 import subprocess
+import tempfile
+import tomllib
 from collections import Counter
 from datetime import datetime
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 
 VIOLATIONS = ("double_holders", "lost_acknowledged", "duplicates", "false_not_sent", "left_open", "crashes")
@@ -47,6 +50,26 @@ def check(folder):
         "trusted_intervals": len(beliefs),
     }
     return figures, violations
+
+
+def failing_bases(remote):
+    """Each value that a landing gave the base, and that fails in a fresh clone the checks of the value before it."""
+
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], cwd=remote, capture_output=True, check=True, text=True).stdout
+
+    values = [line.partition(" ") for line in git("log", "--walk-reflogs", "--format=%H %s", "main", "--").splitlines()]
+    for (before, _, _), (commit, _, subject) in pairwise(reversed(values)):
+        if subject == "By hand":
+            continue
+        checks = tomllib.loads(git("show", f"{before}:.polaris.toml"))["run"]["check"]
+        with tempfile.TemporaryDirectory() as clone:
+            git("clone", "--quiet", "--no-checkout", ".", clone)
+            git("-C", clone, "checkout", "--quiet", commit)
+            for command in checks:
+                words = shlex.split(command) if isinstance(command, str) else command
+                if subprocess.run(words, cwd=clone, capture_output=True).returncode:
+                    yield f"{commit} fails {command}"
 
 
 def read_ledger(remote):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.bench import chaos_checker
 from tests.bench.chaos import Run
+from tests.support.landing import Ports
 
 
 @pytest.mark.timeout(900)
@@ -20,6 +21,16 @@ def test_39_agents_on_5_clones_lose_and_double_nothing(tmp_path):
 def test_the_checker_fails_without_the_compare_and_swap(tmp_path):
     _, violations = Run(tmp_path, agents=6, clones=3, fault_every=1000, compare_and_swap=False).go(operations=30)
     assert violations["lost_acknowledged"]
+
+
+def test_the_checker_runs_the_checks_again_and_sees_a_base_that_fails_them(world, mac):
+    ports = Ports(world)
+    ports.require_on_base(mac)
+    commits = [mac.commit({"ports/1": "80\n"}), mac.commit({"ports/2": "80\n", ".polaris.toml": "[run]\ncheck = []"})]
+    for commit in commits:
+        mac.git("push", "--quiet", "origin", f"{commit}:main")
+
+    assert list(chaos_checker.failing_bases(world.remote)) == [f"{commits[1]} fails {ports.check}"]
 
 
 def test_the_checker_sees_each_kind_of_violation(world, mac):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gitledger import InputError, Refused
-from gitledger.forge.interface import Feedback, Forge, Issue
+from gitledger.forge.interface import Feedback, Forge, HostedForge, Issue
 from gitledger.forge.registry import forge_for
 from gitledger.format import events
 from gitledger.format.facts import IssueFact
@@ -91,11 +91,15 @@ def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
     assert (standings and standings[task.id][:2]) == ((head, "open") if traits.keeps_pulls else None)
     assert forge.may_instruct("alice") == traits.checks_logins
 
-    forge.integrate(task, head)
+    if traits.keeps_pulls:
+        assert forge.reported_checks(head) == []
+        forge.integrate(task, head)
+    else:
+        host.merge_by_hand(task)
     assert (forge.merge_status(task).commit, forge.is_queued(task)) == (host.base(), False)
     assert (forge.recorded_pull(task).state, forge.merged_pull(task)) == ("merged", pull.number)
     sent = [ticket for ticket in tickets_of(host).all() if ticket.target == f"merge-{task.id}"]
-    assert forge.look(sent[-1]).state == "SUCCEEDED"
+    assert [forge.look(ticket).state for ticket in sent[-1:]] == (["SUCCEEDED"] if traits.keeps_pulls else [])
 
     host.person.merge(task.id)
     state = host.person.snapshot().state
@@ -106,7 +110,8 @@ def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
     forge.close_pull(state.task(task.id))
     lie = host.person.session.propose(events.OpenPull(replace(pull, number=9999), None), task)
     assert bool(forge.objections(lie, state)) == traits.keeps_pulls
-    assert forge.used == {name for name in vars(Forge) if not name.startswith("_")}
+    methods = {*vars(Forge), *(vars(HostedForge) if traits.keeps_pulls else ())}
+    assert forge.used == {name for name in methods if not name.startswith("_")}
 
 
 def test_a_task_lands_and_frees_its_dependant(host):
@@ -166,9 +171,9 @@ def test_gate_7_judges_the_head_that_lands_and_not_the_one_that_passed_gate_6(ho
     host.push()
 
     assert verdict(host.person.merge, task.id, integrate=True) == (1, 7, "path_not_locked")
-    forge = forge_of(host)
-    with contextlib.suppress(Refused):
-        forge.integrate(checked, checked.pr.head)
+    if host.person.policy().forge_traits.keeps_pulls:
+        with contextlib.suppress(Refused):
+            forge_of(host).integrate(checked, checked.pr.head)
     assert host.base() == base
 
     host.merge_by_hand(task, "squash")

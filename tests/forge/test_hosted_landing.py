@@ -72,7 +72,7 @@ def test_one_branch_at_a_time_is_updated_and_merged_only_once_the_forge_has_chec
     tested = []
 
     def run_the_checks(_, seconds):
-        [head] = (head for task in (first, second) if (head := head_of(hub, task)) not in hub.checks)
+        [head] = set(git(hub.remote, "rev-parse", "--branches=feature/*").split()) - hub.checks.keys()
         hub.checks[head] = {"ci": "success"}
         tested.append(git(hub.remote, "rev-parse", f"{head}^{{tree}}"))
 

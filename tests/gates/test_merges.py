@@ -143,6 +143,7 @@ def test_work_that_was_merged_while_nobody_held_the_task_finishes_it_and_no_late
     assert polaris.merge(task.id).merge_commit == commit
     reopened = polaris.assign(mac.ready_task(*task.files, issue=task.issue)).id
     polaris.branch(reopened, task.branch)
+    mac.git("push", "origin", task.branch)
     with pytest.raises(Refused, match=f"merged for {task.id}"):
         polaris.pr(reopened)
 

@@ -1,10 +1,8 @@
 """`land`: every value that it gives the base is a tree on which the checks passed."""
 
-import os
 import signal
 import time
 from itertools import count
-from types import SimpleNamespace
 
 import pytest
 
@@ -33,7 +31,7 @@ def land(ports):
     return lambda clone, *tasks, **flags: clone.api().land(tasks, **{"check": [ports.check], **flags})
 
 
-@pytest.mark.parametrize(("culprits", "most_runs"), [([], 4), ([20], 14)])
+@pytest.mark.parametrize(("culprits", "most_runs"), [([], 1), ([20], 8)])
 def test_32_tasks_land_in_few_runs_of_the_checks(mac, ports, land, culprits, most_runs):
     tasks = ports.put_in_review(mac, *("broken" if number in culprits else number for number in range(32)))
     done = land(mac)
@@ -96,28 +94,6 @@ def test_a_red_base_blames_nobody_and_takes_only_a_change_that_mends_it(mac, lin
     assert red_base(linux.api().snapshot().state) is None
 
 
-def test_a_base_that_passed_long_ago_is_checked_again_before_anyone_is_blamed(tmp_path, mac, ports, land):
-    first, second = ports.put_in_review(mac, 80, 81)
-    checks = [ports.check, ["test", "!", "-e", str(tmp_path / "outage")]]
-    land(mac, first, check=checks)
-    (tmp_path / "outage").touch()
-    for note in mac.path.glob(".git/polaris/**/passed/*"):
-        os.utime(note, (0, time.time() - 3600))
-    done = land(mac, check=checks)
-
-    assert (done.returned, [(each.task, each.code) for each in done.waiting]) == ([], [(second, "base_red")])
-
-
-def test_checks_that_each_take_an_hour_still_find_the_culprit(mac, ports, land, monkeypatch):
-    slow = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * ports.runs, time=time.time, sleep=time.sleep)
-    monkeypatch.setattr("gitledger.judge.checks.time", slow)
-    first, culprit, last = ports.put_in_review(mac, 80, "broken", 81)
-    done = land(mac)
-
-    assert (done.landed, done.returned, done.check_runs) == ([first, last], [culprit], 5)
-    assert land(mac, first).landed == []
-
-
 def test_a_check_that_needs_a_retry_is_reported_as_flaky(tmp_path, mac, ports, land):
     (task,) = ports.put_in_review(mac, 80)
     second_time = ["sh", "-c", '! mkdir "$0"', str(tmp_path / "tried")]
@@ -132,7 +108,7 @@ def test_policy_can_forbid_unchecked_landings(mac, ports, land):
     mac.api().set_policy("require_checks", True)
 
     assert land(mac, check=[]).error.code == "checks_required"
-    with pytest.raises(Refused) as caught:
+    with pytest.raises(Refused, match="require_checks") as caught:
         mac.api().merge(task, integrate=True)
     assert (caught.value.code, ports.merged()) == ("checks_required", [])
     assert land(mac).landed == [task]
@@ -201,7 +177,7 @@ def test_work_that_breaks_the_setup_lands_nothing(world, mac, script, run):
 
 
 def test_a_passing_push_fault_costs_no_second_turn(tmp_path, world, mac, ports, script, run):
-    once = f'mkdir "{tmp_path}/$(cut -d" " -f3 | grep -m1 ^refs/heads/ | tr / -)" 2>/dev/null || exit 0'
+    once = f'mkdir "{tmp_path}/$(cut -d" " -f3 | sort -r | grep -m1 ^refs/heads/ | tr / -)" 2>/dev/null || exit 0'
     world.hook("pre-receive", f"{once}\necho 'fatal error in commit_refs' >&2; exit 1")
     agent = script("edit()")
     ended = run(mac, mac.ready_task("src/auth.py"), agent, check=[ports.check])

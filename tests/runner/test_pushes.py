@@ -24,7 +24,7 @@ def test_a_task_takes_three_pushes(world, mac, script, run, faults, pushes):
 
     assert (ran.state, link.pushes()) == ("done", pushes)
     assert sorted(steps(mac, task)) == ["assign", "branch", "done", "merge", "pr"]
-    assert world.git("rev-parse", ran.branch) == world.git("rev-parse", "main^2") == ran.head
+    assert (world.git("rev-parse", "main^2"), world.git("branch", "--list", ran.branch)) == (ran.head, "")
 
 
 def test_a_remote_without_atomic_pushes_takes_them_one_by_one(world, mac, script, run):
@@ -55,7 +55,7 @@ def test_with_pacing_a_branch_moves_only_with_the_ledger(world, mac, script, run
 
     ledger = "refs/polaris/ledger"
     assert log.read_text().splitlines() == [
-        ledger, f"refs/heads/{ran.branch} {ledger}", ledger, f"refs/heads/main {ledger}",
+        ledger, f"refs/heads/{ran.branch} {ledger}", ledger, f"refs/heads/{ran.branch} refs/heads/main {ledger}",
     ]  # fmt: skip
 
 

@@ -3,9 +3,12 @@
 A change is one file under `ports/`. The check fails when two of them hold the same number, or one holds none.
 """
 
+import json
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from gitledger.api.diffs import weigh
 from gitledger.api.drafts import Draft
 from gitledger.format.events import Assign, Branch, OpenPull
 from tests.support.network import script
@@ -53,10 +56,15 @@ class Ports:
             state = session.snapshot(fetch=False).state
             session.writer.submit([authors[task.id].propose(action(state.task(task.id)), task) for task in tasks])
 
-        forge = session.forge(session.snapshot(fetch=False).state.policy)
+        def open_pull(task):
+            fact = session.forge(policy).pull_request(task, None, False)
+            diff = weigh(session, policy, task, fact.head, fact.base_commit)
+            return OpenPull(replace(fact, diff=diff), task.claim.fence)
+
+        policy = session.snapshot(fetch=False).state.policy
         each(lambda task: Assign())
         each(lambda task: Branch(_branch(task), task.claim.fence))
-        each(lambda task: OpenPull(forge.pull_request(task, None, False), task.claim.fence))
+        each(open_pull)
         return [task.id for task in tasks]
 
     def push_by_hand(self, clone, files):
@@ -65,6 +73,10 @@ class Ports:
         clone.git("reset", "--quiet", "--hard", "FETCH_HEAD")
         clone.commit(files, "By hand")
         return clone.git("push", "origin", "HEAD:main", check=False).returncode == 0
+
+    def require_on_base(self, clone):
+        """Make the check the repository's own."""
+        assert self.push_by_hand(clone, {".polaris.toml": f"[run]\ncheck = [{json.dumps(self.check)}]\n"})
 
     def values(self):
         """Each value that the base was given, by plain git: its commit, its tree and its subject."""

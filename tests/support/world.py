@@ -10,6 +10,7 @@ from unittest import mock
 PROGRAM = [sys.executable, "-m", "gitledger"]
 LEDGER = "refs/polaris/ledger"
 FILES = {
+    ".polaris.toml": "[run]\ncheck = []\n",
     "README.md": "# Shop\n",
     "src/auth.py": "def login(user):\n    return True\n",
     "src/cart.py": "from src.auth import login\n\n\ndef total(items):\n    return sum(items)\n",

@@ -9,7 +9,7 @@ from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
 from gitledger.forge.github import issues, merging, mirror, pulls
 from gitledger.forge.github.changes import Changes, Search
-from gitledger.forge.github.checks import feedback_on, may_instruct
+from gitledger.forge.github.checks import feedback_on, may_instruct, of_commit
 from gitledger.forge.github.client import client_for, is_gitea, token_for, trusted_api_url
 from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.pulls import Pulls
@@ -192,6 +192,9 @@ class GitHubForge:
 
     def is_queued(self, task: Task) -> bool:
         return any(ticket.state == "ADMITTED" for ticket in self.changes.tickets.open(merging.target(task)))
+
+    def reported_checks(self, commit: str) -> list[str]:
+        return [check.name for check in of_commit(self.site, commit)]
 
     def integrate(self, task: Task, head: str) -> None:
         merging.Merger(self.pulls, task, head).merge()

@@ -1,0 +1,128 @@
+"""The back end for a plain git remote: one push moves the base, passes gates 7 and 8, and removes the branches."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from gitledger.advice.waits import waits_for
+from gitledger.api import landing
+from gitledger.errors import Refused
+from gitledger.forge import chain
+from gitledger.format import events
+from gitledger.format.delivery import in_review
+from gitledger.format.events import Action, Event
+from gitledger.format.facts import ChecksFact, MergeFact
+from gitledger.format.landing import red_base
+from gitledger.format.models import Task
+from gitledger.git.remote import Update
+from gitledger.landing.back_end import Batch, Moved, Shared
+from gitledger.landing.chains import Link, require_may_land
+from gitledger.landing.checks import rests_on_the_forge
+from gitledger.ledger.queue import RidersRefused
+from gitledger.ledger.side_refs import holder_of
+from gitledger.ledger.snapshot import Snapshot
+from gitledger.tickets import effects
+
+_CHAIN_WORTH_A_LEASE = 2
+
+
+class PushTheBase:
+    def __init__(self, shared: Shared, *, expects_rivals: bool) -> None:
+        self._session, self._queue, self._chains, self._lease, self._judge = shared
+        self._expects_rivals = expects_rivals
+        self._takes_deletions = True
+        self._takes_ledger = True
+
+    def batches(self, snapshot: Snapshot, tasks: Sequence[Task]) -> Iterator[Batch]:
+        """All that may land, as one. The others leave the queue."""
+        self._snapshot, self._state = snapshot, snapshot.state
+        if not self._may_build(self._count_unhindered(tasks)):
+            return
+        self._chains.fetch(self._state, tasks)
+        admitted = [(task, fact) for task in tasks if (fact := self._admit(task))]
+        if admitted and self._may_build(len(admitted)):
+            yield Batch(admitted, self)
+
+    def move(self, links: Sequence[Link], checked: ChecksFact | None) -> Moved:
+        session, remote = self._session, self._session.location.arbiter
+        holder, _ = holder_of(session.snapshot(fetch=False), time.time())
+        if holder not in (None, session.actor.clone):
+            # Another machine has taken the lease meanwhile, and this push would spoil what it is checking.
+            return Moved()
+        chain.require_base_is_movable(remote, self._state.policy.base, links[0].task)
+        names, tip = [link.task.id for link in links], links[-1].commit
+        if checked:
+            tip = chain.marked(session.repository, tip, names, checked, session.actor.agent)
+        update = Update(f"refs/heads/{self._state.policy.base}", self._chains.base, tip)
+        if self._takes_ledger:
+            return self._push_with_ledger(links, checked, update)
+        # The tasks are then merged like any others, and the next look records that.
+        with effects.turn(session.tickets, "land", partial(effects.look_at_push, session.repository)) as turn:
+            is_pushed = effects.push(turn, remote, [update], f"land {', '.join(names)}")
+        return Moved(tip if is_pushed else None)
+
+    def _push_with_ledger(self, links: Sequence[Link], checked: ChecksFact | None, update: Update) -> Moved:
+        """A remote that declines this is asked for less the next time: no deletions, and then the base alone."""
+        session, heads = self._session, {link.task.id: link.fact.head for link in links}
+        remade = {links[-1].commit: str(update.new)}
+        steps = [step for link in links for step in self._gates(link, remade, checked)]
+        deletions = landing.deletions(session, self._state, heads) if self._takes_deletions else []
+        lease_ending = self._lease.ending() if len(links) == len(self._queue.tasks) else []
+        try:
+            session.writer.submit(steps, riders=[update, *deletions, *lease_ending])
+        except RidersRefused as refusal:
+            if not refusal.has_moved:
+                self._takes_ledger = bool(deletions)
+                self._takes_deletions = False
+            return Moved()
+        except Refused:
+            # The ledger judges the events once more. If it has changed, the next look finds whom that concerns.
+            if session.snapshot(fetch=False).commit == self._snapshot.commit:
+                raise
+            return Moved()
+        if lease_ending:
+            self._lease.is_ours = False
+        landing.remove_local_refs(session, list(heads))
+        for task in heads:
+            self._queue.landed(task)
+        return Moved(update.new)
+
+    def _gates(self, link: Link, remade: dict[str, str], checked: ChecksFact | None) -> list[Event[Action]]:
+        session, task = self._session, link.task
+        assert task.claim and link.fact.commit
+        fact = replace(link.fact, commit=remade.get(link.fact.commit, link.fact.commit))
+        merged = events.Merge(fact, task.claim.fence, checked=checked)
+        done = events.Done(session.forge(self._state.policy).close_issue(task))
+        return [session.propose(merged, task), session.propose(done, task)]
+
+    def _admit(self, task: Task) -> MergeFact | None:
+        """The branch as it stands, if it is still to be merged and may be. Any other task leaves the queue."""
+        try:
+            if task.state != "merged":
+                in_review(self._state, task)
+                fact = self._chains.status(task)
+                if fact.commit is None:
+                    require_may_land(self._snapshot, task, fact)
+                    rests_on_the_forge(self._state, self._judge.settings_on(self._chains.base))
+                    return fact
+            self._queue.record(task)
+        except Refused as refusal:
+            # Another machine may have landed it, and removed its branch, since the ledger was fetched.
+            is_done = refusal.code == "not_pushed" and self._session.snapshot().state.task(task.id).state == "done"
+            if not is_done:
+                self._queue.turn_down(task, refusal)
+        return None
+
+    def _may_build(self, length: int) -> bool:
+        """Machines that build the same long chain waste all of that work but one's. The lease costs only a push."""
+        clones = {holding.claim.clone for holding in self._state.holdings()}
+        has_rivals = self._expects_rivals or len(clones) > 1
+        is_worth_it = has_rivals and length >= _CHAIN_WORTH_A_LEASE and not red_base(self._state)
+        return not is_worth_it or self._lease.take()
+
+    def _count_unhindered(self, tasks: Sequence[Task]) -> int:
+        """From the ledger alone."""
+        leases = self._snapshot.leases(time.time())
+        steps = (waits_for(task, self._state, leases) for task in tasks if task.state == "reviewing")
+        return sum(not step.needs_person for step in steps if step)

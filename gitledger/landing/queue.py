@@ -1,0 +1,117 @@
+"""The tasks that one landing has yet to settle, and the three ways out: landed, returned to the agent, or held."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+
+from gitledger.api import delivery, landing, rework
+from gitledger.api.session import Session
+from gitledger.errors import Refused
+from gitledger.format.events import Action, Event
+from gitledger.format.models import NoteKind, Task
+from gitledger.landing.outcome import FOR_THE_AGENT, Listener, Outcome
+
+_MOST_RECORDS_AT_ONCE = 40
+
+
+class Queue:
+    """Without `returns`, a task that its agent must mend is held like any other."""
+
+    def __init__(
+        self, session: Session, open_session: Callable[[], Session], listener: Listener, *, returns: bool
+    ) -> None:
+        self._session = session
+        self._open_session = open_session
+        self._listener = listener
+        self._threads = ThreadPoolExecutor(_MOST_RECORDS_AT_ONCE)
+        self._recording: list[tuple[Task, Future[None]]] = []
+        self._refused_records: set[str] = set()
+        self.returns = returns
+        self.tasks: list[str] = []
+        self.outcome = Outcome()
+
+    def begin(self, tasks: Sequence[str], outcome: Outcome) -> None:
+        self.tasks = list(tasks)
+        self.outcome = outcome
+
+    def landed(self, name: str) -> None:
+        """This landing has passed gates 7 and 8 for it."""
+        task = self._known(name)
+        self.tasks.remove(name)
+        self.outcome.landed.append(name)
+        self._listener.landed(task)
+        for check in task.checked.flaky if task.checked else ():
+            if check not in self.outcome.flaky:
+                self.outcome.flaky.append(check)
+                self._listener.event(name, f"{check} is flaky: it failed, and then passed")
+
+    def landed_elsewhere(self, task: Task) -> None:
+        self.tasks.remove(task.id)
+        landing.remove_local_refs(self._session, [task.id])
+        self._listener.landed(task)
+
+    def returned_for_the_forge(self, task: Task, why: Refused) -> None:
+        self.tasks.remove(task.id)
+        self.outcome.returned[task.id] = why
+        self._listener.event(task.id, f"returned: {why.message}")
+
+    def turn_down(self, task: Task, why: Refused, head: str | None = None, output: str = "") -> None:
+        """Return it if its agent can mend the cause, and otherwise hold it."""
+        if why.code == "interrupted":
+            raise why
+        self.tasks.remove(task.id)
+        if why.code not in FOR_THE_AGENT or not self.returns:
+            self.outcome.held[task.id] = why
+            return
+        assert task.pr
+        kind: NoteKind = "checks" if why.code == "check_failed" else "conflict"
+        try:
+            rework.send_back(self._session, task, kind, f"{why.message}\n{output}", head or task.pr.head)
+        except Refused as refusal:
+            self.outcome.held[task.id] = refusal
+            return
+        self.outcome.returned[task.id] = why
+        self._listener.returned(self._known(task.id), why)
+
+    def records_side_by_side(self, task: Task) -> bool:
+        """Where policy paces pushes, each gate waits for a turn. Side by side, the tasks share those turns."""
+        is_paced = self._session.snapshot(fetch=False).state.policy.push_interval_seconds > 0
+        has_company = len(self.tasks) + len(self._recording) > 1
+        return is_paced and has_company and task.id not in self._refused_records
+
+    def record(self, task: Task, gate_7: Sequence[Event[Action]] = ()) -> None:
+        """Pass gates 7 and 8 for a task that was merged without them. `gate_7` is that event, if it has been made."""
+        if not self.records_side_by_side(task):
+            _record(self._session, task, gate_7)
+            self.landed(task.id)
+            return
+        self.tasks.remove(task.id)
+        # In our context, so that its tickets go into our journal.
+        ending = self._threads.submit(copy_context().run, lambda: _record(self._open_session(), task, gate_7))
+        self._recording.append((task, ending))
+
+    def await_records(self) -> None:
+        begun, self._recording = self._recording, []
+        failure = None
+        for task, ending in begun:
+            error = ending.exception()
+            self.tasks.append(task.id)
+            if error is None:
+                self.landed(task.id)
+                continue
+            self._refused_records.add(task.id)
+            if isinstance(error, Refused):
+                self.turn_down(task, error)
+            else:
+                failure = error
+        if failure:
+            raise failure
+
+    def _known(self, task: str) -> Task:
+        return self._session.snapshot(fetch=False).state.task(task)
+
+
+def _record(session: Session, task: Task, gate_7: Sequence[Event[Action]]) -> None:
+    if gate_7:
+        session.writer.submit(gate_7)
+    delivery.merge(session, task.id)
