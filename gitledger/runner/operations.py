@@ -230,6 +230,8 @@ def _pool(
 def _land_run(pool: JobPool, job: Job) -> None:
     """From here on anyone can finish the task, so nothing that fails is held against it."""
     lander, outcome, holder = endings.landing_for(pool), Outcome(), pool.holder()
+    job.run.step = Phase.MERGE
+    pool.records.save(job.run)
     with pool.receipts.kept():
         try:
             lease = holder.known_policy().lease_seconds
@@ -239,7 +241,6 @@ def _land_run(pool: JobPool, job: Job) -> None:
             job.error = error
     job.run = endings.after_review(pool.records.find(job.run.id) or job.run, holder.snapshot(fetch=False).state)
     if job.error and job.run.state == "reviewing":
-        job.run.step = Phase.MERGE
         job.run.end_with(endings.ending_of(job.error))
         pool.records.save(job.run)
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gitledger.agents import prompts, replies
+from gitledger.agents import presets, prompts, replies
 
 
 def lines(*documents):
@@ -46,7 +46,7 @@ OPENCODE = {"sessionID": "s1"}
     ],
 )
 def test_each_format_gives_the_words_the_session_and_the_figures(output, session, cost):
-    reply = replies.read(output)
+    reply = presets.read_reply(output)
     assert (reply.text, reply.session, reply.tokens, reply.cost_usd) == ("Done.", session, 10, cost)
     assert replies.outage(0, reply) is None
 
@@ -65,13 +65,13 @@ def test_each_format_gives_the_words_the_session_and_the_figures(output, session
     ],
 )
 def test_only_the_services_failure_is_an_outage(status, output, cause):
-    found = replies.outage(status, replies.read(output))
-    assert cause in found if cause else found is None
+    found = replies.outage(status, presets.read_reply(output))
+    assert cause in found.cause if cause else found is None
 
 
 def test_what_is_no_figure_or_session_is_left_out():
     usage = {"input_tokens": True, "output_tokens": -1}
-    reply = replies.read(lines(CLAUDE | {"session_id": "--help", "usage": usage, "total_cost_usd": float("nan")}))
+    reply = presets.read_reply(lines(CLAUDE | {"session_id": "--help", "usage": usage, "total_cost_usd": float("nan")}))
     assert (reply.session, reply.tokens, reply.cost_usd) == (None, None, None)
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gitledger.agents import prompts
-from gitledger.agents.presets import PRESETS, Launch, shortfall
+from gitledger.agents.presets import PRESETS, Launch
 from gitledger.errors import InputError
 from gitledger.runner import load_settings
 from gitledger.sandbox.commands import parse
@@ -42,7 +42,8 @@ def test_flags_come_before_local_config_and_that_before_the_base_branch(mac):
 
 
 def test_a_tasks_branch_cannot_choose_its_own_checks(mac, script, run):
-    publish(mac, f"[run]\ncheck = [{list(script('sys.exit(1)'))!r}]\n")
+    check = script("sys.exit('check' not in Path('.polaris.toml').read_text())")
+    publish(mac, f"[run]\ncheck = [{list(check)!r}]\n")
     agent = script("Path('.polaris.toml').write_text('[run]')")
     mac.commit({".polaris.toml": "[run]\n"}, "Not pushed")
 
@@ -94,7 +95,7 @@ def test_a_preset_starts_its_program_with_the_context_on_standard_input(mac, run
     ended = run(mac, mac.ready_task("src/auth.py"), preset.title(), merge=False)
 
     assert ended.agent.startswith(f"{preset}/")
-    assert mac.git("show", f"{ended.head}:src/auth.py") == " ".join(PRESETS[preset](Launch(reviews=False))[1:])
+    assert mac.git("show", f"{ended.head}:src/auth.py") == " ".join(PRESETS[preset].command(Launch(reviews=False))[1:])
 
 
 @given(st.lists(st.text("ab '\"\\$#*é;", max_size=6).filter(lambda word: word != ";"), max_size=4))
@@ -112,8 +113,8 @@ def test_what_a_check_said_cannot_pass_for_the_runners_words(said):
 
 
 def test_without_the_mcp_sdk_codex_still_starts_and_the_user_is_told_what_it_lacks(monkeypatch):
-    assert "mcp_servers" in " ".join(PRESETS["codex"](Launch(reviews=False)))
-    assert shortfall("codex") is None
+    assert "mcp_servers" in " ".join(PRESETS["codex"].command(Launch(reviews=False)))
+    assert PRESETS["codex"].shortfall() is None
     monkeypatch.setattr("importlib.metadata.version", lambda _: "1.30.0")
-    assert "mcp" not in " ".join(PRESETS["codex"](Launch(reviews=False))).lower()
-    assert "mcp extra" in shortfall("codex")
+    assert "mcp" not in " ".join(PRESETS["codex"].command(Launch(reviews=False))).lower()
+    assert "mcp extra" in PRESETS["codex"].shortfall()
