@@ -117,6 +117,7 @@ class Landing:
             self._queue.begin(tasks, outcome)
             outcome.has_checks = bool(self._settings.checks)
             self._chains.forget()
+            self._pushing.forget_refusals()
             self._mend_until = time.monotonic() + _SECONDS_TO_SEEK_A_MEND
             if time.monotonic() >= self._results_last_until:
                 self._forget_results()

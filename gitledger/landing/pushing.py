@@ -31,6 +31,10 @@ class PushTheBase:
     def __init__(self, shared: Shared, *, expects_rivals: bool) -> None:
         self._session, self._queue, self._chains, self._lease, self._judge = shared
         self._expects_rivals = expects_rivals
+        self.forget_refusals()
+
+    def forget_refusals(self) -> None:
+        """The remote may have declined a push for a reason that has passed."""
         self._takes_deletions = True
         self._takes_ledger = True
 
