@@ -24,7 +24,7 @@ from gitledger.text import argument
 with lazy.imports():
     from gitledger.api import landing
     from gitledger.forge.branches import Branches
-    from gitledger.forge.pulls import branch_as_pull
+    from gitledger.forge.merged import branch_as_pull
     from gitledger.sandbox import user_hooks
     from gitledger.tickets import effects
 

@@ -1,14 +1,23 @@
-"""The commits that bring tasks onto the base, and the trailers that say which checks they passed."""
+"""The merge commits that we make: onto the base, with trailers that name their checks, and into a task's branch."""
+
+from collections.abc import Callable
+from functools import partial
 
 from gitledger.errors import Refused
+from gitledger.forge.branches import Branches
 from gitledger.format.facts import ChecksFact
 from gitledger.format.models import Task
+from gitledger.format.notes import NewNote
 from gitledger.format.policy import Policy
 from gitledger.git import history
 from gitledger.git.merges import Merged, merge_commits
-from gitledger.git.remote import SELF, Remote
+from gitledger.git.remote import SELF, Remote, Update
 from gitledger.git.repository import Repository, commit_tree
 from gitledger.text import argument, count, printable, shorten
+from gitledger.tickets import effects
+from gitledger.tickets.store import Tickets
+
+# The commits that bring tasks onto the base, and the trailers that say which checks they passed.
 
 _CHECKED = "Polaris-Checked"
 _TASKS = "Polaris-Checked-Tasks"
@@ -104,3 +113,60 @@ def _marks(repository: Repository, *revisions: str) -> list[tuple[str, dict[str,
 
 def _line(text: str) -> str:
     return printable(shorten(" ".join(text.split()), 200))
+
+
+# A branch's conflict with the base, as a note for its agent.
+
+
+def conflict_notes(branches: Branches, policy: Policy, task: Task, head: str) -> list[NewNote]:
+    """Git decides. A forge names no files, and may only mean that it has not looked yet."""
+    base, pushed = branches.fetch(task.branch)
+    if pushed != head:
+        return []
+    paths = merge_commits(branches.repository, base, head, policy.shared_paths).conflicts
+    if not paths:
+        return []
+    headline = f"the branch conflicts with {policy.base} in {count(len(paths), 'file')}"
+    return [NewNote("conflict", "git", "\n".join([headline, *paths]))]
+
+
+# Merging the base into a pull request's branch, and knowing such a merge afterwards.
+
+_MOST_UPDATES = 100
+
+
+def update_branch(
+    branches: Branches,
+    tickets: Tickets,
+    task: Task,
+    base: str,
+    head: str,
+    tree: str,
+    carry: Callable[[Update], bool] = lambda update: False,
+) -> None:
+    """Push a merge of the base onto the head, unless `carry` does. A branch that has moved is left as it is."""
+    repository = branches.repository
+    message = f"Merge {branches.base} into {task.branch}\n\nPolaris-Task: {task.id}\n"
+    commit = commit_tree(repository, tree, [head, base], message, "git polaris")
+    with effects.turn(tickets, f"push-{task.id}", partial(effects.look_at_push, repository)) as turn:
+        update = Update(f"refs/heads/{task.branch}", head, commit)
+        if turn.unsettled or not carry(update):
+            effects.push(turn, branches.remote, [update], f"update {task.branch}")
+
+
+def heads_before_updates(branches: Branches, policy: Policy, branch: str, head: str) -> set[str]:
+    """The earlier heads from which this one differs only by merges of the base that nobody edited."""
+    repository, found = branches.repository, set[str]()
+    base, _ = branches.fetch(branch)
+    if not branches.obtain(head):
+        return found
+    for _ in range(_MOST_UPDATES):
+        tree, *parents = repository.run("rev-list", "-1", "--no-commit-header", "--format=%T %P", head).text.split()
+        if len(parents) != 2 or not history.is_ancestor(repository, parents[1], base):
+            break
+        merged = merge_commits(repository, parents[1], parents[0], policy.shared_paths)
+        if merged.conflicts or merged.tree != tree:
+            break
+        head = parents[0]
+        found.add(head)
+    return found

@@ -9,10 +9,9 @@ from typing import Literal
 
 from gitledger.errors import InputError, Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.conflicts import conflict_notes
+from gitledger.forge.chain import conflict_notes
 from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing, no_issues
-from gitledger.forge.landing import Landing
-from gitledger.forge.pulls import branch_as_pull
+from gitledger.forge.merged import MergeFinder, branch_as_pull
 from gitledger.format.events import Action, Event
 from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
 from gitledger.format.models import Task
@@ -120,7 +119,7 @@ class GitForge:
         base, head = self.branches.fetch(task.branch)
         if self.branches.is_cut_short(base, task.pr.head):
             base, head = self.branches.fetch(task.branch, deepen=True)
-        landing = Landing(self.repository, base, task.pr, task.files, self.policy.shared_paths)
+        landing = MergeFinder(self.repository, base, task.pr, task.files, self.policy.shared_paths)
         self.branches.obtain(task.pr.head)
         if head:
             return landing.of(head)

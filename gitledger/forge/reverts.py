@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gitledger.forge.landing import entry_point, tasks_named_by
-from gitledger.forge.work import Work
+from gitledger.forge.merged import Work, entry_point, tasks_named_by
 from gitledger.format.models import Task
 from gitledger.format.paths import index_of
 from gitledger.git import history

@@ -10,7 +10,7 @@ from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.forge import chain
 from gitledger.forge.branches import Branches
-from gitledger.forge.landing import Landing
+from gitledger.forge.merged import MergeFinder
 from gitledger.format import gates, pause, risk
 from gitledger.format.facts import MergeFact
 from gitledger.format.models import Diff, Task
@@ -114,5 +114,5 @@ class Chains:
         key = (task.id, base, head)
         if key not in self._facts:
             shared = self._state.policy.shared_paths
-            self._facts[key] = Landing(self._session.repository, base, task.pr, task.files, shared).of(head)
+            self._facts[key] = MergeFinder(self._session.repository, base, task.pr, task.files, shared).of(head)
         return self._facts[key]

@@ -13,7 +13,7 @@ from gitledger.api.diffs import weighed
 from gitledger.api.standings import failed_for_want_of_approval, heed
 from gitledger.api.sync import approve_by_comment
 from gitledger.errors import Pending, Refused
-from gitledger.forge import chain, holds, updating
+from gitledger.forge import chain, holds
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import HostedForge, Standing
 from gitledger.format import events, gates, pause
@@ -160,7 +160,7 @@ class PullRequests:
             pause.require_running(self._state, gate=7)
             tree = chain.clean_merge(self._session.repository, self._policy, task, base, head).tree
             carry = partial(self._session.writer.carry, self._session.actor)
-            updating.update_branch(self._branches, self._session.tickets, task, base, head, tree, carry)
+            chain.update_branch(self._branches, self._session.tickets, task, base, head, tree, carry)
         elif head in (standing.head, None):
             return
         raise self._awaiting(task, standing._replace(changed_at=time.time()), holds.updated(task, self._policy.base))

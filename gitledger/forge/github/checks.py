@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from pydantic import AliasChoices, Field
 
-from gitledger.forge.conflicts import conflict_notes
+from gitledger.forge.chain import conflict_notes
 from gitledger.forge.github.client import Declined
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.replies import Permission, Pull, Shape, User

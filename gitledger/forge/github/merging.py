@@ -1,7 +1,7 @@
 """Merging exactly the head that was checked, directly or through a merge queue."""
 
 from gitledger.errors import Pending, Refused
-from gitledger.forge import chain, holds, updating
+from gitledger.forge import chain, holds
 from gitledger.forge.github.changes import seen
 from gitledger.forge.github.client import Declined, Obstacle, Reply
 from gitledger.forge.github.pulls import Pulls
@@ -135,7 +135,7 @@ class Merger:
             return
         merged = chain.clean_merge(branches.repository, self.pulls.policy, self.task, base, head)
         if is_required or merged.joined:
-            updating.update_branch(branches, self.changes.tickets, self.task, base, head, merged.tree)
+            chain.update_branch(branches, self.changes.tickets, self.task, base, head, merged.tree)
             raise holds.updated(self.task, branches.base)
 
     @property

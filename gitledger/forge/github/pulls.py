@@ -6,13 +6,12 @@ from typing import Literal
 
 from gitledger.errors import Failed, Refused, Unavailable
 from gitledger.forge.branches import Branches
+from gitledger.forge.chain import heads_before_updates
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
 from gitledger.forge.github.site import Site
-from gitledger.forge.landing import entry_point
-from gitledger.forge.updating import heads_before_updates
-from gitledger.forge.work import NO_CHANGE, loss_on_the_way
+from gitledger.forge.merged import NO_CHANGE, entry_point, loss_on_the_way
 from gitledger.format.facts import MergeFact, PullFact
 from gitledger.format.models import PullRequest, Task
 from gitledger.format.policy import Policy
