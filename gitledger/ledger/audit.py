@@ -26,7 +26,10 @@ class Audit:
 
     @property
     def problems(self) -> list[Problem]:
-        return [*filter(None, [self.divergence]), *(self.replay.problems if self.replay else ())]
+        found = [self.divergence] if self.divergence else []
+        if self.replay:
+            found += self.replay.problems
+        return found
 
     @property
     def repairs(self) -> list[Repair]:
@@ -40,13 +43,13 @@ def audit(
 ) -> Audit:
     """`expect` is a commit that the ledger is known to have had, for a clone that has no memory of its own."""
     location = replica.location
-    expect = expect if expect is None else expect.strip().lower()
-    if expect is not None and not re.fullmatch("[0-9a-f]{40}", expect):
-        raise InputError(
-            "bad_commit", "the last verified tip must be a full commit id", "use the tip that verify printed"
-        )
+    if expect is not None:
+        expect = _commit_id(expect)
     with replica.sole_access():
-        refs = replica.repository.refs(location.known_ref, location.audited_ref) if offline else replica.fetch()
+        if offline:
+            refs = replica.repository.refs(location.known_ref, location.audited_ref)
+        else:
+            refs = replica.fetch()
     known = refs.get(location.known_ref)
     tip = known if offline else refs.get(location.fetched_ref)
     divergence = replica.divergence(known, tip) or _lacks(replica, tip, expect)
@@ -54,14 +57,23 @@ def audit(
         if divergence is None:
             raise no_ledger(f"{location.arbiter.label} has no ledger at {location.ref} yet")
         return Audit(None, known, divergence, None)
-    found = Audit(
-        tip, known, divergence, replica.audit(tip, None if full else refs.get(location.audited_ref), progress)
-    )
+    audited = None if full else refs.get(location.audited_ref)
+    found = Audit(tip, known, divergence, replica.audit(tip, audited, progress))
     if not found.problems:
         with replica.sole_access():
-            unmoved = replica.repository.refs(location.known_ref).get(location.known_ref) == known
-            replica.set_refs({location.audited_ref: tip} | ({location.known_ref: tip} if unmoved else {}))
+            moves = {location.audited_ref: tip}
+            if replica.repository.refs(location.known_ref).get(location.known_ref) == known:
+                moves[location.known_ref] = tip
+            replica.set_refs(moves)
     return found
+
+
+def _commit_id(typed: str) -> str:
+    commit = typed.strip().lower()
+    if not re.fullmatch("[0-9a-f]{40}", commit):
+        message = "the last verified tip must be a full commit id"
+        raise InputError("bad_commit", message, "use the tip that verify printed")
+    return commit
 
 
 def _lacks(replica: Replica, tip: str | None, expect: str | None) -> Problem | None:

@@ -29,7 +29,9 @@ def append(objects: ObjectStore, before: Revision | None, event: Event[Action], 
 def parents_of(event: Event[Action], previous: str | None) -> tuple[str, ...]:
     """The commit before; for a repair, the last one that it voids, and the other side of a fork."""
     if isinstance(event.data, Repair):
-        return (event.data.voids[-1] if event.data.voids else event.data.restores, *filter(None, [event.data.kept]))
+        repair = event.data
+        last = repair.voids[-1] if repair.voids else repair.restores
+        return (last, repair.kept) if repair.kept else (last,)
     return (previous,) if previous else ()
 
 

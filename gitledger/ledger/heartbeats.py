@@ -122,7 +122,9 @@ def _renewed(replica: Replica, snapshot: Snapshot, clone: str, own: list[Claim],
         if claim.clone == clone and claim.fence not in old.revoked and at > seconds_of(published):
             renewals[str(claim.fence)] = stamp(at)
     renewals |= {str(claim.fence): stamp(time.time()) for claim in own}
-    operations = (*old.operations, operation)[-_REMEMBERED_PUSHES:] if operation else old.operations
+    operations = old.operations
+    if operation:
+        operations = (*operations, operation)[-_REMEMBERED_PUSHES:]
     return replace(old, renewals=renewals, revoked=_still_revoked(snapshot, old), operations=operations)
 
 

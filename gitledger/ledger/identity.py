@@ -84,8 +84,11 @@ class Identity(Record):
         """The agent and the fence to present. A clone remembers the claims made in it, and fills in the rest."""
         if claim is None or claim.clone != clone:
             return self.agent, self.fence
-        agent = self.agent if self.is_explicit else claim.agent
-        return agent, claim.fence if self.fence is None and agent == claim.agent else self.fence
+        if self.is_explicit and self.agent != claim.agent:
+            return self.agent, self.fence
+        if self.fence is None:
+            return claim.agent, claim.fence
+        return claim.agent, self.fence
 
     def holds(self, claim: Claim | None, clone: str) -> bool:
         return claim is not None and self.speaking_for(claim, clone) == (claim.agent, claim.fence)

@@ -127,12 +127,8 @@ class Leader:
         """Work until our own request has its answer. The first try is on the last known state, to save a fetch."""
         try:
             self.queue.scan()
-            known = self.replica.known() if self._is_unanswered and not self.queue.doubtful else None
-            if known and not known.state.policy.push_interval_seconds:
-                batch = self._judge(known)
-                # A takeover needs the latest heartbeats, and a refusal the latest ledger.
-                if not batch.is_empty and not batch.displaced:
-                    self._push(batch)
+            if self._is_unanswered and not self.queue.doubtful:
+                self._try_on_known_state()
             while self._is_unanswered:
                 self._round()
         except Failed as failure:
@@ -141,6 +137,15 @@ class Leader:
     @property
     def _is_unanswered(self) -> bool:
         return self.queue.is_waiting(self.own.id)
+
+    def _try_on_known_state(self) -> None:
+        known = self.replica.known()
+        if known is None or known.state.policy.push_interval_seconds:
+            return
+        batch = self._judge(known)
+        # A takeover needs the latest heartbeats, and a refusal the latest ledger.
+        if not batch.is_empty and not batch.displaced:
+            self._push(batch)
 
     def _round(self) -> None:
         snapshot = self._fetch()
@@ -242,6 +247,7 @@ class Leader:
             concerned = ticket.id == self.own.id or not isinstance(failure, RetriesExhausted)
             if concerned and not self.queue.in_doubt(ticket):
                 blocker = next((orphan for orphan in self.queue.orphans if orphan.target == ticket.target), None)
-                self.queue.answer(ticket, rejected(blocked_by(blocker, failure.message) if blocker else failure))
+                error = blocked_by(blocker, failure.message) if blocker else failure
+                self.queue.answer(ticket, rejected(error))
         if self._is_unanswered:
             raise unknown_outcome(self.own, failure.message) from failure

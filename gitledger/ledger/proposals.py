@@ -28,7 +28,9 @@ def resolve(
     check_globs(proposal.data)
     if proposal.data.is_in_effect(state, proposal.task):
         return None
-    seq = proposal.data.counters.seq if isinstance(proposal.data, Repair) else state.counters.seq + 1
+    seq = state.counters.seq + 1
+    if isinstance(proposal.data, Repair):
+        seq = proposal.data.counters.seq
     stamped = replace(proposal, seq=seq, time=stamp(leases.now))
     # Judge leases at the very time that the event records, as replay will.
     event = _complete(state, stamped, leases._replace(now=seconds_of(stamped.time)), may_repeat, has)
@@ -39,8 +41,10 @@ def _complete(
     state: State, event: Event[Any], leases: Leases, may_repeat: bool, has: Collection[str]
 ) -> Event[Action] | None:
     action = event.data
+    if isinstance(action, Assign) and not event.task:
+        return _assign_next(state, event, leases, has)
     if isinstance(action, Assign):
-        return _assign(state, event, leases, may_repeat) if event.task else _assign_next(state, event, leases, has)
+        return _assign(state, event, leases, may_repeat)
     if isinstance(action, Lock):
         return _take(state, event, leases)
     if isinstance(action, Edit) and action.append:

@@ -161,4 +161,6 @@ def declined(detail: str) -> RidersRefused:
 
 def revived(error: PolarisError) -> PolarisError:
     """A ticket keeps an error's code, and not its subclass."""
-    return RidersRefused(error.code, error.message, error.hint) if error.code in (_MOVED, _DECLINED) else error
+    if error.code in (_MOVED, _DECLINED):
+        return RidersRefused(error.code, error.message, error.hint)
+    return error

@@ -147,7 +147,9 @@ def plan(replica: Replica, found: Audit, actor: Actor) -> RepairPlan:
     if kind in ("ledger_vanished", "ledger_rewound", "ledger_replaced") or (not kind and _is_bypassed(replica, found)):
         assert found.known
         result = RepairPlan(found.problems, found.tip, Revision.at(replica.objects, found.known))
-        return result if kind in ("ledger_vanished", "ledger_rewound") else _join(replica, result, found.tip, None)
+        if kind in ("ledger_vanished", "ledger_rewound"):
+            return result
+        return _join(replica, result, found.tip, None)
     if done is None or done.good is None:
         hint = "run git polaris repair in a clone that has seen the real ledger"
         raise Failed("ledger_damaged", "not even the ledger's first commit is valid", hint)

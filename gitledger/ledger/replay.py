@@ -77,7 +77,8 @@ class Replay:
             self._check_repair(event.data)
         else:
             self._require_sound_parent()
-        if commit.parents != commits.parents_of(event, self.good.commit if self.good else None):
+        previous = self.good.commit if self.good else None
+        if commit.parents != commits.parents_of(event, previous):
             raise _Invalid("not_linear", "it is a merge commit, or has the wrong parent: the history must be linear")
         if self.good and actual.entries[EVENT.encode()] == self.good.tree.entries.get(EVENT.encode()):
             raise _mismatch(self.good.tree, actual, "without a new event")
@@ -123,8 +124,11 @@ class Replay:
         # `_read_event` has found that these are the event's bytes.
         encoded = {EVENT: actual.content(EVENT)}
         for outcome in outcomes(state, event):
-            result = outcome if isinstance(outcome, Exception) else tree.updated(outcome, object_id, encoded)
-            if isinstance(result, Tree) and result.oid == actual.oid:
+            if isinstance(outcome, Exception):
+                misses.append(outcome)
+                continue
+            result = tree.updated(outcome, object_id, encoded)
+            if result.oid == actual.oid:
                 return result
             misses.append(result)
         if isinstance(misses[0], Exception):
@@ -151,8 +155,10 @@ def replay(reader: Reader, tip: str, start: Revision | None = None, progress: Pr
         oids.append(commit.oid)
         reached = start is not None and commit.parents[:1] == (start.commit,)
     done = Replay(reader, start if reached else None).run(progress(oids[::-1]))
-    # A repair may void commits from before `start`, if `start` was taken on trust.
-    return replay(reader, tip, None, progress) if reached and done.problems and done.saw_repair else done
+    if reached and done.problems and done.saw_repair:
+        # A repair may void commits from before `start`, if `start` was taken on trust.
+        return replay(reader, tip, None, progress)
+    return done
 
 
 def _read_event(tree: Tree) -> Event[Action]:

@@ -70,7 +70,9 @@ class LandingLease:
         return status
 
     def _update(self, *, held: bool) -> Update:
-        lease = {"clone": self._actor.clone, "node": self._actor.node, "at": time.time()} if held else {}
+        lease = {}
+        if held:
+            lease = {"clone": self._actor.clone, "node": self._actor.node, "at": time.time()}
         return ref_update(self._replica, self._name, self._commit, {_LEASE_FILE: lease}, "landing lease")
 
 

@@ -78,8 +78,10 @@ class Snapshot(Revision):
 
     def heartbeats(self, clone: str) -> Heartbeats:
         if clone not in self._heartbeats:
-            beats, ledger = _read_heartbeats(self.tree.reader, self.heartbeat_refs.get(clone)), self.state.format.ledger
-            self._heartbeats[clone] = beats if beats.ledger == ledger else Heartbeats(ledger=ledger)
+            beats = _read_heartbeats(self.tree.reader, self.heartbeat_refs.get(clone))
+            if beats.ledger != self.state.format.ledger:
+                beats = Heartbeats(ledger=self.state.format.ledger)
+            self._heartbeats[clone] = beats
         return self._heartbeats[clone]
 
     def heartbeat_times(self) -> list[int]:
@@ -114,9 +116,9 @@ def snapshot_from(
         return None
     prefix = location.seen_heartbeats
     heartbeat_refs = {ref.removeprefix(prefix): oid for ref, oid in refs.items() if ref.startswith(prefix)}
-    return Snapshot(
-        location, reuse if reuse and reuse.commit == commit else Revision.at(reader, commit), heartbeat_refs
-    )
+    if reuse is None or reuse.commit != commit:
+        reuse = Revision.at(reader, commit)
+    return Snapshot(location, reuse, heartbeat_refs)
 
 
 def refuse_newer(content: bytes | None, what: str, known: int) -> None:

@@ -197,7 +197,7 @@ def _check_for(kind: Any) -> Check:
     if origin is dict:
         return lambda value: isinstance(value, dict) and all(inner[0](k) and inner[1](v) for k, v in value.items())
     if inner:
-        return lambda value: NoneType in parts if value is None else any(check(value) for check in inner)
+        return lambda value: any(check(value) for check in inner)
     if kind is str:
         return _is_text
     if is_dataclass(kind) or isinstance(kind, TypeVar):

@@ -60,9 +60,8 @@ class Tickets:
 
     def open(self, target: str | None = None) -> list[Ticket]:
         """The unsettled tickets, oldest first."""
-        return [
-            ticket for ticket in self._list(self.folder, f"{slug(target)}." if target else "") if not ticket.is_settled
-        ]
+        prefix = f"{slug(target)}." if target else ""
+        return [ticket for ticket in self._list(self.folder, prefix) if not ticket.is_settled]
 
     def all(self) -> list[Ticket]:
         return sorted([*self._list(self.folder), *self._list(self.folder / "settled")], key=lambda t: t.created_at)
@@ -157,6 +156,8 @@ def _read(path: Path, operation: str) -> Ticket | None:
     try:
         return decode(path, operation, files.read_bytes(path))
     except FileNotFoundError:
-        return Ticket(operation, "UNKNOWN", path, evidence="it is a link to nowhere") if os.path.islink(path) else None
+        if os.path.islink(path):
+            return Ticket(operation, "UNKNOWN", path, evidence="it is a link to nowhere")
+        return None
     except (OSError, ValueError, RecursionError) as error:
         return Ticket(operation, "UNKNOWN", path, evidence=f"the ticket cannot be read: {error}")

@@ -184,7 +184,7 @@ _PREPARED = {
 
 def for_many(code: str, tasks: Sequence[str], policy: Policy) -> NextStep | None:
     """For a cause that holds up many tasks: the reason, and one command for them all."""
-    key = " --key PATH" if policy.approver_keys else ""
+    key = _key(policy)
     match code:
         case "no_paths" | "unknown_impact" if policy.approve_at != "landing":
             what = "no paths to compute an impact from" if code == "no_paths" else "an unknown impact"
