@@ -21,7 +21,7 @@ from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
-from gitledger.ledger.side_refs import holder_of
+from gitledger.ledger.heartbeats import holder_of
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.system.terminal import paragraphs
 from gitledger.text import printable, shorten

@@ -9,7 +9,7 @@ from gitledger.format.models import Task
 from gitledger.judge.checks import Judge
 from gitledger.landing.chains import Chains, Link
 from gitledger.landing.queue import Queue
-from gitledger.ledger.side_refs import LandingLease
+from gitledger.ledger.heartbeats import LandingLease
 
 
 class Shared(NamedTuple):

@@ -28,7 +28,7 @@ from gitledger.landing.outcome import FOR_THE_AGENT, Listener, Outcome
 from gitledger.landing.planner import Base, Chain, Change, Check, Entry, Hold, Push, Result, Return, Wait
 from gitledger.landing.pushing import PushTheBase
 from gitledger.landing.queue import Queue
-from gitledger.ledger.side_refs import LandingLease
+from gitledger.ledger.heartbeats import LandingLease
 from gitledger.settings import FILE, Settings
 from gitledger.system.backoff import Backoff
 from gitledger.system.filelock import FileLock

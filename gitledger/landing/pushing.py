@@ -19,8 +19,8 @@ from gitledger.git.remote import Update
 from gitledger.landing.back_end import Batch, Moved, Shared
 from gitledger.landing.chains import Link, require_may_land
 from gitledger.landing.checks import rests_on_the_forge
+from gitledger.ledger.heartbeats import holder_of
 from gitledger.ledger.queue import RidersRefused
-from gitledger.ledger.side_refs import holder_of
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.tickets import effects
 

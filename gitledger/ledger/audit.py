@@ -46,10 +46,7 @@ def audit(
     if expect is not None:
         expect = _commit_id(expect)
     with replica.sole_access():
-        if offline:
-            refs = replica.repository.refs(location.known_ref, location.audited_ref)
-        else:
-            refs = replica.fetch()
+        refs = replica.repository.refs(location.known_ref, location.audited_ref) if offline else replica.fetch()
     known = refs.get(location.known_ref)
     tip = known if offline else refs.get(location.fetched_ref)
     divergence = replica.divergence(known, tip) or _lacks(replica, tip, expect)

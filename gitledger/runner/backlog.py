@@ -18,7 +18,7 @@ from gitledger.format.questions import RecordStall
 from gitledger.format.state import State
 from gitledger.landing.loop import Landing
 from gitledger.landing.outcome import Outcome
-from gitledger.ledger.side_refs import LandingLease
+from gitledger.ledger.heartbeats import LandingLease
 from gitledger.runner import endings
 from gitledger.runner.pool import Holder, JobPool
 from gitledger.runner.records import run_of

@@ -11,7 +11,7 @@ from gitledger.errors import PolarisError
 from gitledger.format import codec
 from gitledger.format.pause import next_revision
 from gitledger.format.state import State
-from gitledger.ledger.side_refs import Told
+from gitledger.ledger.heartbeats import Told
 from gitledger.runner.pool import Holder, Watcher
 from gitledger.sandbox.box import run_owners
 from gitledger.sandbox.commands import Program

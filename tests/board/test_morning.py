@@ -12,7 +12,7 @@ from gitledger.board import feed
 from gitledger.board import page as picture
 from gitledger.board.page import PageData, page
 from gitledger.format import paths
-from gitledger.ledger.side_refs import LandingLease
+from gitledger.ledger.heartbeats import LandingLease
 from tests.board import scenes
 from tests.forge.hosts import StandInHost
 from tests.forge.standin.hub import Hub

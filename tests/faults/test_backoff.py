@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from gitledger.git.remote import Remote
-from gitledger.ledger import pacing
-from gitledger.ledger.pacing import window
+from gitledger.ledger import leader
+from gitledger.ledger.leader import window
 from tests.faults.scenes import titles, wait_for_queue
 
 
@@ -26,7 +26,7 @@ def test_requests_that_came_during_the_lost_push_count_as_waiting(mac, linux, mo
         return real_push(remote, updates)
 
     monkeypatch.setattr(Remote, "push", push_as_one_more_comes)
-    monkeypatch.setattr(pacing, "window", lambda round_trip, losses, waiting: counted.append(waiting) or 0)
+    monkeypatch.setattr(leader, "window", lambda round_trip, losses, waiting: counted.append(waiting) or 0)
     with ThreadPoolExecutor(1) as pool:
         mac.api().register(title="First")
     assert (counted, titles(mac)) == ([2], ["Rival", "First", "Late"])

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from gitledger.format.times import seconds_of
-from gitledger.ledger.pacing import turn
+from gitledger.ledger.leader import turn
 from tests.faults.scenes import CENTURY
 
 

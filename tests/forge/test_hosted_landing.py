@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from gitledger.landing import hosted, loop
-from gitledger.ledger.pacing import Pacing
+from gitledger.ledger.leader import Pacing
 from gitledger.runner import backlog, load_landing_settings
 from gitledger.runner.pool import JobPool
 from tests.forge.standin.hub import Protection

@@ -8,7 +8,7 @@ import pytest
 
 from gitledger.errors import Pending, Refused
 from gitledger.format.landing import red_base
-from gitledger.ledger.side_refs import LandingLease
+from gitledger.ledger.heartbeats import LandingLease
 from gitledger.runner import Watcher
 from tests.faults import saboteur
 from tests.support.landing import Ports
