@@ -192,6 +192,8 @@ def _visible(value: Any) -> Any:
     return list(map(_visible, value)) if isinstance(value, list | tuple) else value
 
 
+# The page itself.
+
 _SCRIPTS = (
     "dom.js",
     "words.js",

@@ -1,4 +1,4 @@
-"""`board` and `stats`."""
+"""`status --watch`, `board` and `stats`."""
 
 import contextlib
 import os
@@ -29,7 +29,6 @@ with lazy.imports():
 
     from gitledger.api.polaris import Polaris
     from gitledger.board import feed, page, server
-    from gitledger.board.feed import reread
 
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ def watch(call: Invocation, task: str | None, finished: bool, interval: float | 
     if call.json:
         raise click.UsageError("--json prints one object, so it cannot go with --watch")
     pause, redraws = check_interval(interval), _can_redraw()
-    reading, printed = reread(call.polaris), None
+    reading, printed = feed.reread(call.polaris), None
     name = None if task is None else _task_id(call, task)
     with contextlib.suppress(KeyboardInterrupt, Terminated, BrokenPipeError), _own_screen(redraws):
         while True:
@@ -66,7 +65,7 @@ def watch(call: Invocation, task: str | None, finished: bool, interval: float | 
                 elif printed != (printed := (reading.snapshot.commit, reading.trouble)):
                     show([*_frame(reading, name, finished, call.offline), ""])
                 time.sleep(min(1, left))
-            reading = reread(call.polaris, reading)
+            reading = feed.reread(call.polaris, reading)
     return Output({})
 
 
@@ -129,6 +128,9 @@ def _clipped(line: str, columns: int) -> str:
         columns -= width(character)
         kept.append(colour or (character if columns >= 0 else ""))
     return "".join(kept)
+
+
+# `board` and `stats`.
 
 
 @click.command(cls=Command)

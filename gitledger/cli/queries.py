@@ -66,6 +66,8 @@ def _edges(tasks: Tasks) -> Iterator[tuple[str, str]]:
 FORMATS: dict[str, Callable[[Levels, Tasks], Iterator[str]]] = {"text": _text, "mermaid": _mermaid, "dot": _dot}
 
 
+# The commands.
+
 _finished = click.option("--all", "finished", is_flag=True, help="Include done and cancelled tasks.")
 
 

@@ -98,6 +98,8 @@ def _headings(lines: Sequence[str]) -> Iterator[tuple[int, int, str]]:
             title = line.strip()
 
 
+# The lines that a reference stands for.
+
 _RANGE_HINT = "attach a range of lines, as PATH:FROM-TO"
 
 

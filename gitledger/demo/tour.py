@@ -63,6 +63,8 @@ def _entry(issue: int, part: str, modules: list[str], waits_for: list[int]) -> d
     }
 
 
+# The tour, and its other acts.
+
 SHARED_FILE = "gitledger/cli/memo.py"
 CORE_FILE = "gitledger/errors.py"
 AGENTS = dict(zip(CLONES, ("codex", "claude", "openclaw"), strict=True))

@@ -107,6 +107,8 @@ def _remove(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
 
 
+# The guard itself.
+
 _READ_FROM_FILES = (refs.broken_heads, settings.config_changes, settings.file_changes, refs.push_changes)
 _ASKED_OF_GIT = (
     refs.head_changes, settings.global_config_changes, settings.index_changes,

@@ -70,6 +70,8 @@ def common_dirs_around(folder: Path) -> list[Path]:
     return found
 
 
+# Its state.
+
 REFLOG_ANCHOR = 5
 _INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
 # `git gc` writes info/refs, by way of a temporary file.

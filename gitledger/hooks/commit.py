@@ -98,6 +98,9 @@ def _ends_in_trailers(lines: list[str], mark: str) -> bool:
     return bool(gap) and not last[0].isspace() and all(map(_TRAILER.match, last.split("\n")))
 
 
+# The check.
+
+
 def check_commit(repository: Repository, message_file: str) -> None:
     refuse_borrowed_runner_trailer(repository, Path(message_file))
     commit = _Commit(LedgerLocation(repository))

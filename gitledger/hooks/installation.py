@@ -217,6 +217,8 @@ def hook_by_manager(root: Path, hook_file: Path) -> Hook | None:
     return None
 
 
+# All of the hooks together.
+
 GIT_HOOKS = ("commit-msg", "pre-push")
 
 

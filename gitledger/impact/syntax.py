@@ -1,15 +1,17 @@
 """What is read from one source file, whatever its language."""
 
-import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
+from gitledger import lazy
 from gitledger.git.commit_files import CommitFiles
 
-if TYPE_CHECKING:
+with lazy.imports():
     import tree_sitter
+
+if TYPE_CHECKING:
     from tree_sitter import Node, Query
 
 EVERYTHING = "*"
@@ -88,18 +90,14 @@ class Grammar(NamedTuple):
 class Parsed:
     def __init__(self, grammar: Grammar, source: bytes, unread: Iterable[tuple[int, int]] = ()) -> None:
         """`unread` are the spans that would mislead the grammar."""
-        from tree_sitter import Parser
-
         language, self._query = _load(grammar)
         self.source = source
         # A parser serves one thread at a time, so it is not shared as its language and query are.
-        self.root = Parser(language).parse(blanked(source, unread)).root_node
+        self.root = tree_sitter.Parser(language).parse(blanked(source, unread)).root_node
 
     @cached_property
     def _captures(self) -> dict[str, list["Node"]]:
-        from tree_sitter import QueryCursor
-
-        return QueryCursor(self._query).captures(self.root)
+        return tree_sitter.QueryCursor(self._query).captures(self.root)
 
     def captured(self, name: str) -> list["Node"]:
         return sorted(self._captures.get(name, ()), key=lambda node: node.start_byte)
@@ -140,9 +138,7 @@ class Language(NamedTuple):
 
 @cache
 def _load(grammar: Grammar) -> tuple["tree_sitter.Language", "Query"]:
-    import tree_sitter
-
-    language = tree_sitter.Language(getattr(importlib.import_module(grammar.module), grammar.function)())
+    language = tree_sitter.Language(lazy.load(grammar.module, grammar.function)())
     return language, tree_sitter.Query(language, grammar.query)
 
 

@@ -39,6 +39,8 @@ def _needs_guard(text: str) -> bool:
     return bool(_FORMULA.match(plain) or _VALUE.fullmatch(plain.strip()))
 
 
+# The export.
+
 NAME, VERSION = "git-polaris", 1
 FORMAT = "polaris"
 NOTED = {

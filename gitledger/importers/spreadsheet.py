@@ -160,6 +160,8 @@ def _check_header(header: Row, columns: dict[str, list[int]], name: str, chosen:
             raise bad_line(name, header.line, f"two columns are named {header.cells[indexes[0]]!r}", "rename one")
 
 
+# Reading its rows as tasks.
+
 _BLANK = re.compile(r"[-–—]*|n/?a|none|null|nan|なし", re.IGNORECASE)
 _ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|ERROR!|SPILL!)")
 _TOTALS = ("total", "totals", "grandtotal", "subtotal", "sum", "count", "合計", "計")

@@ -65,6 +65,8 @@ def _warn(message: str) -> None:
     show([message], sys.stderr)
 
 
+# The server.
+
 _INSTRUCTIONS = """\
 Other agents share this repository, and these tools keep you apart. Your name is {agent}.
 {how} Change only the task's files; lock any other path first.

@@ -1,9 +1,13 @@
 """Pauses between tries, each longer than the last."""
 
 import math
-import random
 import time
 from collections.abc import Iterator
+
+from gitledger import lazy
+
+with lazy.imports():
+    import random
 
 
 class Backoff:
@@ -23,7 +27,9 @@ class Backoff:
         """For a caller that waits in its own way, or schedules its next try."""
         pause = min(self._pause, self.longest)
         self._pause = pause * self._factor
-        return pause * (1 - self._jitter * random.random())
+        if self._jitter:
+            pause *= 1 - self._jitter * random.random()
+        return pause
 
     def sleep(self, deadline: float = math.inf) -> None:
         """Take the next pause, but not past `deadline`, a reading of `time.monotonic()`."""
