@@ -23,7 +23,7 @@ from gitledger.system.filelock import FileLock, is_held
 from gitledger.system.files import read_note, write_note
 from gitledger.system.sharing import make_folder
 
-VERSION = 2
+VERSION = 1
 RunState = Literal["running", "killed", "done", "reviewing", "parked", "released", "lost", "unsettled"]
 """`killed` is never stored: it is `running` with no process. `unsettled` has ended, and could not tell the ledger."""
 _KEPT_SECONDS = 30 * 86400
@@ -166,7 +166,7 @@ class RunStore:
         return run, lock
 
     def save(self, run: Run) -> None:
-        write_note(self.folder(run.id) / "run.json", asdict(replace(run, version=VERSION)))
+        write_note(self.folder(run.id) / "run.json", asdict(run))
 
     def find(self, name: str) -> Run | None:
         """A record that is damaged, or of a later version, is left alone: its lease lapses like any other.
@@ -175,11 +175,10 @@ class RunStore:
         """
         note = read_note(self.folder(name) / "run.json")
         try:
-            if note["version"] not in (1, VERSION) or note["id"] != name or self._is_copy(name, note):
+            if note["version"] != VERSION or note["id"] != name or self._is_copy(name, note):
                 return None
-            if note["version"] == 1:
-                note |= read_note(self.folder(name) / "more.json")
-            run = Run(**note)
+            # Release 0.2.0 kept some fields in a second file.
+            run = Run(**read_note(self.folder(name) / "more.json") | note)
             return replace(run, step=Phase(run.step), fault=Fault(run.fault) if run.fault else None)
         except (TypeError, KeyError, ValueError):
             return None
