@@ -159,6 +159,13 @@ def _mode_of_a_new_folder(parent: Path) -> int:
         trial.rmdir()
 
 
+def _has_odd_mode(entry: "os.DirEntry[str]", folder_mode: int) -> bool:
+    """Git compares only whether a file is executable."""
+    if entry.is_symlink():
+        return False
+    return stat.S_IMODE(entry.stat().st_mode) not in (folder_mode & 0o777, folder_mode & 0o666)
+
+
 def _prune(folder: Path, prefix: str, files: set[str], folders: set[str], mode: int) -> None:
     """Raises `OSError` if something cannot be deleted."""
     if stat.S_IMODE(folder.stat().st_mode) != mode:
@@ -166,7 +173,7 @@ def _prune(folder: Path, prefix: str, files: set[str], folders: set[str], mode: 
     for entry in list(os.scandir(folder)):
         name = prefix + entry.name
         if not entry.is_dir(follow_symlinks=False):
-            if name not in files:
+            if name not in files or _has_odd_mode(entry, mode):
                 os.unlink(entry)
         elif name in folders:
             _prune(Path(entry), f"{name}/", files, folders, mode)

@@ -249,12 +249,14 @@ class Driver:
             raise Refused("agent_failed", f"the agent {turn.exit}")
         if turn.reply.failure:
             raise Refused("agent_failed", "the agent reported an error")
-        try:
-            if self.settings.allow_commits:
+        if self.settings.allow_commits:
+            try:
                 side_work.gather(self.worktree, str(run.branch), self.policy.base, began_at)
-        finally:
-            self._take_snapshot()
+            except Objection:
+                self._take_snapshot()
+                raise
         only_copies.require_none_since(nested, self.git)
+        self._take_snapshot()
         run.turn_finished = True
 
     def _start_agent(self, prompt: str, agent: Program) -> Exit:

@@ -42,9 +42,9 @@ def test_work_in_a_nested_repository_parks_the_task_and_is_kept(mac, library, sc
 def test_a_submodule_that_setup_built_may_be_moved_to_a_published_commit(world, mac, library, script, run):
     newer = library.commit({"f.txt": "new"})
     agent = script(f"git('-C', 'lib', 'checkout', {newer!r})")
-    ended = run(mac, mac.ready_task("lib"), agent, setup=[script(CHECK_OUT + "; edit('lib/built')")])
+    ended = run(mac, mac.ready_task("lib"), agent, setup=[script(CHECK_OUT + "; edit('lib/built')")], merge=False)
 
-    assert (ended.state, ended.worktree, world.git("rev-parse", "main:lib")) == ("done", None, newer)
+    assert (ended.state, ended.worktree, world.git("rev-parse", f"{ended.branch}:lib")) == ("reviewing", None, newer)
 
 
 def test_a_second_round_does_not_undo_the_bases_move_of_a_submodule(world, mac, library, script, run):
@@ -79,11 +79,10 @@ def test_ignored_files_that_the_agent_wrote_are_named_and_outlive_the_worktree(m
     ended = run(mac, mac.ready_task("src/auth.py"), agent, setup=[setup])
 
     copies = Path(ended.log).with_name("ignored")
-    assert (ended.state, ended.worktree, os.listdir(copies / "out")) == ("done", None, ["result.csv"])
-    assert ended.notes == [
-        f"the agent wrote out/result.csv, which git ignores; a copy is in {copies}",
-        "the agent wrote out/huge, which git ignores; no copy is kept",
-    ]
+    assert (ended.state, ended.worktree, sorted(os.listdir(copies / "out"))) == ("done", None, ["huge", "result.csv"])
+    assert ended.notes == [f"the agent wrote out/huge, out/result.csv, which git ignores; see {copies}"]
+    assert sorted(clean_runs(mac.api()).only_copies[ended.id]) == ["out/huge", "out/result.csv"]
+    assert (copies / "out/huge").stat().st_size == 1_000_000
 
 
 @pytest.mark.parametrize(
@@ -151,7 +150,10 @@ def test_the_agent_ends_with_its_lease(world, mac, script, signalled, fault):
     running.communicate()
     (ended,) = list_runs(mac.api())
     assert (ended.code or ended.state, ended.parks) == ("killed" if fault == "killed" else "lease_ended", False)
-    assert "round 1" in Path(ended.worktree, "src/auth.py").read_text()
+    if ended.worktree:
+        assert "round 1" in Path(ended.worktree, "src/auth.py").read_text()
+    else:
+        assert "round 1" in world.git("show", f"{ended.kept_ref}:src/auth.py")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")

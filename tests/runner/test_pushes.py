@@ -1,8 +1,8 @@
 """How many pushes a task takes, and that sending things together loses nothing."""
 
 import pytest
-from gitledger.runner.holder import Holder
 
+from gitledger.runner.pool import Holder
 from gitledger.runner.recall import RecallingRepository
 from tests.support.network import Network
 

@@ -71,7 +71,7 @@ def report_of(clone, worker):
 @pytest.mark.slow
 def test_the_show(tmp_path, request):
     files = code_base()
-    world = World(tmp_path, files)
+    world = World(tmp_path, files | {".polaris.toml": "[run]\ncheck = []\n"})
     mac, linux, doomed = clones = [world.clone(name) for name in ("mac", "linux", "doomed")]
     for clone in clones:
         clone.git("config", "polaris.node", clone.path.name)

@@ -59,7 +59,7 @@ def test_pause_now_stops_the_agent_ends_the_worker_and_keeps_the_work(mac, linux
     assert merged_text(linux).endswith("round 1\n# ended\n")
 
 
-def test_a_merge_that_is_left_to_a_person_is_in_every_inbox(mac, linux, script, run, work_off):
+def test_a_merge_that_is_left_to_a_person_is_in_every_inbox(world, mac, linux, script, run, work_off):
     by_runner = mac.ready_task("src/cart.py")
     run(mac, by_runner, script("edit('src/cart.py')"), merge=False)
     by_hand = mac.start_task("src/auth.py")
@@ -91,13 +91,13 @@ def test_a_turn_that_ended_before_a_pause_is_repeated_only_for_a_new_note(mac, s
     assert (work_off(mac, agent).merged, len(agent.calls)) == ([task], 2 if note else 1)
 
 
-def test_why_a_worker_cannot_land_a_task_is_in_every_inbox(mac, linux, script, work_off):
+def test_why_a_worker_cannot_land_a_task_is_in_every_inbox(world, mac, linux, script, work_off):
     task = mac.start_task("src/auth.py").id
-    mac.api().set_policy("require_checks", True)
     mac.commit({"src/auth.py": "new\n"})
     mac.api(agent="codex").pr(task, create=True)
+    world.hook("update", '[ "$1" != refs/heads/main ]')
 
     (waiting,) = work_off(mac, script("pass")).waiting
 
     (item,) = linux.api().inbox()
-    assert (item.code, waiting.code, waiting.reason) == ("checks_required", item.code, f"it {item.reason}")
+    assert (item.code, waiting.code, waiting.reason) == ("push_declined", item.code, f"it {item.reason}")
