@@ -27,6 +27,8 @@ from gitledger.system.sharing import appending, make_folder
 from gitledger.system.textfile import encoded_like, encoding_of, read_text
 from gitledger.text import shorten
 
+__all__ = ["Memo", "Notebook", "Promotion", "promote_to_docs", "promote_to_issue"]
+
 # One day's file. People edit it, so each top-level list item or paragraph is a memo, and the rest is left as it is.
 
 MemoState = Literal["undecided", "promoted", "archived"]

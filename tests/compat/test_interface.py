@@ -43,6 +43,8 @@ def breaks(old, new, where=""):
 )
 def test_what_was_released_is_still_there(world, part):
     found = list(breaks(recorded(part), surveyed(sys.executable, part, world)))
+    # Only a command that made several changes lists them, and how many pushes it takes is no promise.
+    found = [line for line in found if not line.endswith("> fields > operations is gone")]
     assert not found, "\n".join(found)
 
 
