@@ -6,8 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gitledger import lazy
 from gitledger.cli.frame import Command, Invocation, Output, Withheld, pass_invocation, tool
+from gitledger.cli.runner import setting_options
 from gitledger.text import count
+
+with lazy.imports():
+    from gitledger.runner.progress import Progress
 
 if TYPE_CHECKING:
     from gitledger.runner import Landed
@@ -26,12 +31,7 @@ if TYPE_CHECKING:
 )
 @click.command(cls=Command)
 @click.argument("tasks", nargs=-1, metavar="[TASK]...")
-@click.option("--check", multiple=True, metavar="CMD", help="One more that the merged tree must pass. Repeats.")
-@click.option("--setup", multiple=True, metavar="CMD", help="Prepares each checkout. Repeats.")
-@click.option("--copy", multiple=True, metavar="GLOB", help="Untracked files to copy into each checkout. Repeats.")
-@click.option("--check-retries", metavar="N", help="More tries for a check that fails.  [default: 0]")
-@click.option("--timeout", metavar="SECONDS", help="The longest that one command may take.  [default: 3600]")
-@click.option("--worktrees", metavar="FOLDER", help="Where checkouts go.  [default: CLONE.runs, beside the clone]")
+@setting_options(for_landing=True)
 @click.option("-v", "--verbose", is_flag=True, help="Show what the checks print.")
 @pass_invocation
 def land(call: Invocation, /, tasks: tuple[str, ...], verbose: bool, **flags: Any) -> Output:
@@ -41,8 +41,6 @@ def land(call: Invocation, /, tasks: tuple[str, ...], verbose: bool, **flags: An
     .polaris.toml on the base branch always run; --check and git config polaris.run.check add to them. What the other
     flags leave out comes from git config polaris.run.*, then from that file.
     """
-    from gitledger.runner.progress import Progress
-
     given = {key: value for key, value in flags.items() if value != ()}
     with Progress(sys.stderr if verbose else None) as progress:
         call.mentions_approvals()

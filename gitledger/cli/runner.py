@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from gitledger import lazy
 from gitledger.agents.presets import PREFIX, PRESETS
 from gitledger.api.names import as_task_id
 from gitledger.cli.claims import has_option
@@ -20,6 +21,10 @@ from gitledger.format.times import seconds_of
 from gitledger.settings import DECLARED, Declared
 from gitledger.system.terminal import indented, styled, table
 from gitledger.text import argument, count, duration, printable, redact, shorten
+
+with lazy.imports():
+    from gitledger.api.queries import views_of
+    from gitledger.runner.progress import Progress
 
 if TYPE_CHECKING:
     from gitledger.advice.summaries import RunSummary
@@ -78,8 +83,6 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
     CMD gets the task's context on standard input and in the file POLARIS_CONTEXT. What the flags leave out comes from
     git config polaris.run.*, then from .polaris.toml on the base branch. The checks of all three count.
     """
-    from gitledger.runner.progress import Progress
-
     call.mentions_approvals()
     settings = _settings(call, **flags)
     with Progress(sys.stderr if call.json else sys.stdout) as progress:
@@ -126,8 +129,6 @@ def work(
     It also computes missing impacts, finishes tasks that are in review, and says what waits for a person. Ctrl-C stops
     the agents and hands their tasks back.
     """
-    from gitledger.runner.progress import Progress
-
     call.mentions_approvals()
     settings = _settings(call, **flags)
     with Progress(sys.stderr if verbose else None, labelled=True) as progress:
@@ -210,8 +211,6 @@ def _settings(call: Invocation, command: tuple[str, ...], preset: str | None, **
 
 
 def _last_known(call: Invocation, task: str) -> "TaskView":
-    from gitledger.api.queries import views_of
-
     known = call.polaris.snapshot(fetch=False)
     return views_of(known, [known.state.task(task)])[0]
 

@@ -109,6 +109,7 @@ class Driver:
         objection = self._prepare()
         while objection := self._play_round(objection):
             if self.run.round >= self.settings.rounds:
+                self.run.turn_finished = False
                 message = f"{objection.message}, after {count(self.settings.rounds, 'round')}"
                 raise Refused(objection.code, message, gate=objection.gate, details=objection.details)
         self._to_review()
@@ -118,14 +119,13 @@ class Driver:
     def _play_round(self, objection: Objection | None) -> Objection | None:
         """Returns the objection that the work has met, if any."""
         try:
-            if not self.run.turn_finished:
+            if objection or not self.run.turn_finished:
                 self._take_turn(objection)
             self._commit_work()
             self._ready_for_push()
             self._review()
             self._keep_up()
         except Objection as found:
-            self.run.turn_finished = False
             self.worktree.unstage()
             self.job.enter(Phase.OBJECTION, f"not accepted: {found.message}")
             self.job.retrying(self._push)
@@ -239,6 +239,7 @@ class Driver:
         began_at = run.head = self.worktree.head
         job.must_go_on()
         run.round += 1
+        run.turn_finished = False
         job.enter(Phase.AGENT, f"the agent is working (round {run.round} of {self.settings.rounds})")
         turn = self.conversation.turn(job.pool.agents_for(job.known_task), partial(self._start_agent, prompt))
         self.committer.collect_message()

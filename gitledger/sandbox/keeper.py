@@ -16,9 +16,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gitledger import lazy
 from gitledger.sandbox.child import Child, cannot_start, startable
 from gitledger.system.files import read_note, write_note
 from gitledger.system.process_tree import ProcessTree
+
+with lazy.imports():
+    import ctypes
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -98,8 +102,6 @@ def keep(orders: str) -> None:
 
 def _adopt_orphans() -> None:
     if sys.platform == "linux":
-        import ctypes
-
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 

@@ -8,6 +8,11 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from gitledger import lazy
+
+with lazy.imports():
+    import psutil
+
 if TYPE_CHECKING:
     from psutil import Process
 
@@ -29,8 +34,6 @@ class ProcessTree:
         """The child, the rest of its session, and each process that has the variable `mark` in its environment."""
 
         def is_root(process: "Process") -> bool:
-            import psutil
-
             # Once the child has been collected, its id can be a stranger's, unless its session still has members.
             if process.pid == child.pid:
                 return child.returncode is None
@@ -43,15 +46,11 @@ class ProcessTree:
     def follow(self, pid: int) -> None:
         """Remember its descendants for when they have lost their parent, on systems where no keeper can adopt them."""
         if sys.platform != "linux" and time.monotonic() - self._followed_at >= _FOLLOW_SECONDS:
-            import psutil
-
             self._followed_at = time.monotonic()
             with unless_gone():
                 self._followed = _living(self._followed) | set(psutil.Process(pid).children(recursive=True))
 
     def members(self) -> "set[Process]":
-        import psutil
-
         found = set()
         for pid in psutil.pids():
             with unless_gone():
@@ -82,8 +81,6 @@ class ProcessTree:
 
 
 def unless_gone() -> contextlib.suppress:
-    import psutil
-
     return contextlib.suppress(psutil.Error, OSError)
 
 
