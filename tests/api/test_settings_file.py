@@ -68,6 +68,14 @@ PROJECTS = {
 }  # fmt: skip
 
 
+@pytest.fixture
+def mac(mac):
+    """A project that has no settings yet."""
+    mac.git("rm", "--quiet", ".polaris.toml")
+    push(mac, {})
+    return mac
+
+
 def steps(clone, files):
     found = settings_file.steps_for(CommitFiles(Repository(clone.path), clone.commit(files)))
     return found.setup, found.check
