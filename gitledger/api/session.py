@@ -92,7 +92,7 @@ class Session:
         return Actor(self.identity.agent, self.identity.node, self.location.clone)
 
     def forge(self, policy: Policy) -> "Forge":
-        return forge_for(policy, self.location.arbiter, self.tickets, self.identity.agent)
+        return forge_for(policy, self.location.arbiter, self.tickets)
 
     def find(self, state: State, typed: str | int) -> Task:
         """A task by its id, or by its issue."""

@@ -19,6 +19,8 @@ from gitledger.tickets.store import Tickets
 
 # The commits that bring tasks onto the base, and the trailers that say which checks they passed.
 
+BASE_TARGET = "land"
+"""The target of the ticket for a push of the base alone."""
 _CHECKED = "Polaris-Checked"
 _TASKS = "Polaris-Checked-Tasks"
 _FLAKY = "Polaris-Flaky"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from gitledger.errors import InputError, Refused
+from gitledger.forge import chain
 from gitledger.forge.branches import Branches
 from gitledger.forge.chain import conflict_notes
 from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing, no_issues
@@ -25,12 +26,11 @@ from gitledger.tickets.ticket import Finding, Ticket
 
 
 class GitForge:
-    def __init__(self, remote: Remote, tickets: Tickets, policy: Policy, agent: str) -> None:
+    def __init__(self, remote: Remote, tickets: Tickets, policy: Policy) -> None:
         self.remote = remote
         self.repository = remote.repository
         self.tickets = tickets
         self.policy = policy
-        self.agent = agent
         self.branches = Branches(remote, policy.base)
 
     def issue(self, number: int) -> Issue | None:
@@ -113,7 +113,7 @@ class GitForge:
 
     def merge_status(self, task: Task) -> MergeFact:
         assert task.pr and task.branch
-        for ticket in self.tickets.open(_target(task)):
+        for ticket in self.tickets.open(chain.BASE_TARGET):
             with effects.target_lock(self.tickets, ticket.target):
                 effects.settle(self.tickets, ticket, self.look)
         base, head = self.branches.fetch(task.branch)
@@ -140,7 +140,3 @@ class GitForge:
 
     def look(self, ticket: Ticket) -> Finding:
         return effects.look_at_push(self.repository, ticket)
-
-
-def _target(task: Task) -> str:
-    return f"merge-{task.id}"

@@ -15,17 +15,17 @@ with lazy.imports():
     from gitledger.forge.github.forge import GitHubForge
 
 
-def _github(remote: Remote, tickets: Tickets, policy: Policy, agent: str) -> Forge:
+def _github(remote: Remote, tickets: Tickets, policy: Policy) -> Forge:
     return GitHubForge(remote, tickets, policy)
 
 
-REGISTRY: dict[str, Callable[[Remote, Tickets, Policy, str], Forge]] = {"git": GitForge, "github": _github}
+REGISTRY: dict[str, Callable[[Remote, Tickets, Policy], Forge]] = {"git": GitForge, "github": _github}
 
 
-def forge_for(policy: Policy, remote: Remote, tickets: Tickets, agent: str) -> Forge:
+def forge_for(policy: Policy, remote: Remote, tickets: Tickets) -> Forge:
     if policy.forge_traits.keeps_issues or policy.forge_traits.keeps_pulls:
         remote.repository.require_online("the forge")
-    return REGISTRY[policy.forge](remote, tickets, policy, agent)
+    return REGISTRY[policy.forge](remote, tickets, policy)
 
 
 def first_policy(remote: Remote, base: str, forge: str | None, repo: str | None, api_url: str | None) -> Policy:

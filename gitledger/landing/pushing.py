@@ -62,7 +62,8 @@ class PushTheBase:
         if self._takes_ledger:
             return self._push_with_ledger(links, checked, update)
         # The tasks are then merged like any others, and the next look records that.
-        with effects.turn(session.tickets, "land", partial(effects.look_at_push, session.repository)) as turn:
+        look = partial(effects.look_at_push, session.repository)
+        with effects.turn(session.tickets, chain.BASE_TARGET, look) as turn:
             is_pushed = effects.push(turn, remote, [update], f"land {', '.join(names)}")
         return Moved(tip if is_pushed else None)
 

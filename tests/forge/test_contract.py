@@ -20,7 +20,7 @@ def tickets_of(host):
 
 
 def forge_of(host):
-    return forge_for(host.person.policy(), Remote(host.person.repository, "origin"), tickets_of(host), "x")
+    return forge_for(host.person.policy(), Remote(host.person.repository, "origin"), tickets_of(host))
 
 
 class Recording:
@@ -69,7 +69,7 @@ def check_no_issues(forge, task):
 def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
     view = host.start()
     head = host.work(view)
-    host.push()
+    host.agent.push_branch(view.id)
     state = host.person.snapshot().state
     forge, task, traits = Recording(forge_of(host)), state.task(view.id), state.policy.forge_traits
     if traits.keeps_issues:
@@ -98,8 +98,9 @@ def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
         host.merge_by_hand(task)
     assert (forge.merge_status(task).commit, forge.is_queued(task)) == (host.base(), False)
     assert (forge.recorded_pull(task).state, forge.merged_pull(task)) == ("merged", pull.number)
-    sent = [ticket for ticket in tickets_of(host).all() if ticket.target == f"merge-{task.id}"]
-    assert [forge.look(ticket).state for ticket in sent[-1:]] == (["SUCCEEDED"] if traits.keeps_pulls else [])
+    target = f"merge-{task.id}" if traits.keeps_pulls else f"push-{task.id}"
+    sent = [ticket for ticket in (*host.agent.tickets(), *tickets_of(host).all()) if ticket.target == target]
+    assert forge.look(sent[-1]).state == "SUCCEEDED"
 
     host.person.merge(task.id)
     state = host.person.snapshot().state

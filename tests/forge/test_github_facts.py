@@ -167,7 +167,9 @@ def test_the_author_a_stranger_and_a_changed_mind_do_not_make_a_review(github, h
     hub.private_members.append("carol")
     github.approve_head(task, "carol")
     github.approve_head(task, "carol", "COMMENT")
-    assert github.person.merge(task.id, integrate=True).pull_request.reviewed_by == "@carol"
+    assert verdict(github.person.merge, task.id, integrate=True) == (1, 7, "merge_declined")
+    github.merge_by_hand(task)
+    assert github.person.merge(task.id).pull_request.reviewed_by == "@carol"
 
 
 def test_an_earlier_tasks_merged_pull_request_does_not_stand_in_for_new_work(github, hub):

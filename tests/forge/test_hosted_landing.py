@@ -10,7 +10,7 @@ import pytest
 
 from gitledger.landing import hosted, loop
 from gitledger.ledger.leader import Pacing
-from gitledger.runner import backlog, load_landing_settings
+from gitledger.runner import backlog, load_settings
 from gitledger.runner.pool import JobPool
 from tests.forge.standin.hub import Protection
 from tests.forge.test_protection import head_of, push_to_base
@@ -34,7 +34,7 @@ def clock(monkeypatch):
 
 def worker(clone, merge=True, **flags):
     polaris = clone.api()
-    pool = JobPool(polaris, load_landing_settings(polaris, **flags), merge, None)
+    pool = JobPool(polaris, load_settings(polaris, for_landing=True, **flags), merge, None)
     return backlog.Backlog(pool, pool.holder())
 
 
