@@ -17,7 +17,7 @@ def test_no_modules_import_each_other_not_even_lazily_or_for_types():
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     # A cycle raises an error that names it.
     order = list(graphlib.TopologicalSorter(imports).static_order())
-    assert order.index("gitledger.runner.rounds") < order.index("gitledger.runner.job")
+    assert order.index("gitledger.runner.job") < order.index("gitledger.runner.driver")
 
 
 def test_a_name_that_is_imported_lazily_is_only_called_or_looked_into():

@@ -227,7 +227,7 @@ def test_three_workers_and_a_person_keep_the_base_green(world, mac, linux, ports
 
 
 def test_a_turn_that_ended_before_an_outage_is_not_paid_for_again(world, mac, script, run, monkeypatch):
-    monkeypatch.setattr("gitledger.runner.steps.waiting_out", lambda step, *patience: step())
+    monkeypatch.setattr("gitledger.runner.job.waiting_out", lambda step, *patience: step())
     outage = world.hook("pre-receive", "grep -q refs/heads/ || exit 0\necho 'fatal error in commit_refs' >&2; exit 1")
     task, agent = mac.ready_task("src/auth.py"), script("edit()")
     assert run(mac, task, agent).state == "released"
