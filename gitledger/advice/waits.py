@@ -13,13 +13,11 @@ from gitledger.advice import returns
 from gitledger.advice.fields import value_of
 from gitledger.errors import Refused
 from gitledger.format import gates, risk
-from gitledger.format.landing import red_base
+from gitledger.format.fleet import known_reverts, paused, red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Holding, Task
 from gitledger.format.paths import LockIndex, index_of
-from gitledger.format.pause import paused
 from gitledger.format.record import Record, record
-from gitledger.format.reverts import known_reverts
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
 from gitledger.wording import steps

@@ -6,7 +6,7 @@ from gitledger import lazy
 from gitledger.api import names
 from gitledger.api.session import Session
 from gitledger.errors import InputError, Refused
-from gitledger.format.acceptance import Accept, may_be_accepted
+from gitledger.format.delivery import Accept, may_be_accepted
 from gitledger.format.events import Action, Event
 from gitledger.format.models import PullRequest, Task
 from gitledger.format.state import State

@@ -6,7 +6,7 @@ from gitledger.advice.waits import ahead_of
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused
-from gitledger.format import events, paths, permits
+from gitledger.format import events, gates, paths
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
 from gitledger.format.state import State
@@ -66,4 +66,4 @@ def last_refused(repository: Repository) -> tuple[str, ...]:
 
 
 def _lacking(state: State, task: str, changed: Iterable[str]) -> tuple[str, ...]:
-    return tuple(paths.as_lock(each.path) for each in permits.trespasses(state, task, changed))
+    return tuple(paths.as_lock(each.path) for each in gates.trespasses(state, task, changed))

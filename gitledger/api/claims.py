@@ -14,8 +14,8 @@ from gitledger.api.views import Heartbeat, TaskView, task_view
 from gitledger.errors import InputError, Refused
 from gitledger.format import authority, events, gates, limits, risk
 from gitledger.format.events import Action, Event
+from gitledger.format.fleet import paused
 from gitledger.format.models import EndedClaim, Task
-from gitledger.format.pause import paused
 from gitledger.format.state import State
 from gitledger.ledger import commits
 from gitledger.ledger.identity import remember_session

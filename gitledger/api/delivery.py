@@ -10,10 +10,9 @@ from gitledger.api import acceptance, autolock, diffs, names, shown
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, Pending, Refused
-from gitledger.format import delivery, events, gates, limits, permits
+from gitledger.format import delivery, events, gates, limits
 from gitledger.format.events import Action, Event
-from gitledger.format.facts import PullFact
-from gitledger.format.models import Task
+from gitledger.format.models import PullFact, Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.remote import Update
@@ -194,9 +193,9 @@ def _push(session: Session, state: State, task: Task, force: bool, commit: str |
         changed = history.paths_of_branch(session.repository, base, local)
         autolock.lock_edited(session, task.id, changed)
         snapshot = session.snapshot(fetch=False)
-        if found := permits.trespasses(snapshot.state, task.id, changed):
+        if found := gates.trespasses(snapshot.state, task.id, changed):
             leases = snapshot.leases(time.time())
-            raise permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=6)
+            raise gates.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=6)
         may_push = force or theirs is None or history.is_ancestor(session.repository, theirs, local)
         update = Update(ref, theirs, local)
         if may_push and commit is None:

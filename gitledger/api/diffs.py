@@ -8,8 +8,7 @@ from gitledger.api import shown
 from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.format import events, gates, risk
-from gitledger.format.facts import MergeFact
-from gitledger.format.models import Diff, Impact, Task
+from gitledger.format.models import Diff, Impact, MergeFact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 

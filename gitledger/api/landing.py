@@ -8,9 +8,8 @@ from gitledger.errors import PolarisError
 from gitledger.forge import chain
 from gitledger.forge.branches import Branches
 from gitledger.format.events import Action, Event
-from gitledger.format.facts import ChecksFact, MergeFact
-from gitledger.format.landing import CheckBase
-from gitledger.format.models import Task
+from gitledger.format.fleet import CheckBase
+from gitledger.format.models import ChecksFact, MergeFact, Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.remote import SELF, Update

@@ -18,11 +18,9 @@ from gitledger.forge.interface import Issue
 from gitledger.format import events, gates, limits, risk
 from gitledger.format.apply import apply
 from gitledger.format.events import Action, Event, NewTask
-from gitledger.format.facts import IssueFact
-from gitledger.format.models import Attachment, Impact, Task
-from gitledger.format.planning import blame_entry
+from gitledger.format.models import Attachment, Impact, IssueFact, Task
+from gitledger.format.planning import Split, blame_entry
 from gitledger.format.policy import Policy
-from gitledger.format.splitting import Split
 from gitledger.format.state import State
 from gitledger.ledger import commits, proposals
 from gitledger.tickets.store import new_operation_id

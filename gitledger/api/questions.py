@@ -10,7 +10,7 @@ from gitledger.errors import Failed, InputError, Refused
 from gitledger.format import notes, unicode
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
-from gitledger.format.questions import Answer, Ask, open_question
+from gitledger.format.notes import Answer, Ask, open_question
 from gitledger.format.state import State
 from gitledger.text import fenced, redact, shorten
 

@@ -12,8 +12,8 @@ from gitledger.api.views import TaskView
 from gitledger.errors import Refused
 from gitledger.format import events, gates, limits, risk
 from gitledger.format.events import Action, Event, NewTask
+from gitledger.format.fleet import RecordRevert, known_reverts
 from gitledger.format.models import Task
-from gitledger.format.reverts import RecordRevert, known_reverts
 from gitledger.format.state import State
 from gitledger.text import redact
 

@@ -11,8 +11,7 @@ from gitledger.api.session import Session
 from gitledger.errors import Failed, InputError
 from gitledger.format import events
 from gitledger.format.events import Action, Event
-from gitledger.format.forges import FORGES
-from gitledger.format.policy import Policy, check_policy
+from gitledger.format.policy import FORGES, Policy, check_policy
 from gitledger.format.record import Record, record
 from gitledger.format.state import State
 from gitledger.git.remote import SELF

@@ -8,8 +8,8 @@ from gitledger.api import names, shown
 from gitledger.api.session import Session
 from gitledger.format import limits
 from gitledger.format.events import Action, Event
+from gitledger.format.fleet import Pause, Resume, next_revision, paused
 from gitledger.format.models import Paused
-from gitledger.format.pause import Pause, Resume, next_revision, paused
 from gitledger.format.state import State
 from gitledger.text import redact
 

@@ -11,8 +11,7 @@ from gitledger.api.standings import heed
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.forge.interface import Forge, Issue, Standing
 from gitledger.format import events, gates, risk
-from gitledger.format.facts import Proof
-from gitledger.format.models import FINISHED, Task
+from gitledger.format.models import FINISHED, Proof, Task
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
 from gitledger.format.state import State

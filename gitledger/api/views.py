@@ -8,12 +8,12 @@ from gitledger.advice.waits import Next as Next
 from gitledger.advice.waits import is_long_review, waits_for
 from gitledger.format import risk
 from gitledger.format.events import Evidence
-from gitledger.format.facts import ChecksFact
 from gitledger.format.leases import Leases
 from gitledger.format.models import (
     Approval,
     Attachment,
     Basis,
+    ChecksFact,
     Hold,
     Holding,
     Impact,

@@ -12,8 +12,7 @@ import click
 from gitledger import lazy
 from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_invocation, tool
 from gitledger.errors import Failed
-from gitledger.format.forges import FORGES
-from gitledger.format.policy import Policy
+from gitledger.format.policy import FORGES, Policy
 from gitledger.system.terminal import indented, show, table
 
 with lazy.imports():

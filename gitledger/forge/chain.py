@@ -5,8 +5,7 @@ from functools import partial
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
-from gitledger.format.facts import ChecksFact
-from gitledger.format.models import Task
+from gitledger.format.models import ChecksFact, Task
 from gitledger.format.notes import NewNote
 from gitledger.format.policy import Policy
 from gitledger.git import history

@@ -4,8 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from gitledger.forge.branches import Branches
-from gitledger.format.facts import MergeFact
-from gitledger.format.models import Diff, Task
+from gitledger.format.models import Diff, MergeFact, Task
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 

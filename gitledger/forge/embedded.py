@@ -14,8 +14,7 @@ from gitledger.forge.chain import conflict_notes
 from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing, no_issues
 from gitledger.forge.merged import MergeFinder, branch_as_pull
 from gitledger.format.events import Action, Event
-from gitledger.format.facts import ClosingFact, MergeFact, Proof, PullFact
-from gitledger.format.models import Task
+from gitledger.format.models import ClosingFact, MergeFact, Proof, PullFact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.git.remote import Remote

@@ -5,8 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from gitledger.errors import InputError
 from gitledger.format.events import Action, Event
-from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
-from gitledger.format.models import Task
+from gitledger.format.models import ClosingFact, IssueFact, MergeFact, Proof, PullFact, Task
 from gitledger.format.notes import NewNote
 from gitledger.format.state import State
 from gitledger.tickets.ticket import Finding, Ticket

@@ -10,8 +10,7 @@ from typing import Literal
 
 from gitledger.errors import Refused
 from gitledger.format import paths
-from gitledger.format.facts import MergeFact, PullFact
-from gitledger.format.models import PullRequest, Task
+from gitledger.format.models import MergeFact, PullFact, PullRequest, Task
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git import history

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
-from gitledger.format import authority, gates, limits, paths, pause, risk
+from gitledger.format import authority, fleet, gates, limits, paths, risk
 from gitledger.format.events import Assign, Event, Lock, Release, Takeover, Unlock
 from gitledger.format.leases import Leases, Renewal
 from gitledger.format.lifecycle import give_up, save, without_claim
 from gitledger.format.models import Claim, Holding, Kept, Task
-from gitledger.format.questions import require_no_question
+from gitledger.format.notes import require_no_question
 from gitledger.format.state import NextState, State
 from gitledger.format.times import seconds_of
 from gitledger.wording import refusals
@@ -66,7 +66,7 @@ def judge_paths(state: State, event: Event[Assign | Lock], leases: Leases) -> tu
         authority.holder(task, event.actor.agent, event.data.fence, state.policy)
     gates.is_unmerged(task)
     if isinstance(event.data, Assign):
-        pause.require_running(state, gate=4)
+        fleet.require_running(state, gate=4)
     gates.has_reached(task, 3 if event.data.files else 4, state.policy)
     wider = risk.with_files(task, task.files + event.data.files, event.data.impact, state)
     if risk.wants_approval(wider, state.policy) and event.data.files:

@@ -3,12 +3,27 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.format import authority, gates
-from gitledger.format.events import Action, Branch, ClosePull, Done, Event, Merge, OpenPull, Review
-from gitledger.format.landing import forget_red_base
+from gitledger.format import authority, gates, limits, risk
+from gitledger.format.events import (
+    Action,
+    ApproveDiff,
+    Branch,
+    ClosePull,
+    Done,
+    Event,
+    Merge,
+    OpenPull,
+    Person,
+    RecordDiff,
+    Review,
+    Traits,
+    by_forge,
+)
+from gitledger.format.fleet import forget_red_base
 from gitledger.format.leases import Leases
 from gitledger.format.lifecycle import save, without_claim
-from gitledger.format.models import FINISHED, PullRequest, Stall, Task
+from gitledger.format.models import FINISHED, Approval, PullRequest, Stall, Task
+from gitledger.format.record import record
 from gitledger.format.state import NextState, State
 from gitledger.format.times import seconds_of
 from gitledger.wording import refusals
@@ -106,3 +121,68 @@ def in_review(state: State, task: Task) -> PullRequest:
 
 def _leases(event: Event[Action]) -> Leases:
     return Leases(seconds_of(event.time), {})
+
+
+# Rules for a task's finished diff: recording its impact, and a person's approval of it.
+
+
+def record_diff(state: NextState, event: Event[RecordDiff]) -> None:
+    task = state.task(event.task)
+    in_review(state, task)
+    if event.data.follows != (task.diff and task.diff.change):
+        raise Refused("head_changed", *refusals.recorded_meanwhile(task), gate=7)
+    save(state, risk.with_diff(task, event.data.diff, state), event.time)
+
+
+def approve_diff(state: NextState, event: Event[ApproveDiff]) -> None:
+    task, digest = state.task(event.task), event.data.digest
+    in_review(state, task)
+    if task.diff is None or risk.diff_digest(task) != digest:
+        raise Refused("approval_outdated", *refusals.another_diff(task, digest), gate=7)
+    approver = authority.person(event, state.policy)
+    basis, impact = authority.basis_of(event), task.diff.impact
+    approval = Approval(approver, basis, digest, impact.risk, impact.symbols)
+    save(state, replace(task, diff_approval=approval), event.time)
+
+
+# A person's word that a commit on the base branch finishes a task, whatever gates 1 to 7 would say.
+
+
+@record
+class Accept(Action, name="accept"):
+    """A task is merged only once, so its signature cannot be used again."""
+
+    traits = Traits(since=2, person=Person(gate=7), evidence=(by_forge(7),), carried_over=False)
+    commit: str
+    """It was seen on the base."""
+    head: str
+    """What it merged; or the commit itself."""
+    reason: str
+    number: int | None = None
+    url: str | None = None
+
+
+def accept(state: NextState, event: Event[Accept]) -> None:
+    task, action = state.task(event.task), event.data
+    may_be_accepted(state, task, action.reason)
+    for commit in (action.commit, action.head):
+        limits.check_text("commit", commit, limits.NAME)
+    person = authority.person(event, state.policy)
+    if state.task_that_merged(action.head) is None:
+        state.index_merged(action.head, task.id)
+    merged = replace(
+        without_claim(task, "merged", person),
+        state="merged",
+        pr=PullRequest(action.head, event.time, action.number, action.url),
+        merge_commit=action.commit,
+        reason=f"accepted by {person}: {action.reason}",
+        parked_for=None,
+    )
+    save(state, merged, event.time)
+
+
+def may_be_accepted(state: State, task: Task, reason: str) -> None:
+    limits.check_reason(reason)
+    gates.is_unmerged(task)
+    if task.issue is None:
+        raise Refused("no_issue", *refusals.gate_closed("no_issue", task, state.policy), gate=0)

@@ -7,8 +7,22 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
 
 from gitledger.format import codec
 from gitledger.format.extra import Extra
-from gitledger.format.facts import ChecksFact, ClosingFact, IssueFact, MergeFact, Proof, PullFact
-from gitledger.format.models import Actor, Attachment, Basis, Counters, Diff, Impact, Origin, ParkCause
+from gitledger.format.models import (
+    Actor,
+    Attachment,
+    Basis,
+    ChecksFact,
+    ClosingFact,
+    Counters,
+    Diff,
+    Impact,
+    IssueFact,
+    MergeFact,
+    Origin,
+    ParkCause,
+    Proof,
+    PullFact,
+)
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
 from gitledger.format.state import State

@@ -1,16 +1,55 @@
 """The nine gates. Each function returns when its gate is open, and raises `Refused` when it is not."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from gitledger.errors import Refused
-from gitledger.format import branches, permits, risk, unicode
-from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, PullFact
+from gitledger.format import branches, risk, unicode
 from gitledger.format.leases import Leases
-from gitledger.format.models import FINISHED, Holding, Task
+from gitledger.format.models import FINISHED, ClosingFact, Holding, IssueFact, MergeFact, PullFact, Task
+from gitledger.format.paths import as_lock, index_of, literal
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.wording import refusals
+
+# Which paths a branch may change. The hooks, CI and gates 6 and 7 all ask here.
+
+
+class Trespass(NamedTuple):
+    path: str
+    holder: Holding | None
+    """`None` when nobody locked the path."""
+
+
+def trespasses(state: State, task: str | None, changed: Iterable[str]) -> list[Trespass]:
+    """The changed paths that another task holds; and, for a task's branch, those that it has not locked."""
+    shared = index_of(state.policy.shared_paths)
+    held = state.holding(task) if task else None
+    own = index_of(held.files + held.freed if held else ())
+    found = []
+    for path in sorted(changed):
+        if own.covers(path) or state.never_locked.covers(path):
+            continue
+        others = [holding for holding in state.lock_index.owners_in_the_way(literal(path)) if holding.task != task]
+        if others:
+            found.append(Trespass(path, others[0]))
+        elif task and not shared.covers(path):
+            found.append(Trespass(path, None))
+    return found
+
+
+def trespass_refusal(subject: str, task: str | None, found: list[Trespass], leases: Leases, gate: int) -> Refused:
+    conflicts = [leases.conflict(path, holder) for path, holder in found if holder]
+    unlocked = [path for path, holder in found if not holder]
+    paths = [path for path, _ in found]
+    return Refused(
+        "lock_conflict" if conflicts else "path_not_locked",
+        *refusals.trespass(subject, task, paths, [as_lock(path) for path in unlocked], any_held=bool(conflicts)),
+        gate=gate,
+        details={"conflicts": conflicts, "unlocked": unlocked, "paths": paths},
+        rows=[leases.row(path, holder) if holder else [path, "not locked"] for path, holder in found],
+    )
+
 
 _DEFAULTS = Policy()
 
@@ -171,8 +210,8 @@ def pull_request_fits(state: State, task: Task, pull: PullFact, leases: Leases) 
     head_is_its_own(state, task, pull.head, gate=6)
     if task.returned and task.returned.pull.head == pull.head and pull.state == "open":
         raise Refused("head_returned", *refusals.head_returned(task, pull.head), gate=6)
-    if found := permits.trespasses(state, task.id, pull.paths):
-        refusal = permits.trespass_refusal(refusals.pull_subject(pull), task.id, found, leases, gate=6)
+    if found := trespasses(state, task.id, pull.paths):
+        refusal = trespass_refusal(refusals.pull_subject(pull), task.id, found, leases, gate=6)
         if pull.state == "merged":
             refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, is_merged=True)
         raise refusal
@@ -187,8 +226,8 @@ def head_is_its_own(state: State, task: Task, head: str, gate: int) -> None:
 def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) -> None:
     """Gate 7's conditions on the head, which a landing also checks before it merges."""
     head_is_its_own(state, task, merge.head, gate=7)
-    if found := permits.trespasses(state, task.id, merge.paths):
-        refusal = permits.trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=7)
+    if found := trespasses(state, task.id, merge.paths):
+        refusal = trespass_refusal(f"the branch {task.branch}", task.id, found, leases, gate=7)
         refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, bool(merge.commit))
         raise refusal
     diff_is_harmless_or_approved(state, task, merge)

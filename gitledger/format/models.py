@@ -1,4 +1,4 @@
-"""The records that the ledger's tree holds."""
+"""The records that the ledger's tree holds, and the facts that its events keep."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -316,3 +316,62 @@ def task_id(number: int) -> str:
 
 def task_number(task: str) -> int:
     return int(task[5:])
+
+
+# What a forge saw. A forge only reports; the gates judge, and the event keeps the fact as its evidence.
+
+
+@record
+class IssueFact(Record):
+    number: int
+    state: Literal["open", "closed", "missing", "deleted", "transferred", "pull_request"]
+    url: str | None = None
+
+
+@record
+class PullFact(Record):
+    branch: str
+    base: str
+    head: str
+    commits: int
+    """How many commits the head has that the base lacks."""
+    state: Literal["open", "closed", "merged"] = "open"
+    from_fork: bool = False
+    paths: tuple[str, ...] = ()
+    number: int | None = None
+    url: str | None = None
+    base_commit: str | None = None
+    fingerprint: str | None = None
+    diff: Diff | None = since(2, default=None)
+
+
+@record
+class MergeFact(Record):
+    head: str
+    """The head that was merged; or, with no `commit`, the one that waits to be."""
+    paths: tuple[str, ...] = ()
+    commit: str | None = None
+    """The commit on the base branch that brought the head in."""
+    method: Literal["merge", "fast-forward", "squash", "rebase"] | None = None
+    reviewed_by: str | None = None
+    """Someone other than the author who approved this very head on the forge."""
+    note: str | None = None
+    """Why it does not count as merged."""
+    diff: Diff | None = since(2, default=None)
+
+
+@record
+class ClosingFact(Record):
+    issue_closed: bool
+    comment_url: str | None = None
+
+
+@record
+class Proof(Record):
+    """That a listed person stands behind an event."""
+
+    kind: Literal["ssh", "forge"]
+    by: str
+    """The public key, or the login."""
+    value: str
+    """The signature, or the comment's URL."""

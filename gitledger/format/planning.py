@@ -4,16 +4,78 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Self
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format import authority, dag, extra, gates, limits, numbering, risk, unicode
-from gitledger.format.events import Approve, Attach, Cancel, Edit, Event, NewTask, Park, RecordImpact, Register, Unpark
-from gitledger.format.facts import IssueFact
-from gitledger.format.lifecycle import give_up, save
-from gitledger.format.models import FINISHED, Approval, Task, task_id
-from gitledger.format.questions import require_no_question
+from gitledger.format import authority, dag, extra, gates, limits, risk, unicode
+from gitledger.format.events import (
+    Approve,
+    Attach,
+    Cancel,
+    Edit,
+    Event,
+    NewTask,
+    Park,
+    RecordImpact,
+    Register,
+    Rename,
+    Unpark,
+)
+from gitledger.format.lifecycle import give_up, save, without_claim
+from gitledger.format.models import FINISHED, Approval, Impact, IssueFact, Task, task_id
+from gitledger.format.notes import require_no_question
+from gitledger.format.record import record
 from gitledger.format.state import COUNTERS, NextState, State
 from gitledger.wording import refusals
+
+# Issue numbers: which one comes next on the git forge, and which task each one leads to.
+
+COUNTED = 9_999_999
+"""From format 2, a higher number that someone gives, such as a date or a typo, does not move the count."""
+
+
+def reserve_issue(state: NextState, issue: int) -> None:
+    """Make automatic numbers go on after a number that someone gave."""
+    if issue >= state.counters.next_issue and (state.version == 1 or issue <= COUNTED):
+        state.changes[COUNTERS] = replace(state.counters, next_issue=issue + 1)
+
+
+def allocate_issue(state: NextState, given: Collection[int]) -> int:
+    """The next automatic number. `given` are those that other tasks of the same event ask for."""
+    if state.version == 1:
+        number = state.counters.next_issue
+    else:
+        number = next(
+            each for each in _issue_candidates(state, given) if each not in given and not state.task_of_issue(each)
+        )
+    if number > limits.ISSUE:
+        raise InputError("bad_issue", *refusals.issue_numbers_used_up(limits.ISSUE))
+    state.changes[COUNTERS] = replace(state.counters, next_issue=number + 1)
+    return number
+
+
+def vacate_issue(state: NextState, issue: int) -> None:
+    """A live task has left the issue. Format 1 then forgets the tasks that had it before."""
+    state.index_issue(issue, None if state.version == 1 else _latest_finished(state).get(issue))
+
+
+def restore_issue_index(state: NextState) -> None:
+    """Bring back the entries that format 1 forgot."""
+    for issue, task in _latest_finished(state).items():
+        if state.task_of_issue(issue) is None:
+            state.index_issue(issue, task)
+
+
+def _issue_candidates(state: State, given: Collection[int]) -> Iterator[int]:
+    yield from range(state.counters.next_issue, limits.ISSUE + 1)
+    # The count was driven to its end, under format 1 or by a repair.
+    used = [task.issue or 0 for task in state.open_tasks() + state.finished_tasks()]
+    highest = max((number for number in [*used, *given] if number <= COUNTED), default=0)
+    yield from range(max(highest, 0) + 1, limits.ISSUE + 1)
+
+
+def _latest_finished(state: State) -> dict[int, str]:
+    return {task.issue: task.id for task in state.finished_tasks() if task.issue}
 
 
 def register(state: NextState, event: Event[Register]) -> None:
@@ -25,7 +87,7 @@ def register(state: NextState, event: Event[Register]) -> None:
     ids = [task_id(first + index) for index in range(len(entries))]
     given = {entry.issue for entry in entries if entry.issue}
     for issue in given:
-        numbering.reserve(state, issue)
+        reserve_issue(state, issue)
     issues: set[int | None] = set()
     for index, entry in enumerate(entries):
         with blame_entry(index):
@@ -60,7 +122,7 @@ def edit(state: NextState, event: Event[Edit]) -> None:
         gates.has_reached(task, 2, state.policy)
     if change.issue is not None and change.issue != task.issue:
         if task.issue:
-            numbering.vacate(state, task.issue)
+            vacate_issue(state, task.issue)
         task = replace(_take_issue(state, task, change.issue, change.fact), branch=None)
     if change.files is not None:
         task = risk.with_files(task, change.files, change.impact, state)
@@ -164,7 +226,7 @@ def _add(state: NextState, name: str, entry: NewTask, time: str, given: Collecti
     if entry.issue is not None:
         task = _take_issue(state, task, entry.issue, entry.fact)
     elif not state.policy.forge_traits.keeps_issues:
-        task = _take_issue(state, task, numbering.allocate(state, given), None)
+        task = _take_issue(state, task, allocate_issue(state, given), None)
     elif entry.origin is None:
         raise Refused("no_issue", *refusals.no_issue(), gate=0)
     state.put(task)
@@ -183,7 +245,7 @@ def _take_issue(state: NextState, task: Task, issue: int, fact: IssueFact | None
         gates.issue_is_free(state, issue, fact)
     if task.state not in FINISHED or state.task_of_issue(issue) is None:
         state.index_issue(issue, task.id)
-    numbering.reserve(state, issue)
+    reserve_issue(state, issue)
     return replace(task, issue=issue, issue_url=fact.url if fact else None)
 
 
@@ -229,3 +291,48 @@ def _set_aside(state: NextState, event: Event[Cancel | Park]) -> Task:
     if task.claim or event.data.fence is not None:
         task = give_up(state, task, event, "cancelled" if isinstance(event.data, Cancel) else "parked")
     return replace(task, reason=event.data.reason)
+
+
+# Replacing a task by its parts.
+
+
+@record
+class Split(Register, name="split"):
+    traits = Register.traits._replace(since=2)
+    fence: int | None = None
+
+    def renamed(self, rename: Rename) -> Self:
+        return replace(super().renamed(rename), fence=None)
+
+
+def split(state: NextState, event: Event[Split]) -> None:
+    """The whole is cancelled first, so that a part may take its issue."""
+    whole = state.task(event.task)
+    gates.is_unmerged(whole)
+    if whole.claim or event.data.fence is not None:
+        authority.holder(whole, event.actor.agent, event.data.fence, state.policy)
+    entries = tuple(_as_part(entry, whole) for entry in event.data.tasks)
+    parts = tuple(task_id(state.counters.next_task + index) for index in range(len(entries)))
+    ended = without_claim(whole, "cancelled", str(event.actor))
+    reason = f"split into {' to '.join(dict.fromkeys(parts[:1] + parts[-1:]))}"
+    save(state, replace(ended, state="cancelled", dependants=(), reason=reason), event.time)
+    register(state, replace(event, data=replace(event.data, tasks=entries)))
+
+    # A part that names the whole would wait for itself, which the search for a cycle then says.
+    waiting = [name for name in (*whole.dependants, *parts) if whole.id in state.task(name).depends_on]
+    for name in waiting:
+        task = state.task(name)
+        if task.state not in FINISHED:
+            others = [each for each in task.depends_on if each != whole.id]
+            dependencies = resolved(state, [*others, *parts], ())
+            save(state, depending_on(state, task, dependencies), event.time)
+    dag.levels({task.id: task.waiting_on for task in state.open_tasks()})
+
+
+def _as_part(entry: NewTask, whole: Task) -> NewTask:
+    """A part waits for what the whole did, and splitting sheds no need for approval."""
+    impact = entry.impact
+    if whole.flagged and (impact is None or impact.risk != "CRITICAL"):
+        impact = Impact("HIGH", "stated", note=f"as {whole.id}, of which it is a part")
+    extra = {**(whole.extra or {}), **(entry.extra or {})}
+    return replace(entry, depends_on=(*entry.depends_on, *whole.waiting_on), impact=impact, extra=extra or None)

@@ -3,16 +3,50 @@
 import re
 from dataclasses import field
 from functools import lru_cache
-from typing import Literal, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 from gitledger.errors import InputError
 from gitledger.format import paths, unicode
 from gitledger.format.branches import is_valid_name
-from gitledger.format.forges import FORGES, ForgeTraits
 from gitledger.format.models import NEEDS_A_PERSON, RISKS, Risk, highest
 from gitledger.format.record import Record, record
 from gitledger.format.versions import since
 from gitledger.wording import records as words
+
+# What the rules know of each forge. Code asks for a trait, never for a forge's name.
+#
+# Replay depends on this table, so a released row never changes.
+
+
+class ForgeTraits(NamedTuple):
+    keeps_issues: bool
+    """Issues live on the forge. Otherwise the ledger is the tracker, and numbers them."""
+    keeps_pulls: bool
+    """Pull requests and their reviews live on the forge. Otherwise a pushed branch is one, and `review` records."""
+    checks_logins: bool
+    """It can say who wrote a comment, so an approver may be a login."""
+    needs_repo: bool
+    merge_methods: tuple[str, ...]
+
+
+FORGES = {
+    "git": ForgeTraits(
+        keeps_issues=False,
+        keeps_pulls=False,
+        checks_logins=False,
+        needs_repo=False,
+        merge_methods=("merge", "squash"),
+    ),
+    "github": ForgeTraits(
+        keeps_issues=True,
+        keeps_pulls=True,
+        checks_logins=True,
+        needs_repo=True,
+        merge_methods=("merge", "squash", "rebase"),
+    ),
+}
+
+# The policy.
 
 _SSH_KEY = re.compile(r"((?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/]{40,}={0,2})(?: ([^\x00-\x1f]*))?", re.ASCII)
 _LOGIN = re.compile(r"@[A-Za-z0-9][\w.-]{0,99}", re.ASCII)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.format import limits, numbering, risk
+from gitledger.format import limits, planning, risk
 from gitledger.format.events import Abandon, Barrier, Event, Init, Repair, SetPolicy, Upgrade
 from gitledger.format.lifecycle import save, without_claim
 from gitledger.format.models import Counters, Format
@@ -24,7 +24,7 @@ def upgrade(state: NextState, event: Event[Upgrade]) -> None:
     if event.data.format <= state.version:
         raise Refused("bad_upgrade", refusals.no_way_back(state.version))
     state.changes[FORMAT] = replace(state.format, version=event.data.format)
-    numbering.restore_index(state)
+    planning.restore_issue_index(state)
 
 
 def set_policy(state: NextState, event: Event[SetPolicy]) -> None:

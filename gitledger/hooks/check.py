@@ -7,8 +7,7 @@ from gitledger.api import diffs
 from gitledger.api.client import LedgerClient
 from gitledger.errors import InputError
 from gitledger.format import gates
-from gitledger.format.facts import MergeFact
-from gitledger.format.models import Task
+from gitledger.format.models import MergeFact, Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.repository import Repository

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gitledger import lazy
 from gitledger.errors import Failed, OutcomeUnknown, Refused
+from gitledger.format.gates import Trespass
 from gitledger.format.models import Holding
-from gitledger.format.permits import Trespass
 from gitledger.git import history
 from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from gitledger import lazy
 from gitledger.errors import Failed, InputError, PolarisError, Refused
-from gitledger.format import permits
+from gitledger.format import gates
+from gitledger.format.gates import Trespass
 from gitledger.format.models import Holding
-from gitledger.format.permits import Trespass
 from gitledger.git.history import path_on_disk, path_text
 from gitledger.git.objects import CatFile
 from gitledger.git.repository import Repository
@@ -64,7 +64,7 @@ def _check_path(repository: Repository, path: str, marks: list[str]) -> None:
 
 
 def _refusal(snapshot: Snapshot, found: list[Trespass]) -> Refused:
-    refusal = permits.trespass_refusal("this edit", None, found, snapshot.leases(time.time()), gate=4)
+    refusal = gates.trespass_refusal("this edit", None, found, snapshot.leases(time.time()), gate=4)
     refusal.hint = "leave this file alone, by any tool, until git polaris locks shows it free"
     holder = found[0].holder
     if holder and marks_of_claim(snapshot.location, holder.task, holder.claim):
@@ -75,7 +75,7 @@ def _refusal(snapshot: Snapshot, found: list[Trespass]) -> Refused:
 
 def _adopt(snapshot: Snapshot, path: str, marks: list[str]) -> None:
     """A claim that a person made in a terminal belongs to the first session that edits one of its paths."""
-    for holder in (each.holder for each in permits.trespasses(snapshot.state, None, [path])):
+    for holder in (each.holder for each in gates.trespasses(snapshot.state, None, [path])):
         if holder and not marks_of_claim(snapshot.location, holder.task, holder.claim):
             remember_session(snapshot.location, holder.task, holder.claim, marks)
 
@@ -103,7 +103,7 @@ def _locks_by_itself(snapshot: Snapshot, marks: list[str]) -> Holding | None:
 
 
 def _lock(snapshot: Snapshot, holding: Holding, path: str) -> None:
-    repository, found = snapshot.location.repository, permits.trespasses(snapshot.state, holding.task, [path])
+    repository, found = snapshot.location.repository, gates.trespasses(snapshot.state, holding.task, [path])
     if not found or path.startswith(".git/"):
         return
     # Without the dot, git would read a leading colon as the start of a pathspec's options.

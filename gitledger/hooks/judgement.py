@@ -9,10 +9,10 @@ from typing import NoReturn
 
 from gitledger import lazy
 from gitledger.errors import Refused
-from gitledger.format import branches, permits
+from gitledger.format import branches, gates
+from gitledger.format.gates import Trespass
 from gitledger.format.models import Holding, Task
 from gitledger.format.paths import as_lock
-from gitledger.format.permits import Trespass
 from gitledger.ledger.identity import Identity
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.text import argument, lock_arguments
@@ -57,13 +57,13 @@ class Judge:
         raise self._misnamed(branch, issue)
 
     def trespasses(self, holding: Holding | None, paths: Iterable[str]) -> list[Trespass]:
-        return permits.trespasses(self.state, holding.task if holding else None, paths)
+        return gates.trespasses(self.state, holding.task if holding else None, paths)
 
     def require_none(self, subject: str, holding: Holding | None, found: list[Trespass]) -> None:
         """Gate 4."""
         if found:
             leases = self.snapshot.leases(time.time())
-            refusal = permits.trespass_refusal(subject, holding.task if holding else None, found, leases, gate=4)
+            refusal = gates.trespass_refusal(subject, holding.task if holding else None, found, leases, gate=4)
             refusal.hint = self._way_to_the_paths(holding, found) or refusal.hint
             raise refusal
 

@@ -2,9 +2,8 @@
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import COPIES
-from gitledger.format.gates import ledger_holds_reviews
+from gitledger.format.gates import Trespass, ledger_holds_reviews
 from gitledger.format.models import Task
-from gitledger.format.permits import Trespass
 from gitledger.format.risk import diff_digest, diff_wants_approval
 from gitledger.git import history
 from gitledger.git.merges import merge_commits

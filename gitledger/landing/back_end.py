@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from gitledger.api.session import Session
-from gitledger.format.facts import ChecksFact, MergeFact
-from gitledger.format.models import Task
+from gitledger.format.models import ChecksFact, MergeFact, Task
 from gitledger.judge.checks import Judge
 from gitledger.landing.chains import Chains, Link
 from gitledger.landing.queue import Queue

@@ -11,9 +11,8 @@ from gitledger.errors import Refused
 from gitledger.forge import chain
 from gitledger.forge.branches import Branches
 from gitledger.forge.merged import MergeFinder
-from gitledger.format import gates, pause, risk
-from gitledger.format.facts import MergeFact
-from gitledger.format.models import Diff, Task
+from gitledger.format import fleet, gates, risk
+from gitledger.format.models import Diff, MergeFact, Task
 from gitledger.format.state import State
 from gitledger.git import submodules
 from gitledger.judge import markers
@@ -22,7 +21,7 @@ from gitledger.wording import refusals
 
 
 def require_may_land(snapshot: Snapshot, task: Task, head: MergeFact) -> None:
-    pause.require_running(snapshot.state, gate=7)
+    fleet.require_running(snapshot.state, gate=7)
     gates.head_may_land(snapshot.state, task, head, snapshot.leases(time.time()))
 
 

@@ -6,7 +6,7 @@ from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import HostedForge
-from gitledger.format.landing import red_base
+from gitledger.format.fleet import red_base
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.settings import FILE, Settings

@@ -16,9 +16,8 @@ from gitledger.errors import Pending, Refused
 from gitledger.forge import chain, holds
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import HostedForge, Standing
-from gitledger.format import events, gates, pause
-from gitledger.format.facts import ChecksFact, MergeFact
-from gitledger.format.models import Task
+from gitledger.format import events, fleet, gates
+from gitledger.format.models import ChecksFact, MergeFact, Task
 from gitledger.git import history
 from gitledger.landing import checks
 from gitledger.landing.back_end import Batch, Moved, Shared
@@ -157,7 +156,7 @@ class PullRequests:
         """Merge the base into a branch that lacks it. Raises `Pending` if the forge's word is then on an older head."""
         base, head = self._branches.fetch(task.branch)
         if head == standing.head and (even_if_current or not history.is_ancestor(self._session.repository, base, head)):
-            pause.require_running(self._state, gate=7)
+            fleet.require_running(self._state, gate=7)
             tree = chain.clean_merge(self._session.repository, self._policy, task, base, head).tree
             carry = partial(self._session.writer.carry, self._session.actor)
             chain.update_branch(self._branches, self._session.tickets, task, base, head, tree, carry)

@@ -15,9 +15,8 @@ from gitledger.api.landing import record_base
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Pending, Refused, Unavailable
-from gitledger.format.facts import ChecksFact
-from gitledger.format.landing import red_base
-from gitledger.format.models import Task
+from gitledger.format.fleet import red_base
+from gitledger.format.models import ChecksFact, Task
 from gitledger.format.state import State
 from gitledger.judge.checks import Failure, Judge
 from gitledger.landing import planner

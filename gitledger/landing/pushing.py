@@ -12,9 +12,8 @@ from gitledger.forge import chain
 from gitledger.format import events
 from gitledger.format.delivery import in_review
 from gitledger.format.events import Action, Event
-from gitledger.format.facts import ChecksFact, MergeFact
-from gitledger.format.landing import red_base
-from gitledger.format.models import Task
+from gitledger.format.fleet import red_base
+from gitledger.format.models import ChecksFact, MergeFact, Task
 from gitledger.git.remote import Update
 from gitledger.landing.back_end import Batch, Moved, Shared
 from gitledger.landing.chains import Link, require_may_land

@@ -10,7 +10,7 @@ from typing import Any
 from gitledger.advice import dispatch
 from gitledger.advice.fields import value_of
 from gitledger.errors import Refused
-from gitledger.format import claims, delivery, gates, pause, risk
+from gitledger.format import claims, delivery, fleet, gates, risk
 from gitledger.format.apply import check_format, check_globs, evidence_for
 from gitledger.format.events import Action, Assign, Branch, Done, Edit, Event, Lock, Merge, OpenPull, Repair
 from gitledger.format.leases import Leases
@@ -74,7 +74,7 @@ def _assign(state: State, event: Event[Assign], leases: Leases, may_repeat: bool
 
 
 def _assign_next(state: State, event: Event[Assign], leases: Leases, has: Collection[str]) -> Event[Action] | None:
-    pause.require_running(state, gate=4)
+    fleet.require_running(state, gate=4)
     refusal = None
     for task in dispatch.dispatchable(state, leases, has):
         try:

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from gitledger.errors import Failed, InputError
-from gitledger.format.facts import Proof
+from gitledger.format.models import Proof
 from gitledger.system import process
 from gitledger.system.process import Finished
 

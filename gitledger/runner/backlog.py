@@ -10,11 +10,10 @@ from gitledger.advice.dispatch import needs_are_met
 from gitledger.advice.waits import InboxItem, Next, for_a_person, waits_for
 from gitledger.api import reverts
 from gitledger.errors import Pending, PolarisError, Refused
-from gitledger.format.landing import red_base
+from gitledger.format.fleet import paused, red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Stall, Task, task_number
-from gitledger.format.pause import paused
-from gitledger.format.questions import RecordStall
+from gitledger.format.notes import RecordStall
 from gitledger.format.state import State
 from gitledger.landing.loop import Landing
 from gitledger.landing.outcome import Outcome

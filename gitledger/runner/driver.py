@@ -19,8 +19,8 @@ from gitledger.checkout.store import Checkouts
 from gitledger.context import build_context
 from gitledger.errors import Refused
 from gitledger.forge import chain
-from gitledger.format import permits
-from gitledger.format.landing import red_base
+from gitledger.format import gates
+from gitledger.format.fleet import red_base
 from gitledger.format.paths import as_lock, index_of
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
@@ -362,13 +362,13 @@ class Driver:
         self.job.retrying(lambda: autolock.wait_for(session, self.job.task, locks, reason, self.run.kept))
         raise Refused(endings.WAITS, why, gate=4)
 
-    def _trespasses(self, changed: Iterable[str]) -> list[permits.Trespass]:
+    def _trespasses(self, changed: Iterable[str]) -> list[gates.Trespass]:
         """The agent may have locked more paths since this clone last looked."""
-        if not permits.trespasses(self.holder.snapshot(fetch=False).state, self.job.task, changed):
+        if not gates.trespasses(self.holder.snapshot(fetch=False).state, self.job.task, changed):
             return []
-        return permits.trespasses(self.job.retrying(self.holder.snapshot).state, self.job.task, changed)
+        return gates.trespasses(self.job.retrying(self.holder.snapshot).state, self.job.task, changed)
 
-    def _trespass(self, found: list[permits.Trespass]) -> Objection:
+    def _trespass(self, found: list[gates.Trespass]) -> Objection:
         self.job.require_claim()
         paths = [f"{path} (held by {holder.task})" if holder else path for path, holder in found]
         objection = Objection(

@@ -9,7 +9,7 @@ from gitledger.api import questions
 from gitledger.api.session import Session
 from gitledger.errors import PolarisError
 from gitledger.format import codec
-from gitledger.format.pause import next_revision
+from gitledger.format.fleet import next_revision
 from gitledger.format.state import State
 from gitledger.ledger.heartbeats import Told
 from gitledger.runner.pool import Holder, Watcher

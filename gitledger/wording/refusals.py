@@ -9,8 +9,7 @@ from gitledger.text import argument, count, lock_arguments
 from gitledger.wording import steps
 
 if TYPE_CHECKING:
-    from gitledger.format.facts import IssueFact, MergeFact, PullFact
-    from gitledger.format.models import EndedClaim, Holding, Origin, Task
+    from gitledger.format.models import EndedClaim, Holding, IssueFact, MergeFact, Origin, PullFact, Task
     from gitledger.format.policy import Policy
 
 Words = tuple[str, str]

@@ -5,8 +5,7 @@ import re
 from gitledger.advice import dispatch
 from gitledger.advice.waits import waits_for
 from gitledger.format import events, gates
-from gitledger.format.facts import PullFact
-from gitledger.format.models import Impact
+from gitledger.format.models import Impact, PullFact
 from tests.advice.walks import follow
 from tests.support.memory import MemoryLedger, weighed
 

@@ -6,12 +6,10 @@ import shlex
 
 from gitledger import InputError, Refused
 from gitledger.advice.waits import waits_for
-from gitledger.format import events, pause, risk
-from gitledger.format.facts import ClosingFact, MergeFact, PullFact
-from gitledger.format.landing import CheckBase
-from gitledger.format.models import Diff, Impact, Stall
-from gitledger.format.notes import NewNote, Rework
-from gitledger.format.questions import Answer, Ask, RecordStall
+from gitledger.format import events, fleet, risk
+from gitledger.format.fleet import CheckBase
+from gitledger.format.models import ClosingFact, Diff, Impact, MergeFact, PullFact, Stall
+from gitledger.format.notes import Answer, Ask, NewNote, RecordStall, Rework
 from tests.format.test_state_machine import any_command
 from tests.support.memory import MemoryLedger
 
@@ -25,7 +23,7 @@ def follow(ledger, command):
     if verb == "status":
         assert ledger.task(*words)
     elif verb == "resume":
-        assert ledger.submit(pause.Resume(pause.next_revision(ledger.state)), agent="person")
+        assert ledger.submit(fleet.Resume(fleet.next_revision(ledger.state)), agent="person")
     elif verb == "land" and not words:
         assert ledger.submit(CheckBase("mended", "checks"))
     else:
@@ -69,9 +67,9 @@ def _diff(head, level):
 
 def _steering(chance, ledger, task):
     """A note, a return, a question or a pause, which `any_command` leaves out."""
-    revision, fence = pause.next_revision(ledger.state), task.claim and task.claim.fence
-    for_the_fleet = [pause.Pause(revision, "why"), CheckBase("c", "checks", "it failed")]
-    for_the_fleet += [pause.Resume(revision), CheckBase("c", "checks")] * 3
+    revision, fence = fleet.next_revision(ledger.state), task.claim and task.claim.fence
+    for_the_fleet = [fleet.Pause(revision, "why"), CheckBase("c", "checks", "it failed")]
+    for_the_fleet += [fleet.Resume(revision), CheckBase("c", "checks")] * 3
     actions = [Ask("Which?", fence, chance.random() < 0.5), events.Edit(extra={"priority": chance.randrange(5)})]
     if task.question:
         actions = [Answer(task.question.seq, "That.")]

@@ -6,11 +6,9 @@ from gitledger import Refused
 from gitledger.advice import dispatch
 from gitledger.advice.waits import for_a_person
 from gitledger.format import events
-from gitledger.format.facts import PullFact
-from gitledger.format.landing import CheckBase
-from gitledger.format.models import Stall
-from gitledger.format.pause import Pause, Resume
-from gitledger.format.questions import Answer, Ask, RecordStall
+from gitledger.format.fleet import CheckBase, Pause, Resume
+from gitledger.format.models import PullFact, Stall
+from gitledger.format.notes import Answer, Ask, RecordStall
 from tests.advice.test_waits import advanced_to, waits
 from tests.forge.hosts import error_of
 from tests.support.memory import MemoryLedger, weighed

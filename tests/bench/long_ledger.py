@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from gitledger.format import codec, events
 from gitledger.format.apply import apply
-from gitledger.format.facts import ClosingFact, MergeFact, PullFact
 from gitledger.format.leases import Leases
-from gitledger.format.models import Actor, Impact, task_id
+from gitledger.format.models import Actor, ClosingFact, Impact, MergeFact, PullFact, task_id
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.format.times import stamp

@@ -9,7 +9,7 @@ from gitledger import InputError, Refused
 from gitledger.forge.interface import Feedback, Forge, HostedForge, Issue
 from gitledger.forge.registry import forge_for
 from gitledger.format import events
-from gitledger.format.facts import IssueFact
+from gitledger.format.models import IssueFact
 from gitledger.git.remote import Remote
 from gitledger.tickets.store import Tickets
 from tests.forge.hosts import WebHost, error_of, verdict

@@ -7,7 +7,7 @@ import pytest
 from gitledger import InputError
 from gitledger.api.issue_text import PathFinder
 from gitledger.forge.interface import Issue
-from gitledger.format.facts import IssueFact
+from gitledger.format.models import IssueFact
 from tests.forge.hosts import error_of
 
 FILES = ["README.md", "build", "docs/index.md", "docs/my notes.md", "src/auth.py", "src/index.md", "src/[id].ts"]

@@ -6,8 +6,7 @@ from typing import get_args, get_type_hints
 
 import gitledger
 from gitledger.forge.registry import REGISTRY
-from gitledger.format.forges import FORGES
-from gitledger.format.policy import Policy
+from gitledger.format.policy import FORGES, Policy
 
 
 def test_every_forge_that_policy_allows_has_traits_and_an_implementation():

@@ -8,7 +8,7 @@ from gitledger.forge.github.forge import GitHubForge
 from gitledger.forge.github.issues import literal
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.interface import Issue
-from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof
+from gitledger.format.models import ClosingFact, IssueFact, MergeFact, Proof
 from tests.forge.hosts import verdict
 
 

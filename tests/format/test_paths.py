@@ -6,7 +6,7 @@ import pytest
 
 from gitledger import InputError
 from gitledger.format import events, paths
-from gitledger.format.globs import Globs
+from gitledger.format.paths import Globs
 from tests.format import pairwise
 from tests.support.memory import MemoryLedger
 

@@ -7,8 +7,7 @@ from collections import Counter
 from gitledger import InputError, Refused
 from gitledger.advice import dispatch
 from gitledger.format import events, risk
-from gitledger.format.facts import ClosingFact, MergeFact, PullFact
-from gitledger.format.models import Impact
+from gitledger.format.models import ClosingFact, Impact, MergeFact, PullFact
 from tests.format import pairwise
 from tests.support.memory import MemoryLedger, weighed
 

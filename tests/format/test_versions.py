@@ -9,8 +9,8 @@ from typing import Literal, get_args, get_origin
 import pytest
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format import apply, codec, events, extra, limits, models, numbering, versions
-from gitledger.format.facts import PullFact
+from gitledger.format import apply, codec, events, extra, limits, models, planning, versions
+from gitledger.format.models import PullFact
 from gitledger.format.record import Record, record
 from tests.support.memory import MemoryLedger, weighed
 
@@ -163,7 +163,7 @@ def test_numbering_that_ran_out_in_format_1_goes_on_after_the_upgrade():
 @pytest.mark.parametrize("seed", range(10))
 def test_every_issue_leads_to_a_task_that_has_it_and_no_automatic_number_is_in_use(seed):
     chance, ledger = random.Random(seed), MemoryLedger(format=1)
-    numbers = [1, 2, 3, *range(numbering.COUNTED, numbering.COUNTED + 3), *[limits.ISSUE - 1] * (seed % 2)]
+    numbers = [1, 2, 3, *range(planning.COUNTED, planning.COUNTED + 3), *[limits.ISSUE - 1] * (seed % 2)]
     for step in range(60):
         if step == seed * 3:
             ledger.submit(events.Upgrade(2))

@@ -4,8 +4,7 @@ import pytest
 
 from gitledger.api.unattended import with_unattended
 from gitledger.format import events, gates, risk
-from gitledger.format.facts import PullFact
-from gitledger.format.models import Impact
+from gitledger.format.models import Impact, PullFact
 from gitledger.format.policy import Policy
 from tests.support.memory import MemoryLedger, weighed
 from tests.unattended.scene import DANGEROUS, PROJECT, begun, push, refusal

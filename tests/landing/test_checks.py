@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gitledger.errors import Refused
-from gitledger.format.landing import red_base
+from gitledger.format.fleet import red_base
 from tests.support.landing import Ports
 
 

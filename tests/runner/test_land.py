@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from gitledger.errors import Pending, Refused
-from gitledger.format.landing import red_base
+from gitledger.format.fleet import red_base
 from gitledger.ledger.heartbeats import LandingLease
 from gitledger.runner import Watcher
 from tests.faults import saboteur

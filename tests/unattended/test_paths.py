@@ -10,7 +10,7 @@ from gitledger.advice import dispatch
 from gitledger.advice.waits import ahead_of
 from gitledger.errors import Refused
 from gitledger.format import events
-from gitledger.format.facts import PullFact
+from gitledger.format.models import PullFact
 from gitledger.format.notes import NewNote, Rework
 from tests.support.memory import MemoryLedger, weighed
 from tests.unattended.scene import CORE, bare_task, begun, push

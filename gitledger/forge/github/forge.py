@@ -16,10 +16,9 @@ from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing
 from gitledger.format import authority, events
-from gitledger.format.acceptance import Accept
+from gitledger.format.delivery import Accept
 from gitledger.format.events import Action, Event
-from gitledger.format.facts import ClosingFact, IssueFact, MergeFact, Proof, PullFact
-from gitledger.format.models import Task
+from gitledger.format.models import ClosingFact, IssueFact, MergeFact, Proof, PullFact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.git.remote import Remote, seconds_setting

@@ -14,8 +14,7 @@ from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import Comment, IssueReply, parse
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Issue, Remark
-from gitledger.format.facts import ClosingFact, IssueFact
-from gitledger.format.models import Task
+from gitledger.format.models import ClosingFact, IssueFact, Task
 from gitledger.text import printable
 from gitledger.tickets.ticket import Finding, Ticket
 

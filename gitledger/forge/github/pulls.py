@@ -12,8 +12,7 @@ from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
 from gitledger.forge.github.site import Site
 from gitledger.forge.merged import NO_CHANGE, entry_point, loss_on_the_way
-from gitledger.format.facts import MergeFact, PullFact
-from gitledger.format.models import PullRequest, Task
+from gitledger.format.models import MergeFact, PullFact, PullRequest, Task
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git import history
