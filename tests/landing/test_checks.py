@@ -1,11 +1,17 @@
 """Which checks count at a landing, and who is blamed when they fail."""
 
 import json
+import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from gitledger.errors import Refused
 from gitledger.format.fleet import red_base
+from gitledger.landing import loop
+from gitledger.landing.outcome import Listener, Outcome
+from gitledger.runner import load_settings
 from tests.support.landing import Ports
 
 
@@ -105,3 +111,22 @@ def test_conflict_markers_land_in_no_way_and_go_back_with_their_place(mac, ports
     assert (mac.api().land().returned, ports.merged()) == ([task], [])
     note = mac.api().status(task).notes[-1]
     assert (note.kind, "docs/guide.md:2" in note.text) == ("conflict", True)
+
+
+@pytest.mark.slow
+def test_a_worker_rests_on_a_red_base_and_then_finds_that_the_outage_is_over(tmp_path, mac, ports, monkeypatch):
+    tasks, outage, polaris = ports.put_in_review(mac, 80), tmp_path / "outage", mac.api()
+    checks = load_settings(polaris, for_landing=True, check=[["test", "!", "-e", str(outage)]])
+    landing = loop.Landing(lambda: polaris.session, checks, threading.Event(), Listener())
+    first, second, third = Outcome(), Outcome(), Outcome()
+    outage.touch()
+    landing.land(tasks, first)
+    outage.unlink()
+    now = time.monotonic()
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: now))
+    landing.land(tasks, second)
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: now + 900))
+    landing.land(tasks, third)
+
+    assert [(each.check_runs, each.landed) for each in (first, second, third)] == [(2, []), (0, []), (1, tasks)]
+    assert second.held[tasks[0]].code == "base_red"
