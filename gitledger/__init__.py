@@ -16,8 +16,8 @@ with lazy.imports():
     from gitledger.api.polaris import Polaris as Polaris
     from gitledger.api.preparing import Prepared as Prepared
     from gitledger.api.report import Report as Report
+    from gitledger.api.report import Stats as Stats
     from gitledger.api.setup import Started as Started
-    from gitledger.api.stats import Stats as Stats
     from gitledger.api.sync import Synced as Synced
     from gitledger.api.views import ClaimView as ClaimView
     from gitledger.api.views import DiffView as DiffView

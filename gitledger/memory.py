@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote
 
 from gitledger.api import names
 from gitledger.api.client import LedgerClient
-from gitledger.api.spelling import PathResolver
+from gitledger.api.names import PathResolver
 from gitledger.errors import InputError, Refused
 from gitledger.format import limits, paths
 from gitledger.format.models import FINISHED

@@ -16,13 +16,11 @@ with lazy.imports():
         claims,
         delivery,
         diffs,
-        evidence,
         integrity,
         issues,
         planning,
         preparing,
         queries,
-        questions,
         recovery,
         report,
         reverts,
@@ -148,8 +146,8 @@ class LedgerClient:
 
     note = _Method(lambda: rework.note)
     rework = _Method(lambda: rework.rework)
-    ask = _Method(lambda: questions.ask)
-    answer = _Method(lambda: questions.answer)
+    ask = _Method(lambda: steering.ask)
+    answer = _Method(lambda: steering.answer)
 
     run_summaries = _Method(lambda: report.run_summaries)
     report = _Method(lambda: report.report)
@@ -166,7 +164,7 @@ class LedgerClient:
     dag = _Method(lambda: queries.dag)
     log = _Method(lambda: queries.log)
 
-    verify_forge = _Method(lambda: evidence.verify_forge)
+    verify_forge = _Method(lambda: integrity.verify_forge)
 
     verify = _Method(lambda: integrity.verify)
     repair = _Method(lambda: integrity.repair)

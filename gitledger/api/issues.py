@@ -1,20 +1,104 @@
-"""Operations on the forge's issues: registering those with a label, and commenting on one."""
+"""The forge's issues: registering them, commenting on them, and what a task takes from their text."""
 
-from collections.abc import Collection
+import hashlib
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
+from urllib.parse import unquote
 
-from gitledger.api import issue_text
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.forge.interface import Forge, Issue, no_issues
 from gitledger.format import events, limits, paths
-from gitledger.format.events import NewTask
-from gitledger.format.models import Task
+from gitledger.format.events import Edit, NewTask
+from gitledger.format.extra import Extra
+from gitledger.format.models import FINISHED, Task
 from gitledger.format.notes import AddNote
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.git.commit_files import CommitFiles
+
+# What a task takes from its issue's text: the paths that it names, and its later edits.
+
+_KEY = "issue_text"
+_ADDED = "\n\nThe issue was edited, and now says:\n\n"
+_MOST_PATHS = 50
+_TEMPLATE_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_WORD = re.compile(r"`([^`\n]+)`|([^\s`\"'<>()\[\],;*|]+)")
+_BLOB_URL = re.compile(r"https?://[^/]+/(?:[^/]+/)*?([^/]+/[^/]+)/(?:blob|src/branch|src/commit)/[^/]+/([^?#]+)")
+_PLACE = re.compile(r"(?:::|#|:\d).*|[.:!?]+$")
+_NEW_FILE = re.compile(r"[\w./-]+/[\w-][\w.-]*\.[A-Za-z]\w*")
+
+
+def fingerprint(issue: Issue) -> Extra:
+    """For the open map. It tells a later edit of the issue from a task that was given a text of its own."""
+    return {_KEY: [_digest(issue.title), _digest(issue.body)]}
+
+
+def is_followed(task: Task) -> bool:
+    return _KEY in (task.extra or {})
+
+
+def revision(task: Task, issue: Issue) -> Edit | None:
+    """The edit that brings the task up to its issue. A text of the task's own is kept, and added to."""
+    known, now = (task.extra or {}).get(_KEY), fingerprint(issue)
+    if issue.fact.state != "open" or task.state in ("merged", *FINISHED):
+        return None
+    if not isinstance(known, list) or len(known) != 2 or known == now[_KEY]:
+        return None
+    title = issue.title if _digest(task.title) == known[0] else None
+    is_too_long = len(task.description) + len(issue.body) + len(_ADDED) > limits.DESCRIPTION
+    if is_too_long or _digest(issue.body) in (known[1], _digest(task.description), _digest("")):
+        return Edit(title, extra=now)
+    if _digest(task.description) == known[1] or not task.description.strip():
+        return Edit(title, issue.body, extra=now)
+    return Edit(title, task.description.rstrip() + _ADDED + issue.body, extra=now)
+
+
+class PathFinder:
+    def __init__(self, files: Collection[str], repo: str) -> None:
+        self.repo = repo
+        self.files = set(files)
+        self.folders = {path[: slash.end()] for path in files for slash in re.finditer("/", path)}
+        self.by_name: dict[str, list[str]] = {}
+        for path in files:
+            self.by_name.setdefault(path.rpartition("/")[2], []).append(path)
+
+    def named_in(self, issue: Issue) -> list[str]:
+        text = _TEMPLATE_COMMENT.sub(" ", f"{issue.title}\n{issue.body}")
+        found = filter(None, map(self._meant_by, self._words(text)))
+        return list(dict.fromkeys(found))[:_MOST_PATHS]
+
+    def _words(self, text: str) -> Iterator[str]:
+        for quoted, plain in _WORD.findall(text):
+            link = _BLOB_URL.match(plain)
+            if link and link[1].lower() == self.repo.lower():
+                yield unquote(link[2])
+            else:
+                yield _PLACE.sub("", quoted or plain).replace("\\", "/").removeprefix("./")
+
+    def _meant_by(self, word: str) -> str | None:
+        """A plain word such as `docs` or `build` is prose, even where something has that name."""
+        if "/" not in word:
+            same_name = self.by_name.get(word, []) if "." in word else []
+            if len(same_name) == 1:
+                return same_name[0]
+            return word if word in same_name else None
+        if word in self.files:
+            return word
+        if (folder := word.rstrip("/") + "/") in self.folders:
+            return folder
+        is_new_file = _NEW_FILE.fullmatch(word) and word.rpartition("/")[0] + "/" in self.folders
+        return word if is_new_file else None
+
+
+def _digest(text: str) -> str:
+    plain = "\n".join(text.strip().splitlines())
+    return hashlib.sha256(plain.encode("utf-8", "backslashreplace")).hexdigest()[:16]
+
+
+# Registering the issues that have a label, and commenting on one.
 
 _LONGEST_COMMENT = 65_000
 _RACES = 3
@@ -48,12 +132,12 @@ def comment(session: Session, task: str, text: str, *, once: str) -> str:
 
 def as_edited(session: Session, policy: Policy, task: Task) -> Task:
     """The task with what has changed in its issue since the last `sync`, if the forge can be asked."""
-    if session.offline or task.issue is None or not issue_text.is_followed(task):
+    if session.offline or task.issue is None or not is_followed(task):
         return task
     try:
         forge = session.forge(policy)
         issue = forge.issue(task.issue)
-        edit = issue and issue_text.revision(task, issue)
+        edit = issue and revision(task, issue)
         if issue and edit and is_trusted(forge, issue):
             return replace(task, title=edit.title or task.title, description=edit.description or task.description)
     except Failed:
@@ -63,7 +147,7 @@ def as_edited(session: Session, policy: Policy, task: Task) -> Task:
 
 def follow_edit(session: Session, forge: Forge, task: Task, issue: Issue) -> str | None:
     """Record a later edit of the task's issue. Returns what was done, if anything."""
-    edit = issue_text.revision(task, issue)
+    edit = revision(task, issue)
     if edit is None:
         return None
     if is_trusted(forge, issue):
@@ -93,7 +177,7 @@ def _register_label(session: Session, label: str) -> list[TaskView]:
     if not new:
         return []
     files = CommitFiles(session.repository, session.base_commit()).files
-    finder = issue_text.PathFinder(files, state.policy.repo or "")
+    finder = PathFinder(files, state.policy.repo or "")
     entries = tuple(_entry(forge, state, issue, new, finder.named_in(issue)) for issue in new.values())
     try:
         return session.views(session.writer.submit([session.propose(events.Register(entries))]))
@@ -119,5 +203,5 @@ def _entry(forge: Forge, state: State, issue: Issue, new: Collection[int], named
             hint = f"git polaris register --issue {number}, or give it the label too"
             raise InputError("no_such_task", message, hint)
     files = paths.distinct(map(paths.normalise, named))
-    extra = issue_text.fingerprint(issue)
+    extra = fingerprint(issue)
     return NewTask(issue.title, issue.body, issue.fact.number, issue.fact, files, tuple(depends_on), extra=extra)

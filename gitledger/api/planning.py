@@ -8,10 +8,10 @@ from pathlib import Path
 
 from gitledger import lazy
 from gitledger.advice import fields
-from gitledger.api import issue_text, names, shown
+from gitledger.api import issues, names, shown
 from gitledger.api.drafts import Draft
+from gitledger.api.names import PathResolver
 from gitledger.api.session import Session
-from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError, PolarisError
 from gitledger.forge.interface import Issue
@@ -26,7 +26,7 @@ from gitledger.ledger import commits, proposals
 from gitledger.tickets.store import new_operation_id
 
 with lazy.imports():
-    from gitledger.api.taskfile import read_drafts
+    from gitledger.api.drafts import read_drafts
     from gitledger.impact.gitnexus import read_gitnexus
     from gitledger.system.textfile import read_text
 
@@ -94,7 +94,7 @@ def edit(
         repo = state.policy.repo
         number = None if issue is None else names.number(issue, repo)
         seen = _issue(session, state.policy, number)
-        noted = issue_text.fingerprint(seen) if seen else {}
+        noted = issues.fingerprint(seen) if seen else {}
         change = events.Edit(
             title, description, number, seen.fact if seen else None, locks,
             None if depends_on is None else names.dependencies(state, depends_on),
@@ -309,7 +309,7 @@ def _entry(session: Session, index: int, draft: Draft, resolver: PathResolver, s
         extra = fields.map_for(vars(draft))
     issue = _issue(session, policy, number)
     if issue:
-        extra = {**(extra or {}), **issue_text.fingerprint(issue)}
+        extra = {**(extra or {}), **issues.fingerprint(issue)}
     title = draft.title if draft.title is not None else issue.title if issue else ""
     description = draft.description if draft.description is not None else issue.body if issue else ""
     return NewTask(title, description, number, issue.fact if issue else None, files, depends_on, impact, extra=extra)

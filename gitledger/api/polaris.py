@@ -14,8 +14,8 @@ from gitledger.format.models import Attachment
 
 with lazy.imports():
     from gitledger.agents import presets
-    from gitledger.api import acceptance, settings_file
-    from gitledger.api.stats import stats
+    from gitledger.api import delivery, settings_file
+    from gitledger.api.report import stats
     from gitledger.context import attach, build_context, detach, start
     from gitledger.doctor import examine
     from gitledger.hooks.check import check_branch
@@ -26,8 +26,8 @@ with lazy.imports():
 
 
 if TYPE_CHECKING:
+    from gitledger.api.report import Stats
     from gitledger.api.settings_file import ProposedSettings
-    from gitledger.api.stats import Stats
     from gitledger.context import Begun, Context
     from gitledger.doctor import Diagnosis
     from gitledger.hooks.check import Checked
@@ -177,7 +177,7 @@ class Polaris(LedgerClient):
 
         `accept` is a person's: it counts a merge that gate 7 refuses, the pull request `pr`, or `commit` on the base.
         """
-        acceptance.check_options(integrate, accept, reason, pr, commit)
+        delivery.check_accept_options(integrate, accept, reason, pr, commit)
         if not integrate:
             return super().merge(task, accept=accept, reason=reason, pr=pr, commit=commit)
         return land_one(self.session, task, load_settings(self, for_landing=True))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from gitledger import lazy
 from gitledger.advice import dispatch, fields
 from gitledger.api import shown
+from gitledger.api.names import since_moment
 from gitledger.api.session import Session
-from gitledger.api.since import moment
 from gitledger.api.views import Dispatchable, EventView, LockView, TaskView, lock_views, task_view
 from gitledger.errors import InputError
 from gitledger.format import codec
@@ -84,7 +84,7 @@ def log(
     session: Session, task: str | None = None, *, limit: int | None = None, since: str | None = None
 ) -> list[EventView]:
     """Events, oldest first; with `limit`, only that many of the latest. `since` is an age or a time."""
-    start = None if since is None else moment(since, time.time())
+    start = None if since is None else since_moment(since, time.time())
     snapshot = session.snapshot()
     name = None if task is None else session.find(snapshot.state, task).id
     return list(islice(history_of(snapshot, name, since=start), limit))[::-1]

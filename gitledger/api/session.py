@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gitledger import lazy
 from gitledger.api import names
-from gitledger.api.spelling import PathResolver, Paths
+from gitledger.api.names import PathResolver, Paths
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.format import authority, risk, versions

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
 
-from gitledger.api import delivery, issues, questions, reverts
+from gitledger.api import delivery, issues, reverts, steering
+from gitledger.api.rework import return_if_objected
 from gitledger.api.session import Session
-from gitledger.api.standings import heed
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
 from gitledger.forge.interface import Forge, Issue, Standing
 from gitledger.format import events, gates, risk
@@ -119,7 +119,7 @@ def _follow_pull(session: Session, forge: Forge, task: Task, standing: Standing 
             session.writer.submit([session.propose(events.ClosePull(fact), task)])
             message = f"#{fact.number} was closed without being merged; the task is implementing again"
             result.changes.append(Note(task.id, "pull_closed", message))
-        elif returned := heed(session, task, standing):
+        elif returned := return_if_objected(session, task, standing):
             result.changes.append(Note(task.id, "returned", str(returned.reason)))
     elif task.returned and not task.claim and (number := forge.merged_pull(task)):
         hint = accepting(task, f"--pr {number}")
@@ -147,7 +147,7 @@ def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, is
     elif task.state == "parked" and _is_parked_for_its_issue(task, fact.number):
         session.writer.submit([session.propose(events.Unpark(), task)])
         result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
-    elif task.question and (by := questions.follow(session, task)):
+    elif task.question and (by := steering.follow_question(session, task)):
         result.changes.append(Note(task.id, "answered", f"{by} answered on issue #{fact.number}"))
     elif issue.may_have_comments and (proof := approve_by_comment(session, forge, policy, task)):
         result.changes.append(Note(task.id, "approved", f"@{proof.by} approved it on issue #{fact.number}"))

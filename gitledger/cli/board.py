@@ -32,7 +32,7 @@ with lazy.imports():
 
 
 if TYPE_CHECKING:
-    from gitledger.api.stats import Spread, Stats
+    from gitledger.api.report import Spread, Stats
     from gitledger.board.feed import FeedState
 
 # `status --watch`: the board, for a terminal.

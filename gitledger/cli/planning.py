@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from gitledger.api.drafts import TASK_FIELDS
-from gitledger.api.taskfile import parse_drafts
+from gitledger.api.drafts import TASK_FIELDS, parse_drafts
 from gitledger.api.views import TaskView
 from gitledger.cli.frame import Command, InTool, Invocation, MultiValueOption, Output, Withheld, pass_invocation, tool
 from gitledger.cli.render import changed, task_table

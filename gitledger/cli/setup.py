@@ -16,7 +16,7 @@ from gitledger.format.policy import FORGES, Policy
 from gitledger.system.terminal import indented, show, table
 
 with lazy.imports():
-    from gitledger.api import unattended as unattended_policy
+    from gitledger.api import setup as api_setup
     from gitledger.demo import play
     from gitledger.hooks.workflow import install_source, write_workflow
 
@@ -50,7 +50,7 @@ def init(
     lines = [f"{'created' if started.created else 'found'} the ledger at {where}"]
     lines.append(f"forge {started.policy.forge}, base {started.policy.base}")
     if unattended:
-        lines += [f"{key} is {_shown(started.policy, key)}" for key in unattended_policy.KEYS]
+        lines += [f"{key} is {_shown(started.policy, key)}" for key in api_setup.UNATTENDED_KEYS]
     payload = dict(vars(started))
     if base:
         _warn_of_a_missing_base(call, started.policy)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from gitledger import lazy
-from gitledger.api.spelling import PathResolver
+from gitledger.api.names import PathResolver
 from gitledger.errors import InputError
 from gitledger.format.models import Attachment
 from gitledger.format.paths import fold

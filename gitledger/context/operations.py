@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from gitledger.api import issues, planning, starting
+from gitledger.api import claims, issues, planning
 from gitledger.api.client import LedgerClient
-from gitledger.api.spelling import PathResolver
+from gitledger.api.names import PathResolver
 from gitledger.api.views import TaskView
 from gitledger.context.briefing import DATA, briefing, next_step
 from gitledger.context.budget import Omission, Part, Priority, fit
@@ -211,5 +211,5 @@ def start(
     """The context shows the files as they are on the task's branch."""
     if lines < 1:
         raise InputError("bad_budget", "a context needs at least one line", "leave out --lines")
-    view = starting.start(polaris.session, task, files=files, wait=wait, has=has)
+    view = claims.start(polaris.session, task, files=files, wait=wait, has=has)
     return Begun(view, build_context(polaris, view.id, lines=lines, at="HEAD"))

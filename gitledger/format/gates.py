@@ -54,6 +54,9 @@ def trespass_refusal(subject: str, task: str | None, found: list[Trespass], leas
 _DEFAULTS = Policy()
 
 
+# The gates.
+
+
 class Closed(NamedTuple):
     gate: int | None
     code: str

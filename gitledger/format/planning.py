@@ -78,6 +78,9 @@ def _latest_finished(state: State) -> dict[int, str]:
     return {task.issue: task.id for task in state.finished_tasks() if task.issue}
 
 
+# The rules.
+
+
 def register(state: NextState, event: Event[Register]) -> None:
     entries = event.data.tasks
     if not entries:

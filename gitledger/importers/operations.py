@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from gitledger.advice.dispatch import HeldUp, outlook
 from gitledger.api.client import LedgerClient
+from gitledger.api.names import PathResolver
 from gitledger.api.queries import views_of
-from gitledger.api.spelling import PathResolver
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.format import planning

@@ -10,7 +10,7 @@ from typing import Literal
 
 from gitledger.advice import fields
 from gitledger.api import names
-from gitledger.api.spelling import PathResolver
+from gitledger.api.names import PathResolver
 from gitledger.errors import InputError
 from gitledger.forge.interface import Issue
 from gitledger.format import limits, paths

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from gitledger.api import delivery
 from gitledger.api.diffs import weighed
-from gitledger.api.standings import failed_for_want_of_approval, heed
+from gitledger.api.rework import failed_for_want_of_approval, return_if_objected
 from gitledger.api.sync import approve_by_comment
 from gitledger.errors import Pending, Refused
 from gitledger.forge import chain, holds
@@ -101,7 +101,7 @@ class PullRequests:
         elif standing.head in self._excused and standing.hold != "conflict":
             self.update_branch(task, standing)
             self._excused.remove(standing.head)
-        returned = self._cached(task, "feedback", lambda: heed(self._session, task, standing))
+        returned = self._cached(task, "feedback", lambda: return_if_objected(self._session, task, standing))
         if returned is None:
             return None
         return Refused("returned", str(returned.reason).removeprefix("returned: "), gate=7)

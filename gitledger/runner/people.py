@@ -5,7 +5,7 @@ import json
 import time
 
 from gitledger.advice.waits import InboxItem, for_a_person
-from gitledger.api import questions
+from gitledger.api import steering
 from gitledger.api.session import Session
 from gitledger.errors import PolarisError
 from gitledger.format import codec
@@ -69,14 +69,14 @@ class AnswerWatch:
         """Returns whether a question was answered. The more there are, the more seldom it asks the forge."""
         if time.monotonic() < self._due:
             return False
-        asked = [task for task in state.open_tasks() if questions.is_on_issue(state, task)]
+        asked = [task for task in state.open_tasks() if steering.is_on_issue(state, task)]
         if not asked:
             return False
         self._due = time.monotonic() + max(_SHORTEST_PAUSE, _SECONDS_PER_QUESTION * len(asked))
         is_answered = False
         for task in asked:
             try:
-                by = questions.follow(self._session, task)
+                by = steering.follow_question(self._session, task)
             except PolarisError as error:
                 self._report(task.id, error)
                 continue

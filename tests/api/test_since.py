@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from gitledger.api.since import moment
+from gitledger.api.names import since_moment
 from gitledger.errors import InputError
 
 
@@ -11,13 +11,13 @@ from gitledger.errors import InputError
     [("90s", 9910), ("1H30m", 4600), (" 1.5 hours ago", 4600), ("99w", 0), ("1970-01-01T01:00Z", 3600)],
 )
 def test_an_age_or_a_time(since, expected):
-    assert moment(since, 10_000) == expected
+    assert since_moment(since, 10_000) == expected
 
 
 @pytest.mark.parametrize("since", ["", "12", "-1h", "1 month", "h", "2026-13-01"])
 def test_anything_else_is_refused(since):
     with pytest.raises(InputError, match="neither"):
-        moment(since, 10_000)
+        since_moment(since, 10_000)
 
 
 def test_the_log_gives_reasons_and_looks_past_a_slow_clock(mac, monkeypatch):

@@ -2,7 +2,7 @@
 
 from dataclasses import astuple
 
-from gitledger.api.stats import stats_of
+from gitledger.api.report import stats_of
 from gitledger.format.events import NewTask
 from gitledger.format.models import Origin
 from tests.support.world import LEDGER

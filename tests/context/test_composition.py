@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gitledger.api.spelling import PathResolver
+from gitledger.api.names import PathResolver
 from gitledger.context.excerpts import file_reference, section_reference, url_reference
 from gitledger.context.operations import compose
 from gitledger.errors import InputError

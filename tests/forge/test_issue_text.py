@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gitledger import InputError
-from gitledger.api.issue_text import PathFinder
+from gitledger.api.issues import PathFinder
 from gitledger.forge.interface import Issue
 from gitledger.format.models import IssueFact
 from tests.forge.hosts import error_of

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitledger.api.unattended import with_unattended
+from gitledger.api.setup import with_unattended
 from gitledger.format import events, gates, risk
 from gitledger.format.models import Impact, PullFact
 from gitledger.format.policy import Policy

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitledger.api.drafts import Draft
-from gitledger.api.taskfile import read_drafts
+from gitledger.api.drafts import Draft, read_drafts
 from gitledger.errors import InputError
 from gitledger.system.jsonfile import json_values
 
