@@ -4,7 +4,10 @@ A value comes from a flag, else from git config, else from `.polaris.toml` on th
 of all three count. Nothing comes from the ledger or from a task's branch.
 """
 
+import contextlib
+import os
 import re
+import shlex
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -18,7 +21,9 @@ from gitledger.agents.presets import PRESETS, parse_agent
 from gitledger.context import DEFAULT_LINES
 from gitledger.errors import InputError
 from gitledger.git.repository import Repository
+from gitledger.sandbox import toolchains
 from gitledger.sandbox.commands import Program, Role, parse
+from gitledger.sandbox.walls import Access
 
 FILE = ".polaris.toml"
 T = TypeVar("T")
@@ -218,9 +223,26 @@ class Settings:
             return self
         return replace(self, shared=shared, **dict(_values([shared, *self.local], for_landing=True)))
 
+    def access_for(self, command: Program) -> Access:
+        """Its program, and the files that this machine's own settings name in it, such as a script."""
+        ours = _words_in([given.value for source in self.local for given in source.values()])
+        named = [word for word in command.words[1:] if os.path.isabs(word) and os.path.isfile(word) and word in ours]
+        return toolchains.for_program(command.words[0]) | Access(tuple(map(Path, named)))
+
     def is_named_by_the_base(self, command: Program) -> bool:
         given = self.shared.get(command.role)
         return given is not None and command in _commands(command.role, given)
+
+
+def _words_in(value: object) -> set[str]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return set().union(*map(_words_in, value))
+    words = {str(value)}
+    with contextlib.suppress(ValueError):
+        words.update(shlex.split(str(value)))
+    return words
 
 
 DECLARED: dict[str, Declared] = {

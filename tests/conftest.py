@@ -1,4 +1,5 @@
 import gc
+import json
 import os
 import sys
 from pathlib import Path
@@ -42,7 +43,9 @@ def pytest_collection_finish():
 def isolated_from_the_user(tmp_path_factory):
     """No test sees the user's git config, identity or tokens, and `git polaris` is the one under test."""
     config = tmp_path_factory.mktemp("home") / "gitconfig"
-    config.write_text(GIT_CONFIG)
+    # Scripted agents and checks talk to their tests through files. `tests/sandbox` takes this grant away.
+    grant = json.dumps(tmp_path_factory.getbasetemp().as_posix())
+    config.write_text(f'{GIT_CONFIG}[polaris "sandbox"]\n    write = {grant}\n')
     # Git's own template, without the dozen sample hooks that each of thousands of repositories would get.
     template = config.with_name("template")
     (template / "hooks").mkdir(parents=True)

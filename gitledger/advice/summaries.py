@@ -27,6 +27,8 @@ class RunSummary(Record):
     code: str | None
     tokens: int | None
     cost_usd: float | None
+    sandbox: str | None
+    """What confined its commands, or `off`."""
     ended_at: str
 
 
@@ -54,6 +56,7 @@ def summary_in(extra: Extra | None, task: str | None, node: str, time: str) -> R
         seconds=figure(given.get("seconds")) or 0,
         outcome=texts.get("outcome", "unknown"),
         code=texts.get("code"),
+        sandbox=texts.get("sandbox"),
         tokens=None if tokens is None else int(tokens),
         cost_usd=figure(given.get("cost_usd")),
         ended_at=time,

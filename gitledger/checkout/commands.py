@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gitledger import guard
+from gitledger.checkout.own_git import require_plain
 from gitledger.git.repository import Repository
 from gitledger.guard import Change, Verdict
 from gitledger.guard.gitstate import real
@@ -37,12 +38,15 @@ class Commands:
         """Raises `Refused` for a time-out, and for a change to git's state."""
         if command.role == "setup":
             # Installing hooks and submodules is its job, and it runs before any agent has.
-            return self.sandbox.run(command, variables)
+            ended = self.sandbox.run(command, variables)
+            require_plain(self.sandbox.checkout)
+            return ended
         turn = self._last = self._guard.begin()
         trace = Trace(Path(turn.env["GIT_TRACE2_EVENT"]))
         may_commit = command.role == "agent" and self._allow_commits
 
         def judge(ask: Callable[..., Verdict]) -> Verdict:
+            require_plain(self.sandbox.checkout)
             reached = _reaching_into(self._clone, trace)
             return _fitted(ask(turn, allow_commits=may_commit), reached)
 
@@ -52,6 +56,7 @@ class Commands:
         try:
             ended = self.sandbox.run(command, {**variables, **turn.env}, stdin=stdin, answer=answer, look=look)
         finally:
+            self.is_intact = False
             verdict = judge(self._guard.end)
             self.is_intact = verdict.ok
         self._accept(command, verdict)
@@ -62,7 +67,10 @@ class Commands:
         if self._last is None:
             self._last = self._guard.begin()
             self._guard.end(self._last)
-        return self._guard.commit(self._last, message, allow_empty=True, env=variables)
+        try:
+            return self._guard.commit(self._last, message, allow_empty=True, env=variables)
+        finally:
+            require_plain(self.sandbox.checkout)
 
     def _accept(self, command: Program, verdict: Verdict) -> None:
         for change in verdict.notes:

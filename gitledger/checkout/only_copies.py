@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from gitledger.checkout.overlooked import Overlooked
+from gitledger.checkout.worktree import Worktree
 from gitledger.errors import PolarisError, Refused
 from gitledger.git.repository import Repository
 from gitledger.impact.analysis import listed
@@ -30,17 +30,15 @@ class Piece(NamedTuple):
     """Tells a second edit of a file from the first."""
 
 
-def work_in(path: Path, clone: Repository, saved_as: str | None) -> list[str]:
+def work_in(worktree: Worktree | None, clone: Repository, saved_as: str | None) -> list[str]:
     """In words, and without ignored files. `saved_as` is a commit that is known to hold the checkout's edits."""
-    if not path.exists():
-        return []
     with contextlib.suppress(PolarisError, OSError):
-        if repository := repository_at(path):
-            saved = list(clone.refs().values())
+        if worktree:
+            repository, saved = worktree.repository, list(clone.refs().values())
             if saved_as:
                 own = read_note(repository.git_dir / _AGENTS_OWN)
                 return [*_commits(repository, [*saved, saved_as]), *own]
-            Overlooked(repository).sort_out()
+            worktree.overlooked.sort_out()
             nested = sorted(piece.what for piece in nested_work(repository))
             return [*_edits(repository), *_commits(repository, saved), *nested]
     return ["all its files, of which git can tell nothing"]
@@ -52,10 +50,10 @@ def mark_first_turn(repository: Repository) -> None:
         (repository.git_dir / _FIRST_TURN).touch(exist_ok=False)
 
 
-def ignored_results(path: Path) -> list[str]:
+def ignored_results(repository: Repository) -> list[str]:
     """The files that the agent wrote and git ignores, caches apart. No commit holds them."""
-    repository = repository_at(path)
-    if repository is None or not (repository.git_dir / _FIRST_TURN).exists():
+    path = repository.root
+    if not (repository.git_dir / _FIRST_TURN).exists():
         return []
     since = (repository.git_dir / _FIRST_TURN).stat().st_mtime_ns
     listing = repository.run("ls-files", "--others", "--ignored", "--exclude-standard", "-z").stdout
@@ -122,7 +120,7 @@ def remember(outer: Repository, pieces: Iterable[str]) -> None:
     write_note(note, read_note(note) | dict.fromkeys(pieces, True))
 
 
-def repository_at(path: Path) -> Repository | None:
+def _repository_at(path: Path) -> Repository | None:
     with contextlib.suppress(PolarisError, OSError):
         if (found := Repository(path)).work_tree == path.resolve():
             return found
@@ -133,7 +131,7 @@ def _nested_repositories(outer: Repository) -> Iterator[Repository]:
     for folder, folders, files in os.walk(outer.root):
         if ".git" in (*folders, *files):
             folders[:] = [name for name in folders if name != ".git"]
-            if Path(folder) != outer.root and (inner := repository_at(Path(folder))):
+            if Path(folder) != outer.root and (inner := _repository_at(Path(folder))):
                 yield inner
 
 

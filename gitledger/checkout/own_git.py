@@ -1,34 +1,47 @@
 """Giving a checkout a `.git` of its own, and the clone's untracked files that it needs.
 
 Linked worktrees share one config, one set of hooks and one stash, so one agent's `git config core.bare true` would
-damage the user's clone and every other run. This repository borrows the clone's objects and includes its config; what
-an agent writes stays here.
+damage the user's clone and every other run. This repository borrows the clone's objects; what an agent writes stays
+here. In the sandbox it gets a copy of those settings that shape a commit, and none that could hold a credential.
 """
 
 import contextlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gitledger.checkout.transfer import Submodule, mirrors_folder
 from gitledger.git import lfs
 from gitledger.git.command import run_git
+from gitledger.git.remote import without_credentials
 from gitledger.git.repository import Repository
+from gitledger.guard import Change, Verdict
 from gitledger.ledger.location import SEEN, LedgerLocation
 from gitledger.sandbox import user_hooks
+from gitledger.sandbox.walls import Walls
+from gitledger.sandbox.walls import is_on as walls_are_on
+from gitledger.system.sharing import make_folder
 
-_SHAPES_A_COMMIT = (
-    "user.", "author.", "committer.", "commit.", "gpg.", "filter.", "i18n.", "core.hookspath", "core.autocrlf",
-    "core.eol", "core.attributesfile", "core.excludesfile",
+_COPIED_SETTINGS = (
+    "user.name", "user.email", "user.useconfigonly", "author.", "committer.", "commit.cleanup", "trailer.", "i18n.",
+    "filter.", "diff.", "merge.", "init.defaultbranch", "protocol.", "pack.", "lfs.fetchinclude", "lfs.fetchexclude",
+    "core.autocrlf", "core.eol", "core.safecrlf", "core.whitespace", "core.commentchar", "core.longpaths",
+    "core.fsync", "core.sharedrepository", "hook.", "hooks.", "secrets.", "polaris.node",
 )  # fmt: skip
+"""`hooks.` and `secrets.` are where hooks, git-secrets among them, keep their own."""
+_USERS_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
+
+Entry = tuple[str, str]
 
 
-def create(location: LedgerLocation, path: Path, branch: str, commit: str, author: str) -> Repository:
+def create(location: LedgerLocation, walls: Walls, branch: str, commit: str, settings: Sequence[Entry]) -> Repository:
     """With `branch` at `commit`, and no file checked out."""
-    clone, git_dir = location.repository, path / ".git"
+    clone, git_dir = location.repository, walls.checkout / ".git"
     options = ("--quiet", "--template=", f"--object-format={clone.object_format}", f"--initial-branch={branch}")
-    run_git(["init", *options, "--", str(path)], cwd=path.parent)
-    (git_dir / "objects/info/alternates").write_bytes(os.fsencode((clone.common_dir / "objects").as_posix()) + b"\n")
+    run_git(["init", *options, "--", str(walls.checkout)], cwd=walls.checkout.parent)
+    alternates = b"".join(os.fsencode(folder.as_posix()) + b"\n" for folder in _object_folders(clone))
+    (git_dir / "objects/info/alternates").write_bytes(alternates)
     # With the clone's id, `git polaris` in here knows the run's claim as its own.
     (git_dir / "polaris").mkdir()
     (git_dir / "polaris/clone").write_text(location.clone)
@@ -42,14 +55,72 @@ def create(location: LedgerLocation, path: Path, branch: str, commit: str, autho
         with contextlib.suppress(FileNotFoundError):
             shutil.copy(clone.common_dir / name, git_dir / name)
     (git_dir / "info/exclude").touch()
-    # In this order, what `git init` wrote overrules a `core.bare` of the clone's. The clone's config can hold a token,
-    # so it is included and not copied.
-    included = _entry("include", "path", (clone.common_dir / "config").as_posix())
-    own = b"".join(_entry(*each) for each in _config(location, author))
-    (git_dir / "config").write_bytes(included + (git_dir / "config").read_bytes() + own)
-    repository = Repository(path)
+    # The clone's config can hold a token, so it is never copied whole. What `git init` wrote overrules its `core.bare`.
+    included = [] if walls.is_on else [("include.path", (clone.common_dir / "config").as_posix())]
+    own = [*_copied_settings(clone), *_own_settings(location), *settings]
+    (git_dir / "config").write_bytes(_as_config(included) + (git_dir / "config").read_bytes() + _as_config(own))
+    if walls.is_on:
+        # For the other repositories that a command makes, such as submodules and those of tests.
+        (walls.home / ".gitconfig").write_bytes(_as_config([*_copied_settings(clone), *settings]))
+    repository = Repository(walls.checkout)
     repository.update_refs({**clone.refs("refs/tags/", location.known_ref), f"refs/heads/{branch}": commit})
     return repository
+
+
+def identity(clone: Repository, author: str) -> list[Entry]:
+    """`author` stands in for a user who has none."""
+    return [
+        ("user.name", clone.config("user.name") or author),
+        ("user.email", clone.config("user.email") or "polaris@localhost"),
+    ]
+
+
+def submodule_settings(submodules: Sequence[Submodule]) -> list[Entry]:
+    """With these, `git submodule update --init` clones from the mirrors."""
+    entries = [("protocol.file.allow", "always")] if submodules else []
+    for each in submodules:
+        entries.append((f"url.{each.mirror.as_posix()}.insteadOf", each.url))
+        if each.depth == 1 and ":" not in each.url:
+            # Git looks into a folder before it rewrites its address.
+            entries.append((f"submodule.{each.name}.url", each.mirror.as_posix()))
+    return entries
+
+
+def readable(clone: Repository) -> list[Path]:
+    """What git in a checkout reads outside it."""
+    paths = [*_object_folders(clone), lfs.storage(clone) / "objects", mirrors_folder(clone)]
+    paths += _users_files(clone).values()
+    paths += _alternates_of(clone.common_dir / "objects")
+    hooks = user_hooks.folder(clone)
+    if not _is_in_the_work_tree(clone, hooks):
+        paths += [hooks, Path(f"{hooks}.polaris")]
+    for hook in (*hooks.glob("*"), *Path(f"{hooks}.polaris").glob("*")):
+        if hook.is_symlink():
+            # It may use the scripts that lie beside its target.
+            target = hook.resolve()
+            paths.append(target.parent if clone.root in target.parent.parents else target)
+    return paths
+
+
+def require_plain(checkout: Path) -> None:
+    """After foreign code has run. The runner writes some files in `.git` itself, and must not be led elsewhere."""
+    git_dir = checkout / ".git"
+    if odd := next(_odd_entries(git_dir), None):
+        what = f"{odd.relative_to(checkout).as_posix()} is not what git would have made there"
+        raise Verdict((Change("repository", what, None, "look at that worktree by hand"),)).refusal()
+
+
+def _odd_entries(git_dir: Path) -> Iterator[Path]:
+    if git_dir.is_symlink() or git_dir.is_file():
+        yield git_dir
+    if os.path.lexists(git_dir / "commondir"):
+        yield git_dir / "commondir"
+    for folder, folders, files in os.walk(git_dir):
+        for path in (Path(folder, name) for name in (*folders, *files)):
+            if path.name != "hooks" and (path.is_symlink() or not (path.is_file() or path.is_dir())):
+                yield path
+        if Path(folder) == git_dir:
+            folders[:] = [name for name in folders if name in ("info", "polaris")]
 
 
 def show_base(location: LedgerLocation, repository: Repository, name: str, commit: str) -> None:
@@ -80,53 +151,80 @@ def _copy_hooks(source: Path, target: Path) -> None:
             shutil.copy(hook, target)
 
 
-def _config(location: LedgerLocation, author: str) -> list[tuple[str, str, str]]:
+def _object_folders(clone: Repository) -> list[Path]:
+    """Git LFS borrows from a folder `lfs` beside each. For a store of the user's choice, we make such a pair."""
+    folders = [clone.common_dir / "objects"]
+    if lfs.storage(clone) != clone.common_dir / "lfs":
+        folders.append(clone.home / "lfs-store/objects")
+        make_folder(folders[-1])
+        with contextlib.suppress(OSError):
+            folders[-1].with_name("lfs").symlink_to(lfs.storage(clone))
+    return folders
+
+
+def _alternates_of(objects: Path) -> list[Path]:
+    """For a clone that itself borrows objects."""
+    with contextlib.suppress(FileNotFoundError):
+        lines = os.fsdecode((objects / "info/alternates").read_bytes()).splitlines()
+        return [objects / line for line in lines if line and not line.startswith("#")]
+    return []
+
+
+def _users_files(clone: Repository) -> dict[str, Path]:
+    """The user's global ignore and attributes files, which git would look for in the new home."""
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
+    return {
+        key: clone.root / os.path.expanduser(clone.config(key) or folder / name) for key, name in _USERS_FILES.items()
+    }
+
+
+def _copied_settings(clone: Repository) -> list[Entry]:
+    keys = [key for key in clone.config_keys() if key.startswith(_COPIED_SETTINGS)]
+    entries = [(key, value) for key in keys for value in clone.config_values(key)]
+    return entries + [(key, path.as_posix()) for key, path in _users_files(clone).items()]
+
+
+def _own_settings(location: LedgerLocation) -> list[Entry]:
     clone = location.repository
     entries = [
-        *_as_in_the_clone(clone),
-        ("core", "sparseCheckout", "false"),
-        ("polaris", "clone", clone.root.as_posix()),
-        ("gc", "auto", "0"),
-        ("maintenance", "auto", "false"),
-        ("lfs", "storage", lfs.storage(clone).as_posix()),
-        ("user", "name", clone.config("user.name") or author),
-        ("user", "email", clone.config("user.email") or "polaris@localhost"),
+        ("core.sparseCheckout", "false"),
+        ("core.fsmonitor", "false"),
+        ("commit.gpgSign", "false"),
+        ("polaris.clone", clone.root.as_posix()),
+        ("gc.auto", "0"),
+        ("maintenance.auto", "false"),
     ]
+    if given := clone.config("core.hookspath"):
+        hooks = user_hooks.folder(clone)
+        entries.append(("core.hooksPath", given if _is_in_the_work_tree(clone, hooks) else hooks.as_posix()))
     address = location.arbiter.url or location.remote_name
     if location.is_local:
-        entries.append(("polaris", "remote", clone.common_dir.as_posix()))
-    elif ":" not in address and not os.path.isabs(address):
-        entries.append((f"url {_quoted((clone.root / address).resolve().as_posix())}", "insteadOf", address))
+        entries.append(("polaris.remote", clone.common_dir.as_posix()))
+        return entries
+    if ":" not in address and not os.path.isabs(address):
+        whole = (clone.root / address).resolve().as_posix()
+        entries.append((f"url.{whole}.insteadOf", address))
+    if location.arbiter.url and walls_are_on(clone):
+        entries.append((f"remote.{location.remote_name}.url", without_credentials(address)))
     return entries
 
 
-def _as_in_the_clone(clone: Repository) -> list[tuple[str, str, str]]:
-    """What an include would not bring: settings that depend on the clone's place, and paths that start from it."""
-    values = {}
-    if any(key.startswith("includeif.") or key == "extensions.worktreeconfig" for key in clone.config_keys()):
-        values["commit.gpgsign"] = "false"
-        values |= {key: str(clone.config(key)) for key in clone.config_keys() if key.startswith(_SHAPES_A_COMMIT)}
-    for key in clone.config_keys():
-        value = str(clone.config(key))
-        is_program = key.startswith("gpg.") and key.endswith(".program") and "/" in value
-        is_key = key == "user.signingkey" and clone.config("gpg.format") == "ssh"
-        if (is_program or is_key) and os.path.isfile(clone.root / value):
-            values[key] = (clone.root / value).as_posix()
-    hooks = user_hooks.folder(clone)
-    is_in_work_tree = hooks.is_relative_to(clone.root) and not hooks.is_relative_to(clone.common_dir)
-    if hooks != clone.common_dir / "hooks" and (not is_in_work_tree or hooks.is_symlink()):
-        values["core.hookspath"] = hooks.as_posix()
-    return [(*_section_and_name(key), value) for key, value in values.items()]
+def _is_in_the_work_tree(clone: Repository, hooks: Path) -> bool:
+    """Then each checkout has hooks of its own at that place."""
+    is_relative = not os.path.isabs(os.path.expanduser(clone.config("core.hookspath") or ""))
+    is_inside = hooks.is_relative_to(clone.root) and not hooks.is_relative_to(clone.common_dir)
+    return is_relative and is_inside and not hooks.is_symlink()
 
 
-def _section_and_name(key: str) -> tuple[str, str]:
-    section, _, rest = key.partition(".")
-    subsection, _, name = rest.rpartition(".")
-    return f"{section} {_quoted(subsection)}" if subsection else section, name
-
-
-def _entry(section: str, key: str, value: str) -> bytes:
-    return os.fsencode(f"[{section}]\n\t{key} = {_quoted(value)}\n")
+def _as_config(entries: Sequence[Entry]) -> bytes:
+    text = ""
+    for key, value in entries:
+        section, _, rest = key.partition(".")
+        subsection, _, name = rest.rpartition(".")
+        if subsection:
+            section += f" {_quoted(subsection)}"
+        text += f"[{section}]\n\t{name} = {_quoted(value)}\n"
+    return os.fsencode(text)
 
 
 def _quoted(value: str) -> str:

@@ -16,8 +16,8 @@ def tidy(worktree: Worktree, branch: str) -> None:
         # The detector has seen that this loses no commit.
         repository.run("update-ref", own, worktree.head)
         repository.run("symbolic-ref", "HEAD", own)
-    for path in _other_worktrees(repository):
-        _remove(worktree, path)
+    for path, head in _other_worktrees(repository).items():
+        _remove(worktree, path, head)
 
 
 def gather(worktree: Worktree, branch: str, base_name: str, began_at: str) -> None:
@@ -41,16 +41,20 @@ def gather(worktree: Worktree, branch: str, base_name: str, began_at: str) -> No
         raise Objection("side_work", "the work is in another branch or worktree", advice, "\n".join(unfinished))
 
 
-def _other_worktrees(repository: Repository) -> list[Path]:
+def _other_worktrees(repository: Repository) -> dict[Path, str]:
+    """Each with its HEAD."""
     repository.run("worktree", "prune")
-    fields = repository.run("worktree", "list", "--porcelain", "-z").text.split("\0")
-    return [Path(each.removeprefix("worktree ")) for each in fields if each.startswith("worktree ")][1:]
+    found = {}
+    for block in repository.run("worktree", "list", "--porcelain", "-z").text.split("\0\0")[1:-1]:
+        facts = {name: value for name, _, value in (line.partition(" ") for line in block.split("\0"))}
+        found[Path(facts["worktree"])] = facts.get("HEAD", "")
+    return found
 
 
-def _remove(worktree: Worktree, path: Path) -> None:
+def _remove(worktree: Worktree, path: Path, head: str) -> None:
     """Git refuses if it has edits. It must then not be staged as a submodule."""
     repository = worktree.repository
-    if path.is_dir() and (head := Repository(path).commit_of("HEAD")):
+    if repository.commit_of(head):
         # Its HEAD may be detached.
         repository.run("update-ref", f"refs/heads/side-{head[:12]}", head)
     if repository.run("worktree", "remove", "--", str(path), check=False).ok:

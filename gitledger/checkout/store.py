@@ -10,13 +10,20 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Sequence
+import tempfile
 from pathlib import Path
 from typing import Literal
 
-from gitledger.checkout import own_git
+from gitledger.checkout import own_git, transfer
 from gitledger.checkout.worktree import Worktree
+from gitledger.errors import PolarisError
+from gitledger.git.command import CONFINED
+from gitledger.git.repository import Repository
 from gitledger.ledger.location import LedgerLocation
+from gitledger.sandbox import toolchains, walls
+from gitledger.sandbox.walls import Access, Walls
+from gitledger.settings import Settings
+from gitledger.system.files import read_note, write_note
 from gitledger.system.sharing import make_folder
 
 Use = Literal["work", "checks"]
@@ -43,26 +50,76 @@ class Checkouts:
         if not wanted and not os.access(folder if folder.exists() else folder.parent, os.W_OK):
             folder = self._clone.home / "worktrees"
         make_folder(folder)
-        return folder
+        return folder.resolve()
 
-    def create(self, path: Path, branch: str, commit: str, author: str, copy: Sequence[str]) -> Worktree:
-        """`copy` has globs for the clone's untracked files."""
+    def create(self, path: Path, branch: str, commit: str, base: str, author: str, settings: Settings) -> Worktree:
+        """It is confined before git writes a file, since a filter can be a script of the commit's."""
+        walls.require_sandbox(self._clone)
         index = self._index_of(path)
         is_reused = self._take_spare(path, commit)
-        repository = own_git.create(self._location, path, branch, commit, author)
+        path.mkdir(exist_ok=True)
+        transfer.fetch_files(self._location, commit)
+        entries = own_git.identity(self._clone, author)
+        has_mirrors = bool(settings.setup) and walls.is_on(self._clone)
+        if has_mirrors:
+            mirrors = transfer.mirror_submodules(self._location, base, refresh=self._use == "work")
+            entries += own_git.submodule_settings(mirrors)
+        confined = self._confine(path)
+        repository = own_git.create(self._location, confined, branch, commit, entries)
         if is_reused:
             # With its time, from which git knows the files that it must compare by content.
             shutil.copy2(index, repository.git_dir / "index")
-        settings = [word for each in (*_EXACT, "core.splitIndex=false") for word in ("-c", each)]
-        repository.run(*settings, "reset", "--quiet", "--hard")
-        make_folder(self._indexes)
+        exact = [word for each in (*_EXACT, "core.splitIndex=false") for word in ("-c", each)]
+        repository.run(*exact, "reset", "--quiet", "--hard")
+        own_git.require_plain(path)
         shutil.copy2(repository.git_dir / "index", index)
-        worktree = Worktree(repository)
-        worktree.overlooked.exclude(own_git.copy_untracked(self._clone, path, copy))
+        worktree = Worktree(repository, confined, self._location, has_mirrors=has_mirrors)
+        worktree.overlooked.exclude(own_git.copy_untracked(self._clone, path, settings.copy))
         return worktree
+
+    def open(self, path: Path) -> Worktree | None:
+        """One that a run has left. `None` if it is gone, or git can tell nothing of it."""
+        if not path.is_dir():
+            return None
+        path = path.resolve()
+        confined = CONFINED.get(path)
+        if not isinstance(confined, Walls):
+            confined = self._confine(path)
+        with contextlib.suppress(PolarisError, OSError):
+            own_git.require_plain(path)
+            repository = Repository(path)
+            if (repository.work_tree, repository.git_dir) == (path, path / ".git"):
+                return Worktree(repository, confined, self._location)
+        return None
+
+    def close(self, path: Path) -> None:
+        """Delete the home and the temporary files of its commands. The checkout stays."""
+        CONFINED.pop(path, None)
+        note = self._indexes / f"{path.name}.scratch"
+        if scratch := read_note(note).get("folder"):
+            remove(Path(scratch))
+        note.unlink(missing_ok=True)
+
+    def _confine(self, path: Path) -> Walls:
+        self.close(path)
+        clone = self._clone
+        scratch = Path(tempfile.mkdtemp(prefix="polaris-")).resolve()
+        write_note(self._indexes / f"{path.name}.scratch", {"folder": str(scratch)})
+        hidden = [clone.root, clone.common_dir]
+        if self._location.arbiter.url:
+            hidden.append(clone.root / self._location.arbiter.url.removeprefix("file://"))
+        # An agent must not be able to plant a package where the checks would find it.
+        usual = toolchains.access(clone.home / "caches" / self._use) | Access(tuple(own_git.readable(clone)))
+        given = walls.granted_by_the_owner(clone)
+        confined = Walls(path, scratch, is_on=walls.is_on(clone), usual=usual, given=given, hidden=hidden)
+        if confined.is_on:
+            confined.link_into_home()
+        CONFINED[path] = confined
+        return confined
 
     def give_back(self, path: Path) -> bool:
         """Whatever is in it is lost. Returns whether the path is free."""
+        self.close(path)
         index = self._index_of(path)
         spare = self._spares(path.parent) / os.urandom(6).hex()
         with contextlib.suppress(OSError):

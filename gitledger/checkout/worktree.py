@@ -1,13 +1,16 @@
-"""The runner's own git work in a run's worktree. All of it happens between guarded turns."""
+"""The runner's own git work in a run's worktree. All of it is confined, and happens between guarded turns."""
 
 import contextlib
 import os
 from collections.abc import Iterable, Sequence
 
+from gitledger.checkout import own_git, transfer
 from gitledger.checkout.overlooked import Overlooked
 from gitledger.git import history, merges
 from gitledger.git.command import run_git
 from gitledger.git.repository import Repository
+from gitledger.ledger.location import LedgerLocation
+from gitledger.sandbox.walls import Walls
 
 _MERGE = ("merge", "--quiet", "--no-verify-signatures", "--no-autostash", "--no-squash", "--no-rerere-autoupdate")
 _STAGED = ("diff-index", "--cached", "--ignore-submodules=none")
@@ -15,8 +18,14 @@ _DIFF = (*_STAGED, "--patch", "--no-ext-diff", "--no-textconv")
 
 
 class Worktree:
-    def __init__(self, repository: Repository) -> None:
+    def __init__(
+        self, repository: Repository, walls: Walls, location: LedgerLocation, *, has_mirrors: bool = False
+    ) -> None:
         self.repository = repository
+        self.walls = walls
+        self._location = location
+        self._has_mirrors = has_mirrors
+        self._sent: set[str] = set()
         self.path = repository.root
         self.overlooked = Overlooked(repository)
 
@@ -93,24 +102,33 @@ class Worktree:
 
     def fast_forward(self, base: str) -> bool:
         """Possible while the branch has no commits, and the base has changed none of the edited files."""
+        transfer.fetch_files(self._location, base)
         with self.making_room_for(base):
             has_moved = self.repository.run(*_MERGE, "--ff-only", base, check=False).ok
-        self._update_submodules()
+            own_git.require_plain(self.path)
+        self._update_submodules(base)
         return has_moved
 
     def begin_merge(self, base: str, shared: Sequence[str]) -> list[str]:
         """Leaves the merge uncommitted, and returns the paths in conflict."""
+        head = self.head
+        self.send(head)
+        transfer.fetch_files(self._location, base)
+        merged = merges.merge_commits(self._location.repository, base, head, shared)
         with self.making_room_for(base):
-            conflicts = merges.begin_merge(self.repository, base, shared)
-        self._update_submodules()
-        return conflicts
+            merges.begin_merge(self.repository, base, merged)
+        self._update_submodules(base)
+        return list(merged.conflicts)
 
-    def _update_submodules(self) -> None:
+    def _update_submodules(self, base: str) -> None:
         """A merge leaves them behind, and the next `stage` would then undo the base's move of them."""
         if (self.repository.git_dir / "modules").is_dir():
+            if self._has_mirrors:
+                transfer.mirror_submodules(self._location, base, refresh=False)
             run_git(["submodule", "update", "--quiet", "--checkout", "--recursive"], cwd=self.path, check=False)
 
-    def send(self, commit: str, clone: Repository) -> None:
-        """Copy the commit's objects into the clone, and move none of its refs."""
-        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--recurse-submodules=no")
-        clone.run("-c", "protocol.version=2", "fetch", *options, "--", str(self.repository.git_dir), commit)
+    def send(self, commit: str) -> None:
+        """Copy the commit into the clone."""
+        if commit not in self._sent:
+            transfer.send(self.repository, commit, self._location.repository)
+            self._sent.add(commit)

@@ -104,6 +104,10 @@ _NEUTRAL = {
 }
 
 
+CONFINED: dict[Path, process.Confinement] = {}
+"""By its real path, each folder that an agent's code can write. Any git that we start under one is confined too."""
+
+
 class Locked(Unavailable):
     """Git found a lock file in its way."""
 
@@ -124,8 +128,10 @@ def run_git(
 ) -> Finished:
     """Run git in `cwd`. `env` adds to the scrubbed environment."""
     try:
-        env = git_environment(env)
-        done = process.run([_git_on(env.get("PATH")), *arguments], cwd=cwd, env=env, stdin=stdin, timeout=timeout)
+        within = _confinement_of(cwd)
+        env = {**within.environment(), **_NEUTRAL, **(env or {})} if within else git_environment(env)
+        words = [_git_on(env.get("PATH")), *arguments]
+        done = process.run(words, cwd=cwd, env=env, stdin=stdin, timeout=timeout, within=within)
     except FileNotFoundError as error:
         _git_on.cache_clear()
         if not cwd.is_dir():
@@ -136,6 +142,12 @@ def run_git(
         kind = Locked if cause_of(done) is Cause.LOCK_FILE else Failed
         raise kind("git_failed", f"git {verb} failed: {complaint(done)}", "git polaris doctor")
     return done
+
+
+def _confinement_of(cwd: Path) -> process.Confinement | None:
+    if not CONFINED:
+        return None
+    return next(filter(None, map(CONFINED.get, (cwd, *cwd.parents))), None)
 
 
 @lru_cache(maxsize=1)

@@ -71,9 +71,8 @@ def merge_commits(repository: Repository, base: str, head: str, shared: Sequence
         return _join_entries(scratch, tree.decode(), versions, shared)
 
 
-def begin_merge(repository: Repository, base: str, shared: Sequence[str]) -> list[str]:
-    """Leave the work tree as `git merge --no-commit base` would, with our answer. Returns the paths in conflict."""
-    merged = merge_commits(repository, base, "HEAD", shared)
+def begin_merge(repository: Repository, base: str, merged: Merged) -> None:
+    """Leave the work tree as `git merge --no-commit base` would, with our answer."""
     repository.run("update-index", "-q", "--refresh", check=False)
     repository.run("read-tree", "-m", "-u", "HEAD", merged.tree)
     # To whoever resolves it here, "ours" is the branch.
@@ -83,7 +82,6 @@ def begin_merge(repository: Repository, base: str, shared: Sequence[str]) -> lis
     repository.run("update-index", "-z", "--index-info", stdin=_index_info([*removed, *sides]))
     (repository.git_dir / "MERGE_MODE").write_bytes(b"no-ff")
     (repository.git_dir / "MERGE_HEAD").write_bytes(f"{repository.commit_of(base)}\n".encode())
-    return list(merged.conflicts)
 
 
 def attribute_values(repository: Repository, commit: str, name: str, paths: Sequence[bytes]) -> dict[bytes, bytes]:

@@ -72,6 +72,10 @@ def seconds_setting(repository: Repository, name: str, default: float) -> float:
     return float(given)
 
 
+def without_credentials(url: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+
+
 class Remote:
     def __init__(self, repository: Repository, name: str) -> None:
         self.repository = repository

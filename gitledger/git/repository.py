@@ -217,19 +217,38 @@ CANNOT_SIGN = "signing_failed"
 _SIGNING_SECONDS = 120
 
 
-def commit_tree(repository: Repository, tree: str, parents: Sequence[str], message: str, author: str) -> str:
+def commit_tree(
+    repository: Repository,
+    tree: str,
+    parents: Sequence[str],
+    message: str,
+    author: str,
+    env: Mapping[str, str] | None = None,
+) -> str:
     """`author` stands in for a user who has no identity."""
     arguments = ["commit-tree", *(word for parent in parents for word in ("-p", parent)), tree]
-    env = repository.author_environment(author)
+    env = {**repository.author_environment(author), **(env or {})}
     if not repository.config_truth("commit.gpgsign"):
-        return repository.run(*arguments, stdin=message.encode(), env=env).text
-    done = repository.run(*arguments, "-S", stdin=message.encode(), env=env, timeout=_SIGNING_SECONDS, check=False)
+        return repository.run(*arguments, stdin=os.fsencode(message), env=env).text
+    done = repository.run(*arguments, "-S", stdin=os.fsencode(message), env=env, timeout=_SIGNING_SECONDS, check=False)
     if not done.ok:
         hint = (
             "nothing here can ask for a passphrase: unlock the key with ssh-add or gpg-agent, or mend user.signingKey"
         )
         raise Failed(CANNOT_SIGN, f"commit.gpgSign is set, and git cannot sign: {complaint(done)}", hint)
     return done.text
+
+
+def signed_copy(repository: Repository, commit: str, parents: Sequence[str]) -> str:
+    """The commit with these parents and our signature. One that has both already is itself."""
+    headers = repository.run("cat-file", "commit", commit).text.partition("\n\n")[0]
+    shown = "--format=%T%x00%P%x00%an%x00%ae%x00%ad%x00%B"
+    fields = repository.run("rev-list", "--max-count=1", "--no-commit-header", "--date=raw", shown, commit, "--").text
+    tree, old_parents, name, email, date, message = fields.split("\0", 5)
+    if "\ngpgsig" in headers and old_parents.split() == list(parents):
+        return commit
+    env = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_AUTHOR_DATE": date}
+    return commit_tree(repository, tree, parents, message, name, env)
 
 
 def require_able_to_sign(repository: Repository) -> None:

@@ -133,7 +133,7 @@ class Judge:
                 self._checkouts.give_back(path)
             files.write_note(owner, {"folder": str(self.log.parent)})
             author = self._session.identity.agent
-            worktree = self._checkouts.create(path, "polaris-checks", commit, author, settings.copy)
+            worktree = self._checkouts.create(path, "polaris-checks", commit, base, author, settings)
             own_git.show_base(location, worktree.repository, self._base_name(), base)
             yield worktree
         finally:
@@ -146,7 +146,8 @@ class Judge:
         """`setup`, and then the checks in their order, up to the first that fails every try."""
         settings = self.settings_on(base)
         sandbox = Sandbox(
-            worktree.path,
+            worktree.walls,
+            settings.access_for,
             Log(self.log, settings.log_megabytes),
             settings.timeout,
             lambda lines: self._output(task or "landing", lines),

@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Sequence
 
 from gitledger.agents.prompts import Objection
+from gitledger.checkout import own_git
 from gitledger.checkout.commands import Commands
 from gitledger.checkout.worktree import Worktree
 from gitledger.errors import Refused
 from gitledger.forge.chain import subject_of
 from gitledger.git.remote import Update
-from gitledger.git.repository import require_able_to_sign
+from gitledger.git.repository import signed_copy
 from gitledger.runner.job import Job
 from gitledger.sandbox import user_hooks
 from gitledger.sandbox.user_hooks import Refusal
@@ -47,6 +48,7 @@ class Committer:
         env = {**self._git.author_environment(self._run.agent), **self._job.for_hooks, "GIT_EDITOR": ":"}
         user_hooks.run(self._git, "prepare-commit-msg", trial.as_posix(), "message", env=env)
         refusal = user_hooks.run(self._git, "commit-msg", trial.as_posix(), env=env)
+        own_git.require_plain(self._worktree.path)
         if refusal is None:
             return []
         self._take_in(refusal)
@@ -76,9 +78,10 @@ class Committer:
                 self._undoable = None if is_merge else made
                 return made
             except Refused as refused:
+                if refused.code != "commit_refused":
+                    raise
                 refusal = user_hooks.refusal_in(trace.read_bytes())
                 if refusal is None:
-                    require_able_to_sign(self._git)
                     raise
                 self._take_in(refusal._replace(output=refused.message))
                 if refusal.hook not in _MESSAGE_HOOKS:
@@ -89,13 +92,32 @@ class Committer:
                 trace.unlink(missing_ok=True)
         raise self._no_message(said)
 
+    def sign(self, published: Sequence[str]) -> str:
+        """If the clone signs, make each new commit again there, where the key is. Returns the new head."""
+        clone, head = self._job.holder.repository, self._worktree.head
+        if not clone.config_truth("commit.gpgsign"):
+            return head
+        self._worktree.send(head)
+        signed: dict[str, str] = {}
+        for line in clone.run(
+            "rev-list", "--reverse", "--topo-order", "--parents", head, "--not", *published
+        ).text.splitlines():
+            commit, *parents = line.split()
+            signed[commit] = signed_copy(clone, commit, [signed.get(each, each) for each in parents])
+        if self._undoable:
+            self._undoable = signed.get(self._undoable)
+        self._git.run("reset", "--quiet", "--soft", signed.get(head, head))
+        return signed.get(head, head)
+
     def require_may_push(self, head: str) -> None:
         """A commit that `pre-push` refuses is undone, since no later one could take a secret out of its history."""
         if head == self._pushed:
             return
         remote = self._job.holder.location.arbiter
         update = Update(f"refs/heads/{self._run.branch}", self._pushed, head)
-        if refusal := user_hooks.before_push(self._git, remote, update, self._job.for_hooks, self._settings.timeout):
+        refusal = user_hooks.before_push(self._git, remote, update, self._job.for_hooks, self._settings.timeout)
+        own_git.require_plain(self._worktree.path)
+        if refusal:
             self._take_in(refusal)
             if head == self._undoable:
                 self._worktree.drop_unstaged()

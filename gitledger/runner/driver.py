@@ -13,7 +13,7 @@ from gitledger.agents.prompts import Objection
 from gitledger.agents.replies import Reply
 from gitledger.agents.roster import Conversation
 from gitledger.api import autolock, delivery
-from gitledger.checkout import only_copies, own_git, side_work
+from gitledger.checkout import only_copies, own_git, side_work, transfer
 from gitledger.checkout.commands import Commands
 from gitledger.checkout.store import Checkouts
 from gitledger.context import build_context
@@ -24,7 +24,6 @@ from gitledger.format.fleet import red_base
 from gitledger.format.paths import as_lock, index_of
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
-from gitledger.git.repository import require_able_to_sign
 from gitledger.impact.analysis import listed
 from gitledger.judge import markers
 from gitledger.judge.checks import Caller, Failure, Judge
@@ -32,6 +31,7 @@ from gitledger.runner import endings, kept
 from gitledger.runner.committer import Committer
 from gitledger.runner.job import Job
 from gitledger.runner.records import Phase
+from gitledger.sandbox import confine, walls
 from gitledger.sandbox.box import Sandbox
 from gitledger.sandbox.commands import Exit, Program
 from gitledger.sandbox.log import Log
@@ -92,14 +92,25 @@ class Driver:
         checkouts = Checkouts(self.holder.location, "work")
         path = checkouts.folder(self.settings.worktrees) / f"{job.task}-{self.run.id}"
         self.run.worktree = str(path)
+        self.run.sandbox = confine.MEANS if walls.is_on(self.clone) else "off"
         job.save()
-        self.worktree = checkouts.create(path, str(self.run.branch), self.start, self.run.agent, self.settings.copy)
+        self.worktree = checkouts.create(
+            path, str(self.run.branch), self.start, self.base, self.run.agent, self.settings
+        )
         self.git = self.worktree.repository
         own_git.show_base(self.holder.location, self.git, self.policy.base, self.base)
 
         log = Log(Path(self.run.log), self.settings.log_megabytes)
         show = partial(job.pool.watcher.output, job.task)
-        self.sandbox = Sandbox(path, log, self.settings.timeout, show, job.must_go_on, job.renewer.expiry)
+        self.sandbox = Sandbox(
+            self.worktree.walls,
+            self.settings.access_for,
+            log,
+            self.settings.timeout,
+            show,
+            job.must_go_on,
+            job.renewer.expiry,
+        )
         self.commands = Commands(self.sandbox, self.clone, job.note, allow_commits=self.settings.allow_commits)
         self.conversation = Conversation(job.pool.roster, self.sandbox, self.settings.checks, self._count, job.say)
         self.committer = Committer(job, self.worktree, self.commands, self.pushed)
@@ -161,7 +172,6 @@ class Driver:
 
     def _prepare(self) -> Objection | None:
         """Bring in the base and the unfinished work, and run `setup`. Returns what the agent must mend first."""
-        require_able_to_sign(self.git)
         if not history.is_ancestor(self.clone, self.start, self.base):
             self.history.append(f"Earlier work on this task is in the branch: git diff {self.policy.base}...HEAD")
         tree, follows_base = self._plan_restore()
@@ -207,6 +217,7 @@ class Driver:
     def _restore(self, tree: str, work: kept.Work) -> bool:
         """Returns whether the task may have all of it."""
         self.job.say("going on from the work that was kept")
+        transfer.fetch_files(self.holder.location, work.commit)
         self.worktree.restore(tree, work.merging)
         if work.merging:
             self.conflicts = list(merge_commits(self.clone, work.merging, work.parent).conflicts)
@@ -338,7 +349,8 @@ class Driver:
             self._take_snapshot()
 
     def _require_no_markers(self, fork: str) -> None:
-        found = markers.find(self.git, fork, str(self.run.work))
+        self.worktree.send(str(self.run.work))
+        found = markers.find(self.clone, fork, str(self.run.work))
         if unresolved := [path for path in self.conflicts if any(each.path == path for each in found)]:
             raise self._conflict(unresolved)
         if found:
@@ -400,7 +412,7 @@ class Driver:
         if not checks:
             return
         self.job.enter(Phase.CHECKS)
-        self.worktree.send(work, self.clone)
+        self.worktree.send(work)
         verdict = self.judge.known(fork, work)
         if verdict is None or verdict.failure:
             verdict = self.judge.check(fork, work, self.job.task, self.job.must_go_on)
@@ -466,9 +478,9 @@ class Driver:
 
     def _ready_for_push(self) -> None:
         self.job.enter(Phase.PUSH)
-        head = str(self.run.head)
+        head = self.run.head = self.committer.sign([self.base, *filter(None, [self.pushed])])
         self.committer.require_may_push(head)
-        self.worktree.send(head, self.clone)
+        self.worktree.send(head)
         checked = str(self.run.work)
         self._note_work()
         if self.passed and history.paths_between(self.git, checked, head):

@@ -137,6 +137,8 @@ def conclude(pool: JobPool, run: Run, state: RunState) -> None:
     run.ended_at = run.ended_at or stamp(time.time())
     if run.worktree and (state in ("done", "reviewing", "released") or run.code == "question"):
         _free_worktree(pool, run)
+    if run.worktree:
+        Checkouts(pool.holder().location, "work").close(Path(run.worktree))
     pool.records.save(run)
     words = {"done": "merged and done", "reviewing": "in review"}.get(state, state)
     if run.reason:
@@ -148,10 +150,12 @@ def conclude(pool: JobPool, run: Run, state: RunState) -> None:
 
 def only_copies_of(run: Run, location: LedgerLocation) -> list[str]:
     """In words: the edits and commits that only the run's worktree has."""
-    if run.worktree is None:
+    if run.worktree is None or not Path(run.worktree).exists():
         return []
     was_delivered = run.state in ("done", "reviewing") or run.step is Phase.MERGE
-    return only_copies.work_in(Path(run.worktree), location.repository, run.head if was_delivered else None)
+    return only_copies.work_in(
+        kept.worktree_of(run, location), location.repository, run.head if was_delivered else None
+    )
 
 
 def remove_worktree(run: Run, location: LedgerLocation) -> None:
@@ -164,12 +168,14 @@ def _free_worktree(pool: JobPool, run: Run) -> None:
     """Unless it has the only copy of some work. Files that git ignores are moved beside the log."""
     path, location = Path(str(run.worktree)), pool.holder().location
     try:
-        kept.empty_worktree(run)
+        worktree = kept.worktree_of(run, location)
+        if worktree:
+            kept.empty_worktree(run, worktree)
         is_untouched = run.round == 0 and run.work is None
         if not is_untouched and (work := only_copies_of(run, location)):
             pool.note(run, printable(f"{path} is kept, since it has the only copy of {listed(work)}"))
             return
-        if results := only_copies.ignored_results(path):
+        if worktree and (results := only_copies.ignored_results(worktree.repository)):
             only_copies.move_out(path, results, run.results)
             pool.note(run, printable(f"the agent wrote {listed(results)}, which git ignores; see {run.results}"))
     except (PolarisError, OSError) as error:

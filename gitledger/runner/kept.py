@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from gitledger.checkout import only_copies
+from gitledger.checkout import own_git
+from gitledger.checkout.store import Checkouts
 from gitledger.checkout.worktree import Worktree
 from gitledger.errors import Failed, PolarisError
 from gitledger.forge.branches import COPIES
@@ -18,6 +19,7 @@ from gitledger.format.models import Task
 from gitledger.git import history
 from gitledger.git.remote import Update
 from gitledger.git.repository import Repository, commit_tree
+from gitledger.ledger.location import LedgerLocation
 from gitledger.runner.pool import Holder, JobPool
 from gitledger.runner.records import Phase, Run
 from gitledger.sandbox import user_hooks
@@ -43,10 +45,12 @@ class Work(NamedTuple):
 
 def keep(pool: JobPool, run: Run, *, may_publish: bool = True) -> None:
     """Leave the run's work for the next one. If a hook or the remote declines it, only this clone can go on from it."""
-    worktree = _worktree_of(run)
-    if worktree is None or run.kept_ref or run.code in _SUSPECT:
+    if run.kept_ref or run.code in _SUSPECT:
         return
     holder = pool.holder(run)
+    worktree = worktree_of(run, holder.location) if run.head else None
+    if worktree is None:
+        return
     if run.kept is None:
         run.kept = _snapshot(holder, worktree, run)
         pool.records.save(run)
@@ -86,16 +90,15 @@ def drop(holder: Holder, task: str, but: str | None = None) -> None:
             holder.repository.run("update-ref", "-d", ref)
 
 
-def empty_worktree(run: Run) -> None:
+def empty_worktree(run: Run, worktree: Worktree) -> None:
     """Once the remote has the snapshot, the worktree's edits are no only copy."""
-    if run.kept and run.kept_ref and (worktree := _worktree_of(run)):
+    if run.kept and run.kept_ref:
         worktree.repository.run("reset", "--quiet", "--hard", run.kept)
         worktree.drop_unstaged()
 
 
-def _worktree_of(run: Run) -> Worktree | None:
-    repository = only_copies.repository_at(Path(run.worktree)) if run.worktree and run.head else None
-    return Worktree(repository) if repository else None
+def worktree_of(run: Run, location: LedgerLocation) -> Worktree | None:
+    return Checkouts(location, "work").open(Path(run.worktree)) if run.worktree else None
 
 
 def _snapshot(holder: Holder, worktree: Worktree, run: Run) -> str | None:
@@ -107,7 +110,7 @@ def _snapshot(holder: Holder, worktree: Worktree, run: Run) -> str | None:
     if run.work is None:
         return None
     work = _read(git, run.work)
-    worktree.send(work.commit, clone)
+    worktree.send(work.commit)
     if _is_nothing_new(holder, run, work):
         return None
     turn = "Polaris-Turn: finished" if run.turn_finished else _UNFINISHED
@@ -134,9 +137,11 @@ def _hooks_accept(holder: Holder, worktree: Worktree, run: Run, update: Update) 
     (git.git_dir / "index.lock").unlink(missing_ok=True)
     git.run("update-ref", "HEAD", work.parent)
     worktree.restore(work.tree, work.merging)
-    if user_hooks.run(git, "pre-commit", env=env):
-        return False
-    return user_hooks.before_push(git, holder.location.arbiter, update, env) is None
+    refusal = user_hooks.run(git, "pre-commit", env=env) or user_hooks.before_push(
+        git, holder.location.arbiter, update, env
+    )
+    own_git.require_plain(worktree.path)
+    return refusal is None
 
 
 def _publish(holder: Holder, task: str, update: Update) -> bool:
@@ -167,11 +172,11 @@ def _in_the_last_worktree(pool: JobPool, task: Task, known: list[Work]) -> list[
     if last.code == "killed" and last.work:
         return []  # It may have been in the middle of a git command.
     with contextlib.suppress(PolarisError, OSError):
-        if worktree := _worktree_of(last):
+        if worktree := worktree_of(last, pool.holder().location):
             worktree.stage()
             work = _read(worktree.repository, worktree.snapshot(str(last.head)))
             if not any((each.fence, each.tree) == (last.fence, work.tree) for each in known):
-                worktree.send(work.commit, pool.clone)
+                worktree.send(work.commit)
                 return [work._replace(fence=last.fence or 0, turn_finished=False)]
     return []
 

@@ -17,7 +17,8 @@ from gitledger.errors import Failed, InputError, OutcomeUnknown, PolarisError, R
 from gitledger.git.repository import require_able_to_sign
 from gitledger.landing.checks import require_checks
 from gitledger.landing.outcome import Outcome
-from gitledger.runner import driver, endings
+from gitledger.ledger.location import LedgerLocation
+from gitledger.runner import driver, endings, kept
 from gitledger.runner.backlog import Waiting
 from gitledger.runner.job import Job, waiting_out
 from gitledger.runner.pool import JobPool, Watcher
@@ -25,6 +26,7 @@ from gitledger.runner.records import Phase, Run, RunStore
 from gitledger.runner.worker import Worker
 from gitledger.sandbox.box import kill_commands
 from gitledger.sandbox.commands import parse
+from gitledger.sandbox.walls import require_sandbox
 from gitledger.settings import Settings, load
 from gitledger.text import count, shorten
 from gitledger.tickets.journal import Terminated
@@ -78,6 +80,7 @@ def run_task(
     polaris: LedgerClient, task: str, settings: Settings, *, merge: bool = False, watcher: Watcher | None = None
 ) -> WorkResult:
     """Take one task from its claim to review, and with `merge` to the base branch. A refused claim raises."""
+    require_sandbox(polaris.repository)
     pool = _pool(polaris, settings, merge, watcher)
     if merge:
         require_checks(polaris.session, settings)
@@ -117,6 +120,7 @@ def work(
     if budget_usd is not None and not budget_usd > 0:
         raise InputError("bad_budget", "a budget is a number of dollars above 0", "give --budget-usd 20, or none")
     notifier = parse("notify", notify, "--notify", polaris.repository.cwd) if notify else None
+    require_sandbox(polaris.repository)
     pool = _pool(polaris, settings, merge, watcher, has)
     if merge:
         require_checks(polaris.session, settings)
@@ -191,7 +195,7 @@ def clean_runs(polaris: LedgerClient, which: str | None = None, *, force: bool =
         # The record of one in review is how this clone knows that it may send the task back.
         if run.state not in ("done", "parked", "released", "lost"):
             continue
-        work = [*endings.only_copies_of(run, location), *_ignored_results(run)]
+        work = [*endings.only_copies_of(run, location), *_ignored_results(run, location)]
         if work:
             cleaned.only_copies[run.id] = work
         if work and not force:
@@ -211,10 +215,11 @@ def clean_runs(polaris: LedgerClient, which: str | None = None, *, force: bool =
     return cleaned
 
 
-def _ignored_results(run: Run) -> list[str]:
+def _ignored_results(run: Run, location: LedgerLocation) -> list[str]:
     moved = [path.relative_to(run.results).as_posix() for path in run.results.rglob("*") if path.is_file()]
-    if run.worktree:
-        return [*moved, *only_copies.ignored_results(Path(run.worktree))]
+    if worktree := kept.worktree_of(run, location):
+        moved += only_copies.ignored_results(worktree.repository)
+        Checkouts(location, "work").close(worktree.path)
     return moved
 
 

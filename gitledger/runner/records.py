@@ -101,6 +101,8 @@ class Run:
     tokens: int | None = None
     cost_usd: float | None = None
     """With `tokens`, of the agent and the reviewer together. `None` if neither said."""
+    sandbox: str | None = None
+    """What confined its commands, or `off`."""
     was_given_back: bool = False
     """By the agent itself."""
 
@@ -132,6 +134,7 @@ class Run:
             "code": self.code,
             "tokens": self.tokens,
             "cost_usd": self.cost_usd,
+            "sandbox": self.sandbox,
         }
         return {KEY: {key: value for key, value in summary.items() if value is not None}}
 

@@ -1,4 +1,4 @@
-"""Running a command in a checkout: logged, timed, and stopped with all that it started."""
+"""Running a command in a checkout: confined, logged, timed, and stopped with all that it started."""
 
 import math
 import os
@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.git.command import scrubbed_environment
 from gitledger.sandbox.child import Stream
 from gitledger.sandbox.commands import Exit, Program
 from gitledger.sandbox.keeper import KeptChild, is_keeper
 from gitledger.sandbox.log import Log
+from gitledger.sandbox.walls import Access, Walls
 from gitledger.system import process
 from gitledger.system.backoff import Backoff
 from gitledger.system.process_tree import ProcessTree
@@ -28,7 +28,9 @@ _POLL_SECONDS = 0.2
 class Sandbox:
     """One checkout's commands, one at a time."""
 
-    checkout: Path
+    walls: Walls
+    access_for: Callable[[Program], Access]
+    """What one command gets, and the others in the checkout do not."""
     log: Log
     timeout: int
     show: Callable[[Sequence[str]], None]
@@ -40,6 +42,10 @@ class Sandbox:
 
     def __post_init__(self) -> None:
         self._answer: Log | None = None
+
+    @property
+    def checkout(self) -> Path:
+        return self.walls.checkout
 
     @property
     def folder(self) -> Path:
@@ -101,8 +107,11 @@ class Sandbox:
                 for lines in self.log.new_lines(final):
                     self.show(lines)
 
-            words, env = command.words_in(self.checkout), self._environment(variables)
-            with KeptChild(words, self.folder, self.lease_end, cwd=self.checkout, env=env, **streams) as child:
+            # A shell opens /dev/stdout anew.
+            access = self.access_for(command) | Access((self.folder,), (self.log.path, self._answer.path))
+            words, rules = command.words_in(self.checkout), self.walls.rules(access)
+            env = self._environment(access, variables)
+            with KeptChild(words, self.folder, self.lease_end, rules, cwd=self.checkout, env=env, **streams) as child:
                 try:
                     return self._await(child, command, look, follow)
                 finally:
@@ -130,8 +139,8 @@ class Sandbox:
             self.must_go_on()
         return status
 
-    def _environment(self, variables: Mapping[str, str]) -> dict[str, str]:
-        env = scrubbed_environment()
+    def _environment(self, access: Access, variables: Mapping[str, str]) -> dict[str, str]:
+        env = self.walls.environment(access)
         env.pop("POLARIS_FENCE", None)
         # With its `.git` deleted, the checkout must not turn out to be a folder of some other repository.
         ceilings = filter(None, [str(self.checkout.parent), env.get("GIT_CEILING_DIRECTORIES")])

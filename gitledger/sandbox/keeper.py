@@ -1,7 +1,8 @@
 """The keeper: a small process between us and a command, which goes on watching while we are suspended or dead.
 
 It ends the command's tree at a time that we keep putting off. On Linux it also adopts the command's orphans, so a
-daemon stays in the tree whatever it does to its session and its environment. We talk through files.
+daemon stays in the tree whatever it does to its session and its environment. It confines the command, and stays out of
+the command's reach. We talk through files.
 """
 
 import contextlib
@@ -17,7 +18,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gitledger import lazy
+from gitledger.sandbox import confine
 from gitledger.sandbox.child import Child, cannot_start, startable
+from gitledger.sandbox.confine import Rules
 from gitledger.system.files import read_note, write_note
 from gitledger.system.process_tree import ProcessTree
 
@@ -40,10 +43,18 @@ class KeptChild(Child):
     `folder` serves one such child at a time.
     """
 
-    def __init__(self, command: Sequence[str], folder: Path, until: Callable[[], float], **options: Any) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        until: Callable[[], float],
+        rules: Rules | None = None,
+        **options: Any,
+    ) -> None:
         imports = [str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]
         super().__init__([sys.executable, "-I", "-S", "-c", _START, str(folder / _ORDERS), *imports], **options)
         self._kept, self._folder, self._until = startable(command, self._options["env"]), folder, until
+        self._rules = rules
         self._told = until()
 
     @property
@@ -66,7 +77,7 @@ class KeptChild(Child):
         for name in (_REPORT, _OVERDUE):
             (self._folder / name).unlink(missing_ok=True)
         write_note(self._folder / _ORDERS, {"until": self._told})
-        self._options["env"]["POLARIS_KEPT"] = json.dumps(self._kept)
+        self._options["env"]["POLARIS_KEPT"] = json.dumps([self._kept, self._rules])
         super()._start()
 
 
@@ -84,10 +95,9 @@ def keep(orders: str) -> None:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda *_: None)
     _adopt_orphans()
+    words, rules = json.loads(os.environ.pop("POLARIS_KEPT"))
     try:
-        command = subprocess.Popen(
-            json.loads(os.environ.pop("POLARIS_KEPT")), process_group=None if sys.platform == "win32" else 0
-        )
+        command = confine.start(rules and Rules(*rules), words, process_group=None if sys.platform == "win32" else 0)
     except (OSError, ValueError) as error:
         write_note(report, {"error": str(getattr(error, "strerror", None) or error)})
         return

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gitledger.errors import Refused
 from gitledger.git.command import LOCAL_TIMEOUT, run_git
-from gitledger.git.remote import SELF, Remote, Update
+from gitledger.git.remote import SELF, Remote, Update, without_credentials
 from gitledger.git.repository import Repository
 from gitledger.system.process import Finished
 from gitledger.text import redact
@@ -62,7 +62,7 @@ def before_push(
     if remote.name == SELF:
         return None
     line = f"{update.ref} {update.new} {update.ref} {update.old or '0' * len(str(update.new))}\n"
-    where, env = (remote.name, remote.url or remote.name), {**env, "GIT_LFS_SKIP_PUSH": "1"}
+    where, env = (remote.name, without_credentials(remote.url or remote.name)), {**env, "GIT_LFS_SKIP_PUSH": "1"}
     return run(repository, "pre-push", *where, env=env, stdin=os.fsencode(line), timeout=timeout)
 
 

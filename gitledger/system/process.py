@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from gitledger import lazy
 from gitledger.system.process_tree import ProcessTree
@@ -32,6 +32,17 @@ class Finished(NamedTuple):
     @property
     def text(self) -> str:
         return self.stdout.decode("utf-8", "surrogateescape").removesuffix("\n")
+
+
+class Confinement(Protocol):
+    def environment(self) -> dict[str, str]:
+        """What a confined process gets in place of our variables."""
+
+    def start(self, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+        """As `subprocess.Popen`."""
+
+    def clear_up(self, child: "subprocess.Popen[bytes]") -> None:
+        """After the child has ended."""
 
 
 def on_path(program: str, env: Mapping[str, str] | None = None) -> str:
@@ -60,13 +71,15 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: bytes = b"",
     terminal: bool = False,
+    within: Confinement | None = None,
 ) -> Finished:
     """Run to the end or to the time limit. Without `terminal`, the program has nowhere to ask for a password."""
     flags = 0
     if sys.platform == "win32" and not terminal:
         flags = subprocess.CREATE_NO_WINDOW
     pipe = subprocess.PIPE
-    child = subprocess.Popen(
+    start = within.start if within else subprocess.Popen
+    child = start(
         [on_path(command[0], env), *command[1:]], cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe,
         start_new_session=not terminal, creationflags=flags,
     )  # fmt: skip
@@ -77,6 +90,8 @@ def run(
     except BaseException:
         _stop(child)
         raise
+    if within:
+        within.clear_up(child)
     return Finished(child.returncode, stdout, stderr)
 
 

@@ -61,6 +61,7 @@ def test_it_needs_no_git_identity(world, mac, script, run, monkeypatch):
     task = mac.ready_task("src/auth.py")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     mac.git("config", "user.useConfigOnly", "true")
+    mac.git("config", "polaris.sandbox.write", world.path)
     ended = run(mac, task, script("edit()"))
 
     assert (ended.state, world.git("log", "-1", "--format=%an", "main^2")) == ("done", ended.agent)

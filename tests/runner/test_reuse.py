@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from gitledger.checkout.store import Checkouts
+from gitledger.settings import Settings
 from tests.support.world import git
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it makes links, sockets and modes")
@@ -74,7 +75,7 @@ def test_whatever_was_done_in_it(mac, tmp_path):
 
     for number, damage in enumerate([DAMAGE, *(chance.sample(DAMAGE, 3) for _ in range(9))]):
         commit, path = chance.choice(commits), folder / f"used-{number}"
-        checkouts.create(path, "work", commit, "tester", ())
+        checkouts.create(path, "work", commit, commit, "tester", Settings())
         fresh = tmp_path / f"fresh-{number}"
         git(tmp_path, "clone", "--quiet", "--no-checkout", mac.path, fresh)
         git(fresh, "checkout", "--quiet", commit)

@@ -1,0 +1,160 @@
+"""Confining a process on Linux. Landlock needs no root and no namespace, so it works in an ordinary container.
+
+A thread confines itself, starts the process and ends. The process inherits its limits, and the rest of us stays free.
+"""
+
+import ctypes
+import errno
+import os
+import stat
+import struct
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+assert sys.platform == "linux"
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_PATH_BENEATH = 1
+_GET_DUMPABLE, _SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVS = 3, 4, 22, 38
+
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER = 1 << 0, 1 << 1, 1 << 2, 1 << 3
+_MAKE_DEVICES = 1 << 6 | 1 << 11
+_MOVE, TRUNCATE, _DEVICE_CONTROL, CONNECT = 1 << 13, 1 << 14, 1 << 15, 1 << 16
+_READ = _EXECUTE | _READ_FILE | _READ_FOLDER
+_ON_A_FILE = _EXECUTE | _WRITE_FILE | _READ_FILE | TRUNCATE | _DEVICE_CONTROL | CONNECT
+_ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
+
+_HARMLESS_CAPABILITIES = sum(1 << number for number in (0, 1, 3, 4, 6, 7, 10))
+"""Root may still own, read and write files within the grants, change its user, and listen on a low port."""
+_CAPABILITIES_V3 = 0x20080522
+
+_PROCESSORS = {"x86_64": (0xC000003E, 41, 76), "aarch64": (0xC00000B7, 198, 45)}
+"""For seccomp: the architecture's mark, and its numbers for `socket` and `truncate`."""
+_IO_URING_SETUP, _FIRST_X32_CALL, _AF_UNIX = 425, 0x40000000, 1
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_ALLOW, _DENY = 0x7FFF0000, 0x00050000 | errno.EACCES
+
+_starting = threading.Lock()
+
+
+@cache
+def rights() -> int:
+    """Those of the rights that we know which this kernel can withhold."""
+    return sum(1 << number for number in range(17) if _accepts(1 << number, 0))
+
+
+@cache
+def scopes() -> int:
+    return _ABSTRACT_SOCKETS_AND_SIGNALS if _accepts(0, _ABSTRACT_SOCKETS_AND_SIGNALS) else 0
+
+
+def why_missing() -> str | None:
+    if not rights() & _MOVE:
+        return "this kernel has no Landlock of Linux 5.19 or later, or a container forbids it"
+    if not rights() & CONNECT and os.uname().machine not in _PROCESSORS:
+        return f"this kernel cannot keep a command on {os.uname().machine} from your sockets"
+    return None
+
+
+def start(read: Sequence[str], write: Sequence[str], words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """As `subprocess.Popen`. A path that does not exist grants nothing."""
+    outcome: list[subprocess.Popen[bytes] | Exception] = []
+
+    def confine_and_start() -> None:
+        try:
+            _confine_this_thread(read, write)
+            outcome.append(subprocess.Popen(words, **options))
+        except Exception as error:
+            outcome.append(error)
+
+    with _starting:
+        # While the thread lives, the process counts as its equal, and could read our memory through it.
+        was_dumpable = _libc.prctl(_GET_DUMPABLE, 0, 0, 0, 0)
+        _libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)
+        thread = threading.Thread(target=confine_and_start)
+        thread.start()
+        thread.join()
+        while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+            time.sleep(0)
+        _libc.prctl(_SET_DUMPABLE, was_dumpable, 0, 0, 0)
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]
+
+
+def _confine_this_thread(read: Sequence[str], write: Sequence[str]) -> None:
+    ruleset = _checked(_create_ruleset(rights(), scopes()))
+    try:
+        for path in read:
+            _allow(ruleset, path, _READ)
+        for path in write:
+            _allow(ruleset, path, rights() & ~_MAKE_DEVICES)
+        _checked(_libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+        _drop_capabilities()
+        if not rights() & CONNECT:
+            _filter_system_calls()
+        _checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
+    finally:
+        os.close(ruleset)
+
+
+def _allow(ruleset: int, path: str, allowed: int) -> None:
+    try:
+        descriptor = os.open(path, os.O_PATH)
+    except OSError:
+        return
+    try:
+        if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            allowed &= _ON_A_FILE
+        _checked(_libc.syscall(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed, descriptor), 0))
+    finally:
+        os.close(descriptor)
+
+
+def _drop_capabilities() -> None:
+    """With them, root could read any process's environment, whatever Landlock says."""
+    header, sets = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITIES_V3, 0)), (ctypes.c_uint32 * 6)()
+    _checked(_libc.capget(header, sets))
+    kept = [each & _HARMLESS_CAPABILITIES for each in sets[:3]]
+    _checked(_libc.capset(header, (ctypes.c_uint32 * 6)(*kept)))
+
+
+def _filter_system_calls() -> None:
+    """An older Landlock lets a process connect to any Unix socket, so there it may make none."""
+    architecture, socket, truncate = _PROCESSORS[os.uname().machine]
+    denied = [_IO_URING_SETUP] if rights() & TRUNCATE else [_IO_URING_SETUP, truncate]
+    # Each step is an operation, the steps to skip if it holds and if it does not, and its operand.
+    deny, allow = (_RETURN, 0, 0, _DENY), (_RETURN, 0, 0, _ALLOW)
+    steps = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), deny]
+    steps += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL), deny]
+    for number in denied:
+        steps += [(_IF_EQUAL, 0, 1, number), deny]
+    steps += [(_IF_EQUAL, 1, 0, socket), allow]
+    steps += [(_LOAD, 0, 0, 16), (_IF_EQUAL, 0, 1, _AF_UNIX), deny, allow]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    _checked(_libc.prctl(_SET_SECCOMP, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0))
+
+
+def _create_ruleset(file_rights: int, scoped: int) -> int:
+    attributes = struct.pack("QQQ", file_rights, 0, scoped)
+    return int(_libc.syscall(_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0))
+
+
+def _accepts(file_rights: int, scoped: int) -> bool:
+    ruleset = _create_ruleset(file_rights, scoped)
+    if ruleset >= 0:
+        os.close(ruleset)
+    return ruleset >= 0
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"it cannot be confined: {os.strerror(number)}")
+    return result
