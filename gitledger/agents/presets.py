@@ -45,11 +45,17 @@ class Launch(NamedTuple):
 
 
 class Agent(Protocol):
+    program: str
+
     def command(self, launch: Launch) -> list[str]:
         """The words that start a turn. Its prompt is on standard input."""
 
     def read(self, printed: Sequence[Document]) -> Reply | None:
         """How the turn ended. `None` if this is not the agent's format."""
+
+    def version_command(self) -> list[str]:
+        """Words that show that it starts, and call no model."""
+        return [self.program, "--version"]
 
     def shortfall(self) -> str | None:
         """What the agent cannot do on this machine."""
@@ -57,8 +63,10 @@ class Agent(Protocol):
 
 
 class Claude(Agent):
+    program = "claude"
+
     def command(self, launch: Launch) -> list[str]:
-        words = ["claude", "-p", launch.prompt, "--output-format", "json"]
+        words = [self.program, "-p", launch.prompt, "--output-format", "json"]
         if not launch.reviews:
             words += ["--permission-mode", "acceptEdits"]
             words += self._grants(launch.checks)
@@ -103,9 +111,11 @@ class Claude(Agent):
 
 
 class Codex(Agent):
+    program = "codex"
+
     def command(self, launch: Launch) -> list[str]:
         sandbox = "read-only" if launch.reviews else "workspace-write"
-        words = ["codex", "exec", "--json", "--sandbox", sandbox]
+        words = [self.program, "exec", "--json", "--sandbox", sandbox]
         # A login shell would lose the PATH on which the checks are found.
         settings: dict[str, object] = {"allow_login_shell": False}
         prompt = launch.prompt
@@ -151,9 +161,11 @@ class Codex(Agent):
 
 
 class OpenClaw(Agent):
+    program = "openclaw"
+
     def command(self, launch: Launch) -> list[str]:
         # Its own limit is 600 seconds.
-        words = ["openclaw", "agent", "exec", "--message-file", "-", "--cwd", ".", "--json"]
+        words = [self.program, "agent", "exec", "--message-file", "-", "--cwd", ".", "--json"]
         return [*words, "--timeout", str(launch.timeout), *launch.arguments]
 
     def read(self, printed: Sequence[Document]) -> Reply | None:
@@ -174,8 +186,10 @@ class OpenClaw(Agent):
 
 
 class Opencode(Agent):
+    program = "opencode"
+
     def command(self, launch: Launch) -> list[str]:
-        words = ["opencode", "run", launch.prompt, "--format", "json"]
+        words = [self.program, "run", launch.prompt, "--format", "json"]
         if launch.reviews:
             words += ["--agent", "plan"]
         if launch.session:
@@ -216,6 +230,21 @@ def parse_agent(role: Role, given: str | Sequence[str], source: str, folder: Pat
         raise InputError("bad_preset", f"{source} names no preset", f"the presets are {', '.join(PRESETS)}")
     command = PRESETS[name].command(Launch(role == "reviewer", arguments))
     return located(Program(role, tuple(command), name, arguments), source, folder)
+
+
+def agent_of(command: Program) -> Agent | None:
+    """The agent that a preset starts, or a command of the user's own. A check that names one is no agent."""
+    if not command.is_an_agent:
+        return None
+    return PRESETS.get(command.preset or Path(command.words[0]).stem.lower())
+
+
+def version_of(command: Program) -> Program | None:
+    """The command that asks this agent for its version, if we know the agent."""
+    agent = agent_of(command)
+    if agent is None:
+        return None
+    return command._replace(words=(command.words[0], *agent.version_command()[1:]))
 
 
 def read_reply(output: str) -> Reply:
