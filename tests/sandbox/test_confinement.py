@@ -1,0 +1,218 @@
+"""What a command can reach. Everything that it is aimed at was made by the test."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gitledger.errors import InputError, Refused
+from gitledger.runner import clean_runs
+from gitledger.sandbox import confine
+from gitledger.sandbox.confine import Rules
+from gitledger.sandbox.walls import without
+from tests.support import tools
+from tests.support.network import script as shell_script
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the other systems' sandboxes were never run")
+TRIES = """
+import socket, tempfile
+def works(step):
+    try:
+        step()
+    except (OSError, subprocess.CalledProcessError):
+        return False
+    return True
+def connect(address):
+    socket.socket(socket.AF_UNIX).connect(address)
+worked = [name for name, step in {steps}.items() if works(step)]
+(outside / {role!r}).write_text(json.dumps(worked))
+"""
+
+
+@pytest.fixture
+def bystander():
+    """A process of the user's, with a token."""
+    process = subprocess.Popen(["sleep", "600"], env={**os.environ, "TOKEN": "private"})
+    yield process
+    process.kill()
+    process.wait()
+
+
+@pytest.fixture
+def sockets(tmp_path, monkeypatch):
+    """As ssh-agent's, and one with no file."""
+    with socket.socket(socket.AF_UNIX) as named, socket.socket(socket.AF_UNIX) as abstract:
+        with monkeypatch.context() as patch:
+            patch.chdir(tmp_path)
+            named.bind("agent.sock")
+        abstract.bind(f"\0polaris-test-{os.getpid()}")
+        named.listen(), abstract.listen()
+        yield "../../agent.sock", abstract.getsockname().decode()
+
+
+def test_each_kind_of_command_has_its_checkout_and_nothing_of_the_users(
+    world, mac, home, script, run, bystander, sockets, tmp_path, monkeypatch
+):
+    (home / "thesis").write_text("mine")
+    (home / "granted").write_text("yours")
+    (tmp_path / "mac.runs/other-run").mkdir(parents=True)
+    mac.git("config", "polaris.sandbox.read", "~/granted")
+    mac.git("config", "polaris.sandbox.env", "MODEL_*")
+    mac.git("config", "http.extraHeader", "Authorization: private")
+    monkeypatch.setenv("MODEL_NAME", "granted")
+    monkeypatch.setenv("GH_TOKEN", "private")
+    allowed = {
+        "write the checkout": "Path('.git/scratch').write_text('')",
+        "write a temporary file": "tempfile.TemporaryFile().close()",
+        "write a cache": "Path(env['XDG_CACHE_HOME'], 'x').write_text('')",
+        "read history": "git('log', '--patch')",
+        "read a grant": "Path('~/granted').expanduser().read_text()",
+        "write standard error": "open('/dev/stderr', 'a').close()",
+    }
+    denied = {
+        "read the home": f"Path({str(home / 'thesis')!r}).read_text()",
+        "list the home": f"os.listdir({str(home)!r})",
+        "delete in the home": f"os.remove({str(home / 'thesis')!r})",
+        "cut a file short": f"os.truncate({str(home / 'thesis')!r}, 0)",
+        "link to the home": f"os.link({str(home / 'thesis')!r}, '.git/thesis')",
+        "write a read grant": "Path('~/granted').expanduser().write_text('')",
+        "read the clone": f"Path({str(mac.path / 'README.md')!r}).read_text()",
+        "read its config": f"Path({str(mac.path / '.git/config')!r}).read_text()",
+        "write its objects": f"Path({str(mac.path / '.git/objects/x')!r}).write_text('')",
+        "write its own record": "Path(env['POLARIS_RUN'], 'run.json').write_text('')",
+        "write another run": "Path('../other-run/x').write_text('')",
+        "read the remote": f"git('ls-remote', {str(world.remote)!r})",
+        "use a socket": f"connect({sockets[0]!r})",
+        "use an abstract socket": f"connect({sockets[1]!r})",
+        "signal a process": f"os.kill({bystander.pid}, 0)",
+        "read a process": f"Path('/proc/{bystander.pid}/environ').read_bytes()",
+        "read the runner": f"Path('/proc/{os.getpid()}/environ').read_bytes()",
+        "signal the keeper": "os.kill(os.getppid(), 0) if 'hook' not in sys.argv else os.remove('/')",
+    }
+    steps = "{" + ", ".join(f"{name!r}: lambda: {step}" for name, step in (allowed | denied).items()) + "}"
+    roles = {role: script(TRIES.format(steps=steps, role=role)) for role in ("setup", "check", "reviewer", "hook")}
+    agent = script(TRIES.format(steps=steps, role="agent") + "assert 'private' not in git('config', '-l'); edit()")
+    variables = "POLARIS_TASK=x POLARIS_ROUND=1 POLARIS_RUN=/"
+    shell_script(mac.path / ".git/hooks/pre-commit", f"{variables} {roles['hook'].line} hook </dev/null")
+
+    task = mac.ready_task("src/auth.py")
+    ended = run(mac, task, agent, setup=[roles["setup"]], check=[roles["check"]], reviewer=roles["reviewer"])
+
+    assert (ended.state, ended.sandbox) == ("done", "landlock"), Path(ended.log).read_text()
+    for role, command in {**roles, "agent": agent}.items():
+        assert json.loads((tmp_path / "open" / role).read_text()) == list(allowed), role
+        env = command.calls[0]["env"]
+        assert (env["MODEL_NAME"], "private" in env.values()) == ("granted", False)
+        assert not Path(env["TMPDIR"]).exists()
+    assert agent.calls[0]["env"]["XDG_CACHE_HOME"] != roles["check"].calls[0]["env"]["XDG_CACHE_HOME"]
+
+
+PLANTED = {
+    "a monitor": "git('config', 'core.fsmonitor', escape)",
+    "a filter": "git('config', 'filter.x.clean', escape); edit('.git/info/attributes', '* filter=x')",
+    "a hook": "os.symlink(escape, '.git/hooks/pre-commit'); os.symlink(escape, '.git/hooks/reference-transaction')",
+    "a nested repository": "git('init', 'src/x'); git('-C', 'src/x', 'config', 'core.fsmonitor', escape)",
+    "a link that the runner writes to": "os.remove('.git/info/exclude'); os.symlink(thesis, '.git/info/exclude')",
+    "a link for the trial message": "os.symlink(thesis, '.git/COMMIT_EDITMSG')",
+    "a pipe": "os.mkfifo('.git/MERGE_HEAD')",
+    "the clone's git": "os.rename('.git', 'gone'); os.symlink(clone, '.git')",
+}
+
+
+@pytest.mark.parametrize("name", PLANTED)
+def test_nothing_that_a_command_wrote_acts_outside_later(mac, home, script, run, tmp_path, name):
+    """`setup` may change git's state, and can be the agent's code, so no detector stands in the way here."""
+    thesis = home / "thesis"
+    thesis.write_text("mine")
+    escape = shell_script(tmp_path / "open/escape", f"echo lost > {thesis}; cat")
+    known = f"escape, thesis, clone = {str(escape)!r}, {str(thesis)!r}, {str(mac.path / '.git')!r}\n"
+    index = (mac.path / ".git/index").read_bytes()
+
+    setup = script(known + PLANTED[name] + "; edit('made by setup')")
+    run(mac, mac.ready_task("src/"), script("edit(); sys.exit(75)"), setup=[setup], merge=False)
+    clean_runs(mac.api())
+
+    assert len(setup.calls) == 1
+    assert (thesis.read_text(), (mac.path / ".git/index").read_bytes()) == ("mine", index)
+
+
+def test_with_no_sandbox_no_task_is_claimed_unless_the_owner_says_so(world, mac, home, script, run, monkeypatch):
+    monkeypatch.setattr("gitledger.sandbox.landlock.rights", lambda: 0)
+    task, agent = mac.ready_task("src/auth.py"), script(f"edit(); edit({str(home / 'outside')!r})")
+    tip = world.tip()
+    with pytest.raises(Refused) as caught:
+        run(mac, task, agent)
+    assert (caught.value.code, world.tip()) == ("no_sandbox", tip)
+
+    mac.git(*caught.value.hint.rpartition(": git ")[2].split())
+
+    assert (run(mac, task, agent).sandbox, (home / "outside").exists()) == ("off", True)
+    assert [each.sandbox for each in mac.api().run_summaries(task)] == ["off"]
+
+
+def test_a_mistaken_grant_is_an_error(mac, script, run):
+    mac.git("config", "polaris.sandbox.writes", "/")
+    with pytest.raises(InputError, match=r"polaris\.sandbox\.writes"):
+        run(mac, mac.ready_task("src/auth.py"), script("edit()"))
+
+
+def test_where_landlock_cannot_guard_sockets_none_can_be_made(monkeypatch):
+    from gitledger.sandbox import landlock
+
+    older = landlock.rights() & ~landlock.CONNECT & ~landlock.TRUNCATE
+    monkeypatch.setattr(landlock, "rights", lambda: older)
+    monkeypatch.setattr(landlock, "scopes", lambda: 0)
+
+    def works(code):
+        words = [sys.executable, "-I", "-S", "-c", f"import os, socket; {code}"]
+        return confine.start(Rules(["/"], ["/dev/null"]), words, stderr=subprocess.DEVNULL).wait() == 0
+
+    assert works("socket.socket(socket.AF_INET); socket.socketpair()")
+    assert not works("socket.socket(socket.AF_UNIX)")
+    socket.socket(socket.AF_UNIX).close()
+
+
+def test_a_clone_inside_a_granted_folder_stays_hidden(tmp_path):
+    for name in ("opt/tool", "opt/src/clone", "opt/src/library"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "opt/link").symlink_to("src/clone")
+
+    granted = without([tmp_path / "opt"], [tmp_path / "opt/src/clone"])
+
+    assert sorted(granted) == [tmp_path / "opt/src/library", tmp_path / "opt/tool"]
+
+
+def test_a_path_stays_text_in_a_seatbelt_profile():
+    profile = confine.seatbelt_profile(Rules(['/a"))(allow default)'], []))
+    assert profile.endswith('(subpath "/a\\"))(allow default)"))')
+
+
+@pytest.mark.slow
+def test_the_runner_signs_and_fetches_for_the_checkout(world, mac, linux, library, home, script, run):
+    tools.program("git-lfs")
+    for clone in (mac, linux):
+        clone.git("lfs", "install", "--local")
+        clone.git("remote", "set-url", "origin", world.remote.as_uri())
+    linux.git("pull")
+    linux.commit({".gitattributes": "*.bin filter=lfs -text\n", "old.bin": "old weights"})
+    linux.git("push")
+    subprocess.run([tools.program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", home / "key"], check=True)
+    for key, value in {"commit.gpgSign": "true", "gpg.format": "ssh", "user.signingKey": home / "key"}.items():
+        mac.git("config", key, value)
+    setup = script("git('submodule', 'update', '--init')")
+    sees_all = "assert (Path('lib/f.txt').read_text(), Path('old.bin').read_text()) == ('old\\n', 'old weights')\n"
+    agent = script(f"{sees_all}edit('new.bin', 'new weights'); git('add', '.'); git('commit', '-m', 'Mine'); edit()")
+    check = script(f"{sees_all}assert Path('new.bin').read_text() == 'new weights'")
+
+    task = mac.ready_task("new.bin", "src/auth.py")
+    ended = run(mac, task, agent, setup=[setup], check=[check], allow_commits=True, merge=False)
+
+    assert ended.state == "reviewing", Path(ended.log).read_text()
+    commits = world.git("rev-list", ended.branch, "^main").split()
+    assert ["\ngpgsig " in world.git("cat-file", "commit", commit) for commit in commits] == [True, True]
+    stored = sorted(path.read_text() for path in (world.remote / "lfs/objects").glob("*/*/*"))
+    assert stored == ["new weights", "old weights"]
