@@ -12,7 +12,7 @@ from gitledger.board.page import picture
 from gitledger.context.briefing import next_step
 from gitledger.mcp.tools import TOOLS
 from gitledger.runner.backlog import Backlog
-from gitledger.settings import load_landing_settings
+from gitledger.settings import load_settings
 from tests.advice.walks import BLANK, follow, walk
 
 CAUSES = {
@@ -56,7 +56,7 @@ def test_status_inbox_work_the_board_and_mcp_name_the_same_cause(mac, monkeypatc
     snapshot = polaris.snapshot()
     monkeypatch.setattr(polaris.session, "snapshot", lambda fetch=True: snapshot)
     worker = Backlog(
-        SimpleNamespace(merge=True, holder=lambda: polaris, settings=load_landing_settings(polaris)), polaris
+        SimpleNamespace(merge=True, holder=lambda: polaris, settings=load_settings(polaris), for_landing=True), polaris
     )
     for ledger in (each for seed in range(9) for each in walk(seed, 200)):
         state, leases = ledger.state, ledger.leases
