@@ -196,9 +196,7 @@ class Notebook:
 
     def __init__(self, polaris: LedgerClient) -> None:
         self._polaris = polaris
-        # A run works in a repository of its own, whose config names the clone that started it.
-        clone = polaris.repository.config("polaris.clone")
-        self._repository = Repository(clone) if clone else polaris.repository
+        self._repository = polaris.repository
         self._root = _main_worktree(self._repository)
         self.folder = self._root / "memory"
 

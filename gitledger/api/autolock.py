@@ -1,6 +1,7 @@
 """Locking paths as they are edited, and giving a task back to wait for those that are held."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from gitledger.advice.waits import ahead_of
 from gitledger.api.session import Session
@@ -10,7 +11,6 @@ from gitledger.format import events, gates, paths
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
 from gitledger.format.state import State
-from gitledger.git.repository import Repository
 from gitledger.system import files
 from gitledger.text import argument, lock_arguments
 from gitledger.wording import steps
@@ -55,13 +55,14 @@ def wait_for(
 def note_refusal(session: Session, task: str, more: Sequence[str], refusal: Refused) -> None:
     """Name the way to wait. The note lets a runner take that way for an agent that only gives up."""
     if refusal.code == "lock_conflict" and session.snapshot(fetch=False).state.policy.auto_lock:
-        files.write_note(session.repository.home / _WANTED, {"paths": [*more]})
+        if session.run_folder:
+            files.write_note(session.run_folder / _WANTED, {"paths": [*more]})
         typed = lock_arguments(more)
         refusal.hint = f"go on without that, or wait for it: git polaris release {argument(task)} --files {typed}"
 
 
-def last_refused(repository: Repository) -> tuple[str, ...]:
-    noted = files.read_note(repository.home / _WANTED).get("paths")
+def last_refused(run_folder: Path) -> tuple[str, ...]:
+    noted = files.read_note(run_folder / _WANTED).get("paths")
     return tuple(map(str, noted)) if isinstance(noted, list) else ()
 
 

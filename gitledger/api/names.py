@@ -116,6 +116,10 @@ def since_moment(since: str, now: float) -> float:
 Paths = Sequence[str | os.PathLike[str]] | str | os.PathLike[str]
 
 
+class Resolved(str):
+    """A lock that was made from a typed path elsewhere: in a run's checkout, whose files are not this work tree's."""
+
+
 class PathResolver:
     def __init__(self, repository: Repository, *, from_root: bool = False) -> None:
         """Relative paths start at the caller's directory; with `from_root`, as in a file of tasks, at the root."""
@@ -131,6 +135,8 @@ class PathResolver:
         return paths.distinct(self.lock(os.fspath(each)) for each in several)
 
     def lock(self, typed: str) -> str:
+        if isinstance(typed, Resolved):
+            return paths.normalise(str(typed))
         if odd := self._oddly_named(typed):
             return odd
         text = typed if self._exists(typed) else typed.strip().strip("\ufeff")

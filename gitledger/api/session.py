@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gitledger import lazy
@@ -53,6 +54,8 @@ class Session:
         self.tickets = Tickets(self.location.home / "tickets")
         self.extra_for: Callable[[Action], Extra | None] = lambda action: None
         """What rides on this session's events, in their open map."""
+        self.run_folder: Path | None = None
+        """Set while a runner answers a call from that run's checkout."""
 
     @property
     def offline(self) -> bool:

@@ -55,6 +55,8 @@ def in_passing(session: Session) -> None:
 
 
 def note(session: Session, task: Task, digest: str) -> None:
+    if session.run_folder:
+        return  # No person is looking through a run's agent.
     file = _files(session, task)[0]
     # A clone that cannot be written to can still be read, and nothing can be approved from it.
     with contextlib.suppress(OSError):

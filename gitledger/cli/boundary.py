@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import PurePath
 
@@ -18,13 +19,15 @@ from gitledger.cli.frame import EarlyExit, Invocation, Output
 from gitledger.cli.main import root
 from gitledger.display import error_lines
 from gitledger.errors import InputError
-from gitledger.system import terminal
+from gitledger.system import mailbox, terminal
 from gitledger.text import redact
 from gitledger.tickets import journal
 from gitledger.tickets.journal import Report, Terminated, report
 
 with lazy.imports():
     import traceback
+
+    from gitledger.cli import in_a_run
 
 
 _INTERRUPTS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
@@ -33,7 +36,7 @@ _ECHO_SECONDS = 1
 
 def run(arguments: Sequence[str]) -> int:
     terminal.use_utf8()
-    invocation = Invocation()
+    invocation = new_invocation()
     with journal.recording() as tickets:
         try:
             try:
@@ -53,6 +56,11 @@ def run(arguments: Sequence[str]) -> int:
             document = _document(output, verdict) if invocation.json else None
     _print(output, verdict, document)
     return verdict.exit_code
+
+
+def new_invocation() -> Invocation:
+    folder = mailbox.find()
+    return Invocation(through_runner=partial(in_a_run.carry_out, folder) if folder else None)
 
 
 def _invoke(arguments: Sequence[str], invocation: Invocation) -> Output:
@@ -101,7 +109,7 @@ def _handle_interrupts(handler: "signal._HANDLER") -> None:
 
 
 def _document(output: Output, verdict: Report) -> str:
-    return json.dumps({**verdict.as_json(), **output.payload}, default=_jsonable, check_circular=False)
+    return json.dumps({**verdict.as_json(), **output.payload}, default=jsonable, check_circular=False)
 
 
 def _print(output: Output, verdict: Report, document: str | None) -> None:
@@ -122,5 +130,5 @@ def _print(output: Output, verdict: Report, document: str | None) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _jsonable(value: object) -> object:
+def jsonable(value: object) -> object:
     return str(value) if isinstance(value, PurePath) else vars(value)

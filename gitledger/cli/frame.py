@@ -49,6 +49,16 @@ class Invocation:
     who: dict[str, Any] = field(default_factory=dict)
     looks_once: bool = False
     """Set by a command that only reads the newest state, before it uses `polaris`."""
+    through_runner: Callable[..., Any] | None = None
+    """Set in a run's checkout."""
+
+    def carry_out(self, name: str, command: click.Command, values: Mapping[str, Any]) -> Any:
+        """Every parsed command and every tool's call passes here."""
+        assert command.callback
+        here = partial(command.callback, **values)
+        if self.through_runner:
+            return self.through_runner(self, name, command, values, here)
+        return here()
 
     @cached_property
     def polaris(self) -> "Polaris":
@@ -144,7 +154,24 @@ class MultiValueOption(click.Option):
         super().__init__(*arguments, **{**settings, "multiple": True})
 
 
-class Command(click.Command):
+def takes_several(parameter: click.Parameter) -> bool:
+    return parameter.multiple or parameter.nargs != 1
+
+
+def default_of(parameter: click.Parameter) -> object:
+    """What the command gets when the parameter is left out."""
+    return () if takes_several(parameter) else parameter.to_info_dict()["default"]
+
+
+class _CarriedOut(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.invoked_subcommand:
+            return super().invoke(ctx)
+        name = ctx.command_path.removeprefix(ctx.find_root().command_path).strip()
+        return ctx.ensure_object(Invocation).carry_out(name, self, ctx.params)
+
+
+class Command(_CarriedOut):
     """Use as `@click.command(cls=Command)`."""
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
@@ -184,7 +211,7 @@ class Command(click.Command):
         return takes_task and option == "--files" and bool(re.fullmatch(r"task-\d+", word, re.IGNORECASE))
 
 
-class Group(click.Group):
+class Group(click.Group, _CarriedOut):
     """Use as `@click.group(cls=Group)`. Its commands are `Command`s, and with none it shows its help."""
 
     command_class = Command

@@ -20,7 +20,7 @@ from gitledger.hooks.judgement import Judge
 from gitledger.ledger.identity import identify, is_another_sessions, marks_of, marks_of_claim, remember_session
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.snapshot import Snapshot, known_snapshot
-from gitledger.system import files
+from gitledger.system import files, mailbox
 from gitledger.text import argument
 
 with lazy.imports():
@@ -115,7 +115,7 @@ def _lock(snapshot: Snapshot, holding: Holding, path: str) -> None:
         contact.lock(snapshot.location, holding, [path])
     except PolarisError as error:
         # A run's worktree is its own, and the runner keeps the whole turn's work until the path is free.
-        is_in_a_run = repository.config("polaris.clone") is not None
+        is_in_a_run = mailbox.of(repository.common_dir) is not None
         is_a_wait = isinstance(error, Refused) and error.code in ("lock_conflict", "approval_needed")
         is_free_when_last_seen = not isinstance(error, Refused) and found[0].holder is None
         if not ((is_in_a_run and is_a_wait) or is_free_when_last_seen):

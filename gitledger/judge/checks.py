@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gitledger.api.session import Session
 from gitledger.checkout import own_git
+from gitledger.checkout.broker import Broker
 from gitledger.checkout.commands import Commands
 from gitledger.checkout.store import Checkouts
 from gitledger.checkout.worktree import Worktree
@@ -135,7 +136,8 @@ class Judge:
             author = self._session.identity.agent
             worktree = self._checkouts.create(path, "polaris-checks", commit, base, author, settings)
             own_git.show_base(location, worktree.repository, self._base_name(), base)
-            yield worktree
+            with contextlib.closing(Broker(self._session, path, self.log.parent)):
+                yield worktree
         finally:
             self._checkouts.give_back(path)
             lock.release()

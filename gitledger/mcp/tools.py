@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 import click
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from gitledger.api.polaris import Polaris
-from gitledger.cli.frame import OFFERS, Effect, InTool, Invocation, Offer, Output
+from gitledger.cli.boundary import jsonable, new_invocation
+from gitledger.cli.frame import OFFERS, Effect, InTool, Offer, Output, default_of, takes_several
 from gitledger.cli.main import root
 from gitledger.errors import InputError, PolarisError
 from gitledger.tickets import journal
@@ -88,7 +88,7 @@ class Tool:
                 verdict = report(tickets, error, foreseen=True)
             except Exception as exception:
                 payload, verdict = {}, report(tickets, exception)
-        plain: Payload = json.loads(json.dumps({**verdict.as_json(), **payload}, default=_fields))
+        plain: Payload = json.loads(json.dumps({**verdict.as_json(), **payload}, default=jsonable))
         return briefly(plain) if is_brief else plain
 
     @property
@@ -103,13 +103,13 @@ class Tool:
             raise self._misused(faults) from None
 
     def _call(self, polaris: Polaris, given: dict[str, Any]) -> tuple[Payload, PolarisError | None]:
-        invocation = Invocation(json=True)
+        invocation = new_invocation()
+        invocation.json = True
         invocation.polaris = polaris
         values = {name: self._value(name, given) for name in self._parameters}
-        assert self.command.callback
         try:
             with click.Context(self.command, obj=invocation):
-                output: Output = self.command.callback(**values)
+                output: Output = invocation.carry_out(self.name.replace("_", " "), self.command, values)
         except click.UsageError as error:
             raise self._misused(error.format_message()) from None
         if self.offer.lists_tasks:
@@ -127,8 +127,7 @@ class Tool:
             return tuple(value)
         if value is not None:
             return value
-        parameter = self._parameters[name]
-        return () if _takes_several(parameter) else _default(parameter)
+        return default_of(self._parameters[name])
 
     def _misused(self, fault: str) -> InputError:
         hint = f"{self.name} takes {', '.join(self.arguments.model_fields) or 'no arguments'}"
@@ -142,7 +141,7 @@ def _field(parameter: click.Parameter, difference: InTool) -> tuple[Any, Any]:
         description = _TASK_HELP
     if parameter.required:
         return kind, Field(description=description)
-    default = _default(parameter) if difference.default is None else difference.default
+    default = parameter.to_info_dict()["default"] if difference.default is None else difference.default
     if default is None:
         kind = kind | None
     return kind, Field(default, description=description)
@@ -161,15 +160,7 @@ def _kind(parameter: click.Parameter, most: float | None) -> Any:
         kind = float
     if isinstance(typed, click.IntRange | click.FloatRange):
         kind = Annotated[kind, Field(ge=typed.min, le=most or typed.max)]
-    return list[kind] if _takes_several(parameter) else kind
-
-
-def _takes_several(parameter: click.Parameter) -> bool:
-    return parameter.multiple or parameter.nargs != 1
-
-
-def _default(parameter: click.Parameter) -> object:
-    return parameter.to_info_dict()["default"]
+    return list[kind] if takes_several(parameter) else kind
 
 
 def _shortened(payload: Payload, limit: int) -> Payload:
@@ -178,10 +169,6 @@ def _shortened(payload: Payload, limit: int) -> Payload:
     if len(tasks) <= limit:
         return payload
     return {**payload, "tasks": tasks[:limit], "omitted": len(tasks) - limit}
-
-
-def _fields(value: object) -> object:
-    return str(value) if isinstance(value, PurePath) else vars(value)
 
 
 def commands(group: click.Group = root, prefix: str = "") -> Iterator[tuple[str, click.Command]]:

@@ -1,6 +1,7 @@
 """Taking a run through its phases, from the claim to review."""
 
 from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NoReturn
@@ -14,6 +15,7 @@ from gitledger.agents.replies import Reply
 from gitledger.agents.roster import Conversation
 from gitledger.api import autolock, delivery
 from gitledger.checkout import only_copies, own_git, side_work, transfer
+from gitledger.checkout.broker import Broker
 from gitledger.checkout.commands import Commands
 from gitledger.checkout.store import Checkouts
 from gitledger.context import build_context
@@ -49,8 +51,8 @@ def carry_out(job: Job) -> None:
         with pool.receipts.kept(), pool.records.job_number() as job.number:
             try:
                 job.require_claim()
-                with job.renewer:
-                    Driver(job).drive()
+                with job.renewer, ExitStack() as stack:
+                    Driver(job, stack).drive()
                 endings.conclude(pool, run, "reviewing")
             except Exception as exception:
                 job.error = report({}, exception).error
@@ -66,8 +68,8 @@ def carry_out(job: Job) -> None:
 
 
 class Driver:
-    def __init__(self, job: Job) -> None:
-        """Makes the worktree."""
+    def __init__(self, job: Job, stack: ExitStack) -> None:
+        """Makes the worktree. What `stack` gets is to be closed when the driver is done."""
         self.job = job
         self.run = job.run
         self.holder = job.holder
@@ -97,6 +99,7 @@ class Driver:
         self.worktree = checkouts.create(
             path, str(self.run.branch), self.start, self.base, self.run.agent, self.settings
         )
+        self.broker = stack.enter_context(closing(Broker(self.holder.session, path, self.run.folder)))
         self.git = self.worktree.repository
         own_git.show_base(self.holder.location, self.git, self.policy.base, self.base)
 
@@ -274,7 +277,8 @@ class Driver:
     def _start_agent(self, prompt: str, agent: Program) -> Exit:
         self.run.program = agent.name
         try:
-            return self._start(agent, prompt)
+            with self.broker.acting_on(self.job.task):
+                return self._start(agent, prompt)
         finally:
             if self.settings.allow_commits and self.commands.is_intact:
                 side_work.tidy(self.worktree, str(self.run.branch))
@@ -336,7 +340,7 @@ class Driver:
         changed = self.worktree.staged_since(fork)
         if not changed:
             self.run.turn_finished = False
-            if wanted := autolock.last_refused(self.git):
+            if wanted := autolock.last_refused(self.run.folder):
                 self._wait_for(wanted, f"the agent could not lock {listed(wanted)}")
             raise Refused("no_changes", "the agent said that it was done, but the branch changes nothing")
         self._lock_or_wait(changed)

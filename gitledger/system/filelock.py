@@ -80,6 +80,12 @@ class FileLock:
             return False
 
 
+def hold_until_closed(descriptor: int) -> None:
+    """Lock a new file, which nobody else has open, so that `is_held` shows whether this process lives."""
+    if not _take(descriptor):
+        raise BlockingIOError("the file is locked already")
+
+
 def is_held(path: Path) -> bool:
     """Whether somebody holds the lock. Two who ask at the same instant can each see the other as its holder."""
     try:

@@ -77,13 +77,6 @@ def test_agents_in_several_worktrees_add_at_once_while_others_are_archived(clone
     assert places[1].git("status", "--porcelain") == ""
 
 
-def test_a_runs_agent_writes_in_the_clone_that_started_the_run(world, clone):
-    run = world.clone("run")
-    run.git("config", "polaris.clone", clone.path)
-    memo = Notebook(run.api()).add("Found while working.")
-    assert (Notebook(clone.api()).memos(), run.git("status", "--porcelain")) == ([memo], "")
-
-
 def test_what_a_person_typed_is_read_as_memos_and_reading_changes_nothing(clone):
     clone.write({DAY: BY_HAND, "memory/README.md": "- no memo\n"})
     assert texts(Notebook(clone.api()).undecided()) == [
