@@ -42,7 +42,7 @@ def create(location: LedgerLocation, walls: Walls, branch: str, commit: str, set
     run_git(["init", *options, "--", str(walls.checkout)], cwd=walls.checkout.parent)
     alternates = b"".join(os.fsencode(folder.as_posix()) + b"\n" for folder in _object_folders(clone))
     (git_dir / "objects/info/alternates").write_bytes(alternates)
-    # With the clone's id, `git polaris` in here knows the run's claim as its own.
+    # With the clone's id, our hooks in here know the run's claim as its own.
     (git_dir / "polaris").mkdir()
     (git_dir / "polaris/clone").write_text(location.clone)
     for name in ("hooks", "hooks.polaris"):
@@ -190,7 +190,7 @@ def _own_settings(location: LedgerLocation) -> list[Entry]:
         ("core.sparseCheckout", "false"),
         ("core.fsmonitor", "false"),
         ("commit.gpgSign", "false"),
-        ("polaris.clone", clone.root.as_posix()),
+        ("polaris.ref", location.ref),
         ("gc.auto", "0"),
         ("maintenance.auto", "false"),
     ]
@@ -201,6 +201,7 @@ def _own_settings(location: LedgerLocation) -> list[Entry]:
     if location.is_local:
         entries.append(("polaris.remote", clone.common_dir.as_posix()))
         return entries
+    entries.append(("polaris.remote", without_credentials(location.remote_name)))
     if ":" not in address and not os.path.isabs(address):
         whole = (clone.root / address).resolve().as_posix()
         entries.append((f"url.{whole}.insteadOf", address))

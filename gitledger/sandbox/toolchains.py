@@ -35,7 +35,8 @@ def for_program(program: str) -> Access:
 @lru_cache(maxsize=1)
 def _readable(path: str) -> tuple[Path, ...]:
     folders = [Path(each) for each in path.split(os.pathsep) if os.path.isabs(each)]
-    ourselves = [Path(__file__).parents[1], Path(sys.prefix), Path(sys.base_prefix)]
+    # Python must list the folder around our package to import it, which matters for an editable install.
+    ourselves = [*Path(__file__).parents[1:3], Path(sys.prefix), Path(sys.base_prefix)]
     ourselves += [Path(each) for each in sys.path if each.endswith("-packages")]
     return (*folders, *(part for folder in folders for part in _prefix_of(folder)), *ourselves)
 

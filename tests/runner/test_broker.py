@@ -44,6 +44,7 @@ def replies(folder):
 
 
 def test_an_agent_reads_locks_and_notes_but_cannot_decide_or_skip_the_checks(mac, script, run, tmp_path):
+    mac.run("hooks", "install")
     held = mac.ready_task("src/cart.py", risk="HIGH")
     task = mac.ready_task("src/auth.py")
     body = f"""
