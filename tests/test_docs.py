@@ -51,6 +51,7 @@ def test_the_shell_examples_run(request, world, stand_ins, page):
     starts_the_ledger = page.name == "quickstart.md"
     mac = world.clone("mac") if starts_the_ledger else request.getfixturevalue("mac")
     if starts_the_ledger:
+        mac.git("rm", "--quiet", ".polaris.toml")
         mac.commit({"Makefile": "test:\n\tpytest\n"})
         mac.git("push", "--quiet")
     script = "".join(blocks(page, "sh"))
