@@ -21,11 +21,12 @@ from gitledger.agents.presets import PRESETS, parse_agent
 from gitledger.context import DEFAULT_LINES
 from gitledger.errors import InputError
 from gitledger.git.repository import Repository
+from gitledger.leaks.sources import SETTINGS_FILE
 from gitledger.sandbox import toolchains
 from gitledger.sandbox.commands import Program, Role, parse
 from gitledger.sandbox.walls import Access
 
-FILE = ".polaris.toml"
+FILE = SETTINGS_FILE
 T = TypeVar("T")
 _PLACEHOLDERS = re.compile(r"\{\{|\}\}|\{(title|task|issue|branch)\}")
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -138,6 +139,8 @@ class Declared(NamedTuple):
     """A landing needs it, and reads it anew from each base."""
     is_shared: bool = True
     """Whether the base may set it."""
+    is_local: bool = True
+    """Whether git config or a flag may set it."""
     default: Any = None
 
     @property
@@ -171,6 +174,7 @@ class Settings:
     checks: tuple[Program, ...] = _list(
         partial(_commands, "check"), "Must pass, after the base's own checks.", "CMD", key="check", for_landing=True
     )
+    test_keys: tuple[str, ...] = _setting((), _globs, None, repeats=True, for_landing=True, is_local=False)
     check_retries: int = _setting(0, _whole, "More tries for a check that fails.", "N", for_landing=True)
     reviewer: Program | None = _setting(
         None, partial(_command, "reviewer"), "A command or a preset that reviews the pushed branch.", "CMD"
@@ -304,7 +308,7 @@ def _from_base(repository: Repository, commit: str) -> dict[str, Given]:
 
 def _from_config(repository: Repository) -> dict[str, Given]:
     present = [name for name in repository.config_keys() if name.startswith("polaris.run.")]
-    names = [each.config_name for each in DECLARED.values()]
+    names = [each.config_name for each in DECLARED.values() if each.is_local]
     _require_known(present, names, "git config has the unknown key", "git config --list --show-origin shows where")
     given = {}
     for declared in DECLARED.values():
@@ -315,7 +319,8 @@ def _from_config(repository: Repository) -> dict[str, Given]:
 
 
 def _from_flags(repository: Repository, flags: Mapping[str, Any]) -> dict[str, Given]:
-    sources = {each.key: each.flag for each in DECLARED.values()} | {"agent": "the agent's command"}
+    sources = {each.key: each.flag for each in DECLARED.values() if each.is_local}
+    sources["agent"] = "the agent's command"
     if unknown := flags.keys() - sources.keys():
         raise TypeError(f"there is no setting {min(unknown)!r}")
     return {key: Given(value, sources[key], repository.cwd) for key, value in flags.items() if value is not None}

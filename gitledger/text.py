@@ -4,6 +4,8 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from gitledger.masking import mask
+
 # C0 and C1 controls, line separators, bidirectional overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MISREAD = re.compile(rf"{_UNSAFE.pattern}|[\\,\U0010fffc\U0010fffd]|^[\s~:\"'`]|(?<=^\w):|\s\Z")
@@ -19,11 +21,14 @@ def printable(text: str) -> str:
 
 
 def redact(text: str) -> str:
-    """Remove the credentials that git and HTTP libraries echo in their messages."""
-    return _TOKEN.sub("***", _URL_SECRET.sub("***@", text))
+    """Mask every secret, and also what only may be one: whatever stands before a URL's host, or is half a token."""
+    return _TOKEN.sub("***", _URL_SECRET.sub("***@", mask(text)))
 
 
 def shorten(text: str, width: int = 60) -> str:
+    """Half of a secret could no longer be found, so a text that is cut is masked first."""
+    if len(text) > width:
+        text = mask(text)
     return text if len(text) <= width else text[: width - 1] + "…"
 
 

@@ -26,6 +26,7 @@ with lazy.imports():
     from gitledger.api import landing
     from gitledger.forge.branches import Branches
     from gitledger.forge.merged import branch_as_pull
+    from gitledger.leaks import scan
     from gitledger.sandbox import user_hooks
     from gitledger.tickets import effects
 
@@ -73,6 +74,7 @@ def push_to_review(session: Session, task: str, base: str, pushed: str | None, h
         return False
     with contextlib.suppress(Refused, RidersRefused):
         found = _at_gate_6(session, state, task)
+        scan.require_none(repository, base, head, pushed)
         fact = branch_as_pull(repository, state.policy, found, base, head)
         branch = Update(f"refs/heads/{found.branch}", pushed, head)
         return session.writer.submit([_opened(session, state, found, fact, will_land, base)], riders=[branch]).changed
@@ -191,6 +193,7 @@ def _push(session: Session, state: State, task: Task, force: bool, commit: str |
         base, theirs = Branches(remote, state.policy.base).fetch(task.branch)
         if theirs == local or (theirs and not force and history.is_ancestor(session.repository, local, theirs)):
             return False
+        scan.require_none(session.repository, base, local, theirs)
         # This push skips our own pre-push hook, so it makes that hook's check itself.
         changed = history.paths_of_branch(session.repository, base, local)
         autolock.lock_edited(session, task.id, changed)

@@ -17,7 +17,7 @@ from gitledger.text import printable, redact, shorten
 
 def note(session: Session, task: str, text: str) -> TaskView:
     """Add a note, which whoever works on the task gets in its context."""
-    return session.change_task(task, lambda _, found: session.propose(AddNote(redact(text)), found))
+    return session.change_task(task, lambda _, found: session.propose(AddNote(text), found))
 
 
 def rework(session: Session, task: str, note: str) -> TaskView:
@@ -33,6 +33,7 @@ def rework(session: Session, task: str, note: str) -> TaskView:
     if pull.state == "merged":
         message = f"the work of {found.id} is on {state.policy.base} already"
         raise Refused("merged", message, f"git polaris merge {found.id}", gate=7)
+    session.learn_secrets()
     return _return(session, found, pull.head, [NewNote("rework", session.identity.agent, redact(note))])
 
 
@@ -58,6 +59,7 @@ def send_back(session: Session, task: Task, kind: NoteKind, text: str, head: str
 
 
 def _send_back(session: Session, task: Task, found: Sequence[NewNote], head: str) -> TaskView:
+    session.learn_secrets()
     fitted = [replace(each, text=_fitted(each.text)) for each in found[: notes.KEPT // 2]]
     return _return(session, task, head, fitted)
 

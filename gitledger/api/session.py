@@ -30,6 +30,8 @@ with lazy.imports():
     from gitledger.forge.branches import Branches
     from gitledger.forge.registry import forge_for
     from gitledger.impact.analysis import analyse
+    from gitledger.leaks import sources
+    from gitledger.leaks.events import masked
     from gitledger.ledger import signatures
     from gitledger.ledger.writer import Writer
 
@@ -95,7 +97,16 @@ class Session:
         return Actor(self.identity.agent, self.identity.node, self.location.clone)
 
     def forge(self, policy: Policy) -> "Forge":
+        if policy.forge_traits.keeps_issues:
+            self.learn_secrets()
         return forge_for(policy, self.location.arbiter, self.tickets)
+
+    def learn_secrets(self) -> None:
+        """From now on, the values in this clone's copied files and granted variables are masked."""
+        base = None
+        if last := self.replica.last_read():
+            base = Branches(self.location.arbiter, last.state.policy.base).last_seen_base()
+        sources.learn(self.repository, base)
 
     def find(self, state: State, typed: str | int) -> Task:
         """A task by its id, or by its issue."""
@@ -146,16 +157,16 @@ class Session:
         return [task_view(state.task(name), state, leases) for name in answer.tasks]
 
     def propose(self, action: Action, task: Task | None = None) -> Event[Action]:
-        return propose(action, self.actor, task.id if task else None, self._extra(action))
+        return self._proposal(action, self.actor, task)
 
     def as_holder(self, task: Task, action: Callable[[int | None], Action]) -> Event[Action]:
         """A proposal in the name of the task's holder, as far as we can speak for it."""
         actor, fence = self._credentials(task)
-        made = action(fence)
-        return propose(made, actor, task.id, self._extra(made))
+        return self._proposal(action(fence), actor, task)
 
-    def _extra(self, action: Action) -> Extra | None:
-        return self.extra_for(action) or None
+    def _proposal(self, action: Action, actor: Actor, task: Task | None) -> Event[Action]:
+        """It is masked here, before a person signs it and before a ticket stores it."""
+        return masked(propose(action, actor, task.id if task else None, self.extra_for(action)), self.learn_secrets)
 
     def _credentials(self, task: Task) -> tuple[Actor, int | None]:
         ours = [claim for claim in (task.claim, task.last_claim and task.last_claim.claim) if claim]

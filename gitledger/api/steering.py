@@ -31,7 +31,7 @@ def inbox(session: Session) -> list[InboxItem]:
 def pause(session: Session, reason: str, *, now: bool = False, issue: int | str | None = None) -> Paused | None:
     """Let nothing be claimed or landed. With `now`, running agents are stopped too, and keep their work."""
     limits.check_reason(reason)
-    return _steer(session, lambda revision: Pause(revision, redact(reason), now), issue)
+    return _steer(session, lambda revision: Pause(revision, reason, now), issue)
 
 
 def resume(session: Session, *, issue: int | str | None = None) -> None:

@@ -19,6 +19,7 @@ from gitledger.checkout.worktree import Worktree
 from gitledger.errors import PolarisError
 from gitledger.git.command import CONFINED
 from gitledger.git.repository import Repository
+from gitledger.leaks import sources
 from gitledger.ledger.location import LedgerLocation
 from gitledger.sandbox import toolchains, walls
 from gitledger.sandbox.walls import Access, Walls
@@ -55,6 +56,7 @@ class Checkouts:
     def create(self, path: Path, branch: str, commit: str, base: str, author: str, settings: Settings) -> Worktree:
         """It is confined before git writes a file, since a filter can be a script of the commit's."""
         walls.require_sandbox(self._clone)
+        sources.learn_copied(self._clone, settings.copy)
         index = self._index_of(path)
         is_reused = self._take_spare(path, commit)
         path.mkdir(exist_ok=True)

@@ -11,6 +11,7 @@ from gitledger.errors import Refused
 from gitledger.forge.chain import subject_of
 from gitledger.git.remote import Update
 from gitledger.git.repository import signed_copy
+from gitledger.masking import mask
 from gitledger.runner.job import Job
 from gitledger.sandbox import user_hooks
 from gitledger.sandbox.user_hooks import Refusal
@@ -62,7 +63,7 @@ class Committer:
         with contextlib.suppress(OSError):
             content = path.read_bytes() if path.is_file() and not path.is_symlink() else b""
             path.unlink()
-            text = decoded(content[:_LONGEST_MESSAGE])
+            text = mask(decoded(content[: 8 * _LONGEST_MESSAGE]))[:_LONGEST_MESSAGE]
             lines = [printable(line.expandtabs(4)) for line in text.splitlines()]
             own = [line for line in lines if not line.lstrip().lower().startswith("polaris-")]
             self._agents_message = "\n".join(own).strip() or self._agents_message
@@ -140,7 +141,7 @@ class Committer:
         return self._settings.commit_message.format_map(fields)
 
     def _with_trailer(self, message: str) -> str:
-        return f"{message}\n\nPolaris-Task: {self._job.task}\n"
+        return f"{mask(message)}\n\nPolaris-Task: {self._job.task}\n"
 
     def _take_in(self, refusal: Refusal) -> None:
         """What a hook prints goes to the log, and never to the ledger."""

@@ -29,7 +29,8 @@ from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
 from gitledger.judge import markers
 from gitledger.judge.checks import Caller, Failure, Judge
-from gitledger.runner import endings, kept
+from gitledger.leaks.scan import Finding, Scanner
+from gitledger.runner import endings, kept, leaks
 from gitledger.runner.committer import Committer
 from gitledger.runner.job import Job
 from gitledger.runner.records import Phase
@@ -336,6 +337,7 @@ class Driver:
         self.job.enter(Phase.VETTING)
         self._fetch_base()
         fork = self.worktree.fork(self.base)
+        self._require_no_leaks(fork)
         self._require_no_markers(fork)
         changed = self.worktree.staged_since(fork)
         if not changed:
@@ -351,6 +353,22 @@ class Driver:
             raise Objection("head_returned", "the work is the same that was returned from review", advice, gate=6)
         if fork != self.base and self.judge.settings_on(self.base).checks and self.worktree.fast_forward(self.base):
             self._take_snapshot()
+
+    def _require_no_leaks(self, fork: str) -> None:
+        """What only an earlier commit holds needs no agent: the work is committed anew."""
+        self.worktree.send(str(self.run.work))
+        scanner = Scanner(self.clone, self.base)
+        self._undo_leaking_commits(scanner)
+        if found := scanner.in_change(fork, str(self.run.work)):
+            raise leaks.objection(found)
+
+    def _undo_leaking_commits(self, scanner: Scanner) -> list[Finding]:
+        found = scanner.in_commits(str(self.run.head), self.pushed)
+        if found:
+            self.job.note("commits that held a secret or a large file were undone, and their changes kept")
+            leaks.undo_commits(self.worktree, self.clone, found, self.base, self.pushed)
+            self.worktree.send(self._note_work())
+        return found
 
     def _require_no_markers(self, fork: str) -> None:
         self.worktree.send(str(self.run.work))
@@ -483,8 +501,10 @@ class Driver:
     def _ready_for_push(self) -> None:
         self.job.enter(Phase.PUSH)
         head = self.run.head = self.committer.sign([self.base, *filter(None, [self.pushed])])
-        self.committer.require_may_push(head)
         self.worktree.send(head)
+        if found := self._undo_leaking_commits(Scanner(self.clone, self.base)):
+            raise leaks.objection(found)  # A hook has put it there.
+        self.committer.require_may_push(head)
         checked = str(self.run.work)
         self._note_work()
         if self.passed and history.paths_between(self.git, checked, head):

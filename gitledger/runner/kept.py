@@ -19,6 +19,7 @@ from gitledger.format.models import Task
 from gitledger.git import history
 from gitledger.git.remote import Update
 from gitledger.git.repository import Repository, commit_tree
+from gitledger.leaks import scan
 from gitledger.ledger.location import LedgerLocation
 from gitledger.runner.pool import Holder, JobPool
 from gitledger.runner.records import Phase, Run
@@ -44,7 +45,7 @@ class Work(NamedTuple):
 
 
 def keep(pool: JobPool, run: Run, *, may_publish: bool = True) -> None:
-    """Leave the run's work for the next one. If a hook or the remote declines it, only this clone can go on from it."""
+    """Leave the run's work for the next one. If it holds a secret or is declined, only this clone can go on from it."""
     if run.kept_ref or run.code in _SUSPECT:
         return
     holder = pool.holder(run)
@@ -55,6 +56,9 @@ def keep(pool: JobPool, run: Run, *, may_publish: bool = True) -> None:
         run.kept = _snapshot(holder, worktree, run)
         pool.records.save(run)
     if run.kept is None or not may_publish:
+        return
+    if found := _leaks_in(holder, run):
+        pool.note(run, f"its unfinished work stays in this clone: {scan.summary(found)}")
         return
     update = Update(f"{_remote_prefix(holder, str(run.task))}-{run.kept[:12]}", None, run.kept)
     if _hooks_accept(holder, worktree, run, update) and _publish(holder, str(run.task), update):
@@ -126,6 +130,13 @@ def _is_nothing_new(holder: Holder, run: Run, work: Work) -> bool:
         return False
     is_pushed = not clone.run("rev-list", "--max-count=1", work.parent, "--not", f"--glob={COPIES}/*").text
     return is_pushed and not clone.refs(f"{prefix}-*", f"{prefix}/")
+
+
+def _leaks_in(holder: Holder, run: Run) -> list[scan.Finding]:
+    """In the snapshot, and in the commits under it that the remote lacks."""
+    clone = holder.repository
+    base = clone.commit_of(f"{COPIES}/{holder.known_policy().base}") or holder.base_commit()
+    return scan.Scanner(clone, base).in_commits(str(run.kept), clone.commit_of(f"{COPIES}/{run.branch}"))
 
 
 def _hooks_accept(holder: Holder, worktree: Worktree, run: Run, update: Update) -> bool:

@@ -1,6 +1,7 @@
 """A log that commands append to: kept within its size, and followed as it grows."""
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,8 +43,12 @@ class Log:
     def end(self, most: int = KEPT_BYTES) -> bytes:
         """Of what the last command printed."""
         with open(self.path, "rb") as file:
-            file.seek(max(self._start, file.seek(0, os.SEEK_END) - most))
-            return file.read()
+            start = file.seek(max(self._start, file.seek(0, os.SEEK_END) - most))
+            text = file.read()
+        if start > self._start:
+            # The word that was cut may be half of a secret, which could not be masked.
+            return re.sub(rb"\A\S{1,4096}", b"", text)
+        return text
 
     def new_lines(self, final: bool) -> Iterator[list[str]]:
         with open(self.path, "rb") as file:

@@ -9,6 +9,7 @@ from gitledger.api.issues import PathFinder
 from gitledger.forge.interface import Issue
 from gitledger.format.models import IssueFact
 from tests.forge.hosts import error_of
+from tests.leaks.made import password, token
 
 FILES = ["README.md", "build", "docs/index.md", "docs/my notes.md", "src/auth.py", "src/index.md", "src/[id].ts"]
 NEW = {"title": "Log in", "description": "With a password.", "create_issue": True}
@@ -28,6 +29,17 @@ NEW = {"title": "Log in", "description": "With a password.", "create_issue": Tru
 )
 def test_the_paths_that_an_issue_names(text, paths):
     assert PathFinder(FILES, "owner/shop").named_in(Issue(IssueFact(1, "open"), "Title", text)) == paths
+
+
+def test_no_secret_reaches_the_forge(github, monkeypatch):
+    granted, known = password(), token()
+    monkeypatch.setenv("OPENAI_API_KEY", granted)
+    task = github.person.register(title=f"Use {known}", description=f"And {granted}.", create_issue=True)
+    github.person.comment(task.id, f"Tried {granted} and {known}.", once="a")
+
+    sent = str([request.body for request in github.hub.requests])
+    assert "Use ***" in sent and "Tried *** and ***." in sent
+    assert granted not in sent and known not in sent
 
 
 def test_a_label_brings_blockers_sub_issues_and_paths(github):

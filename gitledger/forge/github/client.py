@@ -27,6 +27,7 @@ from gitledger.errors import Failed, Unavailable
 from gitledger.forge.address import Address, address_of
 from gitledger.format.policy import Policy
 from gitledger.git.remote import Remote
+from gitledger.masking import mask
 from gitledger.system.backoff import Backoff
 from gitledger.system.files import read_note, write_note
 from gitledger.system.process import run
@@ -308,7 +309,7 @@ class Client:
             asked["If-None-Match"] = call.etag
         try:
             status, headers, text = self._requester.requestJson(
-                call.verb, call.path, headers=asked, input=call.body, cnx=self._connection
+                call.verb, call.path, headers=asked, input=_masked(call.body), cnx=self._connection
             )
         except _Redirect as redirect:
             return redirect.reply
@@ -350,6 +351,13 @@ def _kept_client(api_url: str, token: str, timeout: float, thread: int) -> Clien
 
 def _is_redirect(status: int) -> bool:
     return 300 <= status < 400 and status != 304
+
+
+def _masked(body: dict[str, Any] | None) -> dict[str, Any] | None:
+    """The texts of an issue, a pull request or a comment."""
+    if body is None:
+        return None
+    return body | {key: mask(body[key]) for key in ("title", "body") if body.get(key)}
 
 
 def _stop_at_redirect(response: requests.Response, **_: Any) -> None:

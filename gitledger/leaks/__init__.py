@@ -1,0 +1,1 @@
+"""Keeping secrets, and large files, from the remote."""
