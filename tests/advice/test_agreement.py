@@ -1,7 +1,6 @@
 """In any reachable state, every way in names the same cause, and a suggested command with no blank is accepted."""
 
 import copy
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,8 +10,9 @@ from gitledger.board.feed import FeedState
 from gitledger.board.page import picture
 from gitledger.context.briefing import next_step
 from gitledger.mcp.tools import TOOLS
+from gitledger.runner import load_settings
 from gitledger.runner.backlog import Backlog
-from gitledger.settings import load_settings
+from gitledger.runner.pool import JobPool
 from tests.advice.walks import BLANK, follow, walk
 
 CAUSES = {
@@ -55,9 +55,7 @@ def test_status_inbox_work_the_board_and_mcp_name_the_same_cause(mac, monkeypatc
     polaris, causes = mac.api(), set()
     snapshot = polaris.snapshot()
     monkeypatch.setattr(polaris.session, "snapshot", lambda fetch=True: snapshot)
-    worker = Backlog(
-        SimpleNamespace(merge=True, holder=lambda: polaris, settings=load_settings(polaris), for_landing=True), polaris
-    )
+    worker = Backlog(JobPool(polaris, load_settings(polaris, for_landing=True), True, None), polaris)
     for ledger in (each for seed in range(9) for each in walk(seed, 200)):
         state, leases = ledger.state, ledger.leases
         snapshot.state, snapshot.leases = state, lambda now, leases=leases: leases

@@ -60,6 +60,7 @@ def test_gate_6_waits_for_a_submodules_commit_to_be_pushed(mac, library):
     assert mac.run("pr", task.id, "--create", exit=1).error["code"] == "submodule_unpublished"
     mac.git("-C", "lib", "push", "origin", "HEAD:refs/heads/patched")
     mac.api().pr(task.id)
+    mac.api().approve(task.id)
     assert mac.api().merge(task.id, integrate=True).state == "done"
 
 
@@ -72,6 +73,8 @@ def test_one_that_is_added_after_gate_6_does_not_land(world, mac, linux, library
     mac.git("push", "origin", "HEAD")
     before = world.git("rev-parse", "main")
 
+    assert linux.run(*command, task.id, exit=1).error["code"] == "approval_needed"
+    linux.api().approve(task.id)
     said = linux.text(*command, task.id)
 
     assert "does not have" in said.stdout + said.stderr
