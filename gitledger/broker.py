@@ -19,6 +19,7 @@ from gitledger.cli.frame import Invocation, Output, default_of, takes_several
 from gitledger.cli.in_a_run import ON_ITS_OWN_TASK, PATHS, READS
 from gitledger.cli.main import root
 from gitledger.errors import InputError, Refused
+from gitledger.format.paths import as_lock, normalise
 from gitledger.hooks import contact
 from gitledger.ledger.identity import Identity
 from gitledger.system import terminal
@@ -149,6 +150,8 @@ def _for_a_hook(call: Invocation, request: Request, own_task: str | None) -> Out
         _require_agent("lock", own_task)
         if not isinstance(paths, list):
             raise bad_request("it lacks paths")
+        for path in paths:
+            normalise(as_lock(path))  # Raises for what is no file of a repository.
         lock_edited(session, str(own_task), paths)
     return Output({"refs": session.repository.refs(session.location.known_ref, session.location.seen_heartbeats)})
 

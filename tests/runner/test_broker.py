@@ -21,6 +21,8 @@ from gitledger.errors import Failed, InputError, OutcomeUnknown, Refused
 from gitledger.mcp.tools import TOOLS, commands
 from gitledger.system import mailbox
 from tests.agents.test_mcp import connect  # noqa: F401
+from tests.conftest import GIT_CONFIG
+from tests.runner.scripts import Script
 from tests.support.network import wait_until
 from tests.support.world import Clone
 
@@ -43,7 +45,17 @@ def replies(folder):
 # In a whole run.
 
 
-def test_an_agent_reads_locks_and_notes_but_cannot_decide_or_skip_the_checks(mac, script, run, tmp_path):
+@pytest.fixture
+def outside(tmp_path, monkeypatch):
+    """The only folder that is granted, so that neither the clone nor the remote can be reached."""
+    folder, config = tmp_path / "outside", tmp_path / "gitconfig"
+    folder.mkdir()
+    config.write_text(f'{GIT_CONFIG}[polaris "sandbox"]\nwrite = {json.dumps(folder.as_posix())}\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
+    return folder
+
+
+def test_an_agent_reads_locks_and_notes_but_cannot_decide_or_skip_the_checks(mac, run, outside):
     mac.run("hooks", "install")
     held = mac.ready_task("src/cart.py", risk="HIGH")
     task = mac.ready_task("src/auth.py")
@@ -58,12 +70,15 @@ git("add", "--all")
 git("commit", "--message", "Add a file")
 polaris("pr", task, "--create")
 """
-    check = script(CALLS + 'polaris("status", task)\npolaris("note", task, "From a check")')
-    assert run(mac, task, script(CALLS + body), allow_commits=True, check=[check]).state == "done"
+    agent = Script(outside, "agent", CALLS + body)
+    check = Script(outside, "check", CALLS + 'polaris("status", task)\npolaris("note", task, "From a check")')
+    reviewer = Script(outside, "reviewer", CALLS + 'polaris("park", task, "--reason", "No")')
+    assert run(mac, task, agent, allow_commits=True, check=[check], reviewer=reviewer).state == "done"
 
     by_the_agent = ["status 0 ok", "lock 0 ok", "note 0 ok", "memo 0 ok"]
     refused = ["approve 1 agent_not_allowed", "pr 1 agent_not_allowed"]
-    assert replies(tmp_path) == [*by_the_agent, *refused, "status 0 ok", "note 1 agent_not_allowed"]
+    by_the_others = ["status 0 ok", "note 1 agent_not_allowed", "park 1 agent_not_allowed"]
+    assert replies(outside) == [*by_the_agent, *refused, *by_the_others]
     polaris = mac.api()
     assert polaris.status(held).approval is None
     assert [note.text for note in polaris.status(task).notes] == ["Saw a typo"]
@@ -144,6 +159,8 @@ def test_the_hooks_see_the_newest_ledger_and_lock_through_the_runner(mac, checko
     edited = checkout.text("hook", "pre-edit", input=event)
     assert edited.returncode == 0 and "src/cart.py is not locked yet" in edited.stderr
     assert autolock.last_refused(checkout.run_folder) == ("src/cart.py",)
+    answer = mailbox.call(mailbox.of(checkout.path / ".git"), request("hook lock", {"paths": ["../elsewhere"]}))
+    assert answer["error"]["code"] == "path_outside_repository"
 
 
 def test_the_mcp_tools_go_to_the_runner(mac, checkout, connect):  # noqa: F811
