@@ -66,6 +66,7 @@ def import_tasks(
     states: Mapping[str, str] | None = None,
 ) -> Imported:
     """Register, in one push, the tasks of a file or a folder that the ledger does not have yet."""
+    polaris.session.learn_secrets()  # Before a long title is cut.
     source = read_source(Path(path), ReadOptions(format, encoding, columns or {}, tags, state_words(states or {})))
     _check_not_empty(source, path)
     arrange(source)

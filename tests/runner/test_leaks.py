@@ -95,3 +95,33 @@ def test_a_secret_in_the_agents_commit_message_is_masked(world, mac, script, run
     secret = token()
     ran = run(mac, mac.ready_task("src/"), script(f"edit(); edit('.polaris-commit-message', 'Use {secret}')"))
     assert world.git("log", "-1", "--format=%s", ran.head) == "Use ***"
+
+
+@pytest.mark.slow
+def test_an_agents_note_and_its_reviewers_objection_are_masked(world, mac, script, run, monkeypatch):
+    granted, copied = password(), password()
+    monkeypatch.setenv("SHOP_LOGIN", granted)
+    mac.git("config", "polaris.sandbox.env", "SHOP_*")
+    mac.write({".env": f"DB_PASSWORD={copied}\n"})
+    said = "env['SHOP_LOGIN'] + ' ' + open('.env').read()"
+    agent = script(f"edit(); git('polaris', 'note', task, {said})")
+    reviewer = script(f"print('a' * 188, {said}); sys.exit(1)")
+    task = mac.ready_task("src/")
+
+    run(mac, task, agent, reviewer=reviewer.line, copy=[".env"], rounds=1)
+
+    shown = mac.api().status(task)
+    assert "*** DB_PASSWORD=***" in shown.notes[0].text and "aaa ***" in shown.reason
+    assert not is_on_remote(world, granted[:9]) and not is_on_remote(world, copied)
+
+
+@pytest.mark.slow
+def test_a_secret_that_a_hook_adds_to_the_commit_is_not_pushed(world, mac, script, run):
+    secret, hook = token(), mac.path / ".git/hooks/commit-msg"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_bytes(f'#!/bin/sh\necho {secret} >> "$1"\n'.encode())
+    hook.chmod(0o755)
+
+    ran = run(mac, mac.ready_task("src/"), script("edit()"), rounds=1)
+
+    assert (ran.state, ran.code, is_on_remote(world, secret)) == ("parked", "secret_found", False)
