@@ -235,7 +235,7 @@ def _parse(key: str, value: object, how: How) -> Any:
         if not all(path for path, _ in pairs):
             raise InputError("bad_policy", "policy risk_floors takes PATH=RISK", "for example 'migrations/**=HIGH'")
         return {paths.normalise(path.strip()): names.risk(risk) for path, risk in pairs}
-    if key in ("shared_paths", "risk_floors"):
+    if key in ("shared_paths", "risk_floors", "require_proof"):
         return [paths.normalise(item) for item in items]
     return [_whole(item) for item in items] if key.endswith("_thresholds") else items
 

@@ -6,11 +6,12 @@ from typing import Any
 from gitledger.advice.fields import values_of
 from gitledger.advice.waits import Next as Next
 from gitledger.advice.waits import is_long_review, waits_for
-from gitledger.format import risk
+from gitledger.format import proof, risk
 from gitledger.format.events import Evidence
 from gitledger.format.leases import Leases
 from gitledger.format.models import (
     Approval,
+    Assurance,
     Attachment,
     Basis,
     ChecksFact,
@@ -26,6 +27,8 @@ from gitledger.format.models import (
 )
 from gitledger.format.record import Record, record
 from gitledger.format.state import State
+
+_UNCHECKED = Assurance("unchecked")
 
 
 @record
@@ -49,6 +52,7 @@ class DiffView(Record):
     fork: str | None
     impact: ImpactView
     """Its `targets` are the changed definitions."""
+    is_approved: bool = False
 
 
 @record
@@ -101,6 +105,7 @@ class TaskView(Record):
     diff_approval: Approval | None = None
     holds: tuple[Hold, ...] = ()
     """Why a person must see its diff. `approve` settles them."""
+    proof: Assurance = _UNCHECKED
 
 
 @record
@@ -160,6 +165,7 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         diff=_diff_view(task),
         diff_approval=task.diff_approval,
         holds=risk.holds_of(task.diff) if task.pr and risk.diff_wants_approval(task) else (),
+        proof=Assurance(proof.level_of(task)),
         claim=_claim_view(task, leases),
         branch=task.branch,
         pr=pull.number if pull else None,
@@ -190,7 +196,8 @@ def lock_views(holding: Holding, leases: Leases) -> list[LockView]:
 def _diff_view(task: Task) -> DiffView | None:
     if task.diff is None:
         return None
-    return DiffView(task.diff.head, task.diff.fork, _impact_view(task.diff.impact, risk.diff_digest(task)))
+    impact = _impact_view(task.diff.impact, risk.diff_digest(task))
+    return DiffView(task.diff.head, task.diff.fork, impact, risk.diff_is_approved(task))
 
 
 def _impact_view(impact: Impact, digest: str | None) -> ImpactView:

@@ -94,6 +94,7 @@ def task_details(task: TaskView) -> Iterator[str]:
         "branch": task.branch,
         "pull request": pull and (pull.url or f"at {pull.head[:12]}"),
         **_diff_facts(task),
+        "proof": pull and task.proof.level,
         "merged as": task.merge_commit,
         "checks": task.merge_commit and _checks(task),
     }
@@ -117,14 +118,13 @@ def _diff_facts(task: TaskView) -> dict[str, str | None]:
     if task.diff is None:
         return {}
     impact, approval = task.diff.impact, task.diff_approval
-    is_approved = approval is not None and approval.digest == impact.digest
     return {
         "diff": f"{impact.risk}; digest {impact.digest}; to read it: git polaris diff {task.id}",
         "changes": shorten(", ".join(impact.targets), 400),
         "used by": shorten(", ".join(impact.dependants[: impact.direct]), 400),
         "because": impact.note,
         "held as": "; ".join(hold.detail for hold in task.holds),
-        "diff approval": f"by {approval.by}, {approval.basis}" if approval and is_approved else None,
+        "diff approval": f"by {approval.by}, {approval.basis}" if approval and task.diff.is_approved else None,
     }
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.format import authority, gates, limits, risk
+from gitledger.format import authority, gates, limits, proof, risk
 from gitledger.format.events import (
     Action,
     ApproveDiff,
@@ -89,7 +89,10 @@ def merge(state: NextState, event: Event[Merge]) -> None:
     state.index_merged(fact.head, task.id)
     checked = event.data.checked
     task = without_claim(task, "merged", str(event.actor))
-    save(state, replace(task, state="merged", pr=pull, merge_commit=fact.commit, checked=checked), event.time)
+    task = replace(task, state="merged", pr=pull, merge_commit=fact.commit, checked=checked)
+    if state.version >= 3:
+        task = proof.with_level(task)
+    save(state, task, event.time)
     if checked:
         forget_red_base(state)
 
@@ -141,7 +144,7 @@ def approve_diff(state: NextState, event: Event[ApproveDiff]) -> None:
         raise Refused("approval_outdated", *refusals.another_diff(task, digest), gate=7)
     approver = authority.person(event, state.policy)
     basis, impact = authority.basis_of(event), task.diff.impact
-    approval = Approval(approver, basis, digest, impact.risk, impact.symbols)
+    approval = Approval(approver, basis, digest, impact.risk, impact.symbols, holds=risk.hold_names(task.diff))
     save(state, replace(task, diff_approval=approval), event.time)
 
 
@@ -177,6 +180,7 @@ def accept(state: NextState, event: Event[Accept]) -> None:
         merge_commit=action.commit,
         reason=f"accepted by {person}: {action.reason}",
         parked_for=None,
+        proof=None,
     )
     save(state, merged, event.time)
 

@@ -16,6 +16,8 @@ NoteKind = Literal["note", "rework", "checks", "review", "conflict", "question",
 TaskState = Literal[
     "draft", "blocked", "analyzing", "ready", "implementing", "reviewing", "merged", "done", "cancelled", "parked"
 ]
+Level = Literal["unchecked", "checked", "proved", "accepted"]
+HoldCode = Literal["impact", "floor", "breaks_tests", "loses_tests", "changes_checks", "new_dependency", "unproved"]
 Ending = Literal["released", "forced", "taken_over", "merged", "cancelled", "parked", "repaired"]
 UNCLAIMED: tuple[TaskState, ...] = ("draft", "blocked", "analyzing", "ready")
 FINISHED: tuple[TaskState, ...] = ("done", "cancelled")
@@ -81,14 +83,42 @@ class Approval(Record):
     risk: Risk
     symbols: int | None = None
     files: tuple[str, ...] = ()
+    holds: tuple[str, ...] | None = since(3, default=None)
+    """For a diff, the names of the holds that it settles. `None` if no rule of format 3 had judged that."""
 
 
 @record
 class Hold(Record):
     """One reason why a person must see a diff before it lands."""
 
-    code: Literal["impact", "floor"]
+    code: HoldCode
     detail: str
+    path: str | None = None
+    test: str | None = None
+    before: str | None = None
+    """The line as the base has it."""
+    after: str | None = None
+
+
+@record
+class Trial(Record):
+    """What the checks said of a change with the base's judge files, and of its judge files on the base's code."""
+
+    base: str
+    checks: str
+    """The digest of the setup and check commands."""
+    is_conclusive: bool
+    """Whether it is known if the base's tests still pass. A red base, or having no checks, leaves that open."""
+    holds: tuple[Hold, ...] = ()
+    shows_the_change: bool = False
+    """Its judge files fail on the base's code."""
+
+
+@record
+class Assurance(Record):
+    """How much is known of a task's work."""
+
+    level: Level
 
 
 @record
@@ -105,6 +135,15 @@ class Diff(Record):
     impact: Impact
     holds: tuple[Hold, ...] | None = since(3, default=None)
     """`None` until a rule of format 3 has judged it."""
+    findings: tuple[Hold, ...] = since(3, default=())
+    """What reading it found. Each changed assertion is a `breaks_tests`, which a trial overrules."""
+    judge: str | None = since(3, default=None)
+    """If it changes judge files, a digest of the base's. A trial lasts as long as this and `change` do."""
+    trial: Trial | None = since(3, default=None)
+    passed: bool = since(3, default=False)
+    """It has passed the checks, by itself or at its landing."""
+    held_without_trial: bool = since(3, default=False)
+    """So `check` in CI may have failed for it before its trial was on record."""
 
 
 @record
@@ -274,6 +313,7 @@ class Task(Record):
     kept: Kept | None = since(2, default=None)
     question: Question | None = since(2, default=None)
     """Until it is answered, the task is parked."""
+    proof: Assurance | None = since(3, default=None)
 
     @property
     def latest_pull(self) -> PullRequest | None:

@@ -114,6 +114,10 @@ class Policy(Record):
     locks_in_review: Literal["hold", "free"] = since(2, default="hold")
     require_checks: bool = since(2, default=False)
     """A machine that has no checks set may land nothing."""
+    require_proof: tuple[str, ...] = since(3, default=())
+    """A change to these paths waits for a person unless it is proved or accepted."""
+    trust_proof: bool = since(3, default=False)
+    """A HIGH impact that is proved or accepted, and has no other hold, lands alone."""
 
     @property
     def forge_traits(self) -> ForgeTraits:
@@ -194,7 +198,7 @@ def _check_branches(policy: Policy) -> None:
 
 
 def _check_paths(policy: Policy) -> None:
-    for key in ("shared_paths", "risk_floors"):
+    for key in ("shared_paths", "risk_floors", "require_proof"):
         for path in getattr(policy, key):
             if paths.normalise(path) != path:
                 _refuse(key, f"{path!r} must be written {paths.normalise(path)!r}")

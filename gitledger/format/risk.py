@@ -5,13 +5,11 @@ import json
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
-from gitledger.format import limits, paths
+from gitledger.format import limits, paths, proof
 from gitledger.format.models import NEEDS_A_PERSON, RISKS, Diff, Hold, Impact, Risk, Task, highest
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.wording import refusals
-
-_NAMED_IN_A_HOLD = 10
 
 
 def with_impact(task: Task, impact: Impact | None, state: State) -> Task:
@@ -113,16 +111,25 @@ def judged(task: Task, diff: Diff, changed: tuple[str, ...], state: State) -> Di
     if state.version < 3:
         return _raised(diff, policy.floor_of(tuple(map(paths.literal, changed))))
     floors = {path: policy.floor_of_file(path) for path in changed}
-    floor = highest(floors.values())
-    diff = _raised(diff, floor)
+    diff = _raised(diff, highest(floors.values()))
+    of_risk = _risk_holds(task, diff, floors, policy)
+    return replace(
+        diff,
+        holds=proof.holds(task, diff, changed, policy) + of_risk,
+        held_without_trial=bool(of_risk or proof.holds(task, replace(diff, trial=None), changed, policy)),
+    )
+
+
+def _risk_holds(task: Task, diff: Diff, floors: dict[str, Risk], policy: Policy) -> tuple[Hold, ...]:
     if not is_dangerous(diff) or _was_approved_at_gate_3(task, diff.impact, floors, policy):
-        return replace(diff, holds=())
-    found = []
+        return ()
+    floor, found = highest(floors.values()), []
     if diff.impact.risk != floor or _has_many_dependants(diff.impact, policy):
         found.append(_impact_hold(diff.impact))
     if floor in NEEDS_A_PERSON:
-        found.append(_floor_hold([path for path in floors if floors[path] in NEEDS_A_PERSON]))
-    return replace(diff, holds=tuple(found))
+        files = [path for path in floors if floors[path] in NEEDS_A_PERSON]
+        found.append(Hold("floor", f"it changes what has a risk floor: {proof.named(files)}"))
+    return tuple(found)
 
 
 def _raised(diff: Diff, floor: Risk) -> Diff:
@@ -161,22 +168,28 @@ def _impact_hold(impact: Impact) -> Hold:
     return Hold("impact", detail)
 
 
-def _floor_hold(files: list[str]) -> Hold:
-    named = ", ".join(sorted(files)[:_NAMED_IN_A_HOLD])
-    if len(files) > _NAMED_IN_A_HOLD:
-        named += f" and {len(files) - _NAMED_IN_A_HOLD} more"
-    return Hold("floor", f"it changes what has a risk floor: {named}")
-
-
 def with_diff(task: Task, diff: Diff, state: State) -> Task:
-    """A change that once needed a person goes on needing one, whatever a later analysis finds."""
     if state.version >= 3:
         task = replace(task, keeps_gate_3=not is_judged_by_diff(task, state.policy))
     if task.diff is None or task.diff.change != diff.change:
-        return replace(task, diff=diff, diff_approval=None)
-    if holds_of(task.diff) and not holds_of(diff):
-        diff = replace(diff, impact=task.diff.impact, holds=task.diff.holds)
-    return replace(task, diff=diff)
+        task = replace(task, diff_approval=None)
+    else:
+        diff = _with_earlier_risk(diff, task.diff)
+    if state.version < 3:
+        return replace(task, diff=diff)
+    if proof.is_trusted(task, diff, state.policy):
+        diff = replace(diff, holds=())
+    return proof.with_level(replace(task, diff=diff))
+
+
+def _with_earlier_risk(diff: Diff, earlier: Diff) -> Diff:
+    """A change whose risk once needed a person goes on needing one, whatever a later analysis finds."""
+    kept = tuple(hold for hold in holds_of(earlier) if hold.code in proof.OF_RISK)
+    if not kept or any(hold.code in proof.OF_RISK for hold in holds_of(diff)):
+        return diff
+    if diff.holds is None:
+        return replace(diff, impact=earlier.impact, holds=earlier.holds)
+    return replace(diff, impact=earlier.impact, holds=diff.holds + kept)
 
 
 def is_dangerous(diff: Diff) -> bool:
@@ -193,9 +206,22 @@ def holds_of(diff: Diff | None) -> tuple[Hold, ...]:
 
 
 def diff_wants_approval(task: Task) -> bool:
-    if not holds_of(task.diff):
+    return bool(holds_of(task.diff)) and not diff_is_approved(task)
+
+
+def diff_is_approved(task: Task) -> bool:
+    """An approval outlasts a hold that goes away, and not one that is new."""
+    given = task.diff_approval
+    if given is None or given.digest != _diff_digest(task, given.holds):
         return False
-    return task.diff_approval is None or task.diff_approval.digest != diff_digest(task)
+    settled = proof.OF_RISK if given.holds is None else given.holds
+    return set(hold_names(task.diff) or ()).issubset(settled)
+
+
+def hold_names(diff: Diff | None) -> tuple[str, ...] | None:
+    if diff is None or diff.holds is None:
+        return None
+    return tuple(sorted(set(map(proof.name_of, diff.holds))))
 
 
 def waits_differently(task: Task, after: Task) -> bool:
@@ -204,9 +230,14 @@ def waits_differently(task: Task, after: Task) -> bool:
 
 
 def diff_digest(task: Task) -> str:
-    """A short name for the diff that a person is asked to approve. Sending the task back ends their consent."""
+    """A short name for the diff, and the holds, that a person is asked to approve."""
+    return _diff_digest(task, hold_names(task.diff))
+
+
+def _diff_digest(task: Task, holds: tuple[str, ...] | None) -> str:
+    """Sending the task back ends a person's consent."""
     returns = task.returned.count if task.returned else 0
-    subject = ["diff", task.id, task.issue, task.diff and task.diff.change, returns]
+    subject = ["diff", task.id, task.issue, task.diff and task.diff.change, returns, *(holds or ())]
     return hashlib.sha256(json.dumps(subject).encode()).hexdigest()[:16]
 
 

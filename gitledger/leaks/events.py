@@ -13,7 +13,7 @@ from gitledger.text import redact
 _MASKS: dict[str, Callable[[str], str]] = {
     # A task's own words keep a harmless `ssh://git@host`, which its agent may need.
     **dict.fromkeys(("title", "description", "append", "fields", "extra"), mask),
-    **dict.fromkeys(("text", "reason", "note"), redact),
+    **dict.fromkeys(("text", "reason", "note", "detail", "before", "after"), redact),
 }
 """By the name of the field, in whichever record. Other fields hold names, paths and ids, which must stay exact."""
 
