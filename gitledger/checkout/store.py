@@ -111,11 +111,13 @@ class Checkouts:
         if self._location.arbiter.url:
             hidden.append(clone.root / self._location.arbiter.url.removeprefix("file://"))
         # An agent must not be able to plant a package where the checks would find it.
-        usual = toolchains.access(clone.home / "caches" / self._use) | Access(tuple(own_git.readable(clone)))
+        caches = clone.home / "caches" / self._use
+        usual = toolchains.access(caches, path, clone) | Access(tuple(own_git.readable(clone)))
         given = walls.granted_by_the_owner(clone)
         confined = Walls(path, scratch, is_on=walls.is_on(clone), usual=usual, given=given, hidden=hidden)
         if confined.is_on:
             confined.link_into_home()
+            toolchains.fill_home(confined.home, caches, clone)
         CONFINED[path] = confined
         return confined
 

@@ -18,7 +18,7 @@ from gitledger.checkout.worktree import Worktree
 from gitledger.errors import Refused
 from gitledger.format import codec
 from gitledger.sandbox.box import Sandbox, kill_commands
-from gitledger.sandbox.commands import Program
+from gitledger.sandbox.commands import Denial, Program
 from gitledger.sandbox.log import Log
 from gitledger.settings import Settings
 from gitledger.system import files
@@ -35,6 +35,7 @@ class Failure(NamedTuple):
     output: str
     refusal: Refused | None = None
     """Why the command was stopped: it ran out of time, or changed git's state."""
+    denial: Denial | None = None
 
 
 class Verdict(NamedTuple):
@@ -196,7 +197,7 @@ class Judge:
                 raise
             return Failure(refusal.message, command, "", refusal)
         if ended.status:
-            return Failure(f"{name} {ended}", command, ended.output)
+            return Failure(f"{name} {ended}", command, ended.output, denial=ended.denial)
         return None
 
     def _remember(self, path: Path, verdict: Verdict) -> None:

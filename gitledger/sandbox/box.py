@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gitledger.errors import InputError, PolarisError, Refused
+from gitledger.sandbox import denials
 from gitledger.sandbox.child import Stream
 from gitledger.sandbox.commands import Exit, Program
 from gitledger.sandbox.keeper import KeptChild, is_keeper
@@ -63,13 +64,16 @@ class Sandbox:
         """Raises `Refused` for a time-out. Standard output goes to any `answer`. `look` is called now and then."""
         self.must_go_on()
         try:
-            status = self._run(command, variables, stdin, answer, look)
+            status, access = self._run(command, variables, stdin, answer, look)
         except InputError as error:
             # A project's own script can be missing from one branch. An agent's program is this machine's trouble.
             if error.code != "cannot_start" or command.is_an_agent:
                 raise
             return Exit(127, error.message)
-        return Exit(status, self.log.end().decode("utf-8", "replace"))
+        output = self.log.end().decode("utf-8", "replace")
+        if status and self.walls.is_on:
+            return Exit(status, output, denials.find(output, self.walls, access))
+        return Exit(status, output)
 
     def answer(self) -> str:
         """What the last command printed, though it was cut short."""
@@ -87,7 +91,7 @@ class Sandbox:
         stdin: Path | None,
         answer: Log | None,
         look: Callable[[], None],
-    ) -> int:
+    ) -> tuple[int, Access]:
         with ExitStack() as stack:
             log = stack.enter_context(self.log.begin(f"{command.role}: {command}"))
             streams: dict[str, Stream] = {"stdout": log, "stderr": subprocess.STDOUT}
@@ -113,7 +117,7 @@ class Sandbox:
             env = self._environment(access, variables)
             with KeptChild(words, self.folder, self.lease_end, rules, cwd=self.checkout, env=env, **streams) as child:
                 try:
-                    return self._await(child, command, look, follow)
+                    return self._await(child, command, look, follow), access
                 finally:
                     child.stop()
                     follow(final=True)

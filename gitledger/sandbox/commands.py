@@ -44,12 +44,25 @@ class Program(NamedTuple):
         return [program, *arguments]
 
 
+class Denial(NamedTuple):
+    """What the sandbox kept from a command that failed. It holds only names, so it may go into the ledger."""
+
+    what: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.what}; {self.fix}"
+
+
 class Exit(NamedTuple):
     status: int
     output: str
     """The end of all that it printed."""
+    denial: Denial | None = None
 
     def __str__(self) -> str:
+        if self.denial:
+            return f"{self._replace(denial=None)} ({self.denial})"
         if self.status >= 0:
             return f"exited with status {self.status}"
         names = {number.value: number.name for number in signal.Signals}

@@ -104,6 +104,8 @@ class Walls:
         self.is_on = is_on
         self.home = scratch / "home"
         self.tmp = scratch / "tmp"
+        self.hidden = [_real(each) for each in hidden]
+        """The clone first."""
         self._hidden = [_real(each) for each in (*hidden, Path.home(), Path(tempfile.gettempdir()), checkout.parent)]
         read = tuple(without([*filter(Path.exists, map(Path, _SYSTEM)), *usual.read], self._hidden))
         write = (*map(Path, _DEVICES), checkout, scratch, *usual.write)
