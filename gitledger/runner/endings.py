@@ -38,6 +38,7 @@ _FAULTS = {
     "claim_lost": Fault.NOBODY,
     "cannot_start": Fault.MACHINE,
     "lease_ended": Fault.MACHINE,
+    "no_sandbox": Fault.MACHINE,
     RED_BASE: Fault.MACHINE,
     UNAVAILABLE: Fault.SERVICE,
 }

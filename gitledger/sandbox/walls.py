@@ -139,7 +139,9 @@ class Walls:
             return ours
         access = self.access | more
         passed = {name: value for name, value in ours.items() if _matches(name, access.variables)}
-        return {"HOME": str(self.home), "TMPDIR": str(self.tmp), **access.values, **passed}
+        # Git dies of a system config that it may not read, and the checkout has a copy of what matters in it.
+        ours = {"HOME": str(self.home), "TMPDIR": str(self.tmp), "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+        return {**ours, **access.values, **passed}
 
     def start(self, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         """For the runner's own git in the checkout, which obeys whatever a command has written there."""
