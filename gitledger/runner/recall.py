@@ -15,9 +15,12 @@ _KEPT_SECONDS = 30
 _ID = r"[0-9a-f]{40}(\^\d|\^\{commit\})?"
 _OPTION = (
     r"-r|-z|--|--is-ancestor|--verify|--quiet|--end-of-options|--parents|--ancestry-path"
-    r"|--no-renames|--ignore-submodules=none|--name-only"
+    r"|--no-renames|--ignore-submodules=none|--name-only|--full-tree|\.polaris\.toml"
 )
-_ABOUT_IDS = re.compile(rf"(merge-base|rev-parse|rev-list|diff-tree)( ({_OPTION}|\^?{_ID}|{_ID}\.\.{_ID}))+")
+_ABOUT_IDS = re.compile(
+    rf"(merge-base|rev-parse|rev-list|diff-tree|ls-tree)( ({_OPTION}|\^?{_ID}|{_ID}\.\.{_ID}))+"
+    rf"|cat-file blob {_ID}:\.polaris\.toml"
+)
 
 
 class RecallingRepository(Repository):
