@@ -175,6 +175,7 @@ class Settings:
         partial(_commands, "check"), "Must pass, after the base's own checks.", "CMD", key="check", for_landing=True
     )
     test_keys: tuple[str, ...] = _setting((), _globs, None, repeats=True, for_landing=True, is_local=False)
+    judge_files: tuple[str, ...] = _setting((), _globs, None, repeats=True, for_landing=True, is_local=False)
     check_retries: int = _setting(0, _whole, "More tries for a check that fails.", "N", for_landing=True)
     reviewer: Program | None = _setting(
         None, partial(_command, "reviewer"), "A command or a preset that reviews the pushed branch.", "CMD"
@@ -206,6 +207,16 @@ class Settings:
     def declares_no_checks(self) -> bool:
         """Whether the base says `check = []`."""
         return "check" in self.shared and self.shared["check"].value == []
+
+    @property
+    def commands(self) -> tuple[Program, ...]:
+        """What a run of the checks starts, in order."""
+        return (*self.setup, *self.checks)
+
+    @property
+    def own_commands(self) -> list[Program]:
+        """Those of them that this machine adds."""
+        return [each for each in self.commands if not self.is_named_by_the_base(each)]
 
     @property
     def reviewers(self) -> tuple[Program, ...]:

@@ -13,7 +13,7 @@ from gitledger.errors import InputError, Pending, Refused
 from gitledger.format import delivery, events, gates, limits
 from gitledger.format.delivery import Accept, may_be_accepted
 from gitledger.format.events import Action, Event
-from gitledger.format.models import PullFact, PullRequest, Task
+from gitledger.format.models import Diff, PullFact, PullRequest, Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.remote import Update
@@ -44,9 +44,18 @@ def pr(session: Session, task: str, number: int | str | None = None, *, create: 
 
 
 def to_review(
-    session: Session, task: str, number: int | str | None = None, *, create: bool = False, will_land: bool = True
+    session: Session,
+    task: str,
+    number: int | str | None = None,
+    *,
+    create: bool = False,
+    will_land: bool = True,
+    known: Diff | None = None,
 ) -> TaskView:
-    """Gate 6. A runner that will not land the task says so, which puts it in the inbox."""
+    """Gate 6. A runner that will not land the task says so, which puts it in the inbox.
+
+    `known` is what its runs of the checks have shown.
+    """
     state = session.snapshot().state
     found = _at_gate_6(session, state, task)
     wanted = None if number is None else names.number(number, state.policy.repo, "a pull request")
@@ -56,10 +65,12 @@ def to_review(
         forge.issue(found.issue)
         _push(session, state, found, force=False)
     fact = forge.pull_request(found, wanted, create)
-    return session.views(writer.submit([_opened(session, state, found, fact, will_land)]))[0]
+    return session.views(writer.submit([_opened(session, state, found, fact, will_land, None, known)]))[0]
 
 
-def push_to_review(session: Session, task: str, base: str, pushed: str | None, head: str, *, will_land: bool) -> bool:
+def push_to_review(
+    session: Session, task: str, base: str, pushed: str | None, head: str, *, will_land: bool, known: Diff | None = None
+) -> bool:
     """Move the branch from `pushed` to `head` and pass gate 6, in one push. `base` is the base as last fetched.
 
     With `False` neither was done. The two steps, taken one by one, then succeed or say why not.
@@ -77,7 +88,8 @@ def push_to_review(session: Session, task: str, base: str, pushed: str | None, h
         scan.require_none(repository, base, head, pushed)
         fact = branch_as_pull(repository, state.policy, found, base, head)
         branch = Update(f"refs/heads/{found.branch}", pushed, head)
-        return session.writer.submit([_opened(session, state, found, fact, will_land, base)], riders=[branch]).changed
+        opened = _opened(session, state, found, fact, will_land, base, known)
+        return session.writer.submit([opened], riders=[branch]).changed
     return False
 
 
@@ -141,12 +153,12 @@ def merge(
 
 
 def _opened(
-    session: Session, state: State, task: Task, fact: PullFact, will_land: bool, base: str | None = None
+    session: Session, state: State, task: Task, fact: PullFact, will_land: bool, base: str | None, known: Diff | None
 ) -> Event[Action]:
     _require_published_submodules(session, state, fact.head, gate=6)
     if fact.branch == task.branch and fact.base == state.policy.base and not fact.from_fork:
         autolock.lock_edited(session, task.id, fact.paths)
-    fact = replace(fact, diff=diffs.weigh(session, state.policy, task, fact.head, base))
+    fact = replace(fact, diff=diffs.weigh(session, state.policy, task, fact.head, base, known=known))
     action = partial(events.OpenPull, fact, left_to_a_person=not will_land)
     return session.as_holder(task, action)
 

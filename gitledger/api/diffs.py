@@ -1,18 +1,19 @@
 """Weighing a task's finished diff, for gates 6 and 7 and for the person who approves it."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from gitledger import lazy
 from gitledger.api import shown
 from gitledger.api.session import Session
 from gitledger.errors import Refused
-from gitledger.format import events, gates, risk
-from gitledger.format.models import Diff, Impact, MergeFact, Task
+from gitledger.format import events, gates, proof, risk
+from gitledger.format.models import Assurance, Diff, Hold, Impact, MergeFact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 
 with lazy.imports():
+    from gitledger.api import readings
     from gitledger.forge.branches import Branches
     from gitledger.forge.diffs import ChangeFinder
     from gitledger.impact.diff import analyse_diff
@@ -32,6 +33,9 @@ class TaskDiff:
     needs_approval: bool
     impact: "DiffImpact"
     patch: str
+    holds: tuple[Hold, ...]
+    """Also those that a person has settled."""
+    proof: Assurance
 
 
 def diff(session: Session, task: str) -> TaskDiff:
@@ -53,24 +57,77 @@ def diff(session: Session, task: str) -> TaskDiff:
     options = ("--patch", "--find-renames", "--text", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
     patch = session.repository.run("diff-tree", *options, fork, tip).stdout.decode("utf-8", "replace")
     shown.note(session, found, risk.diff_digest(found))
-    return TaskDiff(found.id, risk.diff_digest(found), risk.diff_wants_approval(found), impact, patch)
+    holds, level = risk.holds_of(found.diff), Assurance(proof.level_of(found))
+    return TaskDiff(found.id, risk.diff_digest(found), risk.diff_wants_approval(found), impact, patch, holds, level)
 
 
-def weigh(
-    session: Session, policy: Policy, task: Task, head: str, base: str | None = None, merge: MergeFact | None = None
-) -> Diff:
-    """What `head` would bring to the base, or what `merge` did bring."""
-    finder = _finder(session, policy)
+class Read(NamedTuple):
+    """A diff whose impact has yet to be analysed, and the commits before and after its landing."""
+
+    diff: Diff
+    before: str
+    after: str
+
+
+def read(
+    session: Session,
+    policy: Policy,
+    task: Task,
+    head: str,
+    base: str | None = None,
+    merge: MergeFact | None = None,
+    *,
+    known: Diff | None = None,
+) -> Read | None:
+    """What `head` would bring to the base, or what `merge` did bring. `None` if git cannot show it.
+
+    What runs have shown of the same change is carried over, from `known` or else from the record.
+    """
+    finder, repository = _finder(session, policy), session.repository
     base = base or finder.branches.fetch(task.branch)[0]
     change = finder.landed(task, merge) if merge and merge.commit else finder.waiting(base, head)
     if change is None or change.fork == change.tip:
+        return None
+    before, after = finder.result(change)
+    reading, name = readings.read(repository, before, after), finder.name(change, head, task.diff)
+    same = [known] if known and finder.name(change, head, known) == known.change else []
+    if task.diff and task.diff.change == name:
+        same.append(task.diff)
+    judge = readings.judge_digest(repository, before, reading)
+    trials = [each.trial for each in same if each.trial and each.judge == judge]
+    found = Diff(
+        head,
+        change.tip,
+        change.fork,
+        name,
+        Impact("UNKNOWN", "auto"),
+        findings=readings.as_holds([*reading.changed_assertions, *reading.findings]),
+        judge=judge,
+        trial=trials[0] if trials else None,
+        passed=any(each.passed for each in same),
+    )
+    return Read(found, before, after)
+
+
+def weigh(
+    session: Session,
+    policy: Policy,
+    task: Task,
+    head: str,
+    base: str | None = None,
+    merge: MergeFact | None = None,
+    *,
+    known: Diff | None = None,
+) -> Diff:
+    """As `read`, with the impact."""
+    found = read(session, policy, task, head, base, merge, known=known)
+    if found is None:
         if task.diff and task.diff.head == head:
             return task.diff
         unseen = Impact("UNKNOWN", "auto", commit=head, note="git cannot show what it changes")
         return Diff(head, head, None, head[:32], unseen)
-    impact = analyse_diff(session.repository, *finder.result(change), policy).recorded()
-    name = finder.name(change, head, task.diff)
-    return Diff(head, change.tip, change.fork, name, replace(impact, commit=change.tip))
+    impact = analyse_diff(session.repository, found.before, found.after, policy).recorded()
+    return replace(found.diff, impact=replace(impact, commit=found.diff.tip))
 
 
 def weighed(session: Session, state: State, task: Task, fact: MergeFact) -> MergeFact:
@@ -81,13 +138,20 @@ def weighed(session: Session, state: State, task: Task, fact: MergeFact) -> Merg
 
 
 def recorded(session: Session, state: State, task: Task, fact: MergeFact) -> MergeFact:
-    """The same fact. If its diff changes what a person must see, the ledger is told, so that every machine says so."""
+    """The same fact. The ledger is told if its diff changes what a person must see, or what runs have shown of it."""
     after = gates.with_weighed_diff(state, task, fact, gate=7)
     is_for_a_person = risk.diff_wants_approval(after) or risk.diff_wants_approval(task)
-    if after.diff and is_for_a_person and risk.waits_differently(task, after):
+    waits_differently = is_for_a_person and risk.waits_differently(task, after)
+    if after.diff and (waits_differently or _has_other_proof(task.diff, after.diff)):
         follows = task.diff.change if task.diff else None
         session.writer.submit([session.propose(events.RecordDiff(after.diff, follows), task)])
     return fact
+
+
+def _has_other_proof(old: Diff | None, new: Diff) -> bool:
+    if old and old.change == new.change:
+        return (old.judge, old.trial, old.passed) != (new.judge, new.trial, new.passed)
+    return bool(new.judge or new.trial or new.passed or (old and old.passed))
 
 
 def _finder(session: Session, policy: Policy) -> "ChangeFinder":

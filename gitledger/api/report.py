@@ -15,10 +15,10 @@ from gitledger.api.names import since_moment
 from gitledger.api.queries import history_of
 from gitledger.api.session import Session
 from gitledger.api.views import EventView
-from gitledger.format import gates, paths
+from gitledger.format import gates, paths, proof
 from gitledger.format.events import Done, Repair
 from gitledger.format.leases import Leases
-from gitledger.format.models import Task
+from gitledger.format.models import Level, Task
 from gitledger.format.notes import Rework
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
@@ -59,6 +59,8 @@ class Report(Record):
     titles: dict[str, str]
     reasons: dict[str, str]
     """Why each was last returned."""
+    proof: dict[str, Level]
+    """The level of each that is done."""
 
 
 def report(session: Session, *, since: str = "12h") -> Report:
@@ -89,6 +91,7 @@ def report_of(events: Sequence[EventView], start: float, state: State, leases: L
         inbox=inbox,
         titles={name: state.task(name).title for name in (*done, *returns, *waiting)},
         reasons={name: event.data["reason"] for name, event in returns.items()},
+        proof={name: proof.level_of(state.task(name)) for name in done},
     )
 
 

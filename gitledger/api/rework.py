@@ -96,7 +96,9 @@ _DROPPED = "The queue tests the branch together with the base, and with the pull
 def failed_for_want_of_approval(task: Task, standing: Standing) -> bool:
     """`check` fails in CI until a dangerous diff is approved, and says so until it is run again."""
     diff = task.diff
-    return standing.checks == "failed" and diff is not None and diff.head == standing.head and bool(risk.holds_of(diff))
+    if standing.checks != "failed" or diff is None or diff.head != standing.head:
+        return False
+    return bool(risk.holds_of(diff)) or diff.held_without_trial
 
 
 def return_if_objected(session: Session, task: Task, standing: Standing | None) -> TaskView | None:

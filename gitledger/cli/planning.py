@@ -11,6 +11,7 @@ from gitledger.cli.frame import Command, InTool, Invocation, MultiValueOption, O
 from gitledger.cli.render import changed, task_table
 from gitledger.system.terminal import indented, paragraphs, table
 from gitledger.text import count
+from gitledger.wording import steps
 
 if TYPE_CHECKING:
     from gitledger.impact.diff import Change, DiffImpact
@@ -183,9 +184,11 @@ def approve(call: Invocation, task: str, more: tuple[str, ...], files: tuple[str
 @click.argument("task")
 @pass_invocation
 def diff(call: Invocation, task: str) -> Output:
-    """Show a task's recorded diff, the definitions that it changes and who uses them."""
+    """Show a task's holds, its recorded diff, the definitions that it changes and who uses them."""
     found = call.polaris.diff(task)
-    lines = [*indented(paragraphs(found.patch)), "", *diff_report(found.impact)]
+    lines = [*steps.hold_lines(found.holds), ""] if found.holds else []
+    lines += [*indented(paragraphs(found.patch)), "", *diff_report(found.impact)]
+    lines.append(f"it is {found.proof.level}: {steps.LEVELS[found.proof.level]}")
     if found.needs_approval:
         lines.append(f"next: git polaris approve {found.task_id} --digest {found.digest}")
     return call.read(dict(vars(found)), lines)

@@ -73,7 +73,8 @@ def _report_lines(found: "Report") -> Iterator[str]:
         ]
         yield from indented(table(rows, ["AGENT", "MACHINE", "RUNS", "TIME", "USED"]))
     if found.done:
-        yield from ["", "done:", *indented(table([name, shorten(found.titles[name], 90)] for name in found.done))]
+        done = table([name, found.proof[name], shorten(found.titles[name], 90)] for name in found.done)
+        yield from ["", "done:", *indented(done)]
     if found.returned:
         reasons = table([name, shorten(reason, 90)] for name, reason in found.reasons.items())
         yield from ["", "returned from review:", *indented(reasons)]

@@ -5,6 +5,7 @@ from functools import partial
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
+from gitledger.format import proof
 from gitledger.format.models import ChecksFact, Task
 from gitledger.format.notes import NewNote
 from gitledger.format.policy import Policy
@@ -49,7 +50,12 @@ def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, 
     parents, message = [onto, head], f"Merge {task.id} into {policy.base}: {_line(task.title)}"
     if squash:
         parents, message = [onto], _chosen_message(repository, task, onto, head) or message
-    return commit_tree(repository, tree, parents, f"{message}\n\nPolaris-Task: {task.id}\n", author)
+    return commit_tree(repository, tree, parents, f"{message}\n\n{trailers_of(task)}\n", author)
+
+
+def trailers_of(task: Task) -> str:
+    """For the commit that brings it onto the base."""
+    return f"Polaris-Task: {task.id}\nPolaris-Proof: {proof.level_of(task)}"
 
 
 def subject_of(title: str) -> str:
@@ -91,6 +97,12 @@ def checks_of(repository: Repository, base: str, merge: str, task: str) -> Check
 def has_passed_before(repository: Repository, base: str, checks: str) -> bool:
     """Whether a recent landing on the base passed the checks with this digest."""
     return any(checks in trailers[_CHECKED][0] for _, trailers in _marks(repository, base))
+
+
+def has_passed(repository: Repository, base: str, checks: str) -> bool:
+    """Whether a landing passed the checks with this digest on this very commit."""
+    marks = _marks(repository, base, "--not", f"{base}^@")
+    return any(trailers[_CHECKED][0].split(" ")[:2] == [tree, checks] for tree, trailers in marks)
 
 
 def require_base_is_movable(remote: Remote, base: str, task: Task) -> None:

@@ -7,12 +7,18 @@ from gitledger.forge.branches import Branches
 from gitledger.format.models import Diff, MergeFact, Task
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
+from gitledger.git.repository import Repository
 
 _NOBODY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "polaris"), ("EMAIL", "polaris@localhost"), ("DATE", "@1 +0000"))
 }
+
+
+def scratch_commit(repository: Repository, tree: str, parent: str) -> str:
+    """One that no ref names. The same tree and parent always give the same id."""
+    return repository.run("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "trial", tree, env=_NOBODY).text
 
 
 class Change(NamedTuple):
@@ -53,8 +59,7 @@ class ChangeFinder:
         merged = merge_commits(self.repository, change.base, change.tip, self.shared)
         if merged.conflicts:
             return change.fork, change.tip
-        arguments = ("commit-tree", "--no-gpg-sign", "-p", change.base, "-m", "trial", merged.tree)
-        return change.base, self.repository.run(*arguments, env=_NOBODY).text
+        return change.base, scratch_commit(self.repository, merged.tree, change.base)
 
     def _continues(self, change: Change, head: str, recorded: Diff) -> bool:
         """Trees are compared, since two patches can hold the same lines and put them in different places."""

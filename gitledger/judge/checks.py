@@ -36,6 +36,7 @@ class Failure(NamedTuple):
     refusal: Refused | None = None
     """Why the command was stopped: it ran out of time, or changed git's state."""
     denial: Denial | None = None
+    status: int | None = None
 
 
 class Verdict(NamedTuple):
@@ -93,7 +94,7 @@ class Judge:
 
     def digest(self, base: str) -> str:
         settings = self.settings_on(base)
-        commands = [[each.role, *each.words] for each in (*settings.setup, *settings.checks)]
+        commands = [[each.role, *each.words] for each in settings.commands]
         return hashlib.sha256(codec.canonical(commands)).hexdigest()[:16]
 
     def known(self, base: str, commit: str) -> Verdict | None:
@@ -197,7 +198,7 @@ class Judge:
                 raise
             return Failure(refusal.message, command, "", refusal)
         if ended.status:
-            return Failure(f"{name} {ended}", command, ended.output, denial=ended.denial)
+            return Failure(f"{name} {ended}", command, ended.output, denial=ended.denial, status=ended.status)
         return None
 
     def _remember(self, path: Path, verdict: Verdict) -> None:

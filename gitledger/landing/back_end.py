@@ -8,6 +8,7 @@ from gitledger.format.models import ChecksFact, MergeFact, Task
 from gitledger.judge.checks import Judge
 from gitledger.landing.chains import Chains, Link
 from gitledger.landing.queue import Queue
+from gitledger.landing.trials import Trials
 from gitledger.ledger.heartbeats import LandingLease
 
 
@@ -19,6 +20,7 @@ class Shared(NamedTuple):
     chains: Chains
     lease: LandingLease
     judge: Judge
+    trials: Trials
 
 
 class Moved(NamedTuple):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gitledger.api import diffs
 from gitledger.api.session import Session
@@ -11,13 +11,16 @@ from gitledger.errors import Refused
 from gitledger.forge import chain
 from gitledger.forge.branches import Branches
 from gitledger.forge.merged import MergeFinder
-from gitledger.format import fleet, gates, risk
+from gitledger.format import fleet, gates, proof, risk
 from gitledger.format.models import Diff, MergeFact, Task
 from gitledger.format.state import State
 from gitledger.git import submodules
 from gitledger.judge import markers
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.wording import refusals
+
+CheckedBy = Literal["us", "the forge", "nothing"]
+TRIAL_DUE = "trial_due"
 
 
 def require_may_land(snapshot: Snapshot, task: Task, head: MergeFact) -> None:
@@ -29,6 +32,7 @@ class Link(NamedTuple):
     """One task's commit in a chain."""
 
     task: Task
+    """With the level of proof that it has once the chain has passed."""
     commit: str
     fact: MergeFact
     """What gate 7 will find once the commit is on the base."""
@@ -40,8 +44,8 @@ class Chains:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._facts: dict[tuple[str, str, str], MergeFact] = {}
-        self._commits: dict[tuple[str, str, str], str] = {}
-        self._diffs: dict[tuple[object, ...], Diff | None] = {}
+        self._commits: dict[tuple[object, ...], str] = {}
+        self._diffs: dict[tuple[object, ...], Diff] = {}
         self.base = ""
 
     def forget(self) -> None:
@@ -68,24 +72,33 @@ class Chains:
             raise Refused("not_pushed", message, f"push it again, then git polaris land {task.id}", gate=7)
         return self._weighed(task, fact)
 
-    def link(self, task: Task, head: str, onto: str) -> Link:
+    def link(self, task: Task, head: str, onto: str, checked_by: CheckedBy) -> Link:
         """Refuses a conflict, its markers, and a head whose merge gate 7 would not count."""
-        session, policy, key = self._session, self._state.policy, (task.id, onto, head)
+        session, policy = self._session, self._state.policy
+        # What is ahead of it in the chain may use a definition that it changes.
+        diff = self._diff(task, head, onto)
+        if checked_by != "nothing":
+            diff = replace(diff, passed=True)
+        landed = replace(task, proof=proof.with_level(replace(task, diff=diff)).proof)
+        key = (task.id, onto, head, landed.proof)
         if key not in self._commits:
             submodules.require_published(self._branches.remote, self.base, head, gate=7)
-            merge = chain.merge_commit(session.repository, policy, task, onto, head, session.actor.agent)
+            merge = chain.merge_commit(session.repository, policy, landed, onto, head, session.actor.agent)
             markers.require_none(session.repository, onto, merge)
             self._commits[key] = merge
         commit = self._commits[key]
         fact = self._prove(task, commit, head)
         if fact.commit is None:
             raise Refused("not_merged", *refusals.not_merged(task, fact, policy), gate=7)
-        # What is ahead of it in the chain may use a definition that it changes.
         fact = replace(fact, diff=self._diff(task, head, onto))
-        if onto == self.base and self._is_weighed_in_the_chain(task, head):
+        needs_trial = checked_by == "us" and proof.awaits_trial(diff)
+        if onto == self.base and (needs_trial or self._is_weighed_in_the_chain(task, head)):
             diffs.recorded(session, self._state, task, fact)
+        if needs_trial:
+            message = f"the tests that {task.id} changes have changed on {policy.base} too"
+            raise Refused(TRIAL_DUE, message, f"git polaris land {task.id}", gate=7)
         gates.diff_is_harmless_or_approved(self._state, task, fact)
-        return Link(task, commit, fact)
+        return Link(landed, commit, replace(fact, diff=diff))
 
     def _weighed(self, task: Task, fact: MergeFact) -> MergeFact:
         if fact.commit or not fact.paths:
@@ -102,7 +115,7 @@ class Chains:
             return False
         return task.diff.head == head and not risk.diff_wants_approval(task)
 
-    def _diff(self, task: Task, head: str, onto: str) -> Diff | None:
+    def _diff(self, task: Task, head: str, onto: str) -> Diff:
         key = (task.id, onto, head, task.diff, self._state.policy.revision)
         if key not in self._diffs:
             self._diffs[key] = diffs.weigh(self._session, self._state.policy, task, head, onto)

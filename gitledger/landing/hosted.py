@@ -5,18 +5,19 @@ One query says how they all stand. Anything more costs calls for each, so it is 
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
 from gitledger.api import delivery
-from gitledger.api.diffs import weighed
+from gitledger.api.diffs import recorded, weighed
 from gitledger.api.rework import failed_for_want_of_approval, return_if_objected
 from gitledger.api.sync import approve_by_comment
 from gitledger.errors import Pending, Refused
 from gitledger.forge import chain, holds
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import HostedForge, Standing
-from gitledger.format import events, fleet, gates
+from gitledger.format import events, fleet, gates, proof
 from gitledger.format.models import ChecksFact, MergeFact, Task
 from gitledger.git import history
 from gitledger.landing import checks
@@ -49,7 +50,7 @@ class PullRequests:
     """
 
     def __init__(self, shared: Shared, timeout: float, *, merges: bool) -> None:
-        self._session, self._queue, self._chains, self._lease, self._judge = shared
+        self._session, self._queue, self._chains, self._lease, self._judge, self._trials = shared
         self._timeout = timeout
         self._merges = merges
         self._answers: dict[str, dict[str, _Answer]] = {}
@@ -106,13 +107,17 @@ class PullRequests:
             return None
         return Refused("returned", str(returned.reason).removeprefix("returned: "), gate=7)
 
-    def _admit(self, task: Task, standing: Standing) -> Batch:
+    def _admit(self, task: Task, standing: Standing) -> Batch | None:
+        """`None` if it has had its trial now. That comes first, since the forge's checks may wait for it."""
+        if proof.awaits_trial(task.diff) and self._has_own_checks() and self._tried(task):
+            return None
         self._require_its_turn(task, standing)
         fact = self._status(task)
         if not fact.paths:
             raise Refused("not_merged", *refusals.not_merged(task, fact, self._policy), gate=7)
+        if self._tried(task):
+            return None
         require_may_land(self._snapshot, task, fact)
-        self._chains.fetch(self._state, [task])
         # The forge takes a push in a moment later than git does.
         if fact.head != standing.head or not self._branches.obtain(standing.head):
             raise self._awaiting(task, standing, holds.checking(task))
@@ -120,6 +125,18 @@ class PullRequests:
             self._require_ci(task, standing)
         back_end = MergeQueue if standing.has_queue else MergeOnTheForge
         return Batch([(task, fact)], back_end(self, standing))
+
+    def _has_own_checks(self) -> bool:
+        base = self._branches.last_seen_base()
+        return base is None or bool(self._judge.settings_on(base).checks)
+
+    def _tried(self, task: Task) -> bool:
+        fact = self._status(task)
+        self._chains.fetch(self._state, [task])
+        if not self._trials.hold_if_due(task, fact, self._chains.base):
+            return False
+        del self._answers[task.id]["status"]
+        return True
 
     def _require_its_turn(self, task: Task, standing: Standing) -> None:
         """Refuses what can be told without another call."""
@@ -177,7 +194,10 @@ class PullRequests:
             self._cached(task, "merge", lambda: self._forge.integrate(task, standing.head))
         except Pending as why:
             raise self._awaiting(task, standing, why) if why.code == "branch_updated" else why from None
-        self.is_moving |= standing.has_queue
+        if standing.has_queue:
+            self.is_moving = True
+            # Whoever records the merge later will not know that it passed.
+            recorded(self._session, self._state, task, link.fact)
         if checked is None and standing.checks == "none":
             self._queue.record(task)
             return Moved()
@@ -193,7 +213,8 @@ class PullRequests:
         if history.paths_between(self._session.repository, link.commit, fact.commit):
             self._queue.record(task)
             return Moved(unchecked=fact.commit)
-        assert task.claim
+        assert task.claim and fact.diff and link.fact.diff
+        fact = replace(fact, diff=replace(fact.diff, passed=link.fact.diff.passed))
         self._queue.record(task, [self._session.propose(events.Merge(fact, task.claim.fence, checked=checked), task)])
         return Moved(fact.commit)
 

@@ -21,12 +21,14 @@ from gitledger.format.state import State
 from gitledger.judge.checks import Failure, Judge
 from gitledger.landing import planner
 from gitledger.landing.back_end import BackEnd, Batch, Moved, Shared
-from gitledger.landing.chains import Chains, Link
+from gitledger.landing.chains import TRIAL_DUE, Chains, CheckedBy, Link
+from gitledger.landing.checks import rests_on_the_forge
 from gitledger.landing.hosted import PullRequests
 from gitledger.landing.outcome import FOR_THE_AGENT, Listener, Outcome
 from gitledger.landing.planner import Base, Chain, Change, Check, Entry, Hold, Push, Result, Return, Wait
 from gitledger.landing.pushing import PushTheBase
 from gitledger.landing.queue import Queue
+from gitledger.landing.trials import Trials
 from gitledger.ledger.heartbeats import LandingLease
 from gitledger.settings import FILE, Settings
 from gitledger.system.backoff import Backoff
@@ -75,7 +77,8 @@ class Landing:
         self._chains = Chains(session)
         self._lease = LandingLease(session.replica, session.actor)
         self._judge = Judge(session, settings, listener.output)
-        shared = Shared(session, self._queue, self._chains, self._lease, self._judge)
+        trials = Trials(session, self._queue, self._lease, self._judge, listener, self.must_go_on)
+        shared = Shared(session, self._queue, self._chains, self._lease, self._judge, trials)
         self._pushing = PushTheBase(shared, expects_rivals=takes_latecomers)
         self._pulls = PullRequests(shared, settings.timeout, merges=merges)
 
@@ -245,6 +248,8 @@ class Landing:
                 case Hold(changes, "base_red"):
                     self._hold_for_red_base(changes)
                     return True
+                case Hold(changes, "refused") if self._refusals[changes].code == TRIAL_DUE:
+                    return False
                 case Hold(changes, cause):
                     self._hold(changes, cause)
                 case Wait():
@@ -257,7 +262,7 @@ class Landing:
         for change in chain:
             self.must_go_on()
             try:
-                links.append(self._chains.link(self._tasks[change.task], change.head, onto))
+                links.append(self._chains.link(self._tasks[change.task], change.head, onto, self._checked_by()))
             except Refused as refusal:
                 start = chain[: len(links) + 1]
                 self._refusals[start] = refusal
@@ -344,6 +349,11 @@ class Landing:
 
     def _has_checks(self) -> bool:
         return bool(self._judge.settings_on(self._chains.base).checks)
+
+    def _checked_by(self) -> CheckedBy:
+        if self._has_checks():
+            return "us"
+        return "the forge" if rests_on_the_forge(self._state, self._judge.settings_on(self._chains.base)) else "nothing"
 
     def _pass_of(self, commit: str) -> ChecksFact | None:
         verdict = self._judge.known(self._chains.base, commit)

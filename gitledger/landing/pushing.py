@@ -28,7 +28,7 @@ _CHAIN_WORTH_A_LEASE = 2
 
 class PushTheBase:
     def __init__(self, shared: Shared, *, expects_rivals: bool) -> None:
-        self._session, self._queue, self._chains, self._lease, self._judge = shared
+        self._session, self._queue, self._chains, self._lease, self._judge, self._trials = shared
         self._expects_rivals = expects_rivals
         self.forget_refusals()
 
@@ -43,8 +43,9 @@ class PushTheBase:
         if not self._may_build(self._count_unhindered(tasks)):
             return
         self._chains.fetch(self._state, tasks)
+        self._must_look_again = False
         admitted = [(task, fact) for task in tasks if (fact := self._admit(task))]
-        if admitted and self._may_build(len(admitted)):
+        if admitted and not self._must_look_again and self._may_build(len(admitted)):
             yield Batch(admitted, self)
 
     def move(self, links: Sequence[Link], checked: ChecksFact | None) -> Moved:
@@ -101,11 +102,14 @@ class PushTheBase:
         return [session.propose(merged, task), session.propose(done, task)]
 
     def _admit(self, task: Task) -> MergeFact | None:
-        """The branch as it stands, if it is still to be merged and may be. Any other task leaves the queue."""
+        """The branch as it stands, if it may be merged. Any other task leaves the queue, or has just had its trial."""
         try:
             if task.state != "merged":
                 in_review(self._state, task)
                 fact = self._chains.status(task)
+                if self._trials.hold_if_due(task, fact, self._chains.base):
+                    self._must_look_again = True
+                    return None
                 if fact.commit is None:
                     require_may_land(self._snapshot, task, fact)
                     rests_on_the_forge(self._state, self._judge.settings_on(self._chains.base))

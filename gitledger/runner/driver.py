@@ -20,19 +20,18 @@ from gitledger.checkout.commands import Commands
 from gitledger.checkout.store import Checkouts
 from gitledger.context import build_context
 from gitledger.errors import Refused
-from gitledger.forge import chain
 from gitledger.format import gates
-from gitledger.format.fleet import red_base
 from gitledger.format.paths import as_lock, index_of
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
 from gitledger.judge import markers
-from gitledger.judge.checks import Caller, Failure, Judge
+from gitledger.judge.checks import Failure
 from gitledger.leaks.scan import Finding, Scanner
 from gitledger.runner import endings, kept, leaks
 from gitledger.runner.committer import Committer
 from gitledger.runner.job import Job
+from gitledger.runner.judging import Judging
 from gitledger.runner.records import Phase
 from gitledger.sandbox import confine, walls
 from gitledger.sandbox.box import Sandbox
@@ -41,8 +40,6 @@ from gitledger.sandbox.log import Log
 from gitledger.text import count, shorten
 from gitledger.tickets.journal import report
 from gitledger.wording.steps import branch_name
-
-_IN_A_CLEAN_CHECKOUT = "It ran in a clean checkout of your work, with no empty folder and no file that git ignores."
 
 
 def carry_out(job: Job) -> None:
@@ -79,8 +76,6 @@ class Driver:
         self.conflicts: list[str] = []
         self.history: list[str] = []
         """What the agent is told of earlier runs."""
-        self.passed: tuple[Program, ...] = ()
-        """The checks that the work has passed."""
         self.unpushed: str | None = None
         """A commit in the clone that may be pushed. Hosts ration pushes, so it waits for gate 6 where it can."""
         self.run.program = job.pool.agents_for(job.known_task)[0].name
@@ -88,9 +83,8 @@ class Driver:
         job.enter(Phase.CHECKOUT)
         self.base, self.pushed = self._find_branch()
         self.start, self.earlier = self._find_start()
-        caller = Caller(job.number, Path(self.run.log), self._for_checks, job.renewer.expiry, self._announce_check)
-        self.judge = Judge(self.holder.session, job.pool.settings, job.pool.watcher.output, caller)
-        self.settings = self.judge.settings_on(self.base)
+        self.judging = Judging(job, self._for_checks)
+        self.settings = self.judging.settings_on(self.base)
 
         checkouts = Checkouts(self.holder.location, "work")
         path = checkouts.folder(self.settings.worktrees) / f"{job.task}-{self.run.id}"
@@ -123,9 +117,9 @@ class Driver:
         """Returns when the work has passed everything and is in review; else raises."""
         objection = self._prepare()
         while objection := self._play_round(objection):
-            if self.run.round >= self.settings.rounds:
+            if self._is_last_round:
                 self.run.turn_finished = False
-                message = f"{objection.message}, after {count(self.settings.rounds, 'round')}"
+                message = f"{objection.message}, after {count(self._rounds, 'round')}"
                 raise Refused(objection.code, message, gate=objection.gate, details=objection.details)
         self._to_review()
         if self.job.known_task.last_claim:
@@ -138,6 +132,7 @@ class Driver:
                 self._take_turn(objection)
             self._commit_work()
             self._ready_for_push()
+            self._prove()
             self._review()
             self._keep_up()
         except Objection as found:
@@ -236,8 +231,8 @@ class Driver:
             ended = self.commands.run(command, self._variables(command))
             if ended.status:
                 failure = Failure(f"the setup command {command.name} {ended}", command, ended.output)
-                if self._base_fails_too(failure, self.worktree.fork(self.base), is_last=True):
-                    raise self._red_base(failure)
+                if self.judging.base_fails_too(failure, self.worktree.fork(self.base), is_last=True):
+                    raise self.judging.red_base(failure)
                 raise Refused("setup_failed", failure.message)
         if self.settings.setup:
             self.worktree.unstage()
@@ -255,7 +250,7 @@ class Driver:
         job.must_go_on()
         run.round += 1
         run.turn_finished = False
-        job.enter(Phase.AGENT, f"the agent is working (round {run.round} of {self.settings.rounds})")
+        job.enter(Phase.AGENT, f"the agent is working (round {run.round} of {self._rounds})")
         turn = self.conversation.turn(job.pool.agents_for(job.known_task), partial(self._start_agent, prompt))
         self.committer.collect_message()
         self._stop_if_asked()
@@ -351,7 +346,7 @@ class Driver:
         if self._is_as_returned(fork):
             advice = "Mend what is quoted above, under 'Why it was returned from review'."
             raise Objection("head_returned", "the work is the same that was returned from review", advice, gate=6)
-        if fork != self.base and self.judge.settings_on(self.base).checks and self.worktree.fast_forward(self.base):
+        if fork != self.base and self.judging.settings_on(self.base).checks and self.worktree.fast_forward(self.base):
             self._take_snapshot()
 
     def _require_no_leaks(self, fork: str) -> None:
@@ -425,69 +420,25 @@ class Driver:
         merged = merge_commits(self.clone, fork, head, self.policy.shared_paths)
         return not merged.conflicts and merged.tree == self.worktree.staged_tree
 
-    # Checks
+    # Checks and proof
 
     def _check(self) -> None:
-        """The checks are those of the base that the work contains. They run in a checkout of their own."""
-        fork, work = self.worktree.fork(self.base), str(self.run.work)
-        self.passed, checks = (), self.judge.settings_on(fork).checks
-        if not checks:
-            return
-        self.job.enter(Phase.CHECKS)
+        work = str(self.run.work)
         self.worktree.send(work)
-        verdict = self.judge.known(fork, work)
-        if verdict is None or verdict.failure:
-            verdict = self.judge.check(fork, work, self.job.task, self.job.must_go_on)
-        for name in verdict.flaky:
-            self.job.note(f"{name} is flaky: it failed, and then passed")
-        failure = verdict.failure
-        if failure is None:
-            self.passed = checks
-            return
-        is_last = failure.refusal is not None or self.run.round >= self.settings.rounds
-        if self._base_fails_too(failure, fork, is_last=is_last):
-            self.job.say(self._red_base(failure).message)
-            # A landing holds the work until it passes. With none to follow, the work must not reach review.
-            if not self.job.pool.merge:
-                raise self._red_base(failure)
-        elif failure.refusal:
-            raise failure.refusal
-        else:
-            advice = f"Make this pass: {failure.command}\n{_IN_A_CLEAN_CHECKOUT}"
-            raise Objection("check_failed", failure.message, advice, failure.output)
+        self.judging.check(self.worktree.fork(self.base), work, is_last_round=self._is_last_round)
 
-    def _base_fails_too(self, failure: Failure, base: str, *, is_last: bool) -> bool:
-        """Now, and in the same command.
+    def _prove(self) -> None:
+        may_tell = self.run.round < self.settings.rounds
+        self.judging.prove(self.worktree.fork(self.base), str(self.run.head), may_tell=may_tell)
 
-        A check that has never passed may be what the task is there to meet. The agent then gets its rounds, and only
-        after the last is the base asked.
-        """
-        if failure.refusal and failure.refusal.code != "timed_out":
-            return False
-        parent = None
-        if not self._has_passed_before(base):
-            if not is_last:
-                return False
-            if not self.judge.settings_on(base).is_named_by_the_base(failure.command):
-                parent = self.clone.commit_of(f"{base}^")
-                if parent is None:
-                    return False
-        found = self.job.retrying(lambda: self.judge.check(base, base, None, self.job.must_go_on)).failure
-        if found is None or found.command != failure.command:
-            return False
-        return parent is None or not self.judge.check(base, parent, None, self.job.must_go_on).failure
+    @property
+    def _rounds(self) -> int:
+        """Hearing of a hold must not use up the round that a real objection needs."""
+        return self.settings.rounds + self.judging.has_told
 
-    def _has_passed_before(self, base: str) -> bool:
-        red, digest = red_base(self.holder.snapshot(fetch=False).state), self.judge.digest(base)
-        if red and red.checks == digest:
-            return True
-        return self.judge.has_ever_passed(base, base) or chain.has_passed_before(self.clone, base, digest)
-
-    def _red_base(self, failure: Failure) -> Refused:
-        return Refused(endings.RED_BASE, f"{self.policy.base} fails by itself: {failure.message}")
-
-    def _announce_check(self, command: Program) -> None:
-        self.job.say(f"{command.role}: {command}")
+    @property
+    def _is_last_round(self) -> bool:
+        return self.run.round >= self._rounds
 
     # Commit, review and push
 
@@ -507,7 +458,7 @@ class Driver:
         self.committer.require_may_push(head)
         checked = str(self.run.work)
         self._note_work()
-        if self.passed and history.paths_between(self.git, checked, head):
+        if self.judging.passed and history.paths_between(self.git, checked, head):
             self._check()  # A hook has changed the files.
         self.unpushed = head
 
@@ -520,7 +471,7 @@ class Driver:
         if not self.settings.reviewers:
             return
         self.job.retrying(self._push)
-        url = self.job.retrying(lambda: self.holder.open_pull_request(self.job.task, self.passed))
+        url = self.job.retrying(self._open_pull_request)
         self.job.enter(Phase.REVIEWER, "the reviewer is reading")
         fork = self.worktree.fork(self.base)
         prompt = prompts.for_reviewer(self._context, fork, self.worktree.diff(fork))
@@ -534,18 +485,21 @@ class Driver:
 
         prompts.require_approval(self.conversation.turn(self.settings.reviewers, start), self.sandbox.answer())
 
+    def _open_pull_request(self) -> str | None:
+        return self.holder.open_pull_request(self.job.task, self.judging.passed, self.judging.diff)
+
     def _to_review(self) -> None:
         """Push, and pass gate 6."""
         job, session, will_land = self.job, self.holder.session, self.job.pool.merge
         job.enter(Phase.PUSH)
         if head := self.unpushed:
             at_once = partial(delivery.push_to_review, session, job.task, self.base, self.pushed, head)
-            if job.retrying(lambda: at_once(will_land=will_land)):
+            if job.retrying(lambda: at_once(will_land=will_land, known=self.judging.diff)):
                 return
         job.retrying(self._push)
         job.enter(Phase.PULL_REQUEST)
-        job.retrying(lambda: self.holder.open_pull_request(job.task, self.passed))
-        job.retrying(lambda: delivery.to_review(session, job.task, will_land=will_land))
+        job.retrying(self._open_pull_request)
+        job.retrying(lambda: delivery.to_review(session, job.task, will_land=will_land, known=self.judging.diff))
 
     # Keeping up with the base
 
@@ -560,7 +514,7 @@ class Driver:
         if not merged.conflicts and not history.paths_between(self.clone, self.base, merged.tree):
             self.run.turn_finished = False
             raise Refused("no_changes", f"the branch changes nothing: {self.policy.base} has its change already")
-        needs_checks = self.judge.settings_on(self.base).checks and not self._is_checked_at_landing()
+        needs_checks = self.judging.settings_on(self.base).checks and not self._is_checked_at_landing()
         # A hosted forge would call joined entries a conflict.
         if merged.conflicts or merged.joined or needs_checks:
             self.job.enter(Phase.UPDATE, f"{self.policy.base} has moved; merging it in")

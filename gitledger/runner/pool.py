@@ -11,10 +11,12 @@ from gitledger.api import diffs
 from gitledger.api.client import LedgerClient
 from gitledger.api.session import Session
 from gitledger.forge.branches import Branches
+from gitledger.format import risk
 from gitledger.format.events import Action, Assign, Event, RecordImpact
-from gitledger.format.models import Impact, Task
+from gitledger.format.models import Diff, Impact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
+from gitledger.git import history
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import LedgerLocation
 from gitledger.runner.recall import RecallingRepository
@@ -87,15 +89,22 @@ class Holder(LedgerClient):
         self.session.writer.submit([self.session.propose(RecordImpact(impact, task.files), task)])
         return self.known_task(task.id).impact
 
-    def open_pull_request(self, task: str, passed: Iterable[object] = ()) -> str | None:
+    def open_pull_request(self, task: str, passed: Iterable[object] = (), known: Diff | None = None) -> str | None:
         """Open it on the forge, without passing gate 6: what the ledger shows in review, any worker may land."""
         policy, found = self.known_policy(), self.known_task(task)
         if policy.forge_traits.keeps_pulls:
-            # Its body gives the impact of the diff, which gate 6 has yet to record.
+            # Its body gives the diff's impact, level and holds, which gate 6 has yet to record.
             base, head = self.tips(found.branch)
             if head:
-                found = replace(found, impact=diffs.weigh(self.session, policy, found, head, base).impact)
+                found = self._as_at_gate_6(found, base, head, known)
         return self.session.forge(policy).open_pull(found, [*map(str, passed)])
+
+    def _as_at_gate_6(self, task: Task, base: str, head: str, known: Diff | None) -> Task:
+        state = self.snapshot(fetch=False).state
+        diff = diffs.weigh(self.session, state.policy, task, head, base, known=known)
+        changed = tuple(history.paths_of_branch(self.repository, base, head))
+        task = risk.with_diff(task, risk.judged(task, diff, changed, state), state)
+        return replace(task, impact=diff.impact)
 
 
 class Receipts:

@@ -6,13 +6,13 @@ A reason continues a sentence that begins with the task. A word in capitals is a
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from gitledger.text import count, duration, shorten
 
 if TYPE_CHECKING:
-    from gitledger.format.models import Holding, Paused, Stall, Task
+    from gitledger.format.models import Hold, Holding, Paused, Stall, Task
     from gitledger.format.policy import Policy
 
 
@@ -85,12 +85,34 @@ def offered_only_with(task: Task, tags: Sequence[str]) -> NextStep:
     return NextStep(reason, f"git polaris assign {task.id}")
 
 
+LEVELS = {
+    "unchecked": "it is not known to pass any check",
+    "checked": "it passes the checks",
+    "proved": "it passes the checks, and its tests fail without it",
+    "accepted": "it passes the checks, with a person's tests that fail without it",
+}
+
+
+def hold_lines(holds: Iterable[Hold]) -> list[str]:
+    lines = []
+    for hold in holds:
+        lines.append(f"{hold.code}: {hold.detail}")
+        if hold.before:
+            lines.append(f"  before: {hold.before}")
+        if hold.after:
+            lines.append(f"  after:  {hold.after}")
+    return lines
+
+
 def diff_approval(task: Task, digest: str, policy: Policy) -> NextStep:
     assert task.diff
     impact = task.diff.impact
     reason = f"needs a person's approval of its {impact.risk} diff"
     if impact.risk == "UNKNOWN":
         reason = f"needs a person's approval of its diff, which could not be analysed ({impact.note})"
+    if of_proof := [hold for hold in task.diff.holds or () if hold.code not in ("impact", "floor")]:
+        more = f", and {len(of_proof) - 1} more" if len(of_proof) > 1 else ""
+        reason = f"needs a person's approval of its diff, held as {of_proof[0].code}: {of_proof[0].detail}{more}"
     reason += f" (git polaris diff {task.id} shows it)"
     if policy.approver_logins and policy.forge_traits.checks_logins:
         reason += f"; an approver may comment '/polaris approve {digest}' on issue #{task.issue}"

@@ -99,7 +99,7 @@ class Merger:
         return pull
 
     def _try(self, turn: Turn) -> Declined | None:
-        call = self.site.merge(self.number, self.head, self.pulls.policy.merge_method, f"Polaris-Task: {self.task.id}")
+        call = self.site.merge(self.number, self.head, self.pulls.policy.merge_method, chain.trailers_of(self.task))
         try:
             ticket = self.changes.send(turn, MERGE, f"merging #{self.number}", self._intent, call, _merged)
         except Declined as error:

@@ -12,6 +12,7 @@ from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
 from gitledger.forge.github.site import Site
 from gitledger.forge.merged import NO_CHANGE, entry_point, loss_on_the_way
+from gitledger.format import risk
 from gitledger.format.models import MergeFact, PullFact, PullRequest, Task
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
@@ -19,6 +20,7 @@ from gitledger.git import history
 from gitledger.system.backoff import Backoff
 from gitledger.text import argument, count, fenced, printable, redact, shorten
 from gitledger.tickets.ticket import Finding, Ticket
+from gitledger.wording import steps
 
 # A pull request's title and body. What users wrote shows as they wrote it, mentions nobody and closes nothing.
 
@@ -28,7 +30,7 @@ _CLOSING = re.compile(
     r"\b(?=(?:clos|fix|resolv|reopen)[a-z]*\W{1,9}(?:[\w./-]*[#!]\d|gh-\d|https?:))(.)", re.IGNORECASE
 )
 _MENTION = re.compile(r"(?<!\w)@(?=\w)")
-# Each of three blocks; GitHub takes 65,536 characters in all.
+# Each of four blocks; GitHub takes 65,536 characters in all.
 _LONGEST_BLOCK = 15_000
 
 
@@ -42,6 +44,7 @@ def _body(task: Task, branches: Branches, checks: Sequence[str]) -> str:
         "What was asked": _block(f"{task.title}\n\n{task.description}"),
         "What changed": _changes(task, branches),
         "Checks that passed": passed,
+        "Proof": _proof(task),
         "Impact": _impact(task),
     }
     return "\n\n".join(f"### {heading}\n\n{text}" for heading, text in sections.items())
@@ -56,6 +59,14 @@ def _changes(task: Task, branches: Branches) -> str:
         # As in a shallow clone, which lacks the commit where the branch began.
         return "See the list of files."
     return f"As of {head}:\n\n" + _block("\n".join(line.strip() for line in stat.splitlines()))
+
+
+def _proof(task: Task) -> str:
+    level = task.proof.level if task.proof else "unchecked"
+    text = f"When this was opened it was **{level}**: {steps.LEVELS[level]}."
+    if holds := risk.holds_of(task.diff):
+        text += " A person must approve it:\n\n" + _block("\n".join(steps.hold_lines(holds)))
+    return text
 
 
 def _impact(task: Task) -> str:
