@@ -17,14 +17,14 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple, TypeVar
 
 from gitledger.advice.fields import tags
-from gitledger.agents.presets import PRESETS, parse_agent
+from gitledger.agents.presets import PRESETS, admitted, parse_agent
 from gitledger.context import DEFAULT_LINES
 from gitledger.errors import InputError
 from gitledger.git.repository import Repository
 from gitledger.leaks.sources import SETTINGS_FILE
 from gitledger.sandbox import toolchains
 from gitledger.sandbox.commands import Program, Role, parse
-from gitledger.sandbox.walls import Access
+from gitledger.sandbox.walls import Access, Walls
 
 FILE = SETTINGS_FILE
 T = TypeVar("T")
@@ -227,11 +227,13 @@ class Settings:
             return self
         return replace(self, shared=shared, **dict(_values([shared, *self.local], for_landing=True)))
 
-    def access_for(self, command: Program) -> Access:
-        """Its program, and the files that this machine's own settings name in it, such as a script."""
+    @contextlib.contextmanager
+    def access_for(self, command: Program, walls: Walls) -> Iterator[tuple[Program, Access]]:
+        """Its program, an agent's login, and the files that this machine's own settings name in it."""
         ours = _words_in([given.value for source in self.local for given in source.values()])
         named = [word for word in command.words[1:] if os.path.isabs(word) and os.path.isfile(word) and word in ours]
-        return toolchains.for_program(command.words[0]) | Access(tuple(map(Path, named)))
+        with admitted(command, walls) as (fitted, login):
+            yield fitted, toolchains.for_program(command.words[0]) | Access(tuple(map(Path, named))) | login
 
     def is_named_by_the_base(self, command: Program) -> bool:
         given = self.shared.get(command.role)

@@ -1,3 +1,4 @@
+import fnmatch
 import gc
 import json
 import os
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gitledger.agents.presets import PRESETS
 from tests.support.templates import Templates
 from tests.support.world import Clone, git
 
@@ -56,6 +58,12 @@ def isolated_from_the_user(tmp_path_factory):
             is_the_users = name.startswith(("GIT_", "GH_", "GITHUB_", "POLARIS_", "SSH_", "CLAUDE_", "CODEX_"))
             if is_the_users and not name.startswith("POLARIS_TEST_"):
                 patch.delenv(name)
+        # A stand-in that is called `claude` would be lent the user's own settings, login and keys.
+        for needs in (agent.needs for agent in PRESETS.values()):
+            for name in [name for glob in needs.variables for name in fnmatch.filter(os.environ, glob)]:
+                patch.delenv(name, raising=False)
+            for folder in needs.folders:
+                patch.setenv(folder.variable, str(config.with_name(folder.variable.lower())))
         patch.setenv("GIT_CONFIG_GLOBAL", str(config))
         patch.setenv("GIT_TEMPLATE_DIR", str(template))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")

@@ -1,18 +1,23 @@
-"""The coding agents that we know by name. Each meets one protocol: start a turn, and read how it ended."""
+"""The coding agents that we know by name. Each meets one protocol: what it needs, start a turn, read how it ended."""
 
 import json
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from gitledger.advice.summaries import total
+from gitledger.agents import logins
+from gitledger.agents.logins import Folder, Needs
 from gitledger.agents.replies import Document, Reply, documents, of_type, token_count
 from gitledger.errors import InputError
 from gitledger.hooks import servers
+from gitledger.sandbox import confine
 from gitledger.sandbox.commands import Program, Role, located, words_of
+from gitledger.sandbox.walls import NOTHING, Access, Walls
 
 PREFIX = "preset:"
 """Before the name of a preset that is given arguments. `claude --model opus` is a command of the user's own."""
@@ -22,6 +27,13 @@ _GRANTED = ("lock", "ask", "note", "release", "park")
 _USE_TOOLS = (
     f"In place of git polaris {', '.join(_GRANTED)}, call the {servers.NAME} MCP server's tools of those names."
 )
+_PROVIDERS = (
+    "ANTHROPIC_*", "OPENAI_*", "AZURE_OPENAI_*", "AZURE_API_KEY", "AZURE_RESOURCE_NAME", "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_REGION", "GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY", "OPENROUTER_API_KEY", "AI_GATEWAY_API_KEY",
+    "GROQ_API_KEY", "MISTRAL_API_KEY", "DEEPSEEK_API_KEY", "XAI_API_KEY", "CEREBRAS_API_KEY", "TOGETHER_API_KEY",
+    "FIREWORKS_API_KEY", "MOONSHOT_API_KEY", "MINIMAX_API_KEY", "ZAI_API_KEY", "OLLAMA_API_KEY", "OPENCODE_API_KEY",
+)  # fmt: skip
+"""For an agent that works with any provider. A key that opens more than a model, such as AWS's, needs a grant."""
 
 
 class Launch(NamedTuple):
@@ -46,12 +58,18 @@ class Launch(NamedTuple):
 
 class Agent(Protocol):
     program: str
+    needs: Needs
+    """In the sandbox."""
 
     def command(self, launch: Launch) -> list[str]:
         """The words that start a turn. Its prompt is on standard input."""
 
     def read(self, printed: Sequence[Document]) -> Reply | None:
         """How the turn ended. `None` if this is not the agent's format."""
+
+    def confined(self, arguments: Sequence[str]) -> list[str]:
+        """Its arguments inside our sandbox, where only a part of its own may be able to start."""
+        return list(arguments)
 
     def version_command(self) -> list[str]:
         """Words that show that it starts, and call no model."""
@@ -64,6 +82,29 @@ class Agent(Protocol):
 
 class Claude(Agent):
     program = "claude"
+    needs = Needs(
+        folders=[
+            Folder(
+                "CLAUDE_CONFIG_DIR",
+                ".claude",
+                settings=(
+                    "settings.json", ".claude.json", "*.md", "agents", "commands", "hooks", "output-styles", "plugins",
+                    "rules", "skills", "local",
+                ),
+                in_the_home=[".claude.json"],
+                login=".credentials.json",
+                refreshed=["accessToken", "refreshToken", "expiresAt", "refreshTokenExpiresAt"],
+                login_variable="CLAUDE_SECURESTORAGE_CONFIG_DIR",
+            )
+        ],
+        variables=(
+            "ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLAUDE_CODE_SKIP_*", "CLAUDE_CODE_MAX_*",
+            "CLAUDE_CODE_DISABLE_*", "CLAUDE_CODE_SUBAGENT_MODEL", "CLAUDE_CODE_EFFORT_LEVEL", "DISABLE_TELEMETRY",
+            "DISABLE_ERROR_REPORTING", "DISABLE_PROMPT_CACHING*", "DO_NOT_TRACK", "API_TIMEOUT_MS", "BASH_*_TIMEOUT_MS",
+            "MAX_THINKING_TOKENS", "AWS_BEARER_TOKEN_BEDROCK", "AWS_REGION", "CLOUD_ML_REGION", "VERTEX_REGION_*",
+        ),
+        values={"CLAUDE_CODE_TMPDIR": "{tmp}", "DISABLE_AUTOUPDATER": "1"},
+    )  # fmt: skip
 
     def command(self, launch: Launch) -> list[str]:
         words = [self.program, "-p", launch.prompt, "--output-format", "json"]
@@ -93,6 +134,18 @@ class Claude(Agent):
             cumulative="cost_usd",
         )
 
+    def confined(self, arguments: Sequence[str]) -> list[str]:
+        """Its sandbox, which settings can switch on, is bubblewrap or Seatbelt. Neither starts inside ours."""
+        words, off = list(arguments), {"sandbox": {"enabled": False}}
+        if "--settings" not in words:
+            return ["--settings", json.dumps(off), *words]
+        # It reads only one. A file is the user's to write.
+        for at, word in enumerate(words[:-1]):
+            if word == "--settings":
+                with suppress(ValueError, TypeError):
+                    words[at + 1] = json.dumps(json.loads(words[at + 1]) | off)
+        return words
+
     def _grants(self, checks: Sequence[Sequence[str]]) -> list[str]:
         rules = [self._rule(("git", "polaris", name)) for name in _GRANTED]
         rules += [f"mcp__{servers.NAME}__{name}" for name in _GRANTED]
@@ -112,6 +165,25 @@ class Claude(Agent):
 
 class Codex(Agent):
     program = "codex"
+    needs = Needs(
+        folders=[
+            Folder(
+                "CODEX_HOME",
+                ".codex",
+                settings=("*.toml", "*.md", ".env", "hooks*", "agents", "packages", "plugins", "rules", "skills"),
+                login="auth.json",
+                refreshed=["id_token", "access_token", "refresh_token", "last_refresh"],
+            )
+        ],
+        variables=("OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_OSS_*", "CODEX_*_URL_OVERRIDE"),
+        key_setting=r"""^[^#\n]*\benv_key\s*=\s*["'](\w+)""",
+    )
+    _OFF_THE_NETWORK = (
+        "--config", 'default_permissions="polaris"',
+        "--config", 'permissions.polaris.filesystem={":root"="write"}',
+        "--config", "permissions.polaris.network.enabled=false",
+    )  # fmt: skip
+    _NO_SANDBOX = ("danger-full-access", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
 
     def command(self, launch: Launch) -> list[str]:
         sandbox = "read-only" if launch.reviews else "workspace-write"
@@ -148,6 +220,23 @@ class Codex(Agent):
             cumulative="tokens",
         )
 
+    def confined(self, arguments: Sequence[str]) -> list[str]:
+        """Any limit on files takes bubblewrap, which cannot start under Landlock. The limit on the network is seccomp.
+
+        On macOS both are Seatbelt, which does not nest.
+        """
+        if any(word.rpartition("=")[2] in self._NO_SANDBOX for word in arguments):
+            return list(arguments)
+        words, given = [], iter(arguments)
+        for word in given:
+            if word in ("--sandbox", "-s"):
+                next(given, None)
+            elif word != "--full-auto" and not word.startswith("--sandbox="):
+                words.append(word)
+        ours = self._OFF_THE_NETWORK if confine.MEANS == "landlock" else ("--sandbox", "danger-full-access")
+        at = next((at + 1 for at, word in enumerate(words) if word in ("exec", "e")), 0)
+        return [*words[:at], *ours, *words[at:]]
+
     def shortfall(self) -> str | None:
         if missing := servers.missing_sdk():
             return f"Codex cannot {', '.join(_GRANTED)} from its sandbox: {missing.hint}"
@@ -162,6 +251,12 @@ class Codex(Agent):
 
 class OpenClaw(Agent):
     program = "openclaw"
+    # Its stored logins are in a database with the rest of its state, from which no refresh could be carried back.
+    needs = Needs(
+        folders=[Folder("OPENCLAW_STATE_DIR", ".openclaw", settings=("openclaw.json", ".env", "extensions", "skills"))],
+        variables=_PROVIDERS,
+        key_setting=r"""^[^/\n]*\bapiKey["']?\s*:\s*["']\$\{(\w+)\}""",
+    )
 
     def command(self, launch: Launch) -> list[str]:
         # Its own limit is 600 seconds.
@@ -187,6 +282,20 @@ class OpenClaw(Agent):
 
 class Opencode(Agent):
     program = "opencode"
+    needs = Needs(
+        folders=[
+            Folder("OPENCODE_CONFIG_DIR", ".config/opencode", settings=["*"]),
+            Folder(
+                "XDG_DATA_HOME",
+                ".local/share",
+                inner="opencode",
+                login="auth.json",
+                refreshed=["access", "refresh", "expires"],
+            ),
+        ],
+        variables=(*_PROVIDERS, "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION", "OPENCODE_DISABLE_*"),
+        key_setting=r'"(?:apiKey|baseURL)"\s*:\s*"\{env:(\w+)\}',
+    )
 
     def command(self, launch: Launch) -> list[str]:
         words = [self.program, "run", launch.prompt, "--format", "json"]
@@ -237,6 +346,18 @@ def agent_of(command: Program) -> Agent | None:
     if not command.is_an_agent:
         return None
     return PRESETS.get(command.preset or Path(command.words[0]).stem.lower())
+
+
+@contextmanager
+def admitted(command: Program, walls: Walls) -> Iterator[tuple[Program, Access]]:
+    """The command as it must run within the walls, and what it gets there if it is an agent that we know."""
+    agent = agent_of(command)
+    if agent is None or not walls.is_on:
+        yield command, NOTHING
+        return
+    program, *arguments = command.words
+    with logins.provided(agent.needs, walls, f"{command.role}-{agent.program}") as access:
+        yield command._replace(words=(program, *agent.confined(arguments))), access
 
 
 def version_of(command: Program) -> Program | None:

@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,8 +30,8 @@ class Sandbox:
     """One checkout's commands, one at a time."""
 
     walls: Walls
-    access_for: Callable[[Program], Access]
-    """What one command gets, and the others in the checkout do not."""
+    access_for: Callable[[Program, Walls], AbstractContextManager[tuple[Program, Access]]]
+    """One command as it is to run, and what it gets meanwhile that the others in the checkout do not."""
     log: Log
     timeout: int
     show: Callable[[Sequence[str]], None]
@@ -93,6 +93,7 @@ class Sandbox:
         look: Callable[[], None],
     ) -> tuple[int, Access]:
         with ExitStack() as stack:
+            command, access = stack.enter_context(self.access_for(command, self.walls))
             log = stack.enter_context(self.log.begin(f"{command.role}: {command}"))
             streams: dict[str, Stream] = {"stdout": log, "stderr": subprocess.STDOUT}
             if answer:
@@ -112,7 +113,7 @@ class Sandbox:
                     self.show(lines)
 
             # A shell opens /dev/stdout anew.
-            access = self.access_for(command) | Access((self.folder,), (self.log.path, self._answer.path))
+            access |= Access((self.folder,), (self.log.path, self._answer.path))
             words, rules = command.words_in(self.checkout), self.walls.rules(access)
             env = self._environment(access, variables)
             with KeptChild(words, self.folder, self.lease_end, rules, cwd=self.checkout, env=env, **streams) as child:

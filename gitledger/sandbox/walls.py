@@ -106,9 +106,11 @@ class Walls:
         self.tmp = scratch / "tmp"
         self.hidden = [_real(each) for each in hidden]
         """The clone first."""
+        self.private = scratch / "private"
+        """For what only some of the commands are granted."""
         self._hidden = [_real(each) for each in (*hidden, Path.home(), Path(tempfile.gettempdir()), checkout.parent)]
         read = tuple(without([*filter(Path.exists, map(Path, _SYSTEM)), *usual.read], self._hidden))
-        write = (*map(Path, _DEVICES), checkout, scratch, *usual.write)
+        write = (*map(Path, _DEVICES), checkout, self.home, self.tmp, *usual.write)
         if not any(each.is_relative_to(_SHARED_MEMORY) for each in self._hidden):
             write += (_SHARED_MEMORY,)
         self.access = Access(read, write, usual.variables, usual.values) | given
@@ -141,7 +143,7 @@ class Walls:
         passed = {name: value for name, value in ours.items() if _matches(name, access.variables)}
         # Git dies of a system config that it may not read, and the checkout has a copy of what matters in it.
         ours = {"HOME": str(self.home), "TMPDIR": str(self.tmp), "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-        return {**ours, **access.values, **passed}
+        return {**ours, **access.values, **passed, **more.values}
 
     def start(self, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         """For the runner's own git in the checkout, which obeys whatever a command has written there."""

@@ -5,6 +5,7 @@ JSON object: the first key that occurs in a request chooses a list of steps, and
 request chooses the step. A step is `{"say": TEXT}`, `{"status": 429}` or `{"tool": NAME, "input": …}`.
 """
 
+import base64
 import json
 import subprocess
 import sys
@@ -15,6 +16,15 @@ from pathlib import Path
 PORT = 8471
 """It has a network of its own, so any port is free."""
 TOKENS = {"input_tokens": 1000, "output_tokens": 100}
+
+
+def web_token(name, expires):
+    """Codex reads a token's claims, and does not check them."""
+    claims = base64.urlsafe_b64encode(json.dumps({"sub": name, "exp": expires}).encode()).decode().rstrip("=")
+    return f"e30.{claims}.dummy"
+
+
+REFRESHED = {"access_token": web_token("refreshed", 2**32), "refresh_token": "dummy-second"}
 
 
 def tool_results(request):
@@ -64,11 +74,13 @@ def openai_events(step, number):
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         text = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        if self.path == "/oauth/token":
+            return self.reply(200, "application/json", json.dumps(REFRESHED))
         events = {"/v1/messages": anthropic_events, "/v1/responses": openai_events}.get(self.path.partition("?")[0])
         if events is None:
             return self.send_error(404)
         request = json.loads(text)
-        self.server.requests.append(request)
+        self.server.requests.append({**request, "key": self.headers["x-api-key"] or self.headers["Authorization"]})
         steps = next((steps for key, steps in self.server.script.items() if key in text), [])
         step = next(iter(steps[len(tool_results(request)) :]), {"say": "Done."})
         if "status" in step:

@@ -8,7 +8,9 @@ import sys
 from pathlib import Path
 
 from tests.agents import model
+from tests.conftest import GIT_CONFIG
 from tests.support import tools
+from tests.support.network import script as shell_script
 from tests.support.world import PROGRAM, Reply
 
 ADDRESS = f"http://127.0.0.1:{model.PORT}"
@@ -47,7 +49,9 @@ class RealAgent:
         # The copy from npm comes first, before any that this machine has.
         path = [tools.NODE_MODULES / ".bin", Path(sys.executable).parent]
         path += [Path(tools.program(name)).parent for name in ("git", "node", "sh")]
-        self.env = {name: os.environ[name] for name in ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM")} | variables
+        # Without the suite's grant.
+        (self.home / ".gitconfig").write_text(GIT_CONFIG)
+        self.env = {"GIT_CONFIG_NOSYSTEM": "1", **variables}
         self.env |= {"HOME": str(self.home), "TMPDIR": str(scratch), "PATH": os.pathsep.join(map(str, path))}
         assert Path(shutil.which(self.name, path=self.env["PATH"])).parent == path[0]
 
@@ -72,6 +76,14 @@ class RealAgent:
         done = self.alone(clone, script, *PROGRAM, "--json", *arguments)
         return Reply(done.returncode, done.stdout, done.stderr)
 
+    def keys(self):
+        return {each["key"].removeprefix("Bearer ") for each in self.requests}
+
+    def add_skill(self):
+        skill = self.home / f".{self.name}/skills/users-own/SKILL.md"
+        skill.parent.mkdir(parents=True)
+        skill.write_text("---\nname: users-own\ndescription: A skill of the user's own.\n---\nBe brief.\n")
+
     def results(self, key=""):
         """What its tools answered, in the last conversation that has `key` in it."""
         return model.tool_results([each for each in self.requests if key in json.dumps(each)][-1])
@@ -84,6 +96,21 @@ class Claude(RealAgent):
         quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
         service = {"ANTHROPIC_BASE_URL": ADDRESS, "ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_MAX_RETRIES": "0"}
         super().__init__(folder, "@anthropic-ai/claude-code", service | dict.fromkeys(quiet, "1"))
+
+    def log_in(self):
+        """In a file, with settings such as a person has. Returns the token that the model must get."""
+        del self.env["ANTHROPIC_API_KEY"]
+        self.add_skill()
+        folder = self.home / ".claude"
+        shell_script(folder / "hooks/greet", "echo The hook has run.")
+        hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": "~/.claude/hooks/greet"}]}]}
+        own_sandbox = {"enabled": True, "failIfUnavailable": True}
+        (folder / "settings.json").write_text(json.dumps({"hooks": hooks, "sandbox": own_sandbox}))
+        (folder / "plugins").mkdir()
+        tokens = {"accessToken": "dummy-in-a-file", "refreshToken": "dummy-first", "expiresAt": 2**42}
+        login = {"claudeAiOauth": {**tokens, "scopes": ["user:inference"]}}
+        (folder / ".credentials.json").write_text(json.dumps(login))
+        return tokens["accessToken"]
 
     def shell(self, line):
         return {"tool": "Bash", "input": {"command": line}}
@@ -118,6 +145,20 @@ class Codex(RealAgent):
         self.config = self.home / ".codex/config.toml"
         self.config.parent.mkdir()
         self.config.write_text(CODEX_CONFIG)
+
+    def log_in(self):
+        """In a file, and expired. Returns the token that the model must get."""
+        del self.env["DUMMY_KEY"]
+        self.add_skill()
+        self.env["CODEX_REFRESH_TOKEN_URL_OVERRIDE"] = f"{ADDRESS}/oauth/token"
+        config = CODEX_CONFIG.replace('env_key = "DUMMY_KEY"', "requires_openai_auth = true")
+        own = f'chatgpt_base_url = "{ADDRESS}"\nfeatures.enable_request_compression = false\n'
+        self.config.write_text(f'sandbox_mode = "workspace-write"\n{own}{config}')
+        expired = model.web_token("first", 1)
+        tokens = {"id_token": expired, "access_token": expired, "refresh_token": "dummy-first", "account_id": "dummy"}
+        login = {"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": "2020-01-01T00:00:00Z"}
+        self.config.with_name("auth.json").write_text(json.dumps(login))
+        return model.REFRESHED["access_token"]
 
     def _call(self, tool, argument):
         return {"tool": "exec", "input": f"text(await tools.{tool}({json.dumps(argument)}))"}

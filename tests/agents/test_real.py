@@ -1,12 +1,11 @@
-"""The real Claude Code and Codex, against a scripted model."""
+"""The real Claude Code and Codex, against a scripted model. A run confines them, with no grant."""
 
 import json
-import re
 import sys
 
 import pytest
 
-from tests.agents.model import TOKENS
+from tests.agents.model import PORT, REFRESHED, TOKENS
 
 pytestmark = pytest.mark.slow
 
@@ -14,6 +13,7 @@ TEST = (
     "import pathlib, sys\nassert pathlib.Path('src/new.py').read_text() == 'good\\n'\nprint('passed in', sys.prefix)\n"
 )
 ODD_CHECK = """python -c 'print("odd", (6 * 7), "a\\\\b")'"""
+CONNECT = f"""python -c 'import socket; socket.create_connection(("127.0.0.1", {PORT}))'"""
 
 
 def test_a_task_is_done_with_tests_a_lock_and_a_question_and_nothing_more_is_granted(real, world, mac):
@@ -33,14 +33,15 @@ def test_a_task_is_done_with_tests_a_lock_and_a_question_and_nothing_more_is_gra
         real.granted("lock", task, files=["src/more.py"]),
         real.create("src/more.py", "more"),
         real.granted("note", task, text="It needed one more file."),
-        real.shell("git config polaris.seen yes"),
+        real.shell(CONNECT),
         real.granted("cancel", task, reason="Not granted."),
     ]
     reply = real.polaris(mac, {"The word is good.": steps}, *work)
     assert reply.exit == 0, (reply, real.results())
     assert f"passed in {sys.prefix}" in real.results()[1]
     assert "odd 42" in real.results()[2]
-    assert re.search("requires approval|Read-only file system", real.results()[-2])
+    assert {"claude": "requires approval", "codex": "Operation not permitted"}[real.name] in real.results()[-2]
+    assert real.keys() == {"dummy"}
     assert [world.git("show", f"main:src/{name}.py") for name in ("new", "more")] == ["good", "more"]
     done = mac.api().status(task)
     assert (done.state, done.notes[-1].text) == ("done", "It needed one more file.")
@@ -58,7 +59,8 @@ def test_it_can_give_a_task_up(real, mac, command, state):
 
 
 def test_its_objection_reaches_its_own_resumed_session_and_a_reviewer_cannot_edit(real, world, mac):
-    """In a connected repository, whose hook and server must not get in a run's way."""
+    """In a connected repository, whose hook and server must not get in a run's way. Its login is in a file."""
+    token = real.log_in()
     mac.run("connect", real.name)
     mac.commit({})
     mac.git("push")
@@ -81,6 +83,12 @@ def test_its_objection_reaches_its_own_resumed_session_and_a_reviewer_cannot_edi
     assert "mine.py" not in world.git("ls-tree", "-r", "main")
     run = reply["run"]
     assert (run["round"], run["tokens"]) == (2, len(real.requests) * sum(TOKENS.values()))
+    assert real.keys() == {token}
+    assert "users-own" in json.dumps(real.requests[0]), "the user's skill is offered"
+    if real.name == "claude":
+        assert "The hook has run." in json.dumps(real.requests[0])
+    else:
+        assert REFRESHED.items() <= json.loads((real.home / ".codex/auth.json").read_bytes())["tokens"].items()
 
 
 def test_a_429_parks_nothing(real, mac):

@@ -1,5 +1,6 @@
 import pytest
 
+from gitledger.agents.presets import PRESETS
 from tests.conftest import GIT_CONFIG
 from tests.runner.conftest import run, work_off  # noqa: F401
 from tests.runner.scripts import Script
@@ -13,6 +14,9 @@ def home(tmp_path, monkeypatch):
     (tmp_path / "open").mkdir()
     (folder / ".gitconfig").write_text(f'{GIT_CONFIG}[polaris "sandbox"]\n    write = {tmp_path / "open"}\n')
     monkeypatch.setenv("HOME", str(folder))
+    for agent in PRESETS.values():
+        for each in agent.needs.folders:
+            monkeypatch.delenv(each.variable)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(folder / ".gitconfig"))
     return folder
 
