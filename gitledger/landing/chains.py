@@ -22,6 +22,8 @@ from gitledger.wording import refusals
 
 def require_may_land(snapshot: Snapshot, task: Task, head: MergeFact) -> None:
     fleet.require_running(snapshot.state, gate=7)
+    if head.commit is None and not head.paths and head.note:
+        raise Refused("not_merged", *refusals.not_merged(task, head, snapshot.state.policy), gate=7)
     gates.head_may_land(snapshot.state, task, head, snapshot.leases(time.time()))
 
 

@@ -209,7 +209,7 @@ def test_an_issue_that_a_closing_keyword_closed_only_gets_its_comment(github, hu
 def waits(monkeypatch):
     """The pauses between the tries of a read, which are not really taken."""
     taken = []
-    clock = type("Clock", (), {"sleep": taken.append, "monotonic": time.monotonic})
+    clock = type("Clock", (), {"sleep": taken.append, "monotonic": time.monotonic, "time": time.time})
     monkeypatch.setattr(client, "time", clock)
     return taken
 
