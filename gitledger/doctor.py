@@ -1,17 +1,21 @@
 """`doctor`: what stands between this clone and a working ledger, each finding with its fix."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
+from gitledger.agents.presets import version_of
 from gitledger.api.queries import history_of
-from gitledger.errors import PolarisError
+from gitledger.api.session import Session
+from gitledger.checkout.store import Checkouts
+from gitledger.errors import InputError, PolarisError
 from gitledger.format import versions
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
@@ -20,13 +24,19 @@ from gitledger.git.remote import Pushed, PushStatus, Update
 from gitledger.git.repository import Repository
 from gitledger.hooks.agents import AGENTS
 from gitledger.hooks.installation import Installation
+from gitledger.judge.checks import Caller, Judge
 from gitledger.ledger import queue
 from gitledger.ledger.identity import identify
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
+from gitledger.sandbox import confine, denials, walls
+from gitledger.sandbox.box import Sandbox
+from gitledger.sandbox.commands import Denial, Program
+from gitledger.sandbox.log import Log
+from gitledger.settings import Settings, load
 from gitledger.system.filelock import is_held
-from gitledger.text import argument, count, duration
+from gitledger.text import argument, count, duration, redact, shorten
 from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets
 from gitledger.tickets.ticket import Ticket
@@ -302,15 +312,97 @@ def _in_the_ledger(snapshot: Snapshot, now: float) -> Iterator[_Gap]:
             yield _Gap(seconds_of(at) - now, holding.claim.node, "this machine", evidence)
 
 
+# The sandbox, and whether the project's commands work in it.
+
+_VERSION_SECONDS = 60
+
+
+def sandbox(clone: Repository) -> Iterator[Diagnosis]:
+    walls.require_sandbox(clone)
+    if walls.is_on(clone):
+        yield Diagnosis("sandbox", "ok", f"{confine.MEANS} confines agents, checks, setup and hooks")
+    else:
+        message = "it is switched off, so agents and checks run as you, with all your files"
+        yield Diagnosis("sandbox", "warning", message, "git config polaris.sandbox.enabled true")
+
+
+def setup_and_checks(session: Session, base: str, starting: Callable[[Program], None]) -> Iterator[Diagnosis]:
+    """On the base, exactly as a landing runs them."""
+    settings = load(session.repository, base, {}, for_landing=True)
+    if not settings.setup and not settings.checks:
+        yield Diagnosis("checks", "ok", "there is no setup and no check to run")
+        return
+    caller = Caller(log=session.repository.home / "doctor/output.log", starting=starting)
+    judge = Judge(session, settings, lambda *_: None, caller)
+    judge.log.parent.mkdir(exist_ok=True)
+    if failure := judge.check(base, base, None, lambda: None).failure:
+        yield _failed("checks", f"on the base, {failure.message}", failure.denial, judge.log)
+    else:
+        ran = f"{count(len(settings.setup), 'setup command')} and {count(len(settings.checks), 'check')}"
+        yield Diagnosis("checks", "ok", f"{ran} passed on the base")
+    for package in denials.copies_of_the_clone(session.repository.root, settings.checks):
+        message = f"{package} was installed from this clone, and a check that imports it does not test the work"
+        yield Diagnosis("checks", "warning", message, denials.INSTALL_IN_SETUP)
+
+
+def agents(session: Session, base: str, starting: Callable[[Program], None]) -> Iterator[Diagnosis]:
+    try:
+        settings = load(session.repository, base, {})
+    except InputError as error:
+        # A person's clone, or one that only lands, needs none.
+        if error.code == "no_command":
+            yield Diagnosis("agent", "ok", "none is configured")
+        else:
+            yield replace(problem_from("agent", error), status="warning")
+        return
+    named = [settings.agent, *settings.fallbacks, *(agent for _, agent in settings.agents_for), *settings.reviewers]
+    for agent in {each.words[0]: each for each in named}.values():
+        if command := version_of(agent):
+            starting(command)
+            yield _version(session, settings, base, command)
+        else:
+            yield Diagnosis("agent", "unknown", f"{agent.name} is there, but is no preset, so it was not started")
+
+
+def _version(session: Session, settings: Settings, base: str, command: Program) -> Diagnosis:
+    checkouts = Checkouts(session.location, "work")
+    path = checkouts.folder(settings.worktrees) / f"doctor-{os.urandom(4).hex()}"
+    log = Log(session.repository.home / "doctor/output.log", settings.log_megabytes)
+    log.path.parent.mkdir(exist_ok=True)
+    try:
+        worktree = checkouts.create(path, "polaris-doctor", base, base, session.identity.agent, settings)
+        box = Sandbox(worktree.walls, settings.access_for, log, _VERSION_SECONDS, lambda _: None, lambda: None)
+        ended = box.run(command, {})
+    finally:
+        checkouts.give_back(path)
+    if ended.status:
+        return _failed("agent", f"{command.name} {ended}", ended.denial, log.path)
+    version = shorten(redact(ended.output.strip().rpartition("\n")[2]))
+    return Diagnosis("agent", "ok", f"{command.name} starts: {version}")
+
+
+def _failed(check: str, message: str, denial: Denial | None, log: Path) -> Diagnosis:
+    if denial:
+        return Diagnosis(check, "problem", message.replace(str(denial), denial.what), denial.fix)
+    return Diagnosis(check, "problem", message, f"read what it printed, in {log}")
+
+
 # Running the checks in order. One that depends on a failed one is reported as not made.
 
 T = TypeVar("T")
 CHECKS = ("git", "repository", "remote", "ledger", "base", "pushes", "clock", "tickets", "hooks")
+CHECKS += ("sandbox", "checks", "agent")
+_NEEDED_TO_RUN = ("git", "repository", "ledger", "base", "sandbox")
 
 
-def examine(path: Path | None = None, *, offline: bool = False) -> list[Diagnosis]:
-    """Examine the repository around `path`, or the current folder. Nothing on the remote is changed."""
-    examination = _Examination()
+def examine(
+    path: Path | None = None, *, offline: bool = False, starting: Callable[[Program], None] = lambda _: None
+) -> list[Diagnosis]:
+    """Examine the repository around `path`, or the current folder. Nothing on the remote is changed.
+
+    `starting` hears of each of the project's commands, which can take long.
+    """
+    examination = _Examination(starting)
     examination.run(path, offline)
     made = {finding.check for finding in examination.findings}
     why = f"not checked: {examination.why_skipped}"
@@ -319,7 +411,8 @@ def examine(path: Path | None = None, *, offline: bool = False) -> list[Diagnosi
 
 
 class _Examination:
-    def __init__(self) -> None:
+    def __init__(self, starting: Callable[[Program], None]) -> None:
+        self._starting = starting
         self.findings: list[Diagnosis] = []
         self.why_skipped = "it needs what failed above"
 
@@ -331,6 +424,8 @@ class _Examination:
         self._note("repository", lambda: configuration(location))
         self._note("tickets", lambda: open_tickets(location))
         self._note("hooks", lambda: hooks(location.repository))
+        if location.repository.work_tree or location.has_remote:
+            self._note("sandbox", lambda: sandbox(location.repository))
         if location.repository.work_tree is None and not (location.has_remote or location.is_local):
             self.why_skipped = "this is the repository that is pushed to; run doctor in a clone"
         elif offline:
@@ -349,6 +444,14 @@ class _Examination:
             self._note("base", lambda: listing.base_branch(snapshot.state.policy.base))
         self._note("pushes", listing.pushes)
         self._note("clock", lambda: skew(location, snapshot, time.time()))
+        if not any(each.status == "problem" and each.check in _NEEDED_TO_RUN for each in self.findings):
+            self._try_the_commands(location.repository)
+
+    def _try_the_commands(self, clone: Repository) -> None:
+        session = Session(clone, agent=None, node=None, fence=None, key=None)
+        if base := self._attempt("base", session.base_commit):
+            self._note("checks", lambda: setup_and_checks(session, base, self._starting))
+            self._note("agent", lambda: agents(session, base, self._starting))
 
     def _note(self, check: str, findings: Callable[[], Iterable[Diagnosis]]) -> None:
         self.findings += self._attempt(check, lambda: list(findings())) or []

@@ -221,5 +221,5 @@ class Polaris(LedgerClient):
         return check_branch(self, base, head, branch)
 
     def doctor(self) -> "list[Diagnosis]":
-        """Check git, the remote, the clock, open tickets and the hooks. A problem is a finding, not an exception."""
+        """Check this clone, its remote, and its commands in the sandbox. A problem is a finding, not an exception."""
         return examine(self.repository.cwd, offline=self.offline)

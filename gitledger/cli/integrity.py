@@ -24,6 +24,7 @@ with lazy.imports():
 
 if TYPE_CHECKING:
     from gitledger.doctor import Diagnosis
+    from gitledger.sandbox.commands import Program
 
 
 @click.command(cls=Command)
@@ -207,11 +208,17 @@ def _listing(found: Sequence[Ticket], if_none: str) -> Output:
 @click.command(cls=Command)
 @pass_invocation
 def doctor(call: Invocation) -> Output:
-    """Check git, the remote, the clock, open tickets and the hooks, and say how to fix what is wrong.
+    """Check git, the remote, the clock, open tickets, the hooks and the sandbox, and say how to fix what is wrong.
 
-    It changes nothing on the remote. It exits 1 when it finds a problem; a warning alone is exit 0.
+    It runs the base's setup and checks, and the agent's version command, in the sandbox. It changes nothing on the
+    remote. It exits 1 when it finds a problem; a warning alone is exit 0.
     """
-    findings = examine(offline=call.offline)
+
+    def announce(command: "Program") -> None:
+        if sys.stderr.isatty():
+            show([f"trying the {command.role}: {command}"], sys.stderr)
+
+    findings = examine(offline=call.offline, starting=announce)
     problems = [finding for finding in findings if finding.status == "problem"]
     text = table(_rows(findings), styles={"ok": "green", "warning": "yellow", "problem": "red", "unknown": "dim"})
     if not problems:

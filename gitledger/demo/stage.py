@@ -13,6 +13,7 @@ from typing import Any
 
 from gitledger.errors import Failed
 from gitledger.git.command import git_environment
+from gitledger.sandbox import confine
 from gitledger.system import process
 from gitledger.system.terminal import styled
 
@@ -62,8 +63,11 @@ class Stage:
         kept = {name: value for name, value in git_environment().items() if not name.startswith("POLARIS_")}
         self._env = {name: value for name, value in kept.items() if not name.startswith("GIT_CONFIG")}
         self._env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DEFAULT_HASH": "sha1"}
+        self._no_sandbox = confine.why_missing()
 
     def build(self, write_files: Callable[[Path], None]) -> None:
+        if self._no_sandbox:
+            self.tell(f"the demo's own scripts run without a sandbox: {self._no_sandbox}")
         write_files(self.folder / CLONES[0])
         self.git(".", "init", "--bare", "--initial-branch=main", "remote.git")
         self.git(CLONES[0], "init", "--initial-branch=main")
@@ -73,6 +77,8 @@ class Stage:
                 self.git(".", "clone", "remote.git", clone)
             for key, value in (("user.name", "demo"), ("user.email", "demo@localhost"), ("polaris.node", clone)):
                 self.git(clone, "config", key, value)
+            if self._no_sandbox:
+                self.git(clone, "config", "polaris.sandbox.enabled", "false")
             if clone == CLONES[0]:
                 self.git(clone, "add", "--all")
                 self.git(clone, "commit", "--message", "Start")

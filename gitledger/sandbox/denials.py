@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gitledger.sandbox import registries
-from gitledger.sandbox.commands import Denial
+from gitledger.sandbox import registries, toolchains
+from gitledger.sandbox.commands import Denial, Program
 from gitledger.sandbox.walls import Access, Walls
 from gitledger.text import argument, printable
 
+INSTALL_IN_SETUP = "have `setup` install the project into a .venv in the checkout, and run it from there"
 _LAST_LINES, _LONGEST_LINE = 200, 2000
 _LINES_OF_A_CAUSE = 4
 """Cargo and uv name the path, and give the reason some lines further down."""
@@ -51,6 +52,17 @@ def find(output: str, walls: Walls, more: Access) -> Denial | None:
     return None
 
 
+def copies_of_the_clone(clone: Path, checks: Sequence[Program]) -> list[Path]:
+    """Python packages that `pip install .` has copied to where these commands find them. No denial shows those."""
+    read = {path for check in checks for path in toolchains.for_program(check.words[0]).read if path.name == "lib"}
+    found = []
+    for record in sorted(each for library in read for each in library.glob("python*/site-packages/*/direct_url.json")):
+        text = registries.text_of(record)
+        if re.search(f'"{re.escape(clone.resolve().as_uri())}["/]', text) and '"editable"' not in text:
+            found.append(record.parent.with_suffix(""))
+    return found
+
+
 def _installed_copies(lines: Sequence[str], walls: Walls, access: Access) -> Iterator[Denial]:
     """Python passes over a folder that it cannot list, and says only that the module is missing."""
     modules = {name for line in lines for name in _NO_MODULE.findall(line)}
@@ -64,7 +76,7 @@ def _installed_copies(lines: Sequence[str], walls: Walls, access: Access) -> Ite
                     if path.is_relative_to(clone) and any(_has_module(path, name) for name in modules):
                         yield Denial(
                             f"it imports a copy that is installed from your clone, {_shown(path)}, and not the work",
-                            "have `setup` install the project into a .venv in the checkout, and run it from there",
+                            INSTALL_IN_SETUP,
                         )
 
 
@@ -124,6 +136,8 @@ def _variable(name: str, what: str) -> Denial:
 
 def _denial(right: str, path: Path, walls: Walls) -> Denial:
     what = f"the sandbox does not let it {right} {_shown(path)}"
+    if right == "read" and path in walls.checkout.parents:
+        return Denial(what, "it looks above its checkout, so give the project its own settings file for that tool")
     if any(each.is_relative_to(path) for each in (Path.home().resolve(), walls.tmp, walls.checkout)):
         return Denial(what, "a grant of all that would undo the sandbox, so have it use $TMPDIR or its checkout")
     line = f"git config --add polaris.sandbox.{right} {argument(_shown(path))}"

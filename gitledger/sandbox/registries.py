@@ -46,6 +46,7 @@ _GIT, _KEYS_OF_GIT = ".config/git/config", ("proxy", "sslcainfo", "sslcapath")
 _MOVED_FOLDERS = {".config": "XDG_CONFIG_HOME", ".cargo": "CARGO_HOME"}
 
 _LOGIN = re.compile(r"""(?<=://)[^\s"']*@|^[^\s/:]+:(?!//)[^\s"']*@""")
+_QUERY = re.compile(r"""(://[\w.-]+(?::\d+)?/[^\s"'?@]*\?)[^\s"']*""")
 _ADDRESS = re.compile(r"""(https?://[^/\s"',|?]+)([^\s"',|]*)""")
 _TOKEN_IN_A_PATH = re.compile(r"\?|(?=[A-Za-z]*\d)[A-Za-z0-9]{16,}|[0-9a-f]{8}-[0-9a-f]{4}-")
 _NAMED_SECRET = re.compile(r"""(?i)(token|secret|passw\w*|[_-]auth|[_-]key|apikey)["']?\s*[=:>]|PRIVATE KEY""")
@@ -90,7 +91,7 @@ def without_credentials(text: str) -> str:
         return f"{address[1]}/" if _TOKEN_IN_A_PATH.search(address[2]) else address[0]
 
     # A list of addresses may have a login in each.
-    parts = re.split(r"([,|](?=\w+://))", text)
+    parts = re.split(r"([,|](?=\w+://))", _QUERY.sub(r"\1", text))
     return _ADDRESS.sub(cut, "".join(_LOGIN.sub("", part) for part in parts))
 
 

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import board, contention, fleet, globs, latency, mcp_claims, planner, scale
+from tests.bench import board, contention, fleet, globs, latency, mcp_claims, planner, sandbox, scale
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -15,6 +15,7 @@ PARTS = {
     "reads": latency.reads,
     "assign": latency.assign,
     "hook": latency.hook,
+    "sandbox": sandbox.start,
     "pushes": latency.pushes_per_task,
     "tasks": fleet.tasks,
     "hosted": fleet.hosted,

@@ -59,6 +59,8 @@ class Run:
         # Every fourth change clashes with the one before it.
         self.ports, self.person = Ports(self.world), self.world.clone("person")
         self.ports.require_on_base(self.person)
+        for clone in self.clones:
+            clone.git("config", "polaris.sandbox.write", str(self.ports.log))
         self.wanted = [number - (number % 4 == 3) for number in range(landings)]
         self.in_review = self.ports.put_in_review(self.clones[0], *self.wanted) if landings else []
         self.first_lander = agents

@@ -64,8 +64,12 @@ def spend(folder, program, command, tasks, workers):
     world, trace = backlog(folder, program, tasks), folder / "trace"
     with network.remote(world) as (url, counts):
         clones = [world.clone(f"worker-{number}", url=url) for number in range(workers)]
+        trace.touch()
         for clone in clones:
             clone.run("status", program=program)
+            # The gits that run in the sandbox count too.
+            clone.git("config", "polaris.sandbox.env", "GIT_TRACE")
+            clone.git("config", "polaris.sandbox.write", str(trace))
         counts.clear()
         before = _cpu_of_children()
         _work_off(clones, [*program, *command], GIT_TRACE=str(trace))

@@ -72,6 +72,9 @@ class Fleet:
     def _clone(self, name):
         clone = self.world.clone(name)
         clone.git("config", "polaris.node", name)
+        clone.git("config", "polaris.sandbox.write", str(self.folder))
+        for folder in (self.history.patches.folder, ROOT):
+            clone.git("config", "--add", "polaris.sandbox.read", str(folder))
         clone.git("config", "protocol.allow", "never")
         clone.git("config", "protocol.file.allow", "always")
         for address in self.history.submodule_addresses:
