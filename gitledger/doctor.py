@@ -390,8 +390,10 @@ def _failed(check: str, message: str, denial: Denial | None, log: Path) -> Diagn
 # Running the checks in order. One that depends on a failed one is reported as not made.
 
 T = TypeVar("T")
-CHECKS = ("git", "repository", "remote", "ledger", "base", "pushes", "clock", "tickets", "hooks")
-CHECKS += ("sandbox", "checks", "agent")
+CHECKS = (
+    "git", "repository", "remote", "ledger", "base", "pushes", "clock", "tickets", "hooks",
+    "sandbox", "checks", "agent",
+)  # fmt: skip
 _NEEDED_TO_RUN = ("git", "repository", "ledger", "base", "sandbox")
 
 

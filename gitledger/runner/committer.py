@@ -13,7 +13,7 @@ from gitledger.git.remote import Update
 from gitledger.git.repository import signed_copy
 from gitledger.masking import mask
 from gitledger.runner.job import Job
-from gitledger.sandbox import user_hooks
+from gitledger.sandbox import denials, user_hooks
 from gitledger.sandbox.user_hooks import Refusal
 from gitledger.system.textfile import decoded
 from gitledger.text import printable, shorten
@@ -87,7 +87,8 @@ class Committer:
                 self._take_in(refusal._replace(output=refused.message))
                 if refusal.hook not in _MESSAGE_HOOKS:
                     advice = "Mend what the repository's commit hooks complain of."
-                    raise Objection(refused.code, "git refused the commit", advice, refused.message) from None
+                    what = self._with_denial("git refused the commit", refused.message)
+                    raise Objection(refused.code, what, advice, refused.message) from None
                 said.append(refused.message)
             finally:
                 trace.unlink(missing_ok=True)
@@ -125,8 +126,12 @@ class Committer:
                 self._git.run("reset", "--quiet", "--soft", "HEAD^")
                 self._run.head = self._worktree.head
             message, advice = "the repository's pre-push hook refused the work", "Mend what it complains of."
-            raise Objection(user_hooks.PUSH_REFUSED, message, advice, refusal.output)
+            raise Objection(user_hooks.PUSH_REFUSED, self._with_denial(message, refusal.output), advice, refusal.output)
         self._pushed = head
+
+    def _with_denial(self, message: str, output: str) -> str:
+        denial = denials.find(output, self._worktree.walls)
+        return f"{message} ({denial})" if denial else message
 
     def _no_message(self, said: Sequence[str]) -> Refused:
         message = "the repository's hooks refused the commit message"

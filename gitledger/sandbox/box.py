@@ -71,7 +71,7 @@ class Sandbox:
                 raise
             return Exit(127, error.message)
         output = self.log.end().decode("utf-8", "replace")
-        if status and self.walls.is_on:
+        if status:
             return Exit(status, output, denials.find(output, self.walls, access))
         return Exit(status, output)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gitledger.sandbox import registries, toolchains
 from gitledger.sandbox.commands import Denial, Program
-from gitledger.sandbox.walls import Access, Walls
+from gitledger.sandbox.walls import NOTHING, Access, Walls
 from gitledger.text import argument, printable
 
 INSTALL_IN_SETUP = "have `setup` install the project into a .venv in the checkout, and run it from there"
@@ -36,8 +36,10 @@ _OURS = ("POLARIS_", "XDG_", "GIT_", "PWD", "OLDPWD", "SHLVL", "VIRTUAL_ENV", "C
 _GIVES_CREDENTIALS = "gives every agent the credentials in it"
 
 
-def find(output: str, walls: Walls, more: Access) -> Denial | None:
+def find(output: str, walls: Walls, more: Access = NOTHING) -> Denial | None:
     """`more` is what this command got, beyond the others in its checkout."""
+    if not walls.is_on:
+        return None
     lines = [line[:_LONGEST_LINE] for line in output.splitlines()[-_LAST_LINES:]][::-1]
     access = walls.access | more
     for denials in (

@@ -40,7 +40,7 @@ _MANAGERS = {
 }
 """By the variable that names its folder: where that is in the home folder otherwise, and its parts."""
 _CHOSEN_VERSIONS = (".tool-versions", ".config/mise/config.toml")
-_PARTS_OF_A_PREFIX = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "etc/gitattributes")
+_PARTS_OF_A_PREFIX = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "Cellar", "etc/ca-certificates")
 _PARTS_OF_CONDA = ("bin", "ssl", "go", "*-conda-*", "compiler_compat")
 _MARKS_OF_A_KIT = ("pkg/tool", "lib/jrt-fs.jar")
 """Of a folder that holds only a Go, or a JDK."""
@@ -75,8 +75,6 @@ def access(caches: Path, checkout: Path, clone: Repository) -> Access:
     values = registries.variables()
     read = [*registries.paths_in([*values.values(), *registries.files(clone).values()])]
     values |= {name: str(caches / folder) for name, folder in _CACHES.items()}
-    # Git's own config can hold a token, and a checkout has a copy of the settings that it needs.
-    values["GIT_CONFIG_NOSYSTEM"] = "1"
     values["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, _pythons_of_uv())])
     for variable, (usual, parts) in _MANAGERS.items():
         if (root := Path(os.environ.get(variable) or Path.home() / usual)).is_absolute() and os.path.isdir(root):
@@ -128,9 +126,10 @@ def _on_the_path(path: str, clone: Path) -> Iterator[Path]:
         if str(folder) in _ALREADY_OPEN or not os.path.isdir(folder):
             continue
         yield folder
-        # The `lib` beside a project's own `bin` is the user's copy of the code that is to be checked.
-        if folder.parent.resolve() != clone.resolve():
-            yield from _prefix_of(folder)
+        yield from _prefix_of(folder)
+        # Their thousands of links all lead to what is granted already.
+        if os.path.isdir(folder.parent / "Cellar") or folder.resolve().is_relative_to("/nix/store"):
+            continue
         with contextlib.suppress(OSError):
             for link in [Path(each) for each in os.scandir(folder) if each.is_symlink()]:
                 if os.sep in os.readlink(link) and link.is_file() and not link.resolve().is_relative_to(clone):
@@ -156,6 +155,8 @@ def _prefix_of(folder: Path) -> Iterator[Path]:
     prefix = folder.parent
     if folder.name != "bin" or str(folder) in _ALREADY_OPEN or prefix.resolve() == Path.home().resolve():
         return
+    if os.path.isdir(prefix / ".git/polaris"):
+        return  # Its `lib` is the user's copy of the code that is to be checked.
     if prefix.name == ".local":
         # Its `share` is where all programs keep the user's data, keyrings too.
         yield from (prefix / "lib", prefix / "libexec", prefix / "include", prefix / "share/git-core")

@@ -48,17 +48,26 @@ def test_doctor_leads_from_grant_to_grant_until_the_check_passes(mac, home, scri
     [
         ("cat {home}/.ssh/id_test", "gives every agent the credentials in it: git config"),
         ("set -u; echo $SHOP_TOKEN", "gives every agent the credentials in it: git config"),
+        ("echo npm error code E401; false", "credentials in it: git config --add polaris.sandbox.read '~/.npmrc'"),
         ("cat {clone}/README.md", "shows every agent that part of your clone"),
         ("touch {home}/made-up", "would undo the sandbox"),
     ],
 )
 def test_a_parked_task_says_what_a_grant_would_give_away(mac, home, run, monkeypatch, command, said):
-    Clone(home).write({".ssh/id_test": "made-up"})
+    Clone(home).write({".ssh/id_test": "made-up", ".npmrc": "//a.invalid/:_authToken=made-up"})
+    monkeypatch.delenv("NPM_CONFIG_USERCONFIG", raising=False)
     monkeypatch.setenv("SHOP_TOKEN", "made-up")
     task = mac.ready_task("src/auth.py")
     run(mac, task, ["sh", "-c", command.format(home=home, clone=mac.path)])
     reason = mac.api().status(task).reason
     assert said in reason and "made-up" not in reason and "to grant it" not in reason
+
+
+def test_a_hook_that_is_denied_a_file_names_it_too(mac, home, run):
+    (home / "words").touch()
+    shell_script(mac.path / ".git/hooks/pre-commit", f"cat {home}/words")
+    ended = run(mac, mac.ready_task("src/auth.py"), ["sh", "-c", "echo >> src/auth.py"], rounds=1)
+    assert "git config --add polaris.sandbox.read '~/words'" in ended.reason
 
 
 def test_a_failure_that_is_not_the_sandboxs_names_no_grant(mac, home):

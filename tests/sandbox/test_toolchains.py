@@ -42,6 +42,7 @@ def test_toolchains_in_the_home_folder_are_open_and_the_credentials_beside_them_
         ".nvm/versions/node/v20/lib/npm.js", ".volta/tools/node", ".asdf/installs/go", ".local/share/mise/installs/go",
         ".local/share/pipx/venvs/black/lib/black.py", ".local/share/uv/python/cpython-3/lib/os.py", ".local/lib/a.py",
         ".npm-global/lib/node_modules/tsc/index.js", "conda/lib/libz.so", "sdk/go/src/fmt.go", ".tool-versions",
+        "brew/Cellar/jq/lib/jq.so",
     ]  # fmt: skip
     private = [
         ".cargo/credentials.toml", ".local/share/keyrings/login", ".rbenv/vars", "conda/.condarc", "lib/notes",
@@ -49,7 +50,7 @@ def test_toolchains_in_the_home_folder_are_open_and_the_credentials_beside_them_
     ]  # fmt: skip
     Clone(home).write(dict.fromkeys([*tools_files, "sdk/go/pkg/tool/x", ".local/share/uv/python/cpython-3/bin/x"], "x"))
     Clone(home).write(dict.fromkeys(private, 'token = "made-up"'))
-    folders = [home / each / "bin" for each in (".cargo", ".local", "conda", "sdk/go", "go", ".")]
+    folders = [home / each / "bin" for each in (".cargo", ".local", "conda", "brew", "sdk/go", "go", ".")]
     for folder in folders:
         folder.mkdir(exist_ok=True)
     for target in (".local/share/pipx/venvs/black/bin/black", ".npm-global/lib/node_modules/tsc/bin/tsc"):
@@ -60,6 +61,13 @@ def test_toolchains_in_the_home_folder_are_open_and_the_credentials_beside_them_
     seen, env = seen_by_an_agent(mac, home, script, run, [*tools_files, *private])
     assert seen == {name: ["x", "x"] for name in tools_files} | {name: [None, None] for name in private}
     assert env["RUSTUP_HOME"] == str(home / ".rustup")
+
+
+def test_the_clones_own_bin_on_path_does_not_open_the_code_beside_it(mac, home, script, run, monkeypatch):
+    mac.write({"bin/tool": "tool", "lib/shop.rb": "code"})
+    monkeypatch.setenv("PATH", str(mac.path / "bin"), prepend=os.pathsep)
+    seen, _ = seen_by_an_agent(mac, home, script, run, [f"{mac.path}/bin/tool", f"{mac.path}/lib/shop.rb"])
+    assert [texts[0] for texts in seen.values()] == ["tool", None]
 
 
 def test_settings_above_the_checkout_can_be_read_unless_they_hold_a_credential(mac, home, script, run, tmp_path):
