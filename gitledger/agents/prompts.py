@@ -8,7 +8,7 @@ from gitledger.context.briefing import DATA
 from gitledger.errors import Refused
 from gitledger.text import printable, shorten
 
-OWN_LINES = 7
+OWN_LINES = 11
 """What `for_agent` adds to a context in a first round."""
 _NEXT = re.compile(r"^Next: .*$", re.MULTILINE)
 _MARKS = r"""[\s*_`"'\\\[<]*"""
@@ -21,6 +21,12 @@ _QUOTATION = re.compile(r"[ \t]*[>+]")
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _WITH_COMMITS = "You may commit on this branch. If you add a branch or a worktree, merge its work into this one."
 _WITHOUT_COMMITS = "Do not commit, and add no branch or worktree: this folder is yours alone, and is on its branch."
+_PROOF = (
+    "The base's tests judge your change. Add a test that fails without it, and never code that knows a test's inputs.",
+    "A person must approve a change that breaks, removes or skips a test, changes how checks run or adds a dependency.",
+    "Do those only if the task needs it, never to make a check pass. Acceptance tests are put back if you change them.",
+    "Stopping with ask or park is a good outcome, and better than a pass that is not real.",
+)
 _QUOTED_LINES = 100
 _DIFF_LINES = 3000
 
@@ -43,6 +49,7 @@ def for_agent(context: str, task: str, allow_commits: bool, history: Sequence[st
         "## This run",
         "When you exit with status 0, the runner checks your edits, commits them and opens the pull request.",
         f"{git} Do not push, stash, switch branches, or change git's config or hooks: that stops the run.",
+        *_PROOF,
         f"{ask}If the task cannot be done, say why: git polaris park {task} --reason TEXT",
         *map(printable, history),
     ]

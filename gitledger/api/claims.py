@@ -30,6 +30,7 @@ from gitledger.tickets import journal
 from gitledger.wording import steps
 
 with lazy.imports():
+    from gitledger.api import acceptance
     from gitledger.forge.branches import Branches
     from gitledger.ledger import heartbeats
 
@@ -277,12 +278,15 @@ def start(session: Session, task: str | None, *, files: Sequence[str], wait: flo
     else:
         view = assign(session, wanted, files=files, wait=wait, has=has)
     try:
-        return _onto_its_branch(session, view)
+        view = _onto_its_branch(session, view)
     except Refused:
         assert view.claim
         if view.claim.fence > before.state.counters.seq:
             release(session, view.id, reason="its branch could not be checked out")
         raise
+    if view.acceptance:
+        acceptance.hand_out(session, session.snapshot(fetch=False).state.task(view.id))
+    return view
 
 
 def _is_ours(session: Session, holding: Holding) -> bool:

@@ -13,7 +13,7 @@ from gitledger.format.policy import Policy
 from gitledger.format.state import State
 
 with lazy.imports():
-    from gitledger.api import readings
+    from gitledger.api import acceptance, readings
     from gitledger.forge.branches import Branches
     from gitledger.forge.diffs import ChangeFinder
     from gitledger.impact.diff import analyse_diff
@@ -89,11 +89,13 @@ def read(
     if change is None or change.fork == change.tip:
         return None
     before, after = finder.result(change)
-    reading, name = readings.read(repository, before, after), finder.name(change, head, task.diff)
+    tests = acceptance.on_base(session, task, before)
+    reading = readings.read(repository, tests.judge if tests else before, after)
+    name = finder.name(change, head, task.diff)
     same = [known] if known and finder.name(change, head, known) == known.change else []
     if task.diff and task.diff.change == name:
         same.append(task.diff)
-    judge = readings.judge_digest(repository, before, reading)
+    judge = readings.judge_digest(repository, before, reading, task.acceptance)
     trials = [each.trial for each in same if each.trial and each.judge == judge]
     found = Diff(
         head,
@@ -105,6 +107,7 @@ def read(
         judge=judge,
         trial=trials[0] if trials else None,
         passed=any(each.passed for each in same),
+        acceptance=acceptance.found_in(repository, after, task),
     )
     return Read(found, before, after)
 

@@ -47,6 +47,12 @@ TASK_FIELDS = {
     "risk": TaskField(
         "RISK", "A stated impact: LOW, MEDIUM, HIGH or CRITICAL.", wanted="LOW, MEDIUM, HIGH or CRITICAL"
     ),
+    "acceptance": TaskField(
+        "PATH...",
+        "As a person: tests in the working tree, which must fail on the base and land unchanged.",
+        wanted="a list of paths",
+        items="acceptance tests",
+    ),
     **{name: TaskField(each.metavar, each.help, (each.kind,), items=each.items) for name, each in ADVISORY.items()},
 }
 
@@ -61,6 +67,7 @@ class Draft:
     depends_on: Sequence[str | int] = ()
     """Task ids, or issues such as `#45`, which may belong to another draft of the same call."""
     risk: str | None = None
+    acceptance: Sequence[str] = ()
     priority: int | None = None
     needs: Sequence[str] = ()
     place: str | None = None
@@ -122,7 +129,7 @@ def _checked(key: str, given: Any, name: str, line: int) -> Any:
     if key == "description":
         return composed(items[0])
     # JSON reads the `\t` of "src\tax.py" as a tab, and the task would lock a file that nobody has.
-    if key == "files" and (escaped := [path for path in items if re.search(r"[\b\f\n\r\t].", path)]):
+    if key in ("files", "acceptance") and (escaped := [path for path in items if re.search(r"[\b\f\n\r\t].", path)]):
         problem = f"the path {shorten(escaped[0])!r} holds a control character"
         raise bad_line(name, line, problem, "write it with /, or double each backslash")
     items = [composed(item.strip()) if isinstance(item, str) else item for item in items]

@@ -13,12 +13,13 @@ from gitledger.api.drafts import Draft
 from gitledger.api.names import PathResolver
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
-from gitledger.errors import InputError, PolarisError
+from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.forge.interface import Issue
 from gitledger.format import events, gates, limits, risk
+from gitledger.format.acceptance import locks as locks_of
 from gitledger.format.apply import apply
 from gitledger.format.events import Action, Event, NewTask
-from gitledger.format.models import Attachment, Impact, IssueFact, Task
+from gitledger.format.models import Attachment, GivenFile, Impact, IssueFact, Task
 from gitledger.format.planning import Split, blame_entry
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
@@ -26,6 +27,7 @@ from gitledger.ledger import commits, proposals
 from gitledger.tickets.store import new_operation_id
 
 with lazy.imports():
+    from gitledger.api.acceptance import take
     from gitledger.api.drafts import read_drafts
     from gitledger.impact.gitnexus import read_gitnexus
     from gitledger.system.textfile import read_text
@@ -42,12 +44,13 @@ def register(
     risk: str | None = None,
     priority: int | None = None,
     needs: Sequence[str] = (),
+    acceptance: Sequence[str] = (),
     create_issue: bool = False,
 ) -> TaskView:
     """With `create_issue`, the forge's issue is opened first, from the title and the description."""
     draft = Draft(
         issue=issue, title=title, description=description, files=files, depends_on=depends_on, risk=risk,
-        priority=priority, needs=needs,
+        priority=priority, needs=needs, acceptance=acceptance,
     )  # fmt: skip
     resolver = PathResolver(session.repository)
     if create_issue:
@@ -66,7 +69,13 @@ def register_file(session: Session, path: str | Path) -> list[TaskView]:
 
 def register_entries(session: Session, entries: Callable[[State], Sequence[NewTask]]) -> list[TaskView]:
     """For importers: register the entries made for the ledger's state, exactly as they are."""
-    return session.views(session.change(lambda state: session.propose(events.Register(tuple(entries(state))))))
+
+    def build(state: State) -> Event[Action]:
+        action = events.Register(tuple(entries(state)))
+        issue = next((entry.issue for entry in action.tasks if entry.acceptance), None)
+        return session.as_person(session.propose(action), state, issue)
+
+    return session.views(session.change(build))
 
 
 def edit(
@@ -81,13 +90,15 @@ def edit(
     risk: str | None = None,
     priority: int | None = None,
     needs: Sequence[str] | None = None,
+    acceptance: Sequence[str] | None = None,
 ) -> TaskView:
     """What is given replaces what the task had; what is `None` stays."""
     extra = fields.change_for({"priority": priority, "needs": needs})
-    if all(given is None for given in (issue, title, description, files, depends_on, risk, extra)):
+    if all(given is None for given in (issue, title, description, files, depends_on, risk, extra, acceptance)):
         raise InputError("nothing_to_edit", "no change was given", "git polaris edit -h")
     _check_texts(title, description)
-    locks = None if files is None else session.resolve_paths(files)
+    typed_locks = None if files is None else session.resolve_paths(files)
+    tests = None if acceptance is None else take(session, PathResolver(session.repository), acceptance)
     stated = None if risk is None else Impact(names.risk(risk), "stated")
 
     def build(state: State, found: Task) -> Event[Action]:
@@ -95,17 +106,32 @@ def edit(
         number = None if issue is None else names.number(issue, repo)
         seen = _issue(session, state.policy, number)
         noted = issues.fingerprint(seen) if seen else {}
+        locks = _with_locks_of_tests(found, typed_locks, tests)
         change = events.Edit(
             title, description, number, seen.fact if seen else None, locks,
             None if depends_on is None else names.dependencies(state, depends_on),
             stated or session.impact_with(state, found, locks or ()), extra={**(extra or {}), **noted} or None,
         )  # fmt: skip
-        return session.propose(change, found)
+        if tests is not None:
+            change = replace(change, acceptance=tests, acceptance_edits=found.acceptance_edits)
+        return session.as_person(session.propose(change, found), state)
 
     edited = session.change_task(task, build)
-    if files is None and risk is None and issue is None:
+    if files is None and risk is None and issue is None and acceptance is None:
         return edited
     return shown.own_change(session, edited)
+
+
+def _with_locks_of_tests(
+    task: Task, locks: tuple[str, ...] | None, tests: Sequence[GivenFile] | None
+) -> tuple[str, ...] | None:
+    """A task holds the paths of its acceptance tests, whatever other paths it is given."""
+    if locks is None and tests is None:
+        return None
+    former = locks_of(task.acceptance)
+    if locks is None:
+        locks = tuple(lock for lock in task.files if lock not in former)
+    return locks + (former if tests is None else locks_of(tests))
 
 
 def append_description(session: Session, task: str, paragraph: str) -> TaskView:
@@ -261,6 +287,9 @@ def _with_new_issue(session: Session, draft: Draft, resolver: PathResolver) -> D
     # An issue cannot be taken back, so whatever would be refused afterwards is refused now.
     session.require_newest_format()
     entry = _entry(session, 0, draft, resolver, state)
+    if entry.acceptance and (session.identity.runs_as_agent or state.policy.approvers):
+        message = "these acceptance tests need a person's proof, which --create-issue cannot ask for beforehand"
+        raise Refused("proof_needed", message, "leave out --acceptance, then git polaris edit TASK --acceptance PATH")
     apply(state, _trial(session, state, entry))
     created = session.forge(state.policy).create_issue(entry.title, entry.description)
     return replace(draft, issue=created.fact.number)
@@ -303,7 +332,8 @@ def _entry(session: Session, index: int, draft: Draft, resolver: PathResolver, s
             raise InputError("empty_task", "a task needs at least a title or an issue", "git polaris register -h")
         _check_texts(draft.title, draft.description)
         number = None if draft.issue is None else names.number(draft.issue, policy.repo)
-        files = resolver.locks(draft.files)
+        tests = take(session, resolver, draft.acceptance) if draft.acceptance else ()
+        files = resolver.locks(draft.files) + locks_of(tests)
         depends_on = names.dependencies(state, draft.depends_on)
         impact = None if draft.risk is None else Impact(names.risk(draft.risk), "stated")
         extra = fields.map_for(vars(draft))
@@ -312,7 +342,8 @@ def _entry(session: Session, index: int, draft: Draft, resolver: PathResolver, s
         extra = {**(extra or {}), **issues.fingerprint(issue)}
     title = draft.title if draft.title is not None else issue.title if issue else ""
     description = draft.description if draft.description is not None else issue.body if issue else ""
-    return NewTask(title, description, number, issue.fact if issue else None, files, depends_on, impact, extra=extra)
+    fact = issue.fact if issue else None
+    return NewTask(title, description, number, fact, files, depends_on, impact, extra=extra, acceptance=tests)
 
 
 def _issue(session: Session, policy: Policy, number: int | None) -> Issue | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gitledger.errors import InputError
 from gitledger.format import codec
-from gitledger.format.models import Hold, HoldCode
+from gitledger.format.models import AcceptanceFile, Hold, HoldCode
 from gitledger.git.repository import Repository
 from gitledger.leaks.sources import SETTINGS_FILE
 from gitledger.reading import Finding, Reading, read_change
@@ -25,12 +25,14 @@ def read(repository: Repository, before: str, after: str, more_commands: Sequenc
     return _read(repository, before, after, tuple(dict.fromkeys([*commands, *more_commands])), judge_files)
 
 
-def judge_digest(repository: Repository, before: str, reading: Reading) -> str | None:
-    """Names all of the base that a trial depends on. `None` for a change that touches no judge file."""
-    if not reading.judge_paths:
+def judge_digest(
+    repository: Repository, before: str, reading: Reading, tests: Sequence[AcceptanceFile] = ()
+) -> str | None:
+    """Names all of the base that a trial depends on. `None` for a change that needs none."""
+    if not reading.judge_paths and not tests:
         return None
     commands, _ = _settings(repository, before)
-    return hashlib.sha256(codec.canonical([reading.judge_digest, commands])).hexdigest()[:16]
+    return hashlib.sha256(codec.canonical([reading.judge_digest, commands, *tests])).hexdigest()[:16]
 
 
 def as_holds(findings: Iterable[Finding]) -> tuple[Hold, ...]:

@@ -18,6 +18,7 @@ from gitledger.format.state import State
 from gitledger.text import redact
 
 with lazy.imports():
+    from gitledger.api import acceptance
     from gitledger.forge.reverts import reverted_task, standing_reverts
 
 
@@ -66,10 +67,14 @@ def reopen(session: Session, task: str, reason: str) -> TaskView:
     old = session.find(state, task)
     issue = _issue_to_reopen(state, old)
     entry = _successor(session, state, old, redact(reason))
+    if entry.acceptance and session.identity.runs_as_agent:
+        message = f"only a person may reopen {old.id}, whose acceptance tests go to the new task"
+        raise Refused("agent_not_allowed", message, "ask a person to run it")
     forge = session.forge(state.policy)
     forge.reopen_issue(issue)
     seen = forge.issue(issue)
-    steps = [session.propose(events.Register((replace(entry, fact=seen.fact if seen else None),)))]
+    action = events.Register((replace(entry, fact=seen.fact if seen else None),))
+    steps = [session.as_person(session.propose(action), state, issue)]
     steps += _waiting_again(session, state, old)
     new = session.writer.submit(steps).revision.state.task_of_issue(issue)
     assert new
@@ -102,7 +107,8 @@ def _successor(session: Session, state: State, old: Task, reason: str) -> NewTas
     impact = old.impact
     if impact and risk.is_computed(old):
         impact = session.analyse(state.policy, old.files, impact.targets)
-    return NewTask(old.title, description, old.issue, files=old.files, impact=impact, extra=old.extra)
+    tests = acceptance.undone(session, old) if old.acceptance else ()
+    return NewTask(old.title, description, old.issue, files=old.files, impact=impact, extra=old.extra, acceptance=tests)
 
 
 def _waiting_again(session: Session, state: State, old: Task) -> Iterator[Event[Action]]:

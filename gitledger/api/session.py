@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from gitledger.ledger.writer import Answer
 
 # Refusals that say only that the proposal was built on old state.
-_OUTDATED = ("impact_outdated", "claim_changed", "policy_changed", "proof_needed")
+_OUTDATED = ("impact_outdated", "claim_changed", "policy_changed", "proof_needed", "acceptance_outdated")
 
 
 class Session:

@@ -10,6 +10,7 @@ from gitledger.format import proof, risk
 from gitledger.format.events import Evidence
 from gitledger.format.leases import Leases
 from gitledger.format.models import (
+    AcceptanceFile,
     Approval,
     Assurance,
     Attachment,
@@ -105,6 +106,7 @@ class TaskView(Record):
     diff_approval: Approval | None = None
     holds: tuple[Hold, ...] = ()
     """Why a person must see its diff. `approve` settles them."""
+    acceptance: tuple[AcceptanceFile, ...] = ()
     proof: Assurance = _UNCHECKED
 
 
@@ -179,6 +181,7 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         long_review=is_long_review(task, state, leases),
         reason=task.reason,
         attachments=task.attachments,
+        acceptance=task.acceptance,
         origin=task.origin,
         created_at=task.created_at,
         updated_at=task.updated_at,

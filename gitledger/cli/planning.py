@@ -70,6 +70,7 @@ def _when_empty(name: str) -> Withheld:
     "Register a task. On GitHub, give an open `issue`, whose title and text are the defaults.",
     source=Withheld(),
     label=Withheld(),
+    acceptance=Withheld(),
 )
 @click.command(cls=Command)
 @_task_fields
@@ -90,7 +91,14 @@ def register(call: Invocation, /, source: str | None, label: str | None, create_
     return _several("registered", tasks)
 
 
-@tool("changes", lists_tasks=False, **{f"no_{name}": _when_empty(name) for name in _LISTS})
+_WITHHELD_FROM_EDIT = {
+    **{f"no_{name}": _when_empty(name) for name in _LISTS},
+    "acceptance": Withheld(),
+    "no_acceptance": Withheld(),
+}
+
+
+@tool("changes", lists_tasks=False, **_WITHHELD_FROM_EDIT)
 @click.command(cls=Command)
 @click.argument("task")
 @_task_fields

@@ -100,6 +100,7 @@ def task_details(task: TaskView) -> Iterator[str]:
     }
     rows = [[name, value] for name, value in facts.items() if value]
     rows += [["paths" if index == 0 else "", path] for index, path in enumerate(task.files)]
+    rows += [["acceptance" if index == 0 else "", each.path] for index, each in enumerate(task.acceptance)]
     yield from indented(table(rows, styles=STATE_COLOURS))
     if task.description.strip():
         yield from ["", *indented(f"| {line}" for line in paragraphs(task.description)), ""]

@@ -67,6 +67,7 @@ def _rules(task: Task, policy: Policy, step: str) -> Part:
         *paths,
         *_listing("Shared by all tasks:", [*map(argument, policy.shared_paths)]),
         other,
+        *_listing("Make these acceptance tests pass, unchanged:", [argument(each.path) for each in task.acceptance]),
         f"Next: {step}",
     ]
     order = [0, 1, len(lines) - 1, *range(2, len(lines) - 1)]

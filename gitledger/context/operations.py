@@ -22,11 +22,13 @@ from gitledger.context.excerpts import (
 )
 from gitledger.context.relevance import files_to_change, likely_files, most_wanted, relevant_section
 from gitledger.errors import InputError
-from gitledger.format.models import Attachment, Task
+from gitledger.format import acceptance
+from gitledger.format.models import Attachment, GivenFile, Task
 from gitledger.format.paths import fold
 from gitledger.format.policy import Policy
 from gitledger.git.commit_files import CommitFiles
 from gitledger.impact.analysis import listed
+from gitledger.system.textfile import decoded
 from gitledger.text import argument, count
 
 DEFAULT_LINES = 200
@@ -62,13 +64,16 @@ def spelled(attachment: Attachment) -> str:
     return attachment.source + _MARKS.get(attachment.kind, "") + (attachment.selector or "")
 
 
-def compose(task: Task, policy: Policy, snapshot: CommitFiles, budget: int, step: str) -> Context:
+def compose(
+    task: Task, policy: Policy, snapshot: CommitFiles, budget: int, step: str, tests: Sequence[GivenFile] = ()
+) -> Context:
     """Nothing here knows the clock, the machine or the work tree: equal arguments give equal bytes."""
     resolved = [_resolve(snapshot, attachment) for attachment in task.attachments]
     links = [f"> {each.source}" for each, _ in resolved if each.kind == "url"]
     warnings = [f"{each.reference}: {each.note}" for each, _ in resolved if each.status in ("changed", "gone")]
     attached = [(each, excerpt) for each, excerpt in resolved if excerpt]
-    files = files_to_change(snapshot, task)
+    given = {each.path for each in tests}
+    files = [path for path in files_to_change(snapshot, task) if path not in given]
     likely = likely_files(snapshot, task) if policy.auto_lock and not files else []
     found, skipped = _found(snapshot, task, [*files, *likely], [each for each, _ in attached], budget)
     parts = [
@@ -76,6 +81,7 @@ def compose(task: Task, policy: Policy, snapshot: CommitFiles, budget: int, step
         Part("the likely files", "Likely files, from the task's words", [*map(argument, likely)], Priority.IMPACT),
         Part("the warnings", "Changed since it was attached", warnings, Priority.WARNINGS, share=0.1),
         Part("the links", f"Links (not fetched; {DATA})", links, Priority.ATTACHED),
+        *map(_acceptance_test, tests),
         *(_part(each.reference, excerpt, Priority.ATTACHED, each.status) for each, excerpt in attached),
         *found,
     ]
@@ -139,6 +145,13 @@ def _part(source: str, excerpt: Excerpt, priority: Priority, status: str = "") -
     return Part(source, source + flag, lines, priority, least=3)
 
 
+def _acceptance_test(file: GivenFile) -> Part:
+    text = decoded(acceptance.content_of(file))
+    lines = [] if "\0" in text else text.removesuffix("\n").split("\n")
+    part = _part(file.path, Excerpt(None, dict(enumerate(lines, 1))), Priority.ATTACHED)
+    return replace(part, heading=f"{file.path} (an acceptance test)")
+
+
 def attach(
     polaris: LedgerClient,
     task: str,
@@ -196,6 +209,7 @@ def build_context(
         CommitFiles(polaris.repository, commit),
         lines,
         next_step(state.task(name), state),
+        acceptance.given_files(state, state.task(name)),
     )
 
 

@@ -15,6 +15,7 @@ from gitledger.format.models import (
     ClosingFact,
     Counters,
     Diff,
+    GivenFile,
     Impact,
     IssueFact,
     MergeFact,
@@ -86,6 +87,8 @@ class Action(Record):
 A = TypeVar("A", bound=Action, covariant=True)
 _Kind = TypeVar("_Kind", bound=Action)
 WHEN_FORCED = Person(when=lambda action: bool(action.forced))
+_WHEN_IT_BRINGS_TESTS = Person(when=lambda action: any(entry.acceptance for entry in action.tasks))
+_WHEN_IT_CHANGES_TESTS = Person(when=lambda action: action.acceptance is not None)
 
 
 def by_ledger(*gates: int) -> Source:
@@ -143,6 +146,7 @@ class NewTask(Record):
     history: Literal["done", "cancelled", "parked"] | None = None
     """The state that an imported task arrives in."""
     extra: Extra | None = since(2, default=None)
+    acceptance: tuple[GivenFile, ...] = since(3, default=())
 
 
 @record
@@ -178,7 +182,7 @@ class SetPolicy(Action, name="policy"):
 
 @record
 class Register(Action, name="register"):
-    traits = Traits(since=1, person=None, evidence=(_its_tasks,), carried_over=True)
+    traits = Traits(since=1, person=_WHEN_IT_BRINGS_TESTS, evidence=(_its_tasks,), carried_over=True)
     tasks: tuple[NewTask, ...]
 
     def renamed(self, rename: Rename) -> Self:
@@ -188,7 +192,7 @@ class Register(Action, name="register"):
 
 @record
 class Edit(Action, name="edit"):
-    traits = Traits(since=1, person=None, evidence=(_its_issue, its_impact), carried_over=True)
+    traits = Traits(since=1, person=_WHEN_IT_CHANGES_TESTS, evidence=(_its_issue, its_impact), carried_over=True)
     title: str | None = None
     description: str | None = None
     issue: int | None = None
@@ -200,6 +204,9 @@ class Edit(Action, name="edit"):
     """A paragraph to add to the description."""
     extra: Extra | None = since(2, default=None)
     """The keys to set. `None` as a value removes its key."""
+    acceptance: tuple[GivenFile, ...] | None = since(3, default=None)
+    acceptance_edits: int = since(3, default=0)
+    """How often the task's acceptance tests were edited before. It keeps a signature from being used again."""
 
     def renamed(self, rename: Rename) -> Self:
         return replace(self, depends_on=self.depends_on and tuple(map(rename, self.depends_on)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gitledger.errors import Refused
 from gitledger.format import branches, risk, unicode
 from gitledger.format.leases import Leases
-from gitledger.format.models import FINISHED, ClosingFact, Holding, IssueFact, MergeFact, PullFact, Task
+from gitledger.format.models import FINISHED, ClosingFact, Diff, Holding, IssueFact, MergeFact, PullFact, Task
 from gitledger.format.paths import as_lock, index_of, literal
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
@@ -218,6 +218,14 @@ def pull_request_fits(state: State, task: Task, pull: PullFact, leases: Leases) 
         if pull.state == "merged":
             refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, is_merged=True)
         raise refusal
+    acceptance_tests_are_unchanged(task, pull.diff, gate=6)
+
+
+def acceptance_tests_are_unchanged(task: Task, diff: Diff | None, gate: int) -> None:
+    changed = [each.path for each in task.acceptance if diff is None or each not in diff.acceptance]
+    if changed:
+        words = refusals.acceptance_changed(task, changed)
+        raise Refused("acceptance_changed", *words, gate=gate, details={"paths": changed})
 
 
 def head_is_its_own(state: State, task: Task, head: str, gate: int) -> None:
@@ -253,6 +261,7 @@ def with_weighed_diff(state: State, task: Task, fact: PullFact | MergeFact, gate
 
 def diff_is_harmless_or_approved(state: State, task: Task, merge: MergeFact) -> None:
     task = with_weighed_diff(state, task, merge, gate=7)
+    acceptance_tests_are_unchanged(task, merge.diff, gate=7)
     if risk.diff_wants_approval(task):
         digest = risk.diff_digest(task)
         words = refusals.not_approved(task, digest, state.policy)

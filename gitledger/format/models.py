@@ -74,6 +74,33 @@ class Impact(Record):
 
 
 @record
+class AcceptanceFile(Record):
+    """A test that a person gave a task."""
+
+    path: str
+    blob: str
+    """Git's id of its content."""
+    executable: bool = False
+    replaces: str | None = None
+    """The blob that the base had at this path, as far as the person had seen it."""
+
+
+@record
+class GivenFile(Record):
+    """An `AcceptanceFile` as an event brings it."""
+
+    path: str
+    base64: str
+    executable: bool = False
+    replaces: str | None = None
+
+
+@record
+class Content(Record):
+    base64: str
+
+
+@record
 class Approval(Record):
     """A person's consent, and the most that it reaches to."""
 
@@ -112,6 +139,8 @@ class Trial(Record):
     holds: tuple[Hold, ...] = ()
     shows_the_change: bool = False
     """Its judge files fail on the base's code."""
+    acceptance_fails: bool = False
+    """The task's acceptance tests fail on the base, which passes without them."""
 
 
 @record
@@ -135,10 +164,12 @@ class Diff(Record):
     impact: Impact
     holds: tuple[Hold, ...] | None = since(3, default=None)
     """`None` until a rule of format 3 has judged it."""
+    acceptance: tuple[AcceptanceFile, ...] = since(3, default=())
+    """Those of the task's acceptance tests that the base has byte for byte once this has landed."""
     findings: tuple[Hold, ...] = since(3, default=())
     """What reading it found. Each changed assertion is a `breaks_tests`, which a trial overrules."""
     judge: str | None = since(3, default=None)
-    """If it changes judge files, a digest of the base's. A trial lasts as long as this and `change` do."""
+    """If it needs a trial, a digest of the base's judge files. A trial lasts as long as this and `change` do."""
     trial: Trial | None = since(3, default=None)
     passed: bool = since(3, default=False)
     """It has passed the checks, by itself or at its landing."""
@@ -313,6 +344,8 @@ class Task(Record):
     kept: Kept | None = since(2, default=None)
     question: Question | None = since(2, default=None)
     """Until it is answered, the task is parked."""
+    acceptance: tuple[AcceptanceFile, ...] = since(3, default=())
+    acceptance_edits: int = since(3, default=0)
     proof: Assurance | None = since(3, default=None)
 
     @property

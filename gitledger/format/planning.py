@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format import authority, dag, extra, gates, limits, risk, unicode
+from gitledger.format import acceptance, authority, dag, extra, gates, limits, risk, unicode
 from gitledger.format.events import (
     Approve,
     Attach,
@@ -88,6 +88,7 @@ def register(state: NextState, event: Event[Register]) -> None:
     limits.check_size("tasks at once", entries, limits.TASKS_PER_EVENT, "split them into several files")
     first = state.counters.next_task
     ids = [task_id(first + index) for index in range(len(entries))]
+    acceptance.use_proof_once(state, event, ids[0])
     given = {entry.issue for entry in entries if entry.issue}
     for issue in given:
         reserve_issue(state, issue)
@@ -121,6 +122,7 @@ def edit(state: NextState, event: Event[Edit]) -> None:
         description = f"{description.rstrip(unicode.SPACES)}\n\n{change.append}"
     task = _describe(task, title, description)
     task = replace(task, extra=extra.merged(task.extra, change.extra))
+    task = acceptance.edited(state, task, change)
     if task.claim:
         gates.has_reached(task, 2, state.policy)
     if change.issue is not None and change.issue != task.issue:
@@ -218,6 +220,7 @@ def _add(state: NextState, name: str, entry: NewTask, time: str, given: Collecti
     task = Task(name, "draft", "", "", time, time, origin=entry.origin, extra=extra.merged(None, entry.extra))
     task = _describe(task, entry.title, entry.description)
     task = risk.with_files(task, entry.files, entry.impact, state)
+    task = acceptance.with_files(state, task, entry.acceptance)
     if entry.origin:
         if earlier := state.imported(entry.origin):
             raise Refused("already_imported", *refusals.already_imported(entry.origin, earlier), gate=0)
@@ -316,6 +319,7 @@ def split(state: NextState, event: Event[Split]) -> None:
         authority.holder(whole, event.actor.agent, event.data.fence, state.policy)
     entries = tuple(_as_part(entry, whole) for entry in event.data.tasks)
     parts = tuple(task_id(state.counters.next_task + index) for index in range(len(entries)))
+    entries = acceptance.handed_on(state, whole, entries, parts)
     ended = without_claim(whole, "cancelled", str(event.actor))
     reason = f"split into {' to '.join(dict.fromkeys(parts[:1] + parts[-1:]))}"
     save(state, replace(ended, state="cancelled", dependants=(), reason=reason), event.time)

@@ -18,6 +18,8 @@ _NAMED_IN_A_HOLD = 10
 
 def level_once_checked(task: Task, diff: Diff) -> Level:
     """The level that the diff has if it passes the checks."""
+    if task.acceptance and diff.trial and diff.trial.acceptance_fails:
+        return "accepted"
     if diff.trial and diff.trial.shows_the_change:
         return "proved"
     return "checked"

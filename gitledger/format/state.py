@@ -8,7 +8,18 @@ from typing import Any, Protocol, TypeVar
 
 from gitledger import lazy
 from gitledger.errors import InputError
-from gitledger.format.models import FINISHED, Counters, Format, Holding, Origin, Pointer, Task, task_id, task_number
+from gitledger.format.models import (
+    FINISHED,
+    Content,
+    Counters,
+    Format,
+    Holding,
+    Origin,
+    Pointer,
+    Task,
+    task_id,
+    task_number,
+)
 from gitledger.format.paths import LockIndex, index_of
 from gitledger.format.policy import Policy
 from gitledger.wording import refusals
@@ -21,6 +32,7 @@ T = TypeVar("T")
 FORMAT, COUNTERS, POLICY, EVENT = "format.json", "counters.json", "policy.json", "event.json"
 OPEN, FINISHED_TASKS, LOCKS, REPAIRS = "open", "finished", "locks", "repairs"
 ISSUES, IMPORTS, MERGED = "issues", "imports", "merged"
+CONTENTS, SIGNED = "contents", "signed"
 
 Changes = dict[str, object]
 """Paths in the ledger's tree, each with its new record, or `None` to remove it."""
@@ -100,6 +112,12 @@ class State:
 
     def task_that_merged(self, head: str) -> Task | None:
         return self._follow(_hashed(MERGED, head))
+
+    def task_that_signed(self, digest: str) -> Task | None:
+        return self._follow(_hashed(SIGNED, digest))
+
+    def content(self, blob: str) -> Content:
+        return self._required(_hashed(CONTENTS, blob), Content)
 
     def open_tasks(self) -> list[Task]:
         return self._tasks(OPEN)
@@ -183,6 +201,12 @@ class NextState(State):
 
     def index_merged(self, head: str, task: str) -> None:
         self.changes[_hashed(MERGED, head)] = Pointer(task)
+
+    def index_signed(self, digest: str, task: str) -> None:
+        self.changes[_hashed(SIGNED, digest)] = Pointer(task)
+
+    def put_content(self, blob: str, content: Content) -> None:
+        self.changes[_hashed(CONTENTS, blob)] = content
 
     def index_origin(self, origin: Origin, task: str) -> None:
         self.changes[_import_path(origin)] = Pointer(task)

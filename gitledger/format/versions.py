@@ -30,6 +30,7 @@ GAINS = {
         "this release can change the ledger; it only reads an older format",
         "every diff is judged at gate 7, and one that changes what steers agents or CI always waits for a person",
         "a task on a folder no longer waits because a file with a risk floor could be made there",
+        "a person can give a task acceptance tests, which must land unchanged",
         "a change that breaks or loses a test, changes how checks run or adds a dependency waits for a person",
     ),
 }

@@ -11,6 +11,8 @@ from typing import Any
 from gitledger.advice.fields import ADVISORY, as_text
 from gitledger.api.views import TaskView
 from gitledger.errors import InputError
+from gitledger.format import acceptance
+from gitledger.format.models import GivenFile
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.importers.items import Item, Source, SourceRecord, StateWords, drop_approval, set_risk, set_state
@@ -69,10 +71,14 @@ def native_id(state: State, task: str) -> str:
 
 
 def document_of(state: State, tasks: list[TaskView]) -> dict[str, Any]:
-    records = [
-        {**asdict(task), "identity": _identity(state, task), "flagged": state.task(task.id).flagged} for task in tasks
-    ]
+    records = [_record(state, task) for task in tasks]
     return {"format": NAME, "version": VERSION, "tracker": tracker_of(state.policy), "tasks": records}
+
+
+def _record(state: State, view: TaskView) -> dict[str, Any]:
+    task = state.task(view.id)
+    tests = [asdict(each) for each in acceptance.given_files(state, task)]
+    return {**asdict(view), "acceptance": tests, "identity": _identity(state, view), "flagged": task.flagged}
 
 
 def as_json(document: dict[str, Any]) -> str:
@@ -125,6 +131,7 @@ def _item(record: SourceRecord, source: Source) -> Item:
     item.identity, item.issue = record.text("identity") or None, record.line("issue") or None
     item.files, item.depends_on = record.texts("files"), record.texts("depends_on")
     item.advisory = {name: record.get(name) for name in ADVISORY}
+    item.acceptance = tuple(map(_acceptance_test, record.parts("acceptance")))
     earlier = record.part("origin").get("fields")
     noted = {str(name): str(value) for name, value in earlier.items()} if isinstance(earlier, dict) else {}
     item.fields = record.keep(*_HISTORY) | noted
@@ -140,6 +147,13 @@ def _item(record: SourceRecord, source: Source) -> Item:
     record.skip(*_DERIVED)
     record.report_rest(item.id, losses)
     return item
+
+
+def _acceptance_test(record: SourceRecord) -> GivenFile:
+    if record.get("base64") is None:
+        raise record.fault("it has no content, under base64")
+    replaces = record.line("replaces") or None
+    return GivenFile(_exactly(record, "path"), record.text("base64"), record.flag("executable"), replaces)
 
 
 def _exactly(record: SourceRecord, name: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gitledger.errors import InputError
-from gitledger.format.models import RISKS, Impact, Risk
+from gitledger.format.models import RISKS, GivenFile, Impact, Risk
 from gitledger.system.jsonfile import field_name
 from gitledger.system.textfile import composed
 from gitledger.text import shorten
@@ -36,6 +36,7 @@ class Item:
     implied: list[str] = field(default_factory=list)
     """Dependencies that follow from its place in a hierarchy. They give way where they would close a cycle."""
     impact: Impact | None = None
+    acceptance: tuple[GivenFile, ...] = ()
     fields: dict[str, str] = field(default_factory=dict)
     advisory: dict[str, object] = field(default_factory=dict)
     """The advisory fields of an exported task, as the file has them."""

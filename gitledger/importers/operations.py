@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gitledger.advice.dispatch import HeldUp, outlook
+from gitledger.api import acceptance
 from gitledger.api.client import LedgerClient
 from gitledger.api.names import PathResolver
 from gitledger.api.queries import views_of
@@ -111,9 +112,18 @@ def _carry_out(
     if not plan.entries:
         return [], snapshot.state
     with _naming_the_place(plan):
+        _require_no_secret(plan, polaris)
         if dry_run:
             return _rehearse(plan, snapshot)
         return polaris.register_entries(lambda _: plan.entries), polaris.snapshot(fetch=False).state
+
+
+def _require_no_secret(plan: ImportPlan, polaris: LedgerClient) -> None:
+    base = cache(polaris.base_commit)
+    for index, entry in enumerate(plan.entries):
+        if entry.acceptance:
+            with planning.blame_entry(index):
+                acceptance.require_no_secret(polaris.session, base(), entry.acceptance)
 
 
 def _rehearse(plan: ImportPlan, snapshot: Snapshot) -> tuple[list[TaskView], State]:

@@ -13,7 +13,7 @@ from gitledger.api import names
 from gitledger.api.names import PathResolver
 from gitledger.errors import InputError
 from gitledger.forge.interface import Issue
-from gitledger.format import limits, paths
+from gitledger.format import acceptance, limits, paths
 from gitledger.format.events import NewTask
 from gitledger.format.extra import Extra
 from gitledger.format.models import FINISHED, Origin, Task
@@ -223,6 +223,7 @@ class ImportPlan:
         return NewTask(
             title, text, number, issue.fact if issue else None, self._locks(item), self._dependencies.references(item),
             item.impact, self._arrivals.origin(item), self._history(item), extra=self._advisory(item),
+            acceptance=item.acceptance,
         )  # fmt: skip
 
     def _advisory(self, item: Item) -> Extra | None:
@@ -298,7 +299,7 @@ class ImportPlan:
                 locks.append(self._resolver.lock(path))
             except InputError as error:
                 self._losses.add(item.id, "a path", error.message)
-        return paths.distinct(locks)
+        return paths.distinct([*locks, *acceptance.locks(item.acceptance)])
 
     def _note_changes(self, item: Item) -> None:
         task = self._arrivals.existing[item.id]

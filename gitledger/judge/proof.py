@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Literal
 
 from gitledger.api import readings
+from gitledger.api.acceptance import OnBase
 from gitledger.forge import chain
 from gitledger.forge.diffs import scratch_commit
 from gitledger.format.models import Hold, Trial
 from gitledger.git.repository import Repository
 from gitledger.judge.checks import Failure, Judge
-from gitledger.reading import Finding, failed_tests
+from gitledger.reading import Finding, Reading, failed_tests
 from gitledger.text import redact
 
 _COULD_NOT_START = (126, 127, 9009)
@@ -38,6 +41,7 @@ class Prover:
         after: str,
         *,
         task: str | None = None,
+        tests: OnBase | None = None,
         is_red: bool = False,
         must_go_on: Callable[[], None] = lambda: None,
         say: Callable[[str], None] = lambda _: None,
@@ -47,32 +51,62 @@ class Prover:
         self._base = base
         self._after = after
         self._task = task
+        self._tests = tests
         self._is_red = is_red
         self._must_go_on = must_go_on
         self._say = say
         self._settings = judge.settings_on(base)
-        self.reading = readings.read(repository, base, after, [each.words for each in self._settings.own_commands])
+
+    @cached_property
+    def reading(self) -> Reading:
+        before = self._tests.judge if self._tests else self._base
+        own = [each.words for each in self._settings.own_commands]
+        return readings.read(self._repository, before, self._after, own)
+
+    @property
+    def has_trial(self) -> bool:
+        return bool(self._tests or self.reading.judge_paths)
 
     @property
     def needs_runs(self) -> bool:
-        return bool(self._settings.checks and (self.reading.other_paths or self.reading.changed_assertions))
+        return bool(
+            self._settings.checks and (self._tests or self.reading.other_paths or self.reading.changed_assertions)
+        )
 
     def trial(self) -> Trial | None:
-        """`None` for a change that touches no judge file."""
-        if not self.reading.judge_paths:
+        """`None` for a change that touches no judge file, and whose task has no acceptance tests."""
+        if not self.has_trial:
             return None
+        if self.reading.judge_paths:
+            trial = self._trial_of_judge_files()
+        else:
+            trial = Trial(self._base, self._judge.digest(self._base), self.acceptance_on_the_base != "unknown")
+        return replace(trial, acceptance_fails=self.acceptance_on_the_base == "fail")
+
+    @cached_property
+    def acceptance_on_the_base(self) -> Literal["fail", "pass", "unknown"]:
+        """A red base, or a check that cannot start, shows nothing."""
+        if self._tests is None or not self._settings.checks:
+            return "unknown"
+        failure = self._outcome(self._tests.whole, "the acceptance tests on the base")
+        if failure is None:
+            return "pass"
+        return "fail" if _is_a_tests_failure(failure) and not self._base_fails else "unknown"
+
+    def _trial_of_judge_files(self) -> Trial:
         digest = self._judge.digest(self._base)
         # This machine's own checks may start scripts of which the base says nothing.
         holds = readings.as_holds(each for each in self.reading.findings if each.code == "changes_checks")
         if not self.needs_runs:
             return Trial(self._base, digest, bool(self._settings.checks), holds)
-        if not self.reading.other_paths:
+        if not self.reading.other_paths and not self._tests:
             # The two trees are the base's and the change's own. On a red base, it may bend the test that fails.
             return Trial(self._base, digest, not self._base_fails, holds)
         broken = self._broken_tests()
         if broken is None:
             return Trial(self._base, digest, False, holds)
-        return Trial(self._base, digest, True, broken + holds, self._fails_on_the_old_code())
+        shows_the_change = self.acceptance_on_the_base == "fail" or self._fails_on_the_old_code()
+        return Trial(self._base, digest, True, broken + holds, shows_the_change)
 
     def _broken_tests(self) -> tuple[Hold, ...] | None:
         """`None` if the failure may be another's: the base fails too, or the change fails with its own tests."""

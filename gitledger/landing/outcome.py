@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gitledger.errors import PolarisError, Refused
 from gitledger.format.models import Task
 
-FOR_THE_AGENT = ("merge_conflict", "conflict_markers", "check_failed")
+FOR_THE_AGENT = ("merge_conflict", "conflict_markers", "acceptance_changed", "check_failed")
 """The codes for which a task is returned to its agent."""
 _FAULTS = (*FOR_THE_AGENT, "checks_required", "paused", "base_checked_out")
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gitledger.api import diffs
+from gitledger.api import acceptance, diffs
 from gitledger.api.session import Session
 from gitledger.format import fleet
 from gitledger.format.models import MergeFact, Task
@@ -50,11 +50,12 @@ class Trials:
             base,
             read.after,
             task=task.id,
+            tests=acceptance.on_base(session, task, base),
             is_red=fleet.red_base(state) is not None,
             must_go_on=self._must_go_on,
             say=self._announce(task),
         )
-        if not prover.reading.judge_paths:
+        if not prover.has_trial:
             return False
         fleet.require_running(state, gate=7)
         if prover.needs_runs and not self._lease.take():

@@ -29,6 +29,7 @@ from gitledger.judge import markers
 from gitledger.judge.checks import Failure
 from gitledger.leaks.scan import Finding, Scanner
 from gitledger.runner import endings, kept, leaks
+from gitledger.runner.acceptance import AcceptanceTests
 from gitledger.runner.committer import Committer
 from gitledger.runner.job import Job
 from gitledger.runner.judging import Judging
@@ -112,9 +113,11 @@ class Driver:
         self.commands = Commands(self.sandbox, self.clone, job.note, allow_commits=self.settings.allow_commits)
         self.conversation = Conversation(job.pool.roster, self.sandbox, self.settings.checks, self._count, job.say)
         self.committer = Committer(job, self.worktree, self.commands, self.pushed)
+        self.acceptance = AcceptanceTests(job, self.worktree, self.history)
 
     def drive(self) -> None:
         """Returns when the work has passed everything and is in review; else raises."""
+        self.judging.require_acceptance_tests_to_fail(self.base)
         objection = self._prepare()
         while objection := self._play_round(objection):
             if self._is_last_round:
@@ -244,6 +247,7 @@ class Driver:
         job, run = self.job, self.run
         told = [*self.history, *self.committer.message_rules()]
         prompt = prompts.for_agent(self._context, job.task, self.settings.allow_commits, told, objection)
+        self.acceptance.put_in()
         nested = only_copies.nested_work(self.git)
         only_copies.mark_first_turn(self.git)
         began_at = run.head = self.worktree.head
@@ -300,6 +304,7 @@ class Driver:
 
     def _take_snapshot(self) -> str:
         self.worktree.stage()
+        self.acceptance.put_back()
         return self._note_work()
 
     def _note_work(self) -> str:
@@ -335,7 +340,7 @@ class Driver:
         self._require_no_leaks(fork)
         self._require_no_markers(fork)
         changed = self.worktree.staged_since(fork)
-        if not changed:
+        if not changed.difference(self.acceptance.paths):
             self.run.turn_finished = False
             if wanted := autolock.last_refused(self.run.folder):
                 self._wait_for(wanted, f"the agent could not lock {listed(wanted)}")
@@ -519,6 +524,7 @@ class Driver:
         if merged.conflicts or merged.joined or needs_checks:
             self.job.enter(Phase.UPDATE, f"{self.policy.base} has moved; merging it in")
             self._begin_merge()
+            self.acceptance.put_in()
             self._end_merge()
             self._note_work()
             self._check()

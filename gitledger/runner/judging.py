@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gitledger.agents.prompts import Objection
-from gitledger.api import diffs
+from gitledger.api import acceptance, diffs
 from gitledger.errors import Refused
 from gitledger.forge import chain
 from gitledger.format import proof, risk
@@ -108,17 +108,7 @@ class Judging:
             return
         diff = replace(read.diff, passed=bool(self.passed))
         if self.passed and is_due(diff.trial, self._judge, fork):
-            prover = Prover(
-                self._judge,
-                self._clone,
-                fork,
-                head,
-                task=job.task,
-                is_red=red_base(state) is not None,
-                must_go_on=job.must_go_on,
-                say=lambda text: job.enter(Phase.CHECKS, text),
-            )
-            diff = replace(diff, trial=prover.trial())
+            diff = replace(diff, trial=self._prover(fork, head).trial())
         self.diff = diff
         holds = proof.holds(task, diff, history.paths_between(self._clone, fork, head), policy)
         names = set(map(proof.name_of, holds))
@@ -127,6 +117,34 @@ class Judging:
         self._heard |= names
         self.has_told = True
         raise _objection(holds)
+
+    def require_acceptance_tests_to_fail(self, base: str) -> None:
+        """Before an agent is paid for."""
+        job, tests = self._job, self._job.known_task.acceptance
+        if not tests:
+            return
+        found = job.retrying(lambda: self._prover(base, base).acceptance_on_the_base)
+        if found == "pass":
+            paths = proof.named([each.path for each in tests])
+            message = f"the acceptance tests pass on the base already, or no check runs them: {paths}"
+            hint = f"git polaris edit {job.task} --acceptance PATH, then git polaris unpark {job.task}"
+            raise Refused("acceptance_passes", message, hint)
+        if found == "unknown":
+            job.note("the acceptance tests show nothing on the base, which has no checks that run and pass")
+
+    def _prover(self, fork: str, head: str) -> Prover:
+        job = self._job
+        return Prover(
+            self._judge,
+            self._clone,
+            fork,
+            head,
+            task=job.task,
+            tests=acceptance.on_base(job.holder.session, job.known_task, fork),
+            is_red=red_base(job.holder.snapshot(fetch=False).state) is not None,
+            must_go_on=job.must_go_on,
+            say=lambda text: job.enter(Phase.CHECKS, text),
+        )
 
     def _has_passed_before(self, base: str) -> bool:
         red, digest = red_base(self._job.holder.snapshot(fetch=False).state), self._judge.digest(base)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gitledger.text import argument, count, lock_arguments
+from gitledger.text import argument, count, lock_arguments, shorten
 from gitledger.wording import steps
 
 if TYPE_CHECKING:
@@ -331,6 +331,34 @@ def history_without_origin(state: str) -> Words:
 def fixed_while_held(task: Task) -> Words:
     message = f"{task.id} is held by {task.claim}, so its issue, paths and dependencies are fixed"
     return message, f"git polaris lock {task.id} PATH, or release it first"
+
+
+def acceptance_fixed_while_held(task: Task) -> Words:
+    message = f"{task.id} is held by {task.claim}, so its acceptance tests are fixed"
+    return message, f"git polaris park {task.id} --reason TEXT, then edit and unpark it"
+
+
+def acceptance_edited_meanwhile(task: Task) -> Words:
+    return f"the acceptance tests of {task.id} were edited meanwhile", "run it again"
+
+
+def acceptance_changed(task: Task, paths: list[str]) -> Words:
+    named = ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if len(paths) > 3 else "")
+    message = f"{task.id} must land its acceptance tests as they were given, and these differ or are missing: {named}"
+    holder = f" --agent {argument(task.claim.agent)}" if task.claim else ""
+    return message, f"git polaris start {task.id}{holder} puts them back; commit and push them"
+
+
+def bad_acceptance(path: str, why: str) -> Words:
+    return f"the acceptance test {shorten(path)!r} {why}", "give the files again with --acceptance"
+
+
+def acceptance_of_a_part() -> Words:
+    return "a part cannot bring acceptance tests", "after the split, git polaris edit TASK --acceptance PATH"
+
+
+def signed_before(earlier: Task) -> Words:
+    return f"the very same was registered before, as {earlier.id}", "change its title or its description"
 
 
 def not_parked(task: Task) -> Words:

@@ -92,8 +92,9 @@ def test_no_tool_takes_a_file_or_a_persons_flag_or_names_a_parameter_that_is_gon
 
 def test_a_tasks_fields_are_the_same_everywhere():
     assert {each.name for each in dataclasses.fields(Draft)} - {"place", "line"} == TASK_FIELDS.keys()
-    assert TOOLS["register"].arguments.model_fields.keys() == {"create_issue", *TASK_FIELDS}
-    assert TOOLS["edit"].arguments.model_fields.keys() == {"task", *TASK_FIELDS}
+    of_agents = TASK_FIELDS.keys() - {"acceptance"}
+    assert TOOLS["register"].arguments.model_fields.keys() == {"create_issue", *of_agents}
+    assert TOOLS["edit"].arguments.model_fields.keys() == {"task", *of_agents}
 
 
 def test_the_edit_tool_states_a_risk_keeps_what_is_left_out_and_clears_with_an_empty_list(mac):

@@ -12,3 +12,20 @@ a diff after a plain init:
   - [diff_not_weighed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c}}]
   - [approval_needed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c, paths: [.polaris.toml]}}]
   - [approval_needed, 7, merge, task-001, {fence: 18, fact: {head: h, commit: c, diff: {head: h, tip: h, fork: f, change: h, holds: [], impact: {risk: HIGH, source: auto}}}}]
+acceptance tests:
+  after: empty
+  events:
+  - [register, ~, !task {acceptance: [{path: t.py, base64: ""}]}]
+  - [register, ~, !task {}]
+  - [assign, task-002, {}]
+  cases:
+  - [ok, ~, edit, task-001, {acceptance: []}]
+  - [acceptance_outdated, ~, edit, task-001, {acceptance: [], acceptance_edits: 1}]
+  - [already_claimed, 4, edit, task-002, {acceptance: [{path: t.py, base64: ""}]}]
+  - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: t.py, base64: "?"}]}]
+  - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: ../t.py, base64: ""}]}]
+  - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: /t.py, base64: ""}]}]
+  - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: .GIT/config, base64: ""}]}]
+  - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: t, base64: ""}, {path: T/a, base64: ""}]}]
+  - [too_large, ~, register, ~, !task {acceptance: !numbered [{path: "t{}", base64: ""}, 101]}]
+  - [too_large, ~, register, ~, !task {acceptance: [{path: t.py, base64: !times [AAAA, 333334]}]}]
