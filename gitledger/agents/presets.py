@@ -76,7 +76,7 @@ class Agent(Protocol):
         return [self.program, "--version"]
 
     def shortfall(self) -> str | None:
-        """What the agent cannot do on this machine."""
+        """What the agent cannot do on this machine in its own sandbox, when ours is off."""
         return None
 
 
@@ -225,7 +225,7 @@ class Codex(Agent):
 
         On macOS both are Seatbelt, which does not nest.
         """
-        if any(word.rpartition("=")[2] in self._NO_SANDBOX for word in arguments):
+        if any(word.rpartition("=")[2].strip('"') in self._NO_SANDBOX for word in arguments):
             return list(arguments)
         words, given = [], iter(arguments)
         for word in given:
@@ -233,8 +233,11 @@ class Codex(Agent):
                 next(given, None)
             elif word != "--full-auto" and not word.startswith("--sandbox="):
                 words.append(word)
-        ours = self._OFF_THE_NETWORK if confine.MEANS == "landlock" else ("--sandbox", "danger-full-access")
-        at = next((at + 1 for at, word in enumerate(words) if word in ("exec", "e")), 0)
+        ours = self._OFF_THE_NETWORK if confine.MEANS == "landlock" else ("--config", "sandbox_mode=danger-full-access")
+        # Settings after a subcommand can replace all those before it, so ours stand beside the user's.
+        places = [at for at, word in enumerate(words) if word in ("--config", "-c")]
+        places += [at + 1 for at, word in enumerate(words) if word in ("exec", "e")]
+        at = next(iter(places), 0)
         return [*words[:at], *ours, *words[at:]]
 
     def shortfall(self) -> str | None:

@@ -94,6 +94,10 @@ class Outage(NamedTuple):
     words: str
     """The service's own."""
 
+    @property
+    def is_about_the_login(self) -> bool:
+        return self.cause == _LOGIN
+
 
 def outage(status: int, reply: Reply, last_words: str = "") -> Outage | None:
     """Why the turn failed, if the fault is the service's. `last_words` stand in for a failure that was not reported."""

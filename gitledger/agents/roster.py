@@ -106,6 +106,8 @@ class Conversation:
             # The service's words stay out of the ledger: they can name an account or a key.
             words = f" ({outage.words})" if outage.words else ""
             self._say(f"{why}{words}; it rests for {duration(self._roster.wait_for([program]))}")
+            if outage.is_about_the_login and self._sandbox.walls.is_on:
+                self._say("note: the sandbox hides a login in a keychain or a database, so give the agent a key")
         raise Refused(UNAVAILABLE, why, details={"retry_after": self._roster.wait_for(team)})
 
     def _take(self, program: Program, start: Callable[[Program], Exit]) -> Turn:
@@ -128,7 +130,8 @@ class Conversation:
         if program.preset is None:
             return program
         agent = PRESETS[program.preset]
-        if program.role == "agent" and session is None and (lack := agent.shortfall()):
+        is_first = program.role == "agent" and session is None
+        if is_first and not self._sandbox.walls.is_on and (lack := agent.shortfall()):
             self._say(f"note: {lack}")
         launch = Launch(program.role == "reviewer", program.arguments, session, self._sandbox.timeout, self._checks)
         return program._replace(words=tuple(agent.command(launch)))

@@ -202,7 +202,8 @@ def test_codex_keeps_as_much_of_its_sandbox_as_can_start_in_ours(mode, monkeypat
     assert (first[0], first[1::2], limit) == ("exec", ["--config"] * 3, "permissions.polaris.network.enabled=false")
     assert confined(["exec", "-s", "danger-full-access"]) == ["exec", "-s", "danger-full-access"]
     monkeypatch.setattr(confine, "MEANS", "seatbelt")
-    assert confined(words) == ["exec", "--sandbox", "danger-full-access", "-m", "best", "-"]
+    assert confined(words) == ["exec", "--config", "sandbox_mode=danger-full-access", "-m", "best", "-"]
+    assert confined(["-c", "a=1", "exec"]) == ["--config", "sandbox_mode=danger-full-access", "-c", "a=1", "exec"]
 
 
 def test_claudes_own_sandbox_is_switched_off_and_the_other_settings_stay():
