@@ -9,7 +9,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gitledger import masking
@@ -68,10 +67,10 @@ def provided(needs: Needs, walls: Walls, name: str) -> Iterator[Access]:
     private = walls.private / name
     is_new = not private.exists()
     private.mkdir(parents=True, exist_ok=True)
-    variables = (*needs.variables, *_named_keys(needs))
-    _keep_secret(variables)
+    named = list(_named_keys(needs))
+    _keep_secret(named)
     given = {key: value.format(tmp=walls.tmp) for key, value in needs.values.items()}
-    access = Access(write=(private,), variables=variables, values=given)
+    access = Access(write=(private,), variables=(*needs.variables, *named), values=given)
     with contextlib.ExitStack() as stack:
         for folder in needs.folders:
             _link_into_home(folder, walls)
@@ -132,7 +131,7 @@ def _named_keys(needs: Needs) -> Iterator[str]:
                 yield from re.findall(needs.key_setting, path.read_text("utf-8", "replace"), re.MULTILINE)
 
 
-def _keep_secret(variables: Sequence[str]) -> None:
-    for name, value in os.environ.items():
-        if any(fnmatchcase(name, glob) for glob in variables):
-            masking.remember(dict.fromkeys(values.in_value(name, value), f"the value of {name}"))
+def _keep_secret(names: Sequence[str]) -> None:
+    """The presets' own keys need none of this: `leaks.sources` knows a key by the form of its name."""
+    for name in names:
+        masking.remember(dict.fromkeys(values.in_value("key", os.environ.get(name, "")), f"the value of {name}"))

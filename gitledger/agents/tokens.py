@@ -23,6 +23,7 @@ from gitledger.system.filelock import FileLock, is_held, locked
 from gitledger.system.files import read_note, write_atomically
 
 _TOKEN = re.compile(r"[\w.~+/=:-]+", re.ASCII)
+_SECRET_FIELD = re.compile(r"access|refresh|.*(?:token|key|secret)", re.IGNORECASE)
 _MOST_BYTES = 1024 * 1024
 _POLL_SECONDS = 0.1
 _LOCK_SECONDS = 30
@@ -117,18 +118,18 @@ class Loan:
         for key, value in content.items():
             if isinstance(value, dict):
                 self._keep_secret(value)
-            elif isinstance(value, str):
-                name = "token" if key in ("access", "refresh") else key
-                masking.remember(dict.fromkeys(values.in_value(name, value), "a value from the agent's login"))
+            elif isinstance(value, str) and _SECRET_FIELD.fullmatch(key):
+                masking.remember(dict.fromkeys(values.in_value("key", value), "a value from the agent's login"))
 
     def _read_copy(self) -> object:
         """The agent may have made it a link, a FIFO or nonsense."""
-        assert sys.platform != "win32"
-        with contextlib.suppress(OSError, ValueError, RecursionError), self._folder_of_the_copy() as folder:
-            flags = os.O_NOFOLLOW | os.O_NONBLOCK
-            with open(self.copy.name, "rb", opener=lambda name, how: os.open(name, how | flags, dir_fd=folder)) as file:
-                if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                    return json.loads(file.read(_MOST_BYTES))
+        with (
+            contextlib.suppress(OSError, ValueError, RecursionError),
+            self._folder_of_the_copy() as folder,
+            _opened(self.copy.name, folder) as descriptor,
+        ):
+            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+                return json.loads(os.read(descriptor, _MOST_BYTES))
         return None
 
     def _write_copy(self, content: Content) -> None:
@@ -153,9 +154,12 @@ class Loan:
 
 
 @contextlib.contextmanager
-def _opened(folder: Path | str, parent: int | None = None) -> Iterator[int]:
-    assert sys.platform != "win32"
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+def _opened(path: Path | str, parent: int | None = None) -> Iterator[int]:
+    """Never through a link, and without waiting for a FIFO."""
+    flags = os.O_RDONLY
+    if sys.platform != "win32":
+        flags |= os.O_NOFOLLOW | os.O_NONBLOCK
+    descriptor = os.open(path, flags, dir_fd=parent)
     try:
         yield descriptor
     finally:

@@ -11,6 +11,8 @@ import pytest
 from gitledger import masking
 from gitledger.agents.presets import PRESETS, Launch, admitted, parse_agent, version_of
 from gitledger.agents.tokens import Loan
+from gitledger.git.repository import Repository
+from gitledger.leaks import sources
 from gitledger.sandbox import confine
 from gitledger.sandbox.commands import Program
 from gitledger.sandbox.walls import NOTHING, Access, Walls
@@ -88,7 +90,6 @@ def test_it_alone_gets_its_settings_and_keys_and_nothing_that_it_writes_goes_bac
     look = f'cat "{found}" "$(dirname "{found}")/skills/one.md"; echo ${key} $GH_TOKEN'
 
     assert turn(walls, name, look) == "the user's settingsa skilldummy-key-1\n"
-    assert "dummy-key-1" not in masking.mask("It is dummy-key-1.")
     targets = f'"{found}" "$(dirname "{found}")"/skills/one.md {real} {real.parent}/new ~/.claude.json'
     private = turn(walls, name, f'for path in {targets}; do echo mine > $path; done; printf %s "{found}"')
 
@@ -168,9 +169,19 @@ def test_a_refresh_outlives_a_crash_but_undoes_no_later_login_or_logout(meanwhil
 @pytest.mark.parametrize("name", NAMING_A_KEY)
 def test_it_gets_the_key_that_the_users_own_settings_name_for_a_provider(name, tmp_path, monkeypatch):
     put(Path.home() / AGENTS[name][0], NAMING_A_KEY[name])
-    monkeypatch.setenv("MINE", "mine")
+    monkeypatch.setenv("MINE", "dummy-mine")
     monkeypatch.setenv("OTHER", "other")
-    assert turn(walls_in(tmp_path / "run"), name, "echo $MINE $OTHER") == "mine\n"
+    assert turn(walls_in(tmp_path / "run"), name, "echo $MINE $OTHER") == "dummy-mine\n"
+    assert "dummy" not in masking.mask("dummy-mine")
+
+
+def test_every_presets_key_is_masked_with_no_grant(mac, monkeypatch):
+    globs = {glob for agent in PRESETS.values() for glob in agent.needs.variables}
+    keys = [glob for glob in globs if {"KEY", "TOKEN"} & set(glob.split("_"))]
+    for name in [*keys, "ANTHROPIC_AUTH_TOKEN"]:
+        monkeypatch.setenv(name, f"dummy-{name}")
+    sources.learn(Repository(mac.path), None)
+    assert keys and "dummy" not in masking.mask(" ".join(os.environ[name] for name in [*keys, "ANTHROPIC_AUTH_TOKEN"]))
 
 
 def test_a_folder_that_the_user_has_moved_is_found_and_one_that_is_granted_is_used_in_place(tmp_path, monkeypatch):
@@ -212,6 +223,7 @@ def test_claudes_own_sandbox_is_switched_off_and_the_other_settings_stay():
     assert confined(["--settings", "mine.json"]) == ["--settings", "mine.json"]
 
 
+@pytest.mark.slow
 def test_a_run_gives_a_command_of_the_users_own_its_login_and_the_check_none(mac, script, run, tmp_path, monkeypatch):  # noqa: F811
     real = put(Path.home() / ".claude/.credentials.json", {"refreshToken": "dummy-first"})
     claude = script(
