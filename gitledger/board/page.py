@@ -16,7 +16,7 @@ from gitledger.api.report import Report, report_of, summaries_of
 from gitledger.api.views import EventView
 from gitledger.board.feed import HOURS, FeedState, History
 from gitledger.display import GATE_NAMES
-from gitledger.format import dag, gates
+from gitledger.format import dag, gates, proof
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
 from gitledger.format.state import State
@@ -116,6 +116,7 @@ def _card(task: Task, state: State, leases: Leases) -> dict[str, Any]:
         "branch": task.branch,
         "pull_url": pull and pull.url,
         "checked": task.checked and {"node": task.checked.node, "flaky": task.checked.flaky},
+        "proof": task.pr and proof.level_of(task),
         "returns": task.returned.count if task.returned else 0,
         "notes": [{**vars(note), "text": _prose(note.text), "time": seconds_of(note.time)} for note in task.notes],
     }

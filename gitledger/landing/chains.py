@@ -106,7 +106,10 @@ class Chains:
         if fact.commit or not fact.paths:
             return fact
         if self._is_weighed_in_the_chain(task, fact.head):
-            return replace(fact, diff=task.diff)
+            on_record = replace(fact, diff=task.diff)
+            # A change of policy can hold the same diff, and then the inbox must say so.
+            if not risk.diff_wants_approval(gates.with_weighed_diff(self._state, task, on_record, gate=7)):
+                return on_record
         return diffs.recorded(
             self._session, self._state, task, replace(fact, diff=self._diff(task, fact.head, self.base))
         )

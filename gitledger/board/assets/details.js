@@ -72,6 +72,7 @@ function factsOf(task) {
     ["Pull request", task.pull_url && outsideLink(task.pull_url, task.pull_url)],
     ["Merged as", task.merge_commit && html("code", "", task.merge_commit.slice(0, 12))],
     ["Checks", task.merge_commit && !task.isOutline && checksOf(task)],
+    ["Proof", task.proof],
     ["Reason", task.state !== "parked" && task.reason],
     ["Changed", timeAgo(task.updated)],
   ];
