@@ -72,8 +72,11 @@ class Fleet:
     def _clone(self, name):
         clone = self.world.clone(name)
         clone.git("config", "polaris.node", name)
-        clone.git("config", "polaris.sandbox.write", str(self.folder))
-        for folder in (self.history.patches.folder, ROOT):
+        # The agents make their patches in the history, which borrows the project's objects.
+        history = Path(self.history.patches.folder)
+        for folder in (self.folder, history):
+            clone.git("config", "--add", "polaris.sandbox.write", str(folder))
+        for folder in (ROOT, *(history / "objects/info/alternates").read_text().splitlines()):
             clone.git("config", "--add", "polaris.sandbox.read", str(folder))
         clone.git("config", "protocol.allow", "never")
         clone.git("config", "protocol.file.allow", "always")
