@@ -30,7 +30,7 @@ from gitledger.ledger.identity import identify
 from gitledger.ledger.location import LedgerLocation
 from gitledger.ledger.replica import Replica
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.sandbox import confine, denials, walls
+from gitledger.sandbox import confine, walls
 from gitledger.sandbox.box import Sandbox
 from gitledger.sandbox.commands import Denial, Program
 from gitledger.sandbox.log import Log
@@ -340,9 +340,6 @@ def setup_and_checks(session: Session, base: str, starting: Callable[[Program], 
     else:
         ran = f"{count(len(settings.setup), 'setup command')} and {count(len(settings.checks), 'check')}"
         yield Diagnosis("checks", "ok", f"{ran} passed on the base")
-    for package in denials.copies_of_the_clone(session.repository.root, settings.checks):
-        message = f"{package} was installed from this clone, and a check that imports it does not test the work"
-        yield Diagnosis("checks", "warning", message, denials.INSTALL_IN_SETUP)
 
 
 def agents(session: Session, base: str, starting: Callable[[Program], None]) -> Iterator[Diagnosis]:

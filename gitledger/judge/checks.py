@@ -19,6 +19,7 @@ from gitledger.errors import Refused
 from gitledger.format import codec
 from gitledger.sandbox.box import Sandbox, kill_commands
 from gitledger.sandbox.commands import Denial, Program
+from gitledger.sandbox.denials import require_no_copy
 from gitledger.sandbox.log import Log
 from gitledger.settings import Settings
 from gitledger.system import files
@@ -112,6 +113,7 @@ class Judge:
     def check(self, base: str, commit: str, task: str | None, must_go_on: Callable[[], None]) -> Verdict:
         """Run the base's checks on the commit's tree now. `task` is the last one in it."""
         self._forget_if_full()
+        require_no_copy(self._clone.root, self.settings_on(base).checks)
         with self._own_checkout(base, commit, must_go_on) as worktree:
             self.runs += 1
             began_at = time.time()

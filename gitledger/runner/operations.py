@@ -26,6 +26,7 @@ from gitledger.runner.records import Phase, Run, RunStore
 from gitledger.runner.worker import Worker
 from gitledger.sandbox.box import kill_commands
 from gitledger.sandbox.commands import parse
+from gitledger.sandbox.denials import require_no_copy
 from gitledger.sandbox.walls import require_sandbox
 from gitledger.settings import Settings, load
 from gitledger.text import count, shorten
@@ -81,6 +82,7 @@ def run_task(
 ) -> WorkResult:
     """Take one task from its claim to review, and with `merge` to the base branch. A refused claim raises."""
     require_sandbox(polaris.repository)
+    require_no_copy(polaris.repository.root, settings.checks)
     pool = _pool(polaris, settings, merge, watcher)
     if merge:
         require_checks(polaris.session, settings)
@@ -121,6 +123,7 @@ def work(
         raise InputError("bad_budget", "a budget is a number of dollars above 0", "give --budget-usd 20, or none")
     notifier = parse("notify", notify, "--notify", polaris.repository.cwd) if notify else None
     require_sandbox(polaris.repository)
+    require_no_copy(polaris.repository.root, settings.checks)
     pool = _pool(polaris, settings, merge, watcher, has)
     if merge:
         require_checks(polaris.session, settings)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gitledger.errors import Failed
 from gitledger.sandbox import registries, toolchains
 from gitledger.sandbox.commands import Denial, Program
 from gitledger.sandbox.walls import NOTHING, Access, Walls
@@ -54,7 +55,14 @@ def find(output: str, walls: Walls, more: Access = NOTHING) -> Denial | None:
     return None
 
 
-def copies_of_the_clone(clone: Path, checks: Sequence[Program]) -> list[Path]:
+def require_no_copy(clone: Path, checks: Sequence[Program]) -> None:
+    """A check could import such a copy in place of the work, and pass."""
+    for package in _copies_of_the_clone(clone, checks):
+        message = f"{package} was installed from this clone, so a check could test that copy and not the work"
+        raise Failed("installed_copy", message, f"uninstall it there, or {INSTALL_IN_SETUP}")
+
+
+def _copies_of_the_clone(clone: Path, checks: Sequence[Program]) -> list[Path]:
     """Python packages that `pip install .` has copied to where these commands find them. No denial shows those."""
     read = {path for check in checks for path in toolchains.for_program(check.words[0]).read if path.name == "lib"}
     found = []

@@ -94,11 +94,14 @@ def test_a_check_that_imports_the_copy_in_the_users_clone_fails_and_says_so(mac,
     assert f"installed from your clone, {mac.path}/src, and not the work" in ended.reason
 
 
-def test_doctor_warns_of_a_copy_that_pip_made_of_the_clone(mac, packages):
+def test_no_check_runs_beside_a_copy_that_pip_made_of_the_clone(mac, packages):
     record = json.dumps({"url": mac.path.as_uri(), "dir_info": {}})
     Clone(packages).write({"cart.py": "", "shop-1.dist-info/direct_url.json": record})
     found = finding(mac, "checks")
-    assert found.status == "warning" and "shop-1 was installed from this clone" in found.message
+    assert found.status == "problem" and "shop-1 was installed from this clone" in found.message
+    task = mac.ready_task("src/cart.py")
+    assert mac.run("run", task, "--", "true", exit=None).error["code"] == "installed_copy"
+    assert mac.api().status(task).last_claim is None
 
 
 def test_doctor_starts_the_agent_confined(mac, home, monkeypatch):
