@@ -1,12 +1,12 @@
 """The files of one commit, read from git's objects and never from a work tree."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from gitledger.errors import Failed
 from gitledger.git.command import complaint
 from gitledger.git.history import path_on_disk, path_text
-from gitledger.git.objects import CatFile
+from gitledger.git.objects import CatFile, MissingObject
 from gitledger.git.repository import Repository
 
 _NOT_FILES = {b"120000": "a symbolic link", b"160000": "a submodule"}
@@ -48,6 +48,15 @@ class CommitFiles:
             return
         with CatFile(self._repository) as git:
             yield from zip(wanted, git.read_many([self.files[path] for path in wanted]), strict=True)
+
+    def sizes(self, paths: Sequence[str]) -> list[int]:
+        """In bytes, without reading the files."""
+        self.fetch(paths)
+        oids = "".join(f"{self.files[path]}\n" for path in paths).encode()
+        lines = self._repository.run("cat-file", "--batch-check=%(objectsize)", stdin=oids).text.splitlines()
+        if absent := next((line for line in lines if not line.isdigit()), None):
+            raise MissingObject(absent.split()[0])
+        return list(map(int, lines))
 
     def fetch(self, paths: Iterable[str]) -> None:
         """Left to itself, git would fill a partial clone with one round trip per blob."""

@@ -1,54 +1,90 @@
-"""Reading one change."""
+"""Reading one change in a repository, and writing the two trees that mix its sides."""
 
-import hashlib
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
-from gitledger.format.paths import index_of
 from gitledger.git import history
+from gitledger.git.commit_files import CommitFiles
+from gitledger.git.history import Entry
 from gitledger.git.repository import Repository
-from gitledger.impact.syntax import is_test
-from gitledger.reading.findings import Finding
+from gitledger.reading.findings import Code, Finding, finding
+from gitledger.reading.project import Project
+from gitledger.reading.sides import Sides
+from gitledger.reading.tree import Tree
+from gitledger.text import count
+
+MOST_FINDINGS = 50
+"""Of one code."""
+_ABSENT = Entry("0", "0" * 40)
 
 
-@dataclass(frozen=True)
 class Reading:
-    judge_paths: tuple[str, ...]
-    """The changed judge files, and the source files whose inner tests changed."""
-    other_paths: tuple[str, ...]
-    findings: tuple[Finding, ...]
-    changed_assertions: tuple[Finding, ...]
-    judge_digest: str
-    _repository: Repository
-    _before: str
-    _after: str
+    def __init__(
+        self,
+        repository: Repository,
+        before: str,
+        changes: Mapping[str, tuple[Entry | None, Entry | None]],
+        sides: Sides,
+    ) -> None:
+        self._repository, self._before, self._changes, self._sides = repository, before, changes, sides
+        self.judge_paths = tuple(sorted(sides.judge_files | sides.with_inner_tests))
+        """The changed judge files, and the source files whose inner tests changed."""
+        self.other_paths = tuple(sorted(changes.keys() - sides.judge_files - sides.with_only_tests_changed()))
+        """A source file in which both the code and the tests changed is in both."""
+        self.findings = _bounded(sides.findings())
+
+    @cached_property
+    def changed_assertions(self) -> tuple[Finding, ...]:
+        return _bounded(self._sides.changed_assertions())
+
+    @cached_property
+    def judge_digest(self) -> str:
+        """Of the base's side of the changed judge files, and of the base's scripts and test settings."""
+        return self._sides.digest()
 
     def with_old_judge(self) -> str:
         """The tree of the change's other files with the base's judge files."""
-        return self._mixed(self.other_paths)
+        return self._mixed(self.other_paths, self._sides.old_tests_in_new_code(self.other_paths))
 
     def with_old_code(self) -> str:
         """The tree of the change's judge files on the base's other files."""
-        return self._mixed(self.judge_paths)
+        return self._mixed(self._sides.judge_files, self._sides.new_tests_in_old_code())
 
-    def _mixed(self, paths: Iterable[str]) -> str:
-        changes = history.changes_between(self._repository, self._before, self._after)
-        rows = [" ".join(changes[path][1] or ("0", "0" * 40)) + f"\t{history.path_on_disk(path)}\0" for path in paths]
+    def _mixed(self, taken: Iterable[str], rewritten: Mapping[str, bytes]) -> str:
+        """The base, with the change's side of the paths that are taken."""
+        run = self._repository.run
+        entries = {path: self._changes[path][1] or _ABSENT for path in taken}
+        for path, content in rewritten.items():
+            entries[path] = Entry("100644", run("hash-object", "-w", "--no-filters", "--stdin", stdin=content).text)
+        # A file must be gone before a folder can take its name.
+        ordered = sorted(entries.items(), key=lambda item: item[1] != _ABSENT)
+        rows = "".join(f"{mode} {oid}\t{history.path_on_disk(path)}\0" for path, (mode, oid) in ordered)
         with tempfile.TemporaryDirectory(prefix="polaris-tree-") as folder:
             env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
-            self._repository.run("read-tree", self._before, env=env)
-            self._repository.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)), env=env)
-            return self._repository.run("write-tree", env=env).text
+            run("read-tree", self._before, env=env)
+            run("update-index", "-z", "--index-info", stdin=os.fsencode(rows), env=env)
+            return run("write-tree", "--missing-ok", env=env).text
 
 
 def read_change(
     repository: Repository, before: str, after: str, *, commands: Sequence[Sequence[str]], judge_files: Sequence[str]
 ) -> Reading:
     """`before` is the base and `after` the base with the change merged; each is a commit or a tree."""
-    changes, named = history.changes_between(repository, before, after), index_of(judge_files)
-    judging = sorted(path for path in changes if is_test(path) or named.covers(path))
-    digest = hashlib.sha256(repr([(path, changes[path][0]) for path in judging]).encode()).hexdigest()[:32]
-    others = sorted(changes.keys() - set(judging))
-    return Reading(tuple(judging), tuple(others), (), (), digest, repository, before, after)
+    changes = history.changes_between(repository, before, after)
+    blobs: dict[str, bytes] = {}
+    old, new = (Project(Tree(CommitFiles(repository, side), blobs), commands, judge_files) for side in (before, after))
+    return Reading(repository, before, changes, Sides(old, new, list(changes)))
+
+
+def _bounded(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    kept = []
+    numbers = Counter[Code]()
+    for each in dict.fromkeys(findings):
+        numbers[each.code] += 1
+        if numbers[each.code] <= MOST_FINDINGS:
+            kept.append(each)
+    beyond = [(code, number - MOST_FINDINGS) for code, number in numbers.items() if number > MOST_FINDINGS]
+    return (*kept, *(finding(code, f"and {count(number, 'more finding')} of this kind") for code, number in beyond))

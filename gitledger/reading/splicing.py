@@ -1,0 +1,21 @@
+"""One side's source file with the other side's tests inside it."""
+
+from gitledger.reading.project import Project
+
+
+def spliced(code: Project, path: str, tests: Project, tests_path: str) -> bytes:
+    source, donor = code.tree.read(path), tests.tree.read(tests_path)
+    places, given = code.inner_tests(path), tests.inner_tests(tests_path)
+    edits = []
+    for key, place in places.items():
+        part = given.get(key)
+        edits.append((place.start, place.end, donor[part.start : part.end] if part else b""))
+    for key, part in given.items():
+        if key not in places and part.parent is not None and part.parent in places:
+            end = places[part.parent].end
+            edits.append((end, end, b"\n" + donor[part.start : part.end] + b"\n"))
+    pieces, done = [], 0
+    for start, end, replacement in sorted(edits, key=lambda edit: edit[:2]):
+        pieces += [source[done:start], replacement]
+        done = max(done, end)
+    return b"".join([*pieces, source[done:]])
