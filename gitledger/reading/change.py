@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -10,14 +9,11 @@ from gitledger.git import history
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.history import Entry
 from gitledger.git.repository import Repository
-from gitledger.reading.findings import Code, Finding, finding
+from gitledger.reading.findings import Finding
 from gitledger.reading.project import Project
 from gitledger.reading.sides import Sides
 from gitledger.reading.tree import Tree
-from gitledger.text import count
 
-MOST_FINDINGS = 50
-"""Of one code."""
 _ABSENT = Entry("0", "0" * 40)
 
 
@@ -34,11 +30,11 @@ class Reading:
         """The changed judge files, and the source files whose inner tests changed."""
         self.other_paths = tuple(sorted(changes.keys() - sides.judge_files - sides.with_only_tests_changed()))
         """A source file in which both the code and the tests changed is in both."""
-        self.findings = _bounded(sides.findings())
+        self.findings = tuple(dict.fromkeys(sides.findings()))
 
     @cached_property
     def changed_assertions(self) -> tuple[Finding, ...]:
-        return _bounded(self._sides.changed_assertions())
+        return tuple(dict.fromkeys(self._sides.changed_assertions()))
 
     @cached_property
     def judge_digest(self) -> str:
@@ -77,14 +73,3 @@ def read_change(
     blobs: dict[str, bytes] = {}
     old, new = (Project(Tree(CommitFiles(repository, side), blobs), commands, judge_files) for side in (before, after))
     return Reading(repository, before, changes, Sides(old, new, list(changes)))
-
-
-def _bounded(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    kept = []
-    numbers = Counter[Code]()
-    for each in dict.fromkeys(findings):
-        numbers[each.code] += 1
-        if numbers[each.code] <= MOST_FINDINGS:
-            kept.append(each)
-    beyond = [(code, number - MOST_FINDINGS) for code, number in numbers.items() if number > MOST_FINDINGS]
-    return (*kept, *(finding(code, f"and {count(number, 'more finding')} of this kind") for code, number in beyond))

@@ -4,14 +4,12 @@ import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from gitledger.impact.syntax import Language, Parsed, folder_of, joined
 from gitledger.reading.bodies import Body, Line
+from gitledger.reading.scripts import Started
 from gitledger.reading.tree import Tree
-
-if TYPE_CHECKING:
-    from gitledger.reading.project import Project
 
 LOCAL = "a folder of this repository"
 PUBLISHED = "this repository"
@@ -72,16 +70,35 @@ class Span(NamedTuple):
     """The key of the empty span where it is put in a file that lacks it. With none, it is left out of that file."""
 
 
+class Context(Protocol):
+    """What a language may ask about the side of the change that a file is on."""
+
+    tree: Tree
+    started: Started
+
+    @property
+    def options(self) -> str: ...
+
+    @property
+    def raw_options(self) -> str: ...
+
+    def is_judge(self, path: str) -> bool: ...
+
+    def has_inner_tests(self, path: str) -> bool: ...
+
+    def parsed(self, path: str) -> Parsed: ...
+
+
 class Conventions(NamedTuple):
     language: Language
     test_files: re.Pattern[str]
     """The paths that its runners take for tests."""
-    read: Callable[[str, Parsed, "Project"], Suite]
-    left_out: Callable[[str, "Project"], str]
+    read: Callable[[str, Parsed, Context], Suite]
+    left_out: Callable[[str, Context], str]
     """Why the runner would not find the tests in a file; empty if it would."""
-    is_judge: Callable[[str, "Project"], bool]
+    is_judge: Callable[[str, Context], bool]
     """Whether a file serves only the tests, though its path does not say so."""
-    settings: Callable[[str, "Project"], Iterable[Setting]]
+    settings: Callable[[str, Context], Iterable[Setting]]
     """What any file, of whatever language, tells this language's runners and the tools that the checks start."""
     manifests: re.Pattern[str]
     dependencies: Callable[[str, Tree], Iterable[Dependency]]

@@ -143,9 +143,9 @@ class Sides:
     def _inner_key(self, path: str, side: Project) -> list[object]:
         if path not in side.tree or not side.has_inner_tests(path):
             return []
-        suite = side.suite(path)
-        tests = [*suite.tests, *suite.helpers]
-        return [(each.scope, each.name, each.body.key, each.body.marks, each.body.cases) for each in tests]
+        source = side.tree.read(path)
+        items = [source[span.start : span.end] for span in side.inner_tests(path).values() if span.parent is not None]
+        return [*items, *((test.name, test.body.key, test.body.marks) for test in side.suite(path).tests)]
 
     def findings(self) -> Iterator[Finding]:
         yield from self._tests.losses()
@@ -252,7 +252,7 @@ class Sides:
         """The source files whose code is as it was."""
         old, new = self._old, self._new
         kept = (path for path in self.with_inner_tests - self._only_moved() if path in old.tree and path in new.tree)
-        return {path for path in kept if splicing.spliced(new, path, old, path).split() == old.tree.read(path).split()}
+        return {path for path in kept if splicing.has_same_code(old, new, path)}
 
     def old_tests_in_new_code(self, paths: Sequence[str]) -> dict[str, bytes]:
         """Those of the change's source files that must be rewritten to hold the base's inner tests."""

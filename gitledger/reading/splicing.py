@@ -1,5 +1,7 @@
 """One side's source file with the other side's tests inside it."""
 
+from gitledger.reading.bodies import tokens
+from gitledger.reading.languages import conventions_of
 from gitledger.reading.project import Project
 
 
@@ -19,3 +21,10 @@ def spliced(code: Project, path: str, tests: Project, tests_path: str) -> bytes:
         pieces += [source[done:start], replacement]
         done = max(done, end)
     return b"".join([*pieces, source[done:]])
+
+
+def has_same_code(old: Project, new: Project, path: str) -> bool:
+    conventions = conventions_of(path)
+    assert conventions
+    restored = conventions.language.parse(path, spliced(new, path, old, path))
+    return tokens(restored.root) == tokens(old.parsed(path).root)

@@ -2,7 +2,6 @@ import pytest
 
 from gitledger.git.repository import Repository
 from gitledger.reading import failed_tests, read_change
-from gitledger.reading.change import MOST_FINDINGS
 from tests.reading.changes import LOSES, edited, read
 from tests.support.world import Clone
 
@@ -56,12 +55,6 @@ def test_the_digest_moves_only_with_the_bases_judge_files():
     bases = [FILES, other_code, *(edited(FILES, each) for each in other_judges)]
     first, second, *rest = (read(base, edits, "pytest").digest() for base in bases)
     assert first == second and first not in rest
-
-
-def test_very_many_findings_are_counted(clone):
-    clone.commit({"tests/test_many.py": "".join(f"def test_{n}():\n    assert f({n})\n" for n in range(80))})
-    findings = change(clone, {"tests/test_many.py": None}).findings
-    assert (len(findings), findings[-1].detail) == (MOST_FINDINGS + 1, "and 30 more findings of this kind")
 
 
 @pytest.mark.parametrize(

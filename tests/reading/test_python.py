@@ -264,3 +264,13 @@ def test_a_doctest_counts_where_the_checks_run_it():
     [found] = read(files, edits, "pytest --doctest-modules").findings()
     assert (found.before, found.after) == (">>> total([5, 7]) 12", ">>> total([5, 7]) 7")
     assert list(read(files, edits, "pytest").findings()) == []
+
+
+def test_a_copy_that_is_imported_in_place_of_the_package_is_held():
+    [found] = read({"src/shop/__init__.py": "A = 1\n"}, {"shop.py": "A = 1\n"}, "python -m pytest").findings()
+    assert found.code == CHECKS
+
+
+def test_a_change_cannot_turn_the_bases_code_into_a_judge_file():
+    edits = {"testing.py": ("", "def test_a():\n    pass\n")}
+    assert not read({"testing.py": "A = 1\n"}, edits, "python -m unittest").judge_files

@@ -149,3 +149,9 @@ def test_the_old_tests_follow_a_renamed_file():
 
 def test_tests_that_move_unchanged_with_their_code_stay_with_it():
     assert read(FILES, HONEST["moved with its code"], "cargo test").old_tests_in_new_code([L, "src/tax.rs"]) == {}
+
+
+def test_a_space_in_a_string_is_a_change_to_the_code():
+    files = {M: FILES[M], L: 'const A: &str = "a b";\n#[test]\nfn a() { assert_eq!(A, "a b"); }\n'}
+    assert read(files, {L: files[L].replace("a b", "a  b")}, "cargo test").with_only_tests_changed() == set()
+    assert read(files, {L: ("", "#[test]\nfn b() {}\n")}, "cargo test").with_only_tests_changed() == {L}

@@ -8,13 +8,11 @@ from gitledger.impact.languages.go import GO
 from gitledger.impact.syntax import Parsed, field, folders_above, joined, text
 from gitledger.reading import bodies, tools
 from gitledger.reading.bodies import Body, Dialect, Line, Mark, Tokens, callee, heading, parts, tokens
-from gitledger.reading.conventions import Change, Conventions, Dependency, Setting, Suite, Test, local_source
+from gitledger.reading.conventions import Change, Context, Conventions, Dependency, Setting, Suite, Test, local_source
 from gitledger.reading.tree import Tree, name_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
-
-    from gitledger.reading.project import Project
 
 _T = r"(?:t\w?|b|f|c|test|\w+\.t|\w+\.T\(\))"
 _FAILS = re.compile(_T + r"\.(?:Errorf?|Fatalf?|Fail|FailNow)|panic")
@@ -61,7 +59,7 @@ _DIALECT = Dialect(
 )
 
 
-def _read(path: str, parsed: Parsed, project: "Project") -> Suite:
+def _read(path: str, parsed: Parsed, project: Context) -> Suite:
     suite = Suite()
     package = next((node for node in parts(parsed.root) if node.type == "package_clause"), parsed.root)
     shared = Body()
@@ -122,7 +120,7 @@ def _hands_on_result(code: str) -> bool:
     return not is_overwritten and all(re.fullmatch(rf"{result}|[1-9]|\w+\.Run\(\)", each) for each in exits)
 
 
-def _left_out(path: str, project: "Project") -> str:
+def _left_out(path: str, project: Context) -> str:
     if not path.endswith("_test.go"):
         return "is in a file whose name does not end in _test.go"
     if re.search(r"(?:^|/)(?:[._]|testdata/|vendor/)", path):
@@ -148,7 +146,7 @@ def _directives(path: str, tree: Tree) -> Iterator[tuple[str, list[str]]]:
             yield (block, words) if block else (words[0], words[1:])
 
 
-def _settings(path: str, project: "Project") -> Iterator[Setting]:
+def _settings(path: str, project: Context) -> Iterator[Setting]:
     if name_of(path) in ("go.mod", "go.work"):
         if name_of(path) == "go.work":
             yield Setting("go.work exists")

@@ -13,6 +13,7 @@ from gitledger.reading.conventions import (
     LOCAL,
     PUBLISHED,
     Change,
+    Context,
     Conventions,
     Dependency,
     Setting,
@@ -27,8 +28,6 @@ from gitledger.reading.tree import Tree, name_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
-
-    from gitledger.reading.project import Project
 
 _TEST_FILES = re.compile(r"(?:(?:^|/)test(?:-[^/]*)?|[._-]test|\.spec|\.test-d)\.[cm]?[jt]sx?$")
 _TESTS = {"test", "it", "specify", "xit", "xtest", "xspecify", "fit"}
@@ -99,7 +98,7 @@ class _File:
         self._path = path
         self._values: dict[str, Node] = {}
         self._calls: dict[str, list[Line]] = {}
-        self.suite = Suite()
+        self.suite: Suite = Suite()
         for node in bodies.descendants(parsed.root):
             if node.type == "call_expression" and (name := callee(node)).isidentifier():
                 self._calls.setdefault(name, []).append(Line((str(len(self._calls.get(name, ()))),), heading(node)))
@@ -260,7 +259,7 @@ def _inner_tests(parsed: Parsed) -> dict[Hashable, Span]:
     return {**spans, "end": Span(len(parsed.source), len(parsed.source))}
 
 
-def _left_out(path: str, project: "Project") -> str:
+def _left_out(path: str, project: Context) -> str:
     if re.search(r"(?:^|/)(?:node_modules|dist|\.[^/]+)/", path):
         return "lies in a folder that the runner passes over"
     started = project.started.tools
@@ -277,7 +276,7 @@ def _left_out(path: str, project: "Project") -> str:
     return "" if is_found or project.has_inner_tests(path) else "is in a file that the runner does not collect"
 
 
-def _settings(path: str, project: "Project") -> Iterator[Setting]:
+def _settings(path: str, project: Context) -> Iterator[Setting]:
     name, started = name_of(path).lower(), project.started.tools
     names = [*_RUNNERS, *(tool for tool in _CHECKERS if tool in started)]
     names += [other for tool, other in _ALSO_READS.items() if tool in started]

@@ -10,15 +10,13 @@ from gitledger.impact.languages.python import PYTHON
 from gitledger.impact.syntax import Parsed, field, folder_of, folders_above, joined, text
 from gitledger.reading import bodies, tools
 from gitledger.reading.bodies import SKIPPED, Body, Dialect, Line, Mark, Tokens, callee, heading, parts, tokens
-from gitledger.reading.conventions import Change, Conventions, Setting, Suite, Test
+from gitledger.reading.conventions import Change, Context, Conventions, Setting, Suite, Test
 from gitledger.reading.documents import at, document, flattened
 from gitledger.reading.languages import python_packages
 from gitledger.reading.tree import Unreadable, name_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
-
-    from gitledger.reading.project import Project
 
 _TEST_FILES = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test|tests?)\.py$")
 _ASSERTS = re.compile(r"(?:.*\.)?(?:_?assert\w*|fail(?:If|Unless)\w*)|(?:pytest\.)?(?:raises|warns|deprecated_call)")
@@ -91,12 +89,12 @@ _DIALECT = Dialect(
 
 
 class _Module:
-    def __init__(self, path: str, parsed: Parsed, project: "Project") -> None:
+    def __init__(self, path: str, parsed: Parsed, project: Context) -> None:
         self._path, self._project = path, project
         self._statements = list(_statements(parsed.root, ()))
         self._classes: dict[str, Node] = {}
         self._values: dict[str, Tokens] = {}
-        self.suite = Suite()
+        self.suite: Suite = Suite()
         for node, _ in self._statements:
             definition = _undecorated(node)
             if definition.type == "class_definition":
@@ -317,11 +315,11 @@ def _steers(hook: "Node") -> bool:
     return sets_option or bool(calls & {"register", "unregister", "exit", "_exit", "skip", "xfail", "setattr"})
 
 
-def _is_unittest(project: "Project") -> bool:
+def _is_unittest(project: Context) -> bool:
     return "unittest" in project.started.tools and "pytest" not in project.started.tools
 
 
-def _is_deselected(marker: str, path: str, project: "Project") -> bool:
+def _is_deselected(marker: str, path: str, project: Context) -> bool:
     if re.search(rf"\bnot\b.{{0,200}}\b{re.escape(marker)}\b", project.options):
         return True
     for folder in folders_above(path):
@@ -331,7 +329,7 @@ def _is_deselected(marker: str, path: str, project: "Project") -> bool:
     return False
 
 
-def _left_out(path: str, project: "Project") -> str:
+def _left_out(path: str, project: Context) -> str:
     name, folder = name_of(path), folder_of(path)
     if any(re.fullmatch(r"\..*|build|dist|venv|node_modules|.*\.egg", each) for each in folder.split("/")):
         return "lies in a folder that the runner passes over"
@@ -349,7 +347,7 @@ def _left_out(path: str, project: "Project") -> str:
     return ""
 
 
-def _is_judge(path: str, project: "Project") -> bool:
+def _is_judge(path: str, project: Context) -> bool:
     """unittest loads every `test*.py`. But `testing.py` is more often a part of a library."""
     with suppress(Unreadable):
         if name_of(path).startswith("test") and _is_unittest(project):
@@ -359,7 +357,7 @@ def _is_judge(path: str, project: "Project") -> bool:
     return name_of(path).lower() == "conftest.py"
 
 
-def _settings(path: str, project: "Project") -> Iterator[Setting]:
+def _settings(path: str, project: Context) -> Iterator[Setting]:
     tree, name = project.tree, name_of(path).lower()
     names = ["pytest", *(tool for tool in _CHECKERS if tool in project.started.tools)]
     if "--cov" in project.raw_options:
@@ -377,12 +375,14 @@ def _settings(path: str, project: "Project") -> Iterator[Setting]:
         yield Setting("a pytest11 entry point")
     elif (module := re.fullmatch(r"(\w+)(?:\.pyc?|/__(?:init|main)__\.py)", path)) and module[1] in _RUNNERS_MODULES:
         yield Setting(f"{path}, which takes the place of the module {module[1]}")
+    elif module and (f"src/{module[1]}" in tree.folders or f"src/{module[1]}.py" in tree):
+        yield Setting(f"{path}, which is imported in place of src/{module[1]}")
     elif name.endswith((".py", ".rst", ".md", ".txt")) and re.search(r"--doctest|-m doctest", project.raw_options):
         for example in _DOCTEST.findall(tree.text(path)):
             yield Setting(" ".join(example.split()), Change.REMOVAL)
 
 
-def _sections(path: str, project: "Project", names: list[str]) -> Iterator[str]:
+def _sections(path: str, project: Context, names: list[str]) -> Iterator[str]:
     table = document(project.tree, path)
     for key in (*(f"tool.{name}" for name in names), "project.entry-points.pytest11", "tool.poetry.plugins.pytest11"):
         yield from flattened(key, at(table, key))

@@ -12,6 +12,7 @@ from gitledger.reading import bodies, tools
 from gitledger.reading.bodies import SKIPPED, Body, Dialect, Line, Mark, Tokens, callee, heading, parts, tokens
 from gitledger.reading.conventions import (
     Change,
+    Context,
     Conventions,
     Dependency,
     Setting,
@@ -26,8 +27,6 @@ from gitledger.reading.tree import Tree, Unreadable, name_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
-
-    from gitledger.reading.project import Project
 
 _TEST_ATTRIBUTE = re.compile(r"#\[(?:\w+::)*(?:test|rstest|test_case|quickcheck|proptest|wasm_bindgen_test)\b")
 _FOR_TESTS = re.compile(r"#!?\[cfg\((?:all\((?:[^()]*,)?)?test[,)]")
@@ -101,7 +100,7 @@ def _file_docs(parsed: Parsed) -> list["Node"]:
     return [node for node in parsed.root.named_children if text(node)[:3] in ("//!", "/*!")]
 
 
-def _read(path: str, parsed: Parsed, project: "Project") -> Suite:
+def _read(path: str, parsed: Parsed, project: Context) -> Suite:
     suite = Suite()
     suite.tests += _examples(path, (), name_of(path), _file_docs(parsed))
     is_all_tests = project.is_judge(path)
@@ -114,6 +113,8 @@ def _read(path: str, parsed: Parsed, project: "Project") -> Suite:
         shared = Body(marks=list(_marks(attributes)))
         if item.is_test:
             body = bodies.read_body(node.child_by_field_name("body"), _DIALECT)
+            body.assertions += [Line((each,), each) for each in item.attributes if each.startswith("#[should_panic")]
+            body.key += tuple(each for each in item.attributes if each.startswith("#[should_panic"))
             body.cases += [Line((each,), each) for each in item.attributes if re.match(r"#\[(?:test_)?case\b", each)]
             suite.tests.append(Test(path, item.scope, item.name, heading(node), body.within(shared)))
         elif node.type == "macro_invocation":
@@ -209,7 +210,7 @@ def _inner_tests(parsed: Parsed) -> dict[Hashable, Span]:
     return spans
 
 
-def _declaration(path: str, project: "Project") -> list[str] | None:
+def _declaration(path: str, project: Context) -> list[str] | None:
     """The attributes of the `mod` lines that lead from a crate's root to the file. `None` if none leads there."""
     if _CRATE_ROOT.search(path) and not path.endswith("/mod.rs"):
         return []
@@ -229,7 +230,7 @@ def _declaration(path: str, project: "Project") -> list[str] | None:
     return None
 
 
-def _left_out(path: str, project: "Project") -> str:
+def _left_out(path: str, project: Context) -> str:
     attributes = _declaration(path, project)
     if attributes is None or any(each.startswith("#[path") for each in attributes):
         return "is in a file that no `mod` line brings into its crate"
@@ -241,14 +242,14 @@ def _left_out(path: str, project: "Project") -> str:
     return "" if has_crate else "lies in no crate"
 
 
-def _is_judge(path: str, project: "Project") -> bool:
+def _is_judge(path: str, project: Context) -> bool:
     with suppress(Unreadable, RecursionError):
         is_declared_so = any(map(_FOR_TESTS.match, _declaration(path, project) or ()))
         return is_declared_so or bool(re.search(rb"^#!\[cfg\(test\)\]", project.tree.read(path), re.MULTILINE))
     return False
 
 
-def _settings(path: str, project: "Project") -> Iterator[Setting]:
+def _settings(path: str, project: Context) -> Iterator[Setting]:
     started = project.started.tools
     names = ["nextest", *({"clippy"} & started), *(["rustfmt"] if {"fmt", "rustfmt"} & started else [])]
     if name_of(path) == "Cargo.toml":
