@@ -45,7 +45,7 @@ def as_holds(findings: Iterable[Finding]) -> tuple[Hold, ...]:
     for code, found in by_code.items():
         holds += found[:_MOST_OF_A_CODE]
         if len(found) > _MOST_OF_A_CODE:
-            holds.append(Hold(code, f"and {len(found) - _MOST_OF_A_CODE:,} more of this kind"))
+            holds.append(Hold(code, "there are more of this kind, which the diff shows"))
     return tuple(holds)
 
 
