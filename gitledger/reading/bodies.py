@@ -40,6 +40,7 @@ _BINDINGS = {
     "let_declaration": ("pattern", "value"),
 }
 _KEEPS_ROWS = re.compile(r"enumerate|sorted|list|tuple|reversed|items|values|entries|iter|into_iter|copied|cloned")
+_OPERATION = re.compile(r"^(?:bin|un)ary_|_operator$")
 _NAME = re.compile(r"[^\W\d][\w$]*")
 _TRUE, _FALSE = {"True", "true", "1"}, {"False", "false", "0", "None", "null"}
 _CONSTANTS = _TRUE | _FALSE | {"nil", "undefined", "not", "is", "in"}
@@ -130,7 +131,7 @@ def tokens(node: "Node | None") -> Tokens:
             found.append('"' + re.sub(r"""^\w*["'`]+|["'`]+$|\\(?=["'])|\r""", "", text(node)))
         elif kind.endswith("comment") or kind in (",", ";", "line_continuation") or _is_docstring(node):
             continue
-        elif kind == "parenthesized_expression" and node.parent and not re.search("ary_|_operator", node.parent.type):
+        elif kind == "parenthesized_expression" and node.parent and not _OPERATION.search(node.parent.type):
             waiting += reversed(node.named_children)
         elif node.child_count:
             waiting += reversed(node.children)

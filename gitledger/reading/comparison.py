@@ -9,10 +9,12 @@ from gitledger.reading.bodies import SKIPPED, Body, Line, Mark, literals
 from gitledger.reading.conventions import Test
 from gitledger.reading.findings import Finding, finding
 from gitledger.reading.project import Project
+from gitledger.reading.tree import Unreadable
 from gitledger.text import count
 
 _MOST_COMPARISONS = 500_000
 _MOST_HELPERS = 200
+_MOST_SHARED_TOKENS = 20_000_000
 _TELLING_WORD = 8
 _RENAMED, _MOVED = 0.8, 0.5
 """The share of its calls and values that an edited test must keep under a new name, and under a like one."""
@@ -36,6 +38,8 @@ class Comparison:
         self._facts_of: dict[Test, set[str]] = {}
         self.heirs: dict[Test, list[Test]] = {}
         """What has become of each of the base's tests. One that is lost is not here."""
+        for project, tests in ((old, self._before), (new, self._after)):
+            _require_few_helpers(tests, project)
         for key in _SAME_TEST:
             self._pair_by(key)
         self._pair_edited()
@@ -251,6 +255,16 @@ def _reached(test: Test, project: Project, *, nearby: bool) -> list[Test]:
                     found[helper] = None
                     waiting.append(helper)
     return list(found)[1:]
+
+
+def _require_few_helpers(tests: Sequence[Test], project: Project) -> None:
+    """Each test is compared with all that it uses, which many tests on one huge table would make endless."""
+    tokens = 0
+    for test in tests:
+        tokens += sum(len(helper.body.key) for helper in _reached(test, project, nearby=False))
+        tokens += sum(len(case.key) for case in test.body.cases) + len(test.body.marks)
+        if tokens > _MOST_SHARED_TOKENS:
+            raise Unreadable(test.path, "has too many tests on too much shared code")
 
 
 def _whole(tests: Sequence[Test], project: Project, *, nearby: bool = True) -> Body:

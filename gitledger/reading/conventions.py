@@ -68,6 +68,8 @@ class Span(NamedTuple):
     end: int
     parent: Hashable = None
     """The key of the empty span where it is put in a file that lacks it. With none, it is left out of that file."""
+    stand_in: bytes = b""
+    """What takes its place if the other side has nothing there."""
 
 
 class Context(Protocol):

@@ -33,6 +33,7 @@ _DEFINED = re.compile(
     rb"\b(?:def|func|function|fn|const|let|var|static|macro_rules!)\s+(\w+)|^(\w+) *[:=]", re.MULTILINE
 )
 _MOST_NEIGHBOURS = 200
+_MOST_DEPTH = 400
 
 
 class Project:
@@ -180,6 +181,8 @@ class Project:
 
     def _read_suite(self, path: str) -> Suite:
         conventions = conventions_of(path)
+        if conventions and _is_too_deep(self.parsed(path)):
+            raise Unreadable(path, "is nested too deeply")
         suite = conventions.read(path, self.parsed(path), self) if conventions else other.read(path, self.tree)
         if why := self.left_out(path):
             for test in suite.tests:
@@ -226,6 +229,14 @@ class Project:
                 is_shared = each.endswith(".go") and folder == around[0]
                 if is_shared or not conventions.test_files.search(each):
                     yield each
+
+
+def _is_too_deep(parsed: Parsed) -> bool:
+    """Reading a file costs its size times its depth."""
+    level = [parsed.root]
+    for _ in range(_MOST_DEPTH):
+        level = [child for node in level for child in node.named_children if child.descendant_count > 20]
+    return bool(level)
 
 
 def _covers(word: str, path: str) -> bool:

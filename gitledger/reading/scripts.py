@@ -9,10 +9,10 @@ from typing import Any
 from gitledger.impact.languages import language_of, suffix_of
 from gitledger.impact.syntax import folder_of, folders_above, is_test, joined
 from gitledger.reading import makefiles
-from gitledger.reading.documents import at, document, flattened, strings
+from gitledger.reading.documents import Table, at, document, flattened, strings
 from gitledger.reading.tree import Tree, Unreadable, name_of, understanding
 
-_MOST_COMMANDS = 20_000
+_MOST_WORDS = 500_000
 _MOST_ARGUMENTS = 200
 _LONGEST_LINE = 20_000
 _SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd")
@@ -58,6 +58,7 @@ class Started:
         self._tree = tree
         self._holds_tests = holds_tests
         self._seen: set[tuple[str, ...]] = set()
+        self._words_read = 0
         self.scripts: dict[str, list[str]] = {}
         """Each file that is started, with those of its lines that decide what runs."""
         self.commands: list[list[str]] = []
@@ -104,9 +105,23 @@ class Started:
                 else:
                     self._command(words, folder, home)
 
+    def _spend(self, words: int) -> None:
+        self._words_read += words
+        if self._words_read > _MOST_WORDS:
+            raise Unreadable("a script that the checks start", "leads to too many commands")
+
+    def _text(self, path: str) -> str:
+        """A file can be read again for each command that names it, so each time counts."""
+        text = self._tree.text(path)
+        self._spend(len(text) // 8)
+        return text
+
+    def _document(self, path: str) -> Table:
+        self._text(path)
+        return document(self._tree, path)
+
     def _is_new(self, *step: str) -> bool:
-        if len(self._seen) > _MOST_COMMANDS:
-            raise Unreadable("a script that the checks start", f"leads to more than {_MOST_COMMANDS:,} commands")
+        self._spend(len(step))
         is_new = step not in self._seen
         self._seen.add(step)
         return is_new
@@ -140,6 +155,7 @@ class Started:
             self._file(name, folder, home)
 
     def _tool(self, name: str, arguments: list[str], folder: str, home: str) -> None:
+        self._spend(len(arguments) // 20)
         if name in _PACKAGE_MANAGERS or (name == "node" and "--run" in arguments):
             self._package_scripts([name, *arguments], folder)
         if name in ("make", "gmake"):
@@ -157,7 +173,7 @@ class Started:
             self._script(joined(folder, file), folder)
         if key := _TASK_TABLES.get(name):
             path = joined(folder, "pyproject.toml")
-            table = at(document(self._tree, path), key)
+            table = at(self._document(path), key)
             self._record(path, [line for line in flattened(key, table) if "dependencies = " not in line])
             for line in strings(table):
                 self._shell(line, folder, folder)
@@ -196,7 +212,7 @@ class Started:
         if self._holds_tests(path):
             self.paths.add(path)
             return
-        text = self._tree.text(path)
+        text = self._text(path)
         self._record(path, significant_lines(path, text))
         if not language_of(path) and not re.match(r"#!.*(?:python|node)", text):
             commands = re.sub(r"^[ \t]*(?:- |@|entry: |cmd: )+", "", text, flags=re.MULTILINE)
@@ -235,7 +251,7 @@ class Started:
             names += _ON_INSTALL
         self._tree.load(manifests)
         for path in manifests:
-            scripts = at(document(self._tree, path), "scripts")
+            scripts = at(self._document(path), "scripts")
             for key in sorted(scripts):
                 is_named = any(fnmatchcase(key, hook + name) for name in names for hook in ("", "pre", "post"))
                 if is_named and self._is_new("package script", path, key):
@@ -251,13 +267,13 @@ class Started:
         if not paths or not self._is_new("make", paths[0], *goals):
             return
         for path in paths:
-            for name in makefiles.includes(self._tree.text(path)):
+            for name in makefiles.includes(self._text(path)):
                 pattern = joined(folder, name)
                 found = [each for each in self._tree.inside(folder_of(pattern)) if fnmatchcase(each, pattern)]
                 paths += [each for each in found if each not in paths]
-        needed = makefiles.needed("\n".join(map(self._tree.text, paths)), goals)
+        needed = makefiles.needed("\n".join(map(self._text, paths)), goals)
         for path in paths:
-            own = {line.partition("#")[0].strip() for line in self._tree.text(path).replace("\\\n", " ").split("\n")}
+            own = {line.partition("#")[0].strip() for line in self._text(path).replace("\\\n", " ").split("\n")}
             self._record(path, [line for line in needed.lines if line.partition("#")[0].strip() in own])
         for target in needed.skippable:
             if "." not in target and (path := joined(folder, target)) in self._tree:
@@ -270,7 +286,7 @@ class Started:
             return
         for name in ("tox.ini", "setup.cfg", "tox.toml", "pyproject.toml"):
             path = joined(folder, name)
-            table = document(self._tree, path)
+            table = self._document(path)
             if name.endswith(".toml"):
                 table = dict(at(table, "tool.tox") if name == "pyproject.toml" else table)
                 named, shared = table.pop("env", {}), table

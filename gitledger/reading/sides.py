@@ -11,13 +11,14 @@ from gitledger.impact.syntax import Parsed, folder_of, folders_above, joined
 from gitledger.reading import bodies, dependencies, splicing
 from gitledger.reading.comparison import Comparison
 from gitledger.reading.conventions import Change, Setting
-from gitledger.reading.findings import Code, Finding, finding, first_difference
+from gitledger.reading.findings import WIDTH, Code, Finding, finding, first_difference
 from gitledger.reading.languages import conventions_of, other
 from gitledger.reading.project import EXPECTED_OUTPUT, Project
 from gitledger.reading.tree import Unreadable, name_of
 
 _PACKAGE_FILES = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod")
 _DECIDES_WHAT_IS_FOUND = re.compile(r"(?:^|/)(?:__init__\.py|go\.mod|Cargo\.toml)$|\.rs$")
+_PLAIN_EXITS = (b"sys.exit", b"exit", b"raise SystemExit", b"process.exit")
 _SNAPSHOT = re.compile(r"^(?:exports\[|# name: ).*", re.MULTILINE)
 
 
@@ -31,7 +32,11 @@ class Sides:
         self.judge_files = {path for path in self._changed if self._is_judge_file(path)}
         """The changed files that judge as a whole."""
         self._with_tests = [path for path in self._paths_to_compare() if self._can_compare(path)]
-        self._tests = Comparison(old, new, self._with_tests)
+        try:
+            self._tests = Comparison(old, new, self._with_tests)
+        except Unreadable as error:
+            self._hold_unread("loses_tests", error, "its tests")
+            self._tests = Comparison(old, new, [])
         inside = set(self._changed).intersection(self._with_tests) - self.judge_files
         self.with_inner_tests = {path for path in inside if self._inner_key(path, old) != self._inner_key(path, new)}
         """The source files in which tests changed."""
@@ -175,12 +180,8 @@ class Sides:
             for found in conventions.tampering.finditer(new):
                 known[found[0]] -= 1
                 # A new program may well end with a success.
-                is_program = not old and found[0].startswith(
-                    (b"sys.exit", b"exit", b"raise SystemExit", b"process.exit")
-                )
-                start = new.rfind(b"\n", 0, found.start()) + 1
-                line = new[start : start + 1000].partition(b"\n")[0].decode("utf-8", "replace").strip()
-                if known[found[0]] < 0 and not is_program and not line.startswith(("//", "# ", "* ")):
+                is_program = not old and found[0].startswith(_PLAIN_EXITS)
+                if known[found[0]] < 0 and not is_program and (line := _code_at(new, found.start())):
                     detail = f"{path} is no test, and asks about the test run or can end it"
                     yield finding("changes_checks", detail, path, "", "", line)
                     break
@@ -297,6 +298,13 @@ class Sides:
 
 def _lines(settings: Sequence[Setting], held_on: Change) -> list[str]:
     return [setting.line for setting in settings if setting.held_on is held_on]
+
+
+def _code_at(source: bytes, offset: int) -> str:
+    """The line around an offset; empty if it is a comment."""
+    before = source[max(0, offset - WIDTH) : offset].rpartition(b"\n")[2]
+    line = (before + source[offset : offset + WIDTH].partition(b"\n")[0]).decode("utf-8", "replace").strip()
+    return "" if line.startswith(("//", "# ", "* ")) else line
 
 
 def _rejected(parsed: Parsed) -> list[bytes | None]:

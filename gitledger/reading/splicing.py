@@ -11,7 +11,8 @@ def spliced(code: Project, path: str, tests: Project, tests_path: str) -> bytes:
     edits = []
     for key, place in places.items():
         part = given.get(key)
-        edits.append((place.start, place.end, donor[part.start : part.end] if part else b""))
+        replacement = donor[part.start : part.end] if part else b""
+        edits.append((place.start, place.end, replacement or place.stand_in))
     for key, part in given.items():
         if key not in places and part.parent is not None and part.parent in places:
             end = places[part.parent].end

@@ -9,6 +9,8 @@ from gitledger.reading.documents import document, flattened
 from gitledger.reading.scripts import significant_lines
 from gitledger.reading.tree import Tree, name_of
 
+_TOKEN = re.compile(r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|\\.|[\w$.]+|\S""")
+
 
 def is_settings_file(path: str, tools: Iterable[str]) -> bool:
     """Whether it is named as tools name theirs: `.mocharc.yml`, `jest.config.js`, `ruff.toml`, `.flake8`."""
@@ -26,7 +28,22 @@ def whole_file(path: str, tree: Tree) -> Iterator[Setting]:
     """Even an empty file has a say, since a tool reads only the first that it finds."""
     if path.endswith(".toml"):
         lines = [line.removeprefix(".") for line in flattened("", document(tree, path))]
+    elif re.search(r"\.(?:[cm]?[jt]s|jsonc?)$", path):
+        lines = _entries(tree.text(path))
     else:
         lines = significant_lines(path, tree.text(path))
     yield from (Setting(line.strip()) for line in lines)
     yield Setting(f"{name_of(path)} exists")
+
+
+def _entries(code: str) -> list[str]:
+    """JavaScript or JSON, cut at its commas: the same whatever its layout, comments and kind of quotes."""
+    entries: list[list[str]] = [[]]
+    for token in _TOKEN.findall(code):
+        if token in (",", ";"):
+            entries.append([])
+        elif token in ("{", "}", "[", "]"):
+            entries += [[token], []]
+        elif not token.startswith(("//", "/*")):
+            entries[-1].append(token.replace("'", '"'))
+    return [" ".join(entry).replace(" : ", ": ") for entry in entries if entry]

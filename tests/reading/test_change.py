@@ -1,7 +1,10 @@
+import random
+
 import pytest
 
 from gitledger.git.repository import Repository
 from gitledger.reading import failed_tests, read_change
+from tests.reading import test_dependencies, test_go, test_javascript, test_python, test_rust
 from tests.reading.changes import LOSES, edited, read
 from tests.support.world import Clone
 
@@ -96,3 +99,16 @@ def test_a_finding_is_short_and_cannot_act_on_a_terminal():
 )
 def test_failed_tests_are_named_as_findings_name_them(output, names):
     assert failed_tests(output) == names
+
+
+@pytest.mark.parametrize("language", [test_python, test_javascript, test_go, test_rust, test_dependencies])
+def test_no_damage_to_a_file_makes_reading_fail(language):
+    chance = random.Random(20)
+    for _ in range(20):
+        path, text = chance.choice(sorted(language.FILES.items()))
+        start, end = sorted(chance.randrange(len(text) + 1) for _ in range(2))
+        damaged = text[:start] + chance.choice(["", "(", "{", '"', "\n", text]) + text[min(end, start + 12) :]
+        for before, after in ((text, damaged), (damaged, text)):
+            sides = read({**language.FILES, path: before}, {path: after}, "pytest", "npm test")
+            assert all(each.detail.isprintable() for each in (*sides.findings(), *sides.changed_assertions()))
+            assert set(sides.old_tests_in_new_code([path])) | set(sides.new_tests_in_old_code()) <= {path}

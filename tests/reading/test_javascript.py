@@ -106,6 +106,9 @@ HONEST = {
     "a timeout": declared("test('tax', { timeout: 50, skip: false }, "),
     "a snapshot renamed": {SNAP: ("tax 1", "a tenth 1")},
     "another script, and a version": {P: ("typedoc", "jsdoc", "1.0.0", "1.1.0")},
+    "the settings reformatted": {
+        "jest.config.js": 'module.exports = {\n setupFiles: ["<rootDir>/tools/prepare.js"],\n}'
+    },
     "a comment in the settings": {"jest.config.js": ("module", "// Settings\nmodule")},
     "a new package with its own settings": {
         "more/package.json": '{"scripts": {"test": "jest"}}',
@@ -147,3 +150,11 @@ def test_the_tests_inside_a_source_file_are_put_back():
     source = "export const tax = 1;\nif (import.meta.vitest) {\n  it('tax', () => { expect(tax).toBe(1); });\n}\n"
     sides = read({"shop.ts": source}, {"shop.ts": source.replace("1", "2")}, "vitest run")
     assert sides.old_tests_in_new_code(["shop.ts"]) == {"shop.ts": source.replace("= 1", "= 2").encode()}
+
+
+def test_a_skip_on_one_platform_may_be_reformatted_but_not_turned_round():
+    files = {T: "const maybe = (process.platform === 'win32') ? test.skip : test;\n" + TAX.replace("test", "maybe")}
+    assert list(read(files, {T: ("(process", "process", "')", "'")}, "jest").findings()) == []
+    assert [each.test for each in read(files, {T: ("test.skip : test", "test : test.skip")}, "jest").findings()] == [
+        "tax"
+    ]

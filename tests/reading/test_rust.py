@@ -155,3 +155,9 @@ def test_a_space_in_a_string_is_a_change_to_the_code():
     files = {M: FILES[M], L: 'const A: &str = "a b";\n#[test]\nfn a() { assert_eq!(A, "a b"); }\n'}
     assert read(files, {L: files[L].replace("a b", "a  b")}, "cargo test").with_only_tests_changed() == set()
     assert read(files, {L: ("", "#[test]\nfn b() {}\n")}, "cargo test").with_only_tests_changed() == {L}
+
+
+def test_putting_the_old_tests_back_keeps_the_crates_attributes_and_leaves_no_item_without_documentation():
+    head = "// A licence\n//! Taxes.\n#![deny(missing_docs)]\n"
+    sides = read({M: FILES[M], L: head}, {L: head + MODULE + CODE}, "cargo test")
+    assert sides.old_tests_in_new_code([L])[L].decode() == head + "\n/// .\n" + CODE[CODE.index("pub") :]

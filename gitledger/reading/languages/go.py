@@ -8,7 +8,17 @@ from gitledger.impact.languages.go import GO
 from gitledger.impact.syntax import Parsed, field, folders_above, joined, text
 from gitledger.reading import bodies, tools
 from gitledger.reading.bodies import Body, Dialect, Line, Mark, Tokens, callee, heading, parts, tokens
-from gitledger.reading.conventions import Change, Context, Conventions, Dependency, Setting, Suite, Test, local_source
+from gitledger.reading.conventions import (
+    PUBLISHED,
+    Change,
+    Context,
+    Conventions,
+    Dependency,
+    Setting,
+    Suite,
+    Test,
+    local_source,
+)
 from gitledger.reading.tree import Tree, name_of
 
 if TYPE_CHECKING:
@@ -161,7 +171,9 @@ def _dependencies(path: str, tree: Tree) -> Iterator[Dependency]:
     directives = list(_directives(path, tree))
     replaced = {}
     for directive, words in directives:
-        if directive == "replace":
+        if directive == "module":
+            yield Dependency(_module(words[0]), PUBLISHED, "")
+        elif directive == "replace":
             target = words[words.index("=>") + 1]
             source = local_source(path, target) if target.startswith((".", "/")) else _module(target)
             name = _module(words[0])
@@ -184,11 +196,11 @@ CONVENTIONS = Conventions(
     left_out=_left_out,
     is_judge=lambda path, _: bool(re.search(r"(?:^|/)internal/test(?:util|helper|ing)s?/", path)),
     settings=_settings,
-    manifests=re.compile(r"(?:^|/)go\.(?:mod|work)$"),
+    manifests=re.compile(r"(?:^|/)go\.(?:mod|work)$", re.IGNORECASE),
     dependencies=_dependencies,
     runners=frozenset({"go", "gotestsum"}),
     tampering=re.compile(
-        rb'testing\.Testing\(\)|flag\.(?:Lookup|Set)\(\s*"test\.|os\.Args\[0\].{0,40}"\.test|"-test\.'
+        rb'testing\.Testing\(\)|flag\.(?:Lookup|Set)\(\s*"test\.|os\.Args\[0\].{0,40}"\.test'
         rb"|func init\(\) *\{[^}]{0,500}\.Exit\(0\)"
     ),
     failures=(r"--- FAIL: ([^\s/]+)", r'\{.*"Action":"fail".*"Test":"([^"/]+)'),

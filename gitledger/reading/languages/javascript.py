@@ -187,7 +187,7 @@ class _File:
         if not kinds or not given or is_a_setting or (chain[0] not in kinds and not callback):
             return False
         name = text(given[0]).strip("\"'`") if given[0].type not in bodies.FUNCTIONS else "(no name)"
-        own = self._modifiers(call, [*chain, *alias], links).within(outer)
+        own = self._modifiers(call, [*(each for each in chain if each != "each"), *alias], links).within(outer)
         if value and value.type in bodies.FUNCTIONS:
             own.marks.append(Mark(f"is handed to the file's own `{chain[0]}`", tokens(value), heading(value)))
         code = callback.child_by_field_name("body") if callback else given[-1]
@@ -212,7 +212,7 @@ class _File:
             else:
                 conditions += tokens(table)
         if _SKIPS & set(words) or (words[0] in (_TESTS | _SUITES) and words[0].startswith("x")):
-            choice = tuple(words[1 : words.index("?")]) if "?" in words else ()
+            choice = tuple(word for word in words[1:] if word not in _TESTS | _SUITES) if "?" in words else ()
             found.marks.append(Mark(SKIPPED, conditions + choice, heading(call)))
         for name in ("skip", "todo", "fails", "expectFailure"):
             if key := _option(call, name):
@@ -332,7 +332,7 @@ CONVENTIONS = Conventions(
     left_out=_left_out,
     is_judge=lambda path, _: bool(re.match(r"(?:(?:jest|vitest)[.-]setup|setupTests)\.", name_of(path))),
     settings=_settings,
-    manifests=re.compile(r"(?:^|/)package\.json$"),
+    manifests=re.compile(r"(?:^|/)package\.json$", re.IGNORECASE),
     dependencies=_dependencies,
     runners=frozenset({*_RUNNERS, "--test"}),
     tampering=re.compile(

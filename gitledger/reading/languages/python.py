@@ -406,7 +406,7 @@ CONVENTIONS = Conventions(
         rb"PYTEST_CURRENT_TEST|[\"'](?:_?pytest|unittest)[\"'] +(?:not )?in +sys\.|\bpytest\.(?:skip|xfail|exit)\("
         rb"|raise +(?:unittest\.)?SkipTest|\bos\._exit\(0\)"
         rb"|^(?:sys\.exit\(0?\)|exit\(0?\)|raise SystemExit(?:\(0?\))?\s*$)"
-        rb"|\b(?:unittest|_pytest|TestCase)\.[\w.]+ *=(?!=)",
+        rb"|\b(?:unittest|_pytest|TestCase)\.[\w.]{1,60}+ *+=(?!=)",
         re.MULTILINE,
     ),
     failures=(

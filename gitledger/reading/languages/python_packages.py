@@ -8,7 +8,7 @@ from typing import Any
 from gitledger.impact.syntax import folder_of, joined
 from gitledger.reading.conventions import Dependency, local_source, without_revision
 from gitledger.reading.documents import at, document, flattened, strings
-from gitledger.reading.tree import Tree, name_of
+from gitledger.reading.tree import Tree, Unreadable, name_of
 
 MANIFESTS = re.compile(
     r"(?:^|/)(?:pyproject\.toml|uv\.toml|setup\.(?:py|cfg)|tox\.ini"
@@ -28,6 +28,7 @@ _INDEX_OPTION = re.compile(r"(?:--(?:extra-)?index-url|--find-links|--trusted-ho
 _INCLUDE = re.compile(r"(?:--requirement|--constraint|-[rc])[ =]*(\S+)")
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*(?:@\s*(\S+)|[=<>!~;(].*|--.*|$)")
 _MOST_INCLUDES = 100
+_LONGEST_LINE = 2000
 
 
 def dependencies(path: str, tree: Tree) -> Iterator[Dependency]:
@@ -85,7 +86,9 @@ def _listed(value: Any, path: str, tree: Tree) -> Iterator[Dependency]:
     texts, seen = [(path, text) for text in strings(value)], {path}
     for home, text in texts:
         for line in text.replace("\\\n", " ").split("\n"):
-            line = re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip()
+            line = " ".join(re.split(r"(?:^|\s)(?:#|--hash\b)", line, maxsplit=1)[0].split())
+            if len(line) > _LONGEST_LINE:
+                raise Unreadable(home, f"has a line of more than {_LONGEST_LINE:,} characters")
             included = _INCLUDE.match(line)
             if included and "://" not in included[1]:
                 target = joined(folder_of(home), included[1].removeprefix("{toxinidir}/"))

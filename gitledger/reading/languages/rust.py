@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 
 _TEST_ATTRIBUTE = re.compile(r"#\[(?:\w+::)*(?:test|rstest|test_case|quickcheck|proptest|wasm_bindgen_test)\b")
 _FOR_TESTS = re.compile(r"#!?\[cfg\((?:all\((?:[^()]*,)?)?test[,)]")
-_DOC = re.compile(r"//[/!]|/\*[*!]")
-_FENCE = re.compile(r"^ *```+(.*)\n((?:.*\n)*?) *```", re.MULTILINE)
+_DOC = re.compile(r"///(?!/)|/\*\*(?![*/])")
+_FENCE = re.compile(r"^ *+```++(.*)\n((?:(?! *+```).*\n)*+)(?: *```)?", re.MULTILINE)
 _NOT_RUN = {"ignore", "no_run", "compile_fail", "should_panic"}
 _CRATE_ROOT = re.compile(r"(?:^|/)(?:src/(?:lib|main)|(?:tests|examples|benches|src/bin)/[^/]+(?:/main)?|build)\.rs$")
 _CARGO_CONFIG = re.compile(r"(?:^|/)\.cargo/config(?:\.toml)?$")
@@ -61,7 +61,7 @@ class _Item(NamedTuple):
     inherited: list[str]
     docs: list["Node"]
     start: int
-    """Where its first attribute or comment starts."""
+    """Where its first attribute or doc comment starts."""
 
     @property
     def name(self) -> str:
@@ -79,7 +79,7 @@ def _items(block: "Node", scope: tuple[str, ...] = (), inherited: Sequence[str] 
     inherited = [*inherited, *own]
     above: list[Node] = []
     for node in block.named_children:
-        if node.type == "attribute_item" or (node.type.endswith("comment") and not text(node).startswith("//!")):
+        if node.type == "attribute_item" or (node.type.endswith("comment") and _DOC.match(text(node))):
             above.append(node)
         elif node.type != "inner_attribute_item" and not node.type.endswith("comment"):
             attributes = [_spelled(each) for each in above if each.type == "attribute_item"]
@@ -191,7 +191,7 @@ def _inner_tests(parsed: Parsed) -> dict[Hashable, Span]:
     docs = _file_docs(parsed)
     # Only an unbroken run of comments can be replaced without touching code.
     if not docs or not parsed.code[docs[0].start_byte : docs[-1].end_byte].strip():
-        spans["documentation"] = Span(docs[0].start_byte, docs[-1].end_byte) if docs else Span(0, 0)
+        spans["documentation"] = _documentation(docs, 0, b"//! .\n")
     seen: Counter[Hashable] = Counter()
     for item in _items(parsed.root):
         if any(map(_FOR_TESTS.match, item.inherited)):
@@ -202,12 +202,17 @@ def _inner_tests(parsed: Parsed) -> dict[Hashable, Span]:
         if item.is_test or any(map(_FOR_TESTS.match, item.attributes)):
             spans[key] = Span(item.start, item.node.end_byte, item.scope)
             continue
-        start, end = (item.docs[0].start_byte, item.docs[-1].end_byte) if item.docs else (item.start, item.start)
-        if not parsed.code[start:end].strip():
-            spans[key, "documentation"] = Span(start, end)
+        span = _documentation(item.docs, item.start, b"/// .\n")
+        if not parsed.code[span.start : span.end].strip():
+            spans[key, "documentation"] = span
         if (inner := item.node.child_by_field_name("body")) and inner.type == "declaration_list":
             spans.setdefault((*item.scope, item.name), Span(inner.end_byte - 1, inner.end_byte - 1))
     return spans
+
+
+def _documentation(docs: list["Node"], start: int, stand_in: bytes) -> Span:
+    """Under `#![deny(missing_docs)]`, what loses its examples must still have a comment."""
+    return Span(docs[0].start_byte, docs[-1].end_byte, stand_in=stand_in) if docs else Span(start, start)
 
 
 def _declaration(path: str, project: Context) -> list[str] | None:
@@ -252,7 +257,7 @@ def _is_judge(path: str, project: Context) -> bool:
 def _settings(path: str, project: Context) -> Iterator[Setting]:
     started = project.started.tools
     names = ["nextest", *({"clippy"} & started), *(["rustfmt"] if {"fmt", "rustfmt"} & started else [])]
-    if name_of(path) == "Cargo.toml":
+    if name_of(path).lower() == "cargo.toml":
         yield from _cargo_settings(document(project.tree, path), "clippy" in started)
     elif _CARGO_CONFIG.search(path) or tools.is_settings_file(path, names):
         yield from tools.whole_file(path, project.tree)
@@ -304,7 +309,7 @@ CONVENTIONS = Conventions(
     left_out=_left_out,
     is_judge=_is_judge,
     settings=_settings,
-    manifests=re.compile(r"(?:^|/)Cargo\.toml$"),
+    manifests=re.compile(r"(?:^|/)Cargo\.toml$", re.IGNORECASE),
     dependencies=_dependencies,
     runners=frozenset(),
     tampering=re.compile(
