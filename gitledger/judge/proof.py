@@ -21,7 +21,7 @@ _COULD_NOT_START = (126, 127, 9009)
 
 
 def is_due(trial: Trial | None, judge: Judge, base: str) -> bool:
-    """One that left the matter open is held again on another base, or with other checks."""
+    """One that left the matter open is run again on another base, or with other checks."""
     if trial is None:
         return True
     return not trial.is_conclusive and (trial.base, trial.checks) != (base, judge.digest(base))

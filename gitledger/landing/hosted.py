@@ -133,7 +133,7 @@ class PullRequests:
     def _tried(self, task: Task) -> bool:
         fact = self._status(task)
         self._chains.fetch(self._state, [task])
-        if not self._trials.hold_if_due(task, fact, self._chains.base):
+        if not self._trials.run_if_due(task, fact, self._chains.base):
             return False
         del self._answers[task.id]["status"]
         return True

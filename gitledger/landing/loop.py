@@ -77,8 +77,8 @@ class Landing:
         self._chains = Chains(session)
         self._lease = LandingLease(session.replica, session.actor)
         self._judge = Judge(session, settings, listener.output)
-        trials = Trials(session, self._queue, self._lease, self._judge, listener, self.must_go_on)
-        shared = Shared(session, self._queue, self._chains, self._lease, self._judge, trials)
+        self._trials = Trials(session, self._queue, self._lease, self._judge, listener, self.must_go_on)
+        shared = Shared(session, self._queue, self._chains, self._lease, self._judge, self._trials)
         self._pushing = PushTheBase(shared, expects_rivals=takes_latecomers)
         self._pulls = PullRequests(shared, settings.timeout, merges=merges)
 
@@ -119,6 +119,7 @@ class Landing:
             self._queue.begin(tasks, outcome)
             outcome.has_checks = bool(self._settings.checks)
             self._chains.forget()
+            self._trials.forget()
             self._pushing.forget_refusals()
             self._mend_until = time.monotonic() + _SECONDS_TO_SEEK_A_MEND
             if time.monotonic() >= self._results_last_until:

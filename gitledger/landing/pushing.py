@@ -107,7 +107,7 @@ class PushTheBase:
             if task.state != "merged":
                 in_review(self._state, task)
                 fact = self._chains.status(task)
-                if self._trials.hold_if_due(task, fact, self._chains.base):
+                if self._trials.run_if_due(task, fact, self._chains.base):
                     self._must_look_again = True
                     return None
                 if fact.commit is None:

@@ -30,13 +30,19 @@ class Trials:
         self._judge = judge
         self._listener = listener
         self._must_go_on = must_go_on
+        self._without_judge_files: set[tuple[str, str]] = set()
+        """Heads, each with the digest of the checks. With this machine's own checks, the record cannot tell."""
 
-    def hold_if_due(self, task: Task, fact: MergeFact, base: str) -> bool:
+    def forget(self) -> None:
+        self._without_judge_files.clear()
+
+    def run_if_due(self, task: Task, fact: MergeFact, base: str) -> bool:
         """Returns whether the landing must look again: the trial is on record now, or another machine is landing."""
         settings = self._judge.settings_on(base)
         if fact.commit or fact.diff is None or not settings.checks:
             return False
-        may_touch_a_judge = fact.diff.judge or settings.own_commands
+        key = (fact.head, self._judge.digest(base))
+        may_touch_a_judge = fact.diff.judge or (settings.own_commands and key not in self._without_judge_files)
         if not may_touch_a_judge or not proof.is_due(fact.diff.trial, self._judge, base):
             return False
         session, state = self._session, self._session.snapshot(fetch=False).state
@@ -56,6 +62,7 @@ class Trials:
             say=self._announce(task),
         )
         if not prover.has_trial:
+            self._without_judge_files.add(key)
             return False
         fleet.require_running(state, gate=7)
         if prover.needs_runs and not self._lease.take():

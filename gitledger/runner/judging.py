@@ -100,7 +100,7 @@ class Judging:
         return Refused(endings.RED_BASE, f"{self._job.holder.known_policy().base} fails by itself: {failure.message}")
 
     def prove(self, fork: str, head: str, *, may_tell: bool) -> None:
-        """Hold the work's trial. The agent is told of a hold once, and only if it has a round left to undo it."""
+        """Try the work. The agent is told of a hold once, and only if it has a round left to undo it."""
         job, state = self._job, self._job.holder.snapshot(fetch=False).state
         task, policy = job.known_task, state.policy
         read = diffs.read(job.holder.session, policy, task, head, fork, known=self.diff)
