@@ -259,6 +259,7 @@ class Driver:
         turn = self.conversation.turn(job.pool.agents_for(job.known_task), partial(self._start_agent, prompt))
         self.committer.collect_message()
         self._stop_if_asked()
+        job.require_claim()  # An agent that has given its task back has not finished it.
         if turn.reply.failure:
             job.say(f"the agent says: {shorten(turn.reply.failure, 300)}")
         if turn.exit.status:

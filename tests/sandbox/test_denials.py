@@ -101,7 +101,7 @@ def test_no_check_runs_beside_a_copy_that_pip_made_of_the_clone(mac, packages):
     assert found.status == "problem" and "shop-1 was installed from this clone" in found.message
     task = mac.ready_task("src/cart.py")
     assert mac.run("run", task, "--", "true", exit=None).error["code"] == "installed_copy"
-    assert mac.api().status(task).last_claim is None
+    assert [event.type for event in mac.api().log(task)] == ["register"]
 
 
 def test_doctor_starts_the_agent_confined(mac, home, monkeypatch):

@@ -89,6 +89,7 @@ def test_merging_the_base_in_keeps_an_approval_and_any_other_change_ends_it(flee
     push(fleet, {"shop/core.py": DANGEROUS["shop/core.py"] + "# Slipped into the merge.\n"})
     assert refusal(polaris.merge, task.id, integrate=True) == WAITS
 
+    polaris.diff(task.id)
     polaris.approve(task.id)
     push(linux, {"README.md": "# And again\n"})
     fleet.git("pull", "--quiet", "--no-rebase", "--no-edit", "origin", "main")
