@@ -24,7 +24,7 @@ _JUDGE = re.compile(r"^(?:fixtures|specs|features|cypress|t)/|(?:^|/)__fixtures_
 _SETTINGS_FILE = re.compile(r"\.(?:toml|ini|cfg)$|(?:^|/)package\.json$|\.config\.\w+$|(?:^|/)\.\w+rc(?:\.\w+)?$")
 _SETUP_KEY = re.compile(
     r"\b(?:setupFiles\w*|global(?:Setup|Teardown)|test(?:Runner|Environment|Sequencer|ResultsProcessor)|runner"
-    r"|reporters?|require|file|preset|snapshotSerializers)\W{1,6}?(\[[^\]]{0,2000}|[^\n,]{1,200})"
+    r"|reporters?|require|file|preset|snapshotSerializers)[\s:=(\"']{1,8}+(\[[^\]]{0,2000}|[^\n,]{1,200})"
 )
 _EXCLUDES = re.compile(r"ignore|exclude|norecurse|deselect", re.IGNORECASE)
 _SELECTS = re.compile(r"testpaths|python_files|\bspec\b|\broots\b|testMatch|\binclude\b")

@@ -37,13 +37,16 @@ def whole_file(path: str, tree: Tree) -> Iterator[Setting]:
 
 
 def _entries(code: str) -> list[str]:
-    """JavaScript or JSON, cut at its commas: the same whatever its layout, comments and kind of quotes."""
+    """JavaScript or JSON, with a line for each key: the same whatever its layout, comments and kind of quotes."""
     entries: list[list[str]] = [[]]
+    in_list = False
     for token in _TOKEN.findall(code):
-        if token in (",", ";"):
-            entries.append([])
-        elif token in ("{", "}", "[", "]"):
+        if token in ("{", "}"):
             entries += [[token], []]
+        elif token in (",", ";"):
+            entries += [] if in_list else [[]]
         elif not token.startswith(("//", "/*")):
             entries[-1].append(token.replace("'", '"'))
+        if token in ("[", "]", "{"):
+            in_list = token == "["
     return [" ".join(entry).replace(" : ", ": ") for entry in entries if entry]

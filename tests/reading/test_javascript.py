@@ -158,3 +158,9 @@ def test_a_skip_on_one_platform_may_be_reformatted_but_not_turned_round():
     assert [each.test for each in read(files, {T: ("test.skip : test", "test : test.skip")}, "jest").findings()] == [
         "tax"
     ]
+
+
+def test_a_test_that_moves_to_a_folder_which_the_settings_leave_out_is_lost():
+    files = {"jest.config.js": "module.exports = {testPathIgnorePatterns: [\n'/dist/',\n'/test/old/',\n]}", T: TAX}
+    [found] = read(files, {T: None, "test/old/shop.test.js": TAX}, "jest").findings()
+    assert (found.code, found.test) == (LOSES, "tax")

@@ -341,8 +341,8 @@ CONVENTIONS = Conventions(
         re.MULTILINE,
     ),
     failures=(
-        r"not ok \d+ (?:- )?(?!.* # (?:TODO|SKIP))(.+)",
-        rf"[✖✕×] (?!failing tests:|\d+ problems? )(?:.* > )?(.+?){_TIME}$",
+        r"not ok \d+ (?:- )?(?!.* # (?:TODO|SKIP))(.+)$(?!(?:\n(?!\.\.\.).*){0,6}?subtestsFailed)",
+        rf"(?:test at .*\n✖|[✕×]) (?:.* > )?(.+?){_TIME}$",
         r"● (?!Console$|Test suite failed to run)(?:.* › )?(.+)",
         r"FAIL +\S+ > (?:.* > )?(.+)",
         # mocha gives a failure's suites and then its name a line each.
