@@ -114,7 +114,8 @@ def test_every_clone_gives_the_same_answer(world, clone, kind, tmp_path, monkeyp
 def test_a_work_tree_gets_the_same_answer_and_git_can_finish_the_merge(clone):
     sides = [{LOG: f"- {name}\n", "code": f"{name}\n"} for name in "ab"]
     main, topic = diverge(clone, {LOG: "", "code": "0\n"}, *sides)
-    assert begin_merge(Repository(clone.path), main, [LOG]) == ["code"]
+    repository = Repository(clone.path)
+    begin_merge(repository, main, merge_commits(repository, main, topic, [LOG]))
     assert clone.git("status", "--porcelain").splitlines() == [f"M  {LOG}", "UU code"]
     clone.git("checkout", "--ours", "code")
     clone.commit({})

@@ -95,7 +95,8 @@ def test_a_preset_starts_its_program_with_the_context_on_standard_input(mac, run
     ended = run(mac, mac.ready_task("src/auth.py"), preset.title(), merge=False)
 
     assert ended.agent.startswith(f"{preset}/")
-    assert mac.git("show", f"{ended.head}:src/auth.py") == " ".join(PRESETS[preset].command(Launch(reviews=False))[1:])
+    arguments = PRESETS[preset].confined(PRESETS[preset].command(Launch(reviews=False))[1:])
+    assert mac.git("show", f"{ended.head}:src/auth.py") == " ".join(arguments)
 
 
 @given(st.lists(st.text("ab '\"\\$#*é;", max_size=6).filter(lambda word: word != ";"), max_size=4))
