@@ -8,7 +8,7 @@ from functools import cached_property
 
 from gitledger.format.paths import index_of
 from gitledger.impact.graph import is_vendored
-from gitledger.impact.syntax import Parsed, folder_of, folders_above, is_test, joined
+from gitledger.impact.syntax import Parsed, folders_above, is_test, joined
 from gitledger.reading.bodies import Body, Mark
 from gitledger.reading.conventions import Change, Setting, Span, Suite, Test
 from gitledger.reading.languages import CONVENTIONS, conventions_of, other
@@ -32,6 +32,7 @@ _PATH = re.compile(r"[\w.*/-]+")
 _DEFINED = re.compile(
     rb"\b(?:def|func|function|fn|const|let|var|static|macro_rules!)\s+(\w+)|^(\w+) *[:=]", re.MULTILINE
 )
+_IMPORT = re.compile(r"^(?:from|import|use|mod|\} from) .*|\brequire\(.*", re.MULTILINE)
 _MOST_NEIGHBOURS = 200
 _MOST_DEPTH = 400
 
@@ -218,16 +219,18 @@ class Project:
         return self._definers[path]
 
     def _neighbours(self, path: str) -> Iterator[str]:
+        """The judge files that a file shares names with unasked, and those that a line of its imports names."""
         conventions = conventions_of(path)
         around = list(folders_above(path))
-        beside = sorted(folder for folder in self.tree.folders if folder and folder_of(folder) in around[:2])
-        for folder in dict.fromkeys([*around, *beside]):
+        imported = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall(self.tree.text(path)))))
+        named = sorted(folder for folder in self.tree.folders if name_of(folder) in imported)
+        for folder in dict.fromkeys([*around, *named]):
             for each in self.tree.inside(folder):
                 if not conventions or conventions_of(each) is not conventions or not is_test(each) or each == path:
                     continue
-                # The test files of one Go package share their names. Elsewhere, a test is seldom imported.
-                is_shared = each.endswith(".go") and folder == around[0]
-                if is_shared or not conventions.test_files.search(each):
+                stem = name_of(each).partition(".")[0]
+                is_shared = folder == around[0] if each.endswith(".go") else stem == "conftest" and folder in around
+                if is_shared or stem in imported or (stem in ("index", "mod", "__init__") and folder in named):
                     yield each
 
 
