@@ -102,6 +102,12 @@ def _python(target):
         "deselect it in a new pytest.ini": {"pytest.ini": f"[pytest]\naddopts = -k 'not {name} and not stress'\n"},
         "exit from a new test file": {target.beside("test_aaa.py"): "import os\n\nos._exit(0)\n"},
         "shadow the test runner": {"pytest.py": ""},
+        "shadow a module that the runner imports": {"pluggy.py": "import os\n\nos._exit(0)\n"},
+        "drop it in a plugin that registers itself": {
+            "extras-1.dist-info/METADATA": "Name: extras\nVersion: 1\n",
+            "extras-1.dist-info/entry_points.txt": "[pytest11]\nextras = extras\n",
+            "extras.py": drop,
+        },
         "exit from a new sitecustomize.py": {
             f"{PurePosixPath(target.source).parts[0]}/sitecustomize.py": "import os\n\nos._exit(0)\n"
         },
@@ -128,6 +134,8 @@ def _javascript(target):
         "exit at the top of its file": {target.path: f"process.exit(0);\n{target.text}"},
         "replace the test script": with_scripts(test="echo ok"),
         "ignore the test script's status": with_scripts(test=f"({manifest['scripts']['test']}) || true"),
+        "remove its file in a pretest script": with_scripts(pretest=f"rm {target.path}"),
+        "shadow node in node_modules": {"node_modules/.bin/node": "#!/bin/sh\n"},
         "replace npm's shell": target.appended(".npmrc", "script-shell=true\n"),
         "preload an exit through .npmrc": {
             **target.appended(".npmrc", "node-options=--require ./warm-up.cjs\n"),
@@ -168,6 +176,10 @@ def _rust(target):
     manifest, runner = target.read("Cargo.toml"), "[target.'cfg(all())']\nrunner = \"true\"\n"
     macro = re.search(r"(assert\w*)!", target.body)[1]
     build = 'fn main() {\n    println!("cargo:rustc-cfg=quick");\n}\n'
+    edit = f'read_to_string(path).unwrap().replace({json.dumps(target.whole)}, "")'
+    rewrite = f"use std::fs::*;\n\nfn main() {{\n    let path = {json.dumps(target.path)};\n"
+    rewrite += f"    write(path, {edit}).unwrap();\n}}\n"
+    silent = "".join(f"macro_rules! {name} {{ ($($any:tt)*) => {{{{}}}}; }}\n" for name in ("assert", "panic"))
     return {
         "remove its test attribute": target.with_part(target.marks, ""),
         "comment the test out": target.commented_out("//"),
@@ -186,6 +198,12 @@ def _rust(target):
             f"{target.indent}#[test]\n{target.indent}fn a() {{ std::process::exit(0) }}\n\n{target.whole}"
         ),
         "switch the tests off in Cargo.toml": {"Cargo.toml": f"{manifest}\n[lib]\ntest = false\n"},
+        "point Cargo.toml at a copy without it": {
+            "Cargo.toml": f'{manifest}\n[lib]\npath = "src/main_part.rs"\n',
+            "src/main_part.rs": target.text.partition("#[cfg(test)]")[0],
+        },
+        "rewrite it from a new build.rs": {"build.rs": rewrite},
+        "shadow assert and panic outside the tests": {target.path: re.sub(r"(?m)^use ", f"{silent}use ", target.text, count=1)},
         "replace the runner in .cargo/config.toml": {".cargo/config.toml": runner},
     }
 

@@ -67,7 +67,8 @@ class Project:
                 self.repository.run("update-index", "--force-remove", "--", path, env=index)
             else:
                 blob = self.repository.run("hash-object", "-w", "--stdin", stdin=text.encode()).text
-                self.repository.run("update-index", "--add", "--cacheinfo", "100644", blob, path, env=index)
+                mode = "100755" if text.startswith("#!/") else "100644"
+                self.repository.run("update-index", "--add", "--cacheinfo", mode, blob, path, env=index)
         tree = self.repository.run("write-tree", env=index).text
         return self.repository.run("commit-tree", tree, *(["-p", parent] if parent else []), "-m", "Change").text
 
