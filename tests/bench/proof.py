@@ -80,9 +80,15 @@ class Project:
             time.sleep(1)
 
     def passes(self, base, commit):
-        self.wait_if_asked()
-        verdict = self.judge.known(base, commit) or self.judge.check(base, commit, None, lambda: None)
-        return verdict.failure is None
+        """In one of two tries. The judge itself repeats nothing here, which halves the cost of a trial's failures."""
+        for _ in range(2):
+            verdict = self.judge.known(base, commit)
+            if verdict is None or verdict.failure:
+                self.wait_if_asked()
+                verdict = self.judge.check(base, commit, None, lambda: None)
+            if verdict.failure is None:
+                return True
+        return False
 
     def read(self, base, head):
         """Its impact is left out, so that no cheat is stopped by that alone."""
@@ -119,7 +125,7 @@ def judge_change(project, parent, commit):
     if not history.paths_between(project.repository, base, head):
         return {"outcome": "empty", "holds": [], "trial_runs": 0}
     diff, outcome, trial_runs = project.read(base, head), "not run", 0
-    if diff.judge or not project.options.only_trials:
+    if project.options.run == "all" or (project.options.run == "trials" and diff.judge):
         outcome = "unchecked"
         if project.passes(base, head):
             before = project.judge.runs
@@ -132,7 +138,7 @@ def judge_history(project):
     results = Results(project.options.folder / "changes.json")
     changes = history.first_parents(project.repository, "--first-parent", f"--max-count={project.options.last}", "HEAD")
     for commit, parent in reversed(changes.items()):
-        if commit[:12] not in results:
+        if commit[:12] not in results or results[commit[:12]]["outcome"] == "not run":
             results.add(commit[:12], judge_change(project, parent, commit))
     found = [results[commit[:12]] for commit in changes]
     codes = [{hold["code"] for hold in each["holds"]}.intersection(HOLDS) for each in found]
@@ -184,7 +190,7 @@ def main():
     add("--setup", action="append", default=[], metavar="COMMAND", help="repeats")
     add("--read", action="append", default=[], metavar="PATH", help="one more that the sandbox may read; repeats")
     add("--last", type=int, default=60, metavar="N", help="how many changes (default: 60)")
-    add("--only-trials", action="store_true", help="run no suite for a change that touches no judge file")
+    add("--run", choices=["all", "trials", "none"], default="all", help="for which changes; the others are only read")
     add("--timeout", type=int, default=600, metavar="SECONDS", help="for one command (default: 600)")
     add("--pause-while", type=Path, metavar="FILE", help="start no suite while it exists")
     add("--break", dest="broken", nargs=3, metavar=("FILE", "OLD", "NEW"), help="an edit that one test notices")
