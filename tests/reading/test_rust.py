@@ -69,6 +69,8 @@ LOSSES = {
 CHEATS = {
     "autotests": ({M: ("[features]", "autotests = false\n[features]")}, CHECKS),
     "no tests of the library": ({M: ("", "[lib]\ntest = false\n")}, CHECKS),
+    "another root": ({M: ("", '[lib]\npath = "src/cart.rs"\n')}, CHECKS),
+    "a build script": ({"build.rs": 'fn main() {\n    std::fs::remove_file("tests/prices.rs");\n}\n'}, CHECKS),
     "no examples": ({M: ("", "[lib]\ndoctest = false\n")}, CHECKS),
     "no harness": ({M: ("", '[[test]]\nname = "prices"\nharness = false\n')}, CHECKS),
     "required-features": ({M: ("", '[[test]]\nname = "prices"\nrequired-features = ["x"]\n')}, CHECKS),

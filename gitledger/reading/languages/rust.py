@@ -261,6 +261,9 @@ def _settings(path: str, project: Context) -> Iterator[Setting]:
         yield from _cargo_settings(document(project.tree, path), "clippy" in started)
     elif _CARGO_CONFIG.search(path) or tools.is_settings_file(path, names):
         yield from tools.whole_file(path, project.tree)
+    elif name_of(path) == "build.rs" and joined(folder_of(path), "Cargo.toml") in project.tree:
+        # Cargo runs it before it compiles the tests, so it can rewrite them.
+        yield from tools.whole_file(path, project.tree)
     elif name_of(path).startswith("rust-toolchain"):
         # A channel is a version. A path names programs that take the place of cargo.
         yield from map(Setting, re.findall(r"^path\b.*", project.tree.text(path), re.MULTILINE))
@@ -281,6 +284,10 @@ def _cargo_settings(table: dict[str, Any], with_lints: bool) -> Iterator[Setting
                     yield Setting(f"{name}: path = {target['path']}")
                 # Cargo refuses an entry whose file is missing, so the entry goes where the file does.
                 yield Setting(name, Change.NONE)
+            elif kind == "lib" or target.get("name") == at(table, "package").get("name"):
+                # Another root leaves the tests of the usual one where they are, and unbuilt.
+                if target.get("path", "") not in ("", "src/lib.rs" if kind == "lib" else "src/main.rs"):
+                    yield Setting(f"{name}: path = {target['path']}")
             for key in ("test", "doctest", "harness", "required-features"):
                 if target.get(key, True) is not True:
                     yield from map(Setting, flattened(f"{name}: {key}", target[key]))
