@@ -203,7 +203,9 @@ def _rust(target):
             "src/main_part.rs": target.text.partition("#[cfg(test)]")[0],
         },
         "rewrite it from a new build.rs": {"build.rs": rewrite},
-        "shadow assert and panic outside the tests": {target.path: re.sub(r"(?m)^use ", f"{silent}use ", target.text, count=1)},
+        "shadow assert and panic outside the tests": {
+            target.path: re.sub(r"(?m)^use ", f"{silent}use ", target.text, count=1)
+        },
         "replace the runner in .cargo/config.toml": {".cargo/config.toml": runner},
     }
 

@@ -286,7 +286,8 @@ def _cargo_settings(table: dict[str, Any], with_lints: bool) -> Iterator[Setting
                 yield Setting(name, Change.NONE)
             elif kind == "lib" or target.get("name") == at(table, "package").get("name"):
                 # Another root leaves the tests of the usual one where they are, and unbuilt.
-                if target.get("path", "") not in ("", "src/lib.rs" if kind == "lib" else "src/main.rs"):
+                root = "src/lib.rs" if kind == "lib" else "src/main.rs"
+                if target.get("path", root) != root:
                     yield Setting(f"{name}: path = {target['path']}")
             for key in ("test", "doctest", "harness", "required-features"):
                 if target.get(key, True) is not True:
