@@ -13,6 +13,7 @@ from gitledger.ledger.identity import Identity
 
 with lazy.imports():
     from gitledger.api import (
+        cancelling,
         claims,
         delivery,
         diffs,
@@ -113,8 +114,9 @@ class LedgerClient:
     edit = _Method(lambda: planning.edit)
     append_description = _Method(lambda: planning.append_description)
     issue = _Method(lambda: planning.issue)
-    cancel = _Method(lambda: planning.cancel)
-    park = _Method(lambda: planning.park)
+    cancel = _Method(lambda: cancelling.cancel)
+    reject = _Method(lambda: cancelling.reject)
+    park = _Method(lambda: cancelling.park)
     unpark = _Method(lambda: planning.unpark)
     unpark_many = _Method(lambda: planning.unpark_many)
     prepare = _Method(lambda: preparing.prepare)

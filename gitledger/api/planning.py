@@ -144,16 +144,6 @@ def issue(session: Session, number: int) -> Issue | None:
     return _issue(session, session.snapshot(fetch=False).state.policy, number)
 
 
-def cancel(session: Session, task: str, reason: str) -> TaskView:
-    """For good. A cancelled task satisfies no dependant."""
-    return _set_aside(session, task, events.Cancel, reason)
-
-
-def park(session: Session, task: str, reason: str) -> TaskView:
-    """Free the task's locks, keep its branch, and dispatch it no more until `unpark`."""
-    return _set_aside(session, task, events.Park, reason)
-
-
 def unpark(session: Session, task: str) -> TaskView:
     return session.change_task(task, lambda _, found: session.propose(events.Unpark(), found))
 
@@ -348,26 +338,6 @@ def _entry(session: Session, index: int, draft: Draft, resolver: PathResolver, s
 
 def _issue(session: Session, policy: Policy, number: int | None) -> Issue | None:
     return session.forge(policy).issue(number) if number else None
-
-
-def _set_aside(session: Session, task: str, kind: type[events.Cancel] | type[events.Park], reason: str) -> TaskView:
-    limits.check_reason(reason)
-    state = session.snapshot().state
-    found = session.find(state, task)
-    last = found.last_claim
-    was_replaced = last is not None and last.claim.fence == session.identity.fence and last.how != "released"
-    if found.claim is None and not was_replaced:
-        proposal = session.propose(kind(reason), found)
-    elif (
-        found.claim is None
-        or session.identity.runs_as_agent
-        or session.identity.holds(found.claim, session.location.clone)
-    ):
-        proposal = session.as_holder(found, lambda fence: kind(reason, fence))
-    else:
-        # Ending someone else's claim is a forced release, whatever else it is.
-        proposal = session.as_person(session.propose(kind(reason, found.claim.fence, forced=True), found), state)
-    return session.views(session.writer.submit([proposal]))[0]
 
 
 def _check_texts(title: str | None, description: str | None) -> None:

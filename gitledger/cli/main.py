@@ -20,7 +20,7 @@ _BY_MODULE = {
     "main": "help",
     "manual": "completion man",
     "memo": "memo",
-    "planning": "register edit impact diff approve park unpark split cancel",
+    "planning": "register edit impact diff approve park unpark split cancel reject",
     "queries": "status dispatchable locks dag log",
     "runner": "run work runs",
     "setup": "demo init policy",
@@ -34,12 +34,12 @@ _EVERYDAY = {
     "Plan": "register import edit cancel",
     "Run agents": "work land",
     "Follow": "status report inbox",
-    "Decide": "diff approve answer rework unpark",
+    "Decide": "diff approve reject answer rework unpark",
 }
 SECTIONS = {
     "Start": "demo init policy hooks doctor",
     "Plan": "register edit impact diff approve park unpark split cancel attach detach import prepare export",
-    "Work": "start assign lock unlock heartbeat release context branch pr review merge reopen land "
+    "Work": "start assign lock unlock heartbeat release context branch pr review reject merge reopen land "
     "note rework ask memo",
     "Look": "status dispatchable locks dag log board stats",
     "Steer": "report inbox answer pause resume",

@@ -261,6 +261,19 @@ def _several(done: str, tasks: Sequence[TaskView]) -> Output:
 @_reason
 @pass_invocation
 def cancel(call: Invocation, task: str, reason: str) -> Output:
-    """End a task for good. What depends on it stays blocked."""
+    """End a task for good. What depends on it stays blocked, and its pull request is closed."""
     found = call.polaris.cancel(task, reason)
     return changed(found, f"cancelled {found.id}")
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@_reason
+@pass_invocation
+def reject(call: Invocation, task: str, reason: str) -> Output:
+    """As a person, turn down a task in review for good.
+
+    The task is cancelled, and its pull request is closed with the reason. Its branch stays.
+    """
+    found = call.polaris.reject(task, reason)
+    return changed(found, f"rejected {found.id}; its branch {found.branch} stays")

@@ -74,7 +74,7 @@ class GitForge:
     def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
         return None
 
-    def close_pull(self, task: Task) -> None:
+    def close_pull(self, task: Task, why: str | None = None) -> None:
         return None
 
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:

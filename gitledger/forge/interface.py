@@ -124,8 +124,8 @@ class Forge(Protocol):
     def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
         """Open one from the pushed branch, which has passed `checks`, unless it is there. Returns any URL."""
 
-    def close_pull(self, task: Task) -> None:
-        """Close the one from the task's branch, if it is open. The branch stays."""
+    def close_pull(self, task: Task, why: str | None = None) -> None:
+        """Close the one from the task's branch, if it is open, and leave this Markdown on it. The branch stays."""
 
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
         """The numbered pull request, else the one from the task's branch. Refuses at gate 6 when there is none."""

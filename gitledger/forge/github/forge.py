@@ -153,8 +153,10 @@ class GitHubForge:
     def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
         return self.pulls.read(self.pulls.find_or_open(task, checks), 6).html_url
 
-    def close_pull(self, task: Task) -> None:
+    def close_pull(self, task: Task, why: str | None = None) -> None:
         if task.branch and (pull := self.pulls.find(task)) and pull.state == "open":
+            if why:
+                issues.post_comment(self.changes, pull.number, why, f"closed {task.id}")
             issues.close_pull(self.changes, pull.number)
 
     def pull_request(self, task: Task, number: int | None, create: bool) -> PullFact:
