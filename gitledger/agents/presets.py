@@ -126,6 +126,10 @@ class Claude(Agent):
         kinds = ("input", "cache_creation_input", "cache_read_input", "output")
         return Reply(
             text=last.text("result"),
+            summary=last.text("result"),
+            denied=tuple(
+                each.text("tool_input.command") or each.text("tool_name") for each in last.each("permission_denials")
+            ),
             session=last.session("session_id"),
             tokens=token_count(last.number(f"usage.{kind}_tokens") for kind in kinds),
             cost_usd=last.number("total_cost_usd"),
@@ -214,6 +218,7 @@ class Codex(Agent):
             failure = last.text("error.message") or last.text("message") or "an error"
         return Reply(
             text="\n".join(each.text("item.text") for each in items),
+            summary=items[-1].text("item.text") if items else "",
             session=threads[-1].session("thread_id") if threads else None,
             tokens=token_count(last.number(f"usage.{kind}_tokens") for kind in ("input", "output")),
             failure=failure,

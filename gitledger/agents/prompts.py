@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from gitledger.agents.roster import Turn
+from gitledger.agents.turns import Turn
 from gitledger.context.briefing import DATA
 from gitledger.errors import Refused
 from gitledger.text import printable, shorten

@@ -1,15 +1,15 @@
 """Who takes a turn: the agents of one process, which of them are unavailable, and what they have used."""
 
+import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from gitledger.agents import replies
 from gitledger.agents.presets import PRESETS, Launch, read_reply
 from gitledger.agents.replies import Reply
-from gitledger.errors import Refused
+from gitledger.agents.turns import TRY_LATER, End, Turn, TurnFailed
+from gitledger.errors import InputError, Refused
 from gitledger.sandbox.box import Sandbox
 from gitledger.sandbox.commands import Exit, Program
 from gitledger.system.backoff import Backoff
@@ -25,6 +25,7 @@ Team = Sequence[Program]
 @dataclass
 class _Outage:
     pauses: Backoff
+    turn: Turn
     until: float = 0
 
 
@@ -50,12 +51,21 @@ class Roster:
             return any(each not in self._outages for each in team)
         return bool(self.available(team))
 
-    def note_outage(self, program: Program) -> None:
+    def note_outage(self, turn: Turn) -> None:
         """The wait doubles with each try that fails. Jobs that fail together count as one try."""
         with self._lock:
-            outage = self._outages.setdefault(program, _Outage(Backoff(2, 900)))
+            outage = self._outages.setdefault(turn.program, _Outage(Backoff(2, 900), turn))
+            outage.turn = turn
             if time.monotonic() >= outage.until:
                 outage.until = time.monotonic() + outage.pauses.next_pause()
+
+    def refusal(self, team: Team) -> Refused:
+        """Why none of them works. An agent whose trouble passes by itself needs no person, so it is named first."""
+        turns = [outage.turn for each in team if (outage := self._outages.get(each))]
+        if not turns:
+            return Refused(UNAVAILABLE, f"no {team[0].role} was available", details={"retry_after": 0})
+        turn = min(turns, key=lambda each: each.end.is_the_machines)
+        return TurnFailed("cannot_start" if turn.end is End.CANNOT_START else UNAVAILABLE, turn, self.wait_for(team))
 
     def note_service(self, program: Program) -> None:
         self._outages.pop(program, None)
@@ -65,16 +75,10 @@ class Roster:
             self.spent_usd = round(self.spent_usd + usd, 6)
 
 
-class Turn(NamedTuple):
-    program: Program
-    exit: Exit
-    reply: Reply
-
-
 class Conversation:
     """One run's turns. It falls back to stand-ins, and resumes an agent's session.
 
-    `used` gets each turn's figures, even if the turn was stopped, and `say` gets news for the user.
+    `record` gets each turn with its own figures, even one that was stopped, and `say` gets news for the user.
     """
 
     def __init__(
@@ -82,49 +86,50 @@ class Conversation:
         roster: Roster,
         sandbox: Sandbox,
         checks: Sequence[Program],
-        used: Callable[[Reply], None],
+        record: Callable[[Turn], None],
         say: Callable[[str], None],
     ) -> None:
         self._roster = roster
         self._sandbox = sandbox
         self._checks = [each.words for each in checks]
-        self._used = used
+        self._record = record
         self._say = say
         self._sessions: dict[Program, Reply] = {}
 
     def turn(self, team: Team, start: Callable[[Program], Exit]) -> Turn:
-        """The turn of the first whose service works. Raises `Refused` if none does."""
-        why = f"no {team[0].role} is available"
+        """The turn of the first that can work. Raises `TurnFailed` if none can."""
         for program in self._roster.available(team):
             turn = self._take(program, start)
-            outage = _outage_in(turn)
-            if outage is None:
+            if not (turn.end.is_the_machines or turn.end.is_the_services):
                 self._roster.note_service(program)
                 return turn
-            self._roster.note_outage(program)
-            why = f"the {program.role} {program.name} cannot work: {outage.cause}"
-            # The service's words stay out of the ledger: they can name an account or a key.
-            words = f" ({outage.words})" if outage.words else ""
-            self._say(f"{why}{words}; it rests for {duration(self._roster.wait_for([program]))}")
-            if outage.is_about_the_login and self._sandbox.walls.is_on:
+            self._roster.note_outage(turn)
+            words = f" ({turn.last_words})" if turn.last_words else ""
+            self._say(f"{turn.cause}{words}; it rests for {duration(self._roster.wait_for([program]))}")
+            if turn.end is End.NOT_LOGGED_IN and self._sandbox.walls.is_on:
                 self._say("note: the sandbox hides a login in a keychain or a database, so give the agent a key")
-        raise Refused(UNAVAILABLE, why, details={"retry_after": self._roster.wait_for(team)})
+        raise self._roster.refusal(team)
 
     def _take(self, program: Program, start: Callable[[Program], Exit]) -> Turn:
         earlier = self._sessions.pop(program, Reply())
         self._sandbox.forget_answer()
+        ended = Exit(-signal.SIGTERM, "")
         try:
             ended = start(self._launched(program, earlier.session))
+        except InputError as error:
+            if error.code != "cannot_start":
+                raise
+            ended = Exit(127, error.message)
         finally:
             reply = read_reply(self._sandbox.answer())
-            used = reply.since(earlier)
-            self._roster.spend(used.cost_usd or 0)
-            self._used(used)
-        if earlier.session and ended.status > 0 and reply.text is None and ended.status != replies.TRY_LATER:
+            turn = Turn(program, ended, reply.since(earlier))
+            self._roster.spend(turn.reply.cost_usd or 0)
+            self._record(turn)
+        if earlier.session and ended.status > 0 and reply.text is None and ended.status != TRY_LATER:
             return self._take(program, start)  # It could not resume the session.
         if program.role == "agent" and program.preset and reply.session:
             self._sessions[program] = reply
-        return Turn(program, ended, reply)
+        return turn
 
     def _launched(self, program: Program, session: str | None) -> Program:
         if program.preset is None:
@@ -135,11 +140,3 @@ class Conversation:
             self._say(f"note: {lack}")
         launch = Launch(program.role == "reviewer", program.arguments, session, self._sandbox.timeout, self._checks)
         return program._replace(words=tuple(agent.command(launch)))
-
-
-def _outage_in(turn: Turn) -> replies.Outage | None:
-    """The last line of a program that we do not know says nothing, unless it exits with `TRY_LATER`."""
-    last_line = ""
-    if turn.program.preset or turn.exit.status == replies.TRY_LATER:
-        last_line = turn.exit.output.strip().rpartition("\n")[2]
-    return replies.outage(turn.exit.status, turn.reply, last_line)

@@ -11,8 +11,8 @@ from gitledger.advice.summaries import total
 from gitledger.advice.waits import ready_to_land
 from gitledger.agents import prompts
 from gitledger.agents.prompts import Objection
-from gitledger.agents.replies import Reply
 from gitledger.agents.roster import Conversation
+from gitledger.agents.turns import End, Turn, TurnFailed
 from gitledger.api import autolock, delivery
 from gitledger.checkout import only_copies, own_git, side_work, transfer
 from gitledger.checkout.broker import Broker
@@ -111,7 +111,7 @@ class Driver:
             job.renewer.expiry,
         )
         self.commands = Commands(self.sandbox, self.clone, job.note, allow_commits=self.settings.allow_commits)
-        self.conversation = Conversation(job.pool.roster, self.sandbox, self.settings.checks, self._count, job.say)
+        self.conversation = Conversation(job.pool.roster, self.sandbox, self.settings.checks, self._record, job.say)
         self.committer = Committer(job, self.worktree, self.commands, self.pushed)
         self.acceptance = AcceptanceTests(job, self.worktree, self.history)
 
@@ -261,10 +261,8 @@ class Driver:
         job.require_claim()  # An agent that has given its task back has not finished it.
         if turn.reply.failure:
             job.say(f"the agent says: {shorten(turn.reply.failure, 300)}")
-        if turn.exit.status:
-            raise Refused("agent_failed", f"the agent {turn.exit}")
-        if turn.reply.failure:
-            raise Refused("agent_failed", "the agent reported an error")
+        if turn.end is not End.FINISHED:
+            raise TurnFailed("agent_failed", turn)
         if self.settings.allow_commits:
             try:
                 side_work.gather(self.worktree, str(run.branch), self.policy.base, began_at)
@@ -291,9 +289,15 @@ class Driver:
         variables = {**self._variables(agent), **more, "POLARIS_CONTEXT": str(given)}
         return self.commands.run(agent, variables, stdin=given, answer=answer)
 
-    def _count(self, used: Reply) -> None:
-        self.run.tokens = total([self.run.tokens, used.tokens])
-        self.run.cost_usd = total([self.run.cost_usd, used.cost_usd])
+    def _record(self, turn: Turn) -> None:
+        run = self.run
+        run.tokens = total([run.tokens, turn.reply.tokens])
+        run.cost_usd = total([run.cost_usd, turn.reply.cost_usd])
+        if turn.program.role == "agent":
+            run.last_words = turn.last_words or None
+            run.denied = list(dict.fromkeys([*run.denied, *turn.denied]))
+            if turn.denied:
+                self.job.note(f"the agent was denied permission for {listed(turn.denied)}")
         self.job.save()
 
     def _stop_if_asked(self) -> None:

@@ -105,6 +105,10 @@ class Run:
     """What confined its commands, or `off`."""
     was_given_back: bool = False
     """By the agent itself."""
+    denied: list[str] = field(default_factory=list)
+    """The commands and tools that the agent's own permissions refused it, in any turn."""
+    last_words: str | None = None
+    """Of the agent's last turn: its error, else its final message, else the end of its output."""
 
     @property
     def folder(self) -> Path:

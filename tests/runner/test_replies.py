@@ -4,11 +4,17 @@ import json
 
 import pytest
 
-from gitledger.agents import presets, prompts, replies
+from gitledger.agents import presets, prompts
+from gitledger.agents.turns import End, Turn
+from gitledger.sandbox.commands import Exit, Program
 
 
 def lines(*documents):
     return "a warning\n" + "\n".join(map(json.dumps, documents)) + "\n"
+
+
+def turn(output, status=0):
+    return Turn(Program("agent", ("mine",)), Exit(status, output), presets.read_reply(output))
 
 
 CLAUDE = {"type": "result", "subtype": "success", "is_error": False, "session_id": "s1", "result": "Done."}
@@ -48,7 +54,7 @@ OPENCODE = {"sessionID": "s1"}
 def test_each_format_gives_the_words_the_session_and_the_figures(output, session, cost):
     reply = presets.read_reply(output)
     assert (reply.text, reply.session, reply.tokens, reply.cost_usd) == ("Done.", session, 10, cost)
-    assert replies.outage(0, reply) is None
+    assert turn(output).end is End.FINISHED
 
 
 @pytest.mark.parametrize(
@@ -65,8 +71,8 @@ def test_each_format_gives_the_words_the_session_and_the_figures(output, session
     ],
 )
 def test_only_the_services_failure_is_an_outage(status, output, cause):
-    found = replies.outage(status, presets.read_reply(output))
-    assert cause in found.cause if cause else found is None
+    ended = turn(output, status)
+    assert cause in ended.cause if cause else ended.end in (End.FAILED, End.FINISHED)
 
 
 def test_what_is_no_figure_or_session_is_left_out():

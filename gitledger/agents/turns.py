@@ -1,0 +1,143 @@
+"""How a turn ended. It is decided here, once, from what the agent printed and how its process ended."""
+
+import re
+from enum import StrEnum
+from typing import NamedTuple
+
+from gitledger.agents.replies import Reply
+from gitledger.errors import Refused
+from gitledger.sandbox.commands import Exit, Program
+from gitledger.text import printable, redact, shorten
+
+TRY_LATER = 75
+"""The exit status by which any agent or reviewer says that its service is unavailable."""
+_NOT_RUN = (126, 127)
+"""The statuses by which a shell, `env` or the dynamic loader says that it could not start a program."""
+_LAST_LINES = 5
+
+
+class End(StrEnum):
+    FINISHED = "finished"
+    CUT_SHORT = "cut_short"
+    """By a limit on turns, output or budget, or by a stream that broke off. The agent can go on."""
+    HUNG = "hung"
+    """We stopped it, for its silence or at the time limit."""
+    FAILED = "failed"
+    CANNOT_START = "cannot_start"
+    NOT_LOGGED_IN = "not_logged_in"
+    LIMITED = "limited"
+    UNAVAILABLE = "unavailable"
+
+    @property
+    def is_the_machines(self) -> bool:
+        """Any task would meet it here, until a person mends this machine."""
+        return self in (End.CANNOT_START, End.NOT_LOGGED_IN)
+
+    @property
+    def is_the_services(self) -> bool:
+        """It passes by itself."""
+        return self in (End.LIMITED, End.UNAVAILABLE)
+
+
+_OUTAGES = {
+    End.NOT_LOGGED_IN: "it is not logged in",
+    End.LIMITED: "it has reached a usage limit",
+    End.UNAVAILABLE: "its service is unavailable",
+}
+_BY_STATUS = {
+    401: End.NOT_LOGGED_IN,
+    402: End.LIMITED,
+    403: End.NOT_LOGGED_IN,
+    408: End.UNAVAILABLE,
+    429: End.LIMITED,
+}
+# Where an agent gives no status, its words are all that we have.
+_BY_WORDS = {
+    End.NOT_LOGGED_IN: r"\b40[13]\b|unauthori[sz]ed|authenticat|api.key|/login|(log|logged|sign) ?in\b"
+    r"|token.{0,20}(expired|revoked)",
+    End.LIMITED: r"\b(402|429)\b|(usage|rate|session|weekly|hour|spend\w*).(limit|cap)|hit your.{0,20} limit"
+    r"|too many requests|quota|credit balance|out of credits|billing",
+    End.UNAVAILABLE: r"\b(50[0234]|529)\b|overloaded|high demand|at capacity|unavailable|stream disconnected"
+    r"|error sending|(unable to|cannot) connect|connection (error|refused|reset|failed)|request timed out|ECONN"
+    r"|ENOTFOUND",
+}
+
+
+class Turn(NamedTuple):
+    program: Program
+    exit: Exit
+    reply: Reply
+
+    @property
+    def end(self) -> End:
+        reply, status = self.reply, self.exit.status
+        if outage := _outage(reply.http_status, self._complaint):
+            return outage
+        if status == TRY_LATER:
+            return End.UNAVAILABLE
+        if reply.text is None and (status in _NOT_RUN or (status > 0 and self.program.preset)):
+            return End.CANNOT_START
+        if status or reply.failure:
+            return End.FAILED
+        return End.FINISHED
+
+    @property
+    def cause(self) -> str:
+        """How it ended, as a sentence for the ledger. It has none of a service's words, which can name an account."""
+        end, role = self.end, self.program.role
+        if end in _OUTAGES:
+            return f"the {role} {self.program.name} cannot work: {_OUTAGES[end]}"
+        if end is End.CANNOT_START:
+            return f"the {role} {self.program.name} cannot start: it {self.exit}"
+        if self.reply.failure and not self.exit.status:
+            return f"the {role} reported an error"
+        return f"the {role} {self.exit}"
+
+    @property
+    def denied(self) -> tuple[str, ...]:
+        """The commands and tools that the agent's own permissions refused it. They are safe to show and store."""
+        return tuple(dict.fromkeys(shorten(_one_line(each), 120) for each in self.reply.denied))
+
+    @property
+    def last_words(self) -> str:
+        """Its error, else its final message, else the end of its output: one line that is safe to show."""
+        said = self.reply.failure or self.reply.summary
+        if not said and self.reply.text is None:
+            said = "\n".join(self.exit.output.strip().splitlines()[-_LAST_LINES:])
+        line = _one_line(said)
+        return line if len(line) <= 500 else "…" + line[-499:]
+
+    @property
+    def _complaint(self) -> str:
+        """The last line of a program that we do not know says nothing, unless it exits with `TRY_LATER`."""
+        if self.reply.failure:
+            return self.reply.failure
+        is_known = self.program.preset or self.exit.status == TRY_LATER
+        if is_known and self.exit.status > 0 and self.reply.text is None:
+            return self.exit.output.strip().rpartition("\n")[2]
+        return ""
+
+
+class TurnFailed(Refused):
+    """A turn's end that stops the run."""
+
+    def __init__(self, code: str, turn: Turn, retry_after: float | None = None) -> None:
+        super().__init__(code, turn.cause, details={"end": turn.end.value})
+        if retry_after is not None:
+            self.details["retry_after"] = retry_after
+        self.turn = turn
+
+
+def _outage(http_status: float | None, said: str) -> End | None:
+    if not said:
+        return None
+    if http_status and http_status >= 500:
+        return End.UNAVAILABLE
+    if http_status in _BY_STATUS:
+        return _BY_STATUS[int(http_status or 0)]
+    said = " ".join(said.split())[:300]
+    return next((end for end, words in _BY_WORDS.items() if re.search(words, said, re.IGNORECASE)), None)
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(redact(text).split()))
