@@ -20,6 +20,7 @@ from gitledger.format.paths import LockIndex, index_of
 from gitledger.format.record import Record, record
 from gitledger.format.state import State
 from gitledger.format.times import seconds_of
+from gitledger.text import count
 from gitledger.wording import steps
 
 # Who is next for a path. Under `auto_lock`, narrow tasks would otherwise keep a wide one waiting for ever.
@@ -146,22 +147,45 @@ def waits_for(task: Task, state: State, leases: Leases) -> Next | None:
 
 
 def for_a_person(state: State, leases: Leases) -> list[InboxItem]:
-    """The inbox. A pause is in it once, however many tasks it holds up; a red base also when it holds up none."""
-    items = []
+    """The inbox. A pause and a red base are each in it once, however many tasks they hold up."""
+    items, behind_red_base = [], []
     for task in state.open_tasks():
         found = waits_for(task, state, leases)
-        if found and found.needs_person:
+        if found and found.code == "base_red":
+            behind_red_base.append((task.id, found))
+        elif found and found.needs_person:
             items.append(InboxItem(task.id, found.code, found.reason, found.command))
     for name, commit in known_reverts(state).items():
         task = state.task(name)
         if task.issue and state.task_of_issue(task.issue) == task:
             items.append(InboxItem(name, "reverted", *steps.reverted(task, commit, state.policy.base)))
-    if (red := red_base(state)) and not any(item.code == "base_red" for item in items):
-        step = steps.red_base(state.policy.base, red.commit, red.failure)
-        items.insert(0, InboxItem(None, "base_red", f"the fleet {step.reason}", step.command))
+    if red := _red_base_item(state, behind_red_base):
+        items.insert(0, red)
     if pause := paused(state):
         items.insert(0, InboxItem(None, "paused", *steps.paused(pause, state.policy)))
     return items
+
+
+def _red_base_item(state: State, held: list[tuple[str, Next]]) -> InboxItem | None:
+    """Where only the forge's CI has found the base red, that is known from the tasks that it stalled."""
+    if red := red_base(state):
+        step = steps.red_base(state.policy.base, red.commit, red.failure)
+        reason, command = f"the fleet {step.reason}", step.command
+    elif held:
+        name, first = held[0]
+        reason, command = f"{name} {first.reason}", first.command
+    else:
+        return None
+    if held:
+        reason += f" ({count(len(held), 'task')} in review cannot land)"
+    return InboxItem(None, "base_red", reason, command)
+
+
+def shown_state(stored: str, step: Next | None) -> str:
+    """The ledger stores `ready` once gates 0 to 3 are open, whatever else stands in the way."""
+    if stored == "ready" and step and not step.is_claimable:
+        return "waiting"
+    return stored
 
 
 def held_paths(task: Task, state: State, leases: Leases) -> list[tuple[str, Holding]]:

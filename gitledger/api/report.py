@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from gitledger.advice.summaries import RunSummary, agent_of, summary_in, total
-from gitledger.advice.waits import InboxItem, for_a_person
+from gitledger.advice.waits import InboxItem, for_a_person, shown_state, waits_for
 from gitledger.api import names, shown
 from gitledger.api.names import since_moment
 from gitledger.api.queries import history_of
@@ -207,8 +207,9 @@ def stats_of(snapshot: Snapshot, now: float, *, top: int = 10, progress: Progres
         for task in _changed_tasks(revision, before):
             tally.see(task, state.policy, at)
         before = revision.tree
-    states = Counter(task.state for task in state.open_tasks() + state.finished_tasks())
-    return tally.figures(len(history), {str(name): number for name, number in states.items()}, now, top)
+    leases, tasks = snapshot.leases(now), state.open_tasks() + state.finished_tasks()
+    states = Counter(shown_state(task.state, waits_for(task, state, leases)) for task in tasks)
+    return tally.figures(len(history), dict(states), now, top)
 
 
 def _changed_tasks(revision: Revision, before: Tree) -> Iterator[Task]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
+from gitledger.advice import waits
 from gitledger.advice.fields import ADVISORY, as_text
 from gitledger.advice.waits import Next
 from gitledger.api.views import TaskView
@@ -48,10 +49,7 @@ def next_step(task: TaskView) -> Iterator[str]:
 
 
 def shown_state(task: TaskView) -> str:
-    """The ledger stores `ready` once gates 0 to 3 are open, whatever else stands in the way."""
-    if task.state == "ready" and task.next and not task.next.is_claimable:
-        return "waiting"
-    return task.state
+    return waits.shown_state(task.state, task.next)
 
 
 def census(states: Mapping[str, int]) -> str:
@@ -146,7 +144,7 @@ def _standing(task: TaskView) -> str | None:
     if task.next is None or task.next.is_claimable:
         return None
     in_the_way = shorten(", ".join(task.next.tasks), 30)
-    waits = {
+    causes = {
         "dependency_not_done": in_the_way,
         "lock_conflict": f"paths of {in_the_way}",
         "parked": shorten(task.reason or "", 40),
@@ -157,7 +155,7 @@ def _standing(task: TaskView) -> str | None:
         "no_issue": "issue",
         "issue_open": "issue to close",
     }
-    return waits.get(task.next.code, shorten(task.next.reason, 40))
+    return causes.get(task.next.code, shorten(task.next.reason, 40))
 
 
 def _is_held_up(step: Next) -> bool:

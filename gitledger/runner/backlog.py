@@ -233,10 +233,11 @@ class Backlog:
         """The inbox. Only what the ledger cannot hold comes from this worker, such as an outage."""
         found = [_as_waiting(item) for item in for_a_person(state, leases)]
         known = {each.task for each in found}
+        of_the_fleet = {"paused", *(each.code for each in found if each.task is None)}
         own = {
             task: Waiting(task, error.code, error.message, error.hint)
             for task, error in self._stuck().items()
-            if task not in known and error.code != "paused"
+            if task not in known and error.code not in of_the_fleet
         }
         found = [*(each for each in found if each.task not in own), *own.values()]
         return sorted(found, key=lambda each: task_number(each.task) if each.task else 0)

@@ -79,9 +79,14 @@ def test_the_inbox_has_a_red_base_and_what_no_worker_can_land_until_a_new_head()
     ledger.submit(CheckBase("abc", "digest", "pytest failed"))
     assert inbox(ledger) == [(None, "base_red")]
     task = advanced_to(ledger, ledger.register(), "base_red")
-    assert inbox(ledger) == [(task.id, "base_red")]
+    (item,) = for_a_person(ledger.state, ledger.leases)
+    assert (item.task, item.code) == (None, "base_red")
+    assert item.reason.endswith("pytest failed (1 task in review cannot land)")
     ledger.submit(CheckBase("def", "digest"))
     assert inbox(ledger) == []
+
+    ledger.submit(RecordStall(task.pr.head, Stall("base_red", "lint fails on main too", "mac")), task.id)
+    assert inbox(ledger) == [(None, "base_red")]
 
     stalled = RecordStall(task.pr.head, Stall("merge_declined", "#2 is a draft", "mac"))
     ledger.submit(stalled, task.id)

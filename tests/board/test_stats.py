@@ -66,6 +66,12 @@ def test_takeovers_forced_releases_and_the_most_locked_paths(clock, mac):
     assert locked == [("src/auth.py", 3, 1010), ("src/cart.py", 1, 10), ("readme.md", 1, 7)]
 
 
+def test_a_task_that_waits_for_a_lock_is_not_counted_as_ready(mac):
+    first, _, _ = mac.ready_task("src/auth.py"), mac.ready_task("src/"), mac.ready_task("docs/")
+    mac.api(agent="codex").assign(first)
+    assert mac.api().stats().states == {"implementing": 1, "waiting": 1, "ready": 1}
+
+
 def test_the_spread_is_over_tasks_and_a_clock_that_went_back_makes_no_negative_time(clock, mac):
     tasks = [mac.api().register(title="Work", description="To do.").id for _ in range(3)]
     for task, step in zip(tasks, (-50, 60, 90), strict=True):
