@@ -9,6 +9,7 @@ _URL = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _USUAL_PORTS = {"http": "80", "https": "443"}
+_CLOUD_API = re.compile(r"https://api\.(github\.com|[\w-]+\.ghe\.com)(:443)?/?", re.IGNORECASE | re.ASCII)
 
 
 class Address(NamedTuple):
@@ -28,6 +29,11 @@ class Address(NamedTuple):
         if self.is_github_cloud:
             return (f"https://api.{self.host}",)
         return (f"{self.site}/api/v3", f"{self.site}/api/v1")
+
+
+def is_cloud_api(api_url: str) -> bool:
+    """Whether GitHub itself runs this API."""
+    return _CLOUD_API.fullmatch(api_url) is not None
 
 
 def address_of(url: str | None) -> Address | None:

@@ -69,6 +69,7 @@ class Rejection(Enum):
 _LOST_RACE = re.compile(
     r"fetch first|cannot lock|failed to (lock|update ref)|atomic (push|transaction) fail"
     r"|incorrect old value|reference already exists|reference does not exist"
+    r"|TF401028"  # Azure DevOps
 )
 
 

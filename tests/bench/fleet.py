@@ -99,7 +99,7 @@ def _longest_wait(clones):
 def hosted(folder, interval=12):
     """In real time, on the stand-in for GitHub, with agents that take no time and no checks."""
     world = World(folder)
-    token = mock.patch.dict(os.environ, GH_TOKEN="secret-of-owner")
+    token = mock.patch.dict(os.environ, GH_ENTERPRISE_TOKEN="secret-of-owner")
     with token, Hub(world.remote) as hub, network.remote(world) as (url, counts):
         host = StandInHost(world.clone("person"), hub)
         paths = [f"task-{number + 1:03}.txt" for number in range(TASKS)]

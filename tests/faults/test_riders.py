@@ -4,6 +4,7 @@ import pytest
 
 from gitledger.errors import Refused, Unavailable
 from gitledger.format.events import Barrier, Release
+from gitledger.git.command import Rejection, rejection_in
 from gitledger.git.remote import Update
 from gitledger.ledger.queue import RidersRefused
 
@@ -64,3 +65,14 @@ def test_a_hosts_own_fault_is_one_that_passes(world, ride):
     world.hook("pre-receive", "echo 'fatal error in commit_refs' >&2; exit 1")
     with pytest.raises(Unavailable):
         ride()
+
+
+@pytest.mark.parametrize(
+    ("reason", "rejection"),
+    [
+        ("TF401028: The reference 'refs/polaris/ledger' has already been updated by another client", "LOST_RACE"),
+        ("TF402455: Pushes to this branch are not permitted", "DECLINED"),
+    ],
+)
+def test_azures_lost_race_is_told_from_its_refusal(reason, rejection):
+    assert rejection_in(f"[remote rejected] ({reason})") is Rejection[rejection]

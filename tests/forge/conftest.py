@@ -32,7 +32,7 @@ def hub(world):
 
 @pytest.fixture
 def github(world, hub, monkeypatch):
-    monkeypatch.setenv("GH_TOKEN", "secret-of-owner")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "secret-of-owner")
     return StandInHost(world.clone("mac"), hub)
 
 
@@ -65,7 +65,7 @@ def shared_gitea(gitea_server, new_gitea_clone):
 @pytest.fixture
 def gitea(gitea_server, shared_gitea, monkeypatch):
     """Each push costs Gitea half a second, so its tests share a repository, and the ledger in it."""
-    monkeypatch.setenv("GH_TOKEN", gitea_server.tokens[OWNER])
+    monkeypatch.setenv("GITEA_TOKEN", gitea_server.tokens[OWNER])
     yield shared_gitea
     shared_gitea.person.set_policy("require_review", False)
 

@@ -75,22 +75,75 @@ def test_a_repository_that_only_the_ledger_names_must_be_confirmed_too():
     assert client.trusted_api_url(remote(url, repo="acme/store"), Policy(forge="github", repo="acme/store"))
 
 
-def test_the_token_comes_from_the_environment_and_then_from_gh(monkeypatch):
-    cloud, server, asked = "https://api.github.com", "https://git.example/api/v3", []
-    client._token_of_gh.cache_clear()
-    monkeypatch.setenv("PATH", "")
-    assert verdict(client.token_for, cloud) == (4, None, "no_token")
-    monkeypatch.setattr(client, "run", lambda command, timeout: asked.append(command) or Finished(0, b"of-gh\r\n", b""))
-    assert client.token_for(cloud) == client.token_for(server) == "of-gh"
-    assert asked == [["gh", "auth", "token", "--hostname", host] for host in ("github.com", "git.example")]
-    client._token_of_gh.cache_clear()
+@pytest.mark.parametrize(
+    ("url", "forge", "api", "pace"),
+    [
+        ("git@github.com:acme/shop.git", None, None, 12),
+        ("git@github.com:acme/shop.git", "git", None, 12),
+        ("git@work:acme/shop.git", None, "https://api.github.com", 12),
+        ("https://git.example/acme/shop", "github", None, 0),
+        ("https://github.com.example/acme/shop", None, None, 0),
+    ],
+)
+def test_a_new_ledger_paces_its_pushes_only_on_githubs_own_hosts(url, forge, api, pace):
+    assert first_policy(remote(url), "main", forge, None, api).push_interval_seconds == pace
 
-    for name in ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN"):
+
+CLOUD, SERVER = ["GH_TOKEN", "GITHUB_TOKEN"], ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]
+
+
+@pytest.fixture
+def gh(monkeypatch):
+    """A `gh` that prefers any token in its environment to its one login, as old ones do. Lists the hosts asked for."""
+    asked = []
+
+    def run(command, timeout, env):
+        asked.append(command[-1])
+        found = [env[name] for name in (*CLOUD, *SERVER) if name in env]
+        found += ["of-gh"] if command[-1] == "logged-in.example" else []
+        return Finished(0, f"{found[0]}\r\n".encode(), b"") if found else Finished(1, b"", b"")
+
+    monkeypatch.setattr(client, "run", run)
+    yield asked
+    client._login_of_gh.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("api", "names"),
+    [
+        ("https://api.github.com", CLOUD),
+        ("https://API.acme.ghe.com", CLOUD),
+        ("https://git.example/api/v3", SERVER),
+        ("https://git.example/api/v1", ["GITEA_TOKEN"]),
+        ("http://api.github.com", SERVER),
+        ("https://api.github.com.example", SERVER),
+        ("https://api.notghe.com", SERVER),
+        ("https://git.example/api.github.com", SERVER),
+    ],
+)
+def test_a_host_gets_only_the_variables_that_are_for_it_in_their_order(api, names, gh, monkeypatch):
+    for name in (*CLOUD, *SERVER, "GITEA_TOKEN"):
         monkeypatch.setenv(name, f" of-{name}\n")
-        assert client.token_for(server) == f"of-{name}"
-    assert client.token_for(cloud) == "of-GH_TOKEN"
+    for name in names:
+        assert client.token_for(api) == f"of-{name}"
+        monkeypatch.delenv(name)
+    error = error_of(client.token_for, api)
+    assert (error.code, error.hint.partition(",")[0]) == ("no_token", f"set {names[0]}")
+
+
+def test_the_login_of_gh_comes_last_and_never_goes_to_gitea(gh, monkeypatch):
+    assert verdict(client.token_for, "https://logged-in.example/api/v1") == (4, None, "no_token")
+    assert (client.token_for("https://logged-in.example/api/v3"), gh) == ("of-gh", ["logged-in.example"])
     monkeypatch.setenv("GH_TOKEN", "top\nsecret")
-    assert "secret" not in error_of(client.token_for, cloud).message
+    assert "secret" not in error_of(client.token_for, "https://api.github.com").message
+
+
+def test_a_server_is_sent_nothing_when_the_only_token_is_for_github_com(github, hub, gh, monkeypatch):
+    monkeypatch.delenv("GH_ENTERPRISE_TOKEN")
+    monkeypatch.setenv("GH_TOKEN", "secret-of-owner")
+    hub.requests.clear()
+    assert "GH_TOKEN is only for github.com" in error_of(github.person.sync).message
+    assert hub.requests == []
 
 
 def test_neither_the_ledger_nor_a_reply_can_send_the_token_to_another_server(github, hub):
@@ -111,7 +164,7 @@ def test_neither_the_ledger_nor_a_reply_can_send_the_token_to_another_server(git
 def test_a_bad_token_stops_pr_create_before_it_pushes(github, world, monkeypatch):
     task = github.start()
     github.work(task)
-    monkeypatch.setenv("GH_TOKEN", "expired")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "expired")
     assert verdict(github.agent.pr, task.id, create=True) == (4, None, "bad_token")
     assert world.git("branch", "--list", task.branch) == ""
 

@@ -97,7 +97,7 @@ def test_sync_returns_a_conflict_with_its_files(plain_git):
 @pytest.mark.slow
 @pytest.mark.xdist_group("gitea")
 def test_work_alone_takes_red_checks_and_a_review_to_a_merge(gitea_server, new_gitea_clone, monkeypatch, tmp_path):
-    monkeypatch.setenv("GH_TOKEN", gitea_server.tokens[OWNER])
+    monkeypatch.setenv("GITEA_TOKEN", gitea_server.tokens[OWNER])
     clone, repo = new_gitea_clone("protected")
     gitea_server.drop_update_hook(repo)
     web = GiteaHost(clone, gitea_server.api_url, repo, gitea_server.tokens.get)

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.xdist_group("gitea")
 
 @pytest.mark.slow
 def test_the_whole_story_through_the_command_line(gitea_server, new_gitea_clone, monkeypatch):
-    monkeypatch.setenv("GH_TOKEN", gitea_server.tokens[OWNER])
+    monkeypatch.setenv("GITEA_TOKEN", gitea_server.tokens[OWNER])
     clone, repo = new_gitea_clone("story")
     assert clone.run("init", "--api-url", gitea_server.api_url)["policy"]["repo"] == repo
     web = GiteaHost(clone, gitea_server.api_url, repo, gitea_server.tokens.get)

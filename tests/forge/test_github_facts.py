@@ -23,7 +23,7 @@ def test_a_404_or_410_about_the_whole_repository_is_a_failure_and_not_a_missing_
     number = github.open_issue()
     hub.has_issues = False
     assert verdict(github.person.register, issue=number) == (4, None, "issues_disabled")
-    monkeypatch.setenv("GH_TOKEN", "secret-of-outsider")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "secret-of-outsider")
     assert verdict(github.person.register, issue=number) == (4, None, "repository_unreadable")
 
 
@@ -221,6 +221,13 @@ def test_a_read_waits_out_a_rate_limit_in_either_spelling(github, hub, waits):
     hub.intercept("/issues/1$", lambda serve: Answer(403, {"message": "API rate limit exceeded"}, spent()))
     assert github.person.register(issue=number).issue == number
     assert waits == [7, pytest.approx(35, abs=5)]
+
+
+@pytest.mark.parametrize("kind", ["RATE_LIMITED", "RATE_LIMIT"])
+def test_a_query_waits_out_a_rate_limit_that_comes_with_status_200(github, hub, waits, kind):
+    task = github.in_review()
+    hub.answer("query ", 200, {"errors": [{"type": kind, "message": "Exceeded"}]}, [("Retry-After", 9)])
+    assert (github.person.merge(task.id, integrate=True).state, waits) == ("done", [9])
 
 
 def test_a_long_rate_limit_ends_the_command_and_a_limited_change_is_not_sent_again(github, hub, waits):

@@ -27,7 +27,8 @@ def test_gate_0_names_what_is_wrong_with_an_issue(web):
 
 
 def test_a_bad_token_is_a_failure_and_never_a_missing_issue(web, monkeypatch):
-    monkeypatch.setenv("GH_TOKEN", "0123456789abcdef")
+    for name in ("GH_ENTERPRISE_TOKEN", "GITEA_TOKEN"):
+        monkeypatch.setenv(name, "0123456789abcdef")
     assert verdict(web.person.register, issue=9999) == (4, None, "bad_token")
 
 

@@ -112,7 +112,7 @@ def test_the_merge_queue_is_not_bypassed_and_what_it_drops_goes_back_with_a_note
 
 
 def test_init_takes_a_merge_method_that_is_allowed_and_a_later_change_names_the_remedy(world, hub, monkeypatch):
-    monkeypatch.setenv("GH_TOKEN", "secret-of-owner")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "secret-of-owner")
     hub.merge_methods = ("squash", "rebase")
     github = StandInHost(world.clone("mac"), hub)
     assert github.person.policy().merge_method == "squash"

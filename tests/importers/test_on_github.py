@@ -34,7 +34,7 @@ def test_prepare_opens_one_issue_for_each_task_that_waits_for_one(github):
 
 def test_a_forge_that_cannot_be_asked_stops_the_import(world, github, fixtures, monkeypatch):
     before = world.tip()
-    monkeypatch.setenv("GH_TOKEN", "wrong")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "wrong")
     with pytest.raises(Failed):
         import_tasks(github.clone.api(), fixtures / "sheet.csv")
     assert world.tip() == before

@@ -24,7 +24,7 @@ from requests.utils import parse_header_links
 from urllib3.exceptions import ConnectTimeoutError, ProxyError, SSLError
 
 from gitledger.errors import Failed, Unavailable
-from gitledger.forge.address import Address, address_of
+from gitledger.forge.address import Address, address_of, is_cloud_api
 from gitledger.format.policy import Policy
 from gitledger.git.remote import Remote
 from gitledger.masking import mask
@@ -39,6 +39,9 @@ from gitledger.text import argument, duration, redact, shorten
 # its git config, says the same.
 
 _API_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?", re.ASCII)
+_FOR_THE_CLOUD = ("GH_TOKEN", "GITHUB_TOKEN")
+_FOR_A_SERVER = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_FOR_GITEA = ("GITEA_TOKEN",)
 
 
 def trusted_api_url(remote: Remote, policy: Policy) -> str:
@@ -59,7 +62,7 @@ def trusted_api_url(remote: Remote, policy: Policy) -> str:
 
 
 def token_for(api_url: str) -> str:
-    host = web_host(api_url)
+    """As with `gh`, a token for github.com goes to no other host."""
     for name in _variables(api_url):
         if token := os.environ.get(name, "").strip():
             if not re.fullmatch(r"[!-~]+", token):
@@ -67,7 +70,14 @@ def token_for(api_url: str) -> str:
                     "bad_token", f"{name} holds characters that no token has", f"set {name} to the token alone"
                 )
             return token
-    return _token_of_gh(host)
+    host = web_host(api_url)
+    if not is_gitea(api_url):
+        with contextlib.suppress(LookupError):
+            return _login_of_gh(host)
+    message = f"there is no token for {host}"
+    if unused := [name for name in _FOR_THE_CLOUD if os.environ.get(name, "").strip()]:
+        message += f"; {unused[0]} is only for github.com and ghe.com"
+    raise Failed("no_token", message, _how_to_give_a_token(api_url))
 
 
 def web_host(api_url: str) -> str:
@@ -81,21 +91,28 @@ def is_gitea(api_url: str) -> bool:
 
 
 def _variables(api_url: str) -> tuple[str, ...]:
-    general = ("GH_TOKEN", "GITHUB_TOKEN")
-    host = web_host(api_url)
-    if host == "github.com" or host.endswith(".ghe.com"):
-        return general
-    special = ("GITEA_TOKEN",) if is_gitea(api_url) else ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
-    return (*special, *general)
+    if is_cloud_api(api_url):
+        return _FOR_THE_CLOUD
+    return _FOR_GITEA if is_gitea(api_url) else _FOR_A_SERVER
+
+
+def _how_to_give_a_token(api_url: str) -> str:
+    hint = f"set {_variables(api_url)[0]}"
+    return hint if is_gitea(api_url) else f"{hint}, or gh auth login --hostname {web_host(api_url)}"
 
 
 @cache
-def _token_of_gh(host: str) -> str:
+def _login_of_gh(host: str) -> str:
+    """Only what it has stored for the host. It would rather answer with one of the variables.
+
+    A missing login is raised, so that it is not cached.
+    """
+    env = {name: value for name, value in os.environ.items() if name not in (*_FOR_THE_CLOUD, *_FOR_A_SERVER)}
     with contextlib.suppress(FileNotFoundError):
-        done = run(["gh", "auth", "token", "--hostname", host], timeout=30)
+        done = run(["gh", "auth", "token", "--hostname", host], timeout=30, env=env)
         if done.ok and re.fullmatch(r"[!-~]+", done.text.strip()):
             return done.text.strip()
-    raise Failed("no_token", f"there is no token for {host}", f"set GH_TOKEN, or gh auth login --hostname {host}")
+    raise LookupError(host)
 
 
 def _require_own_repository(remote: Remote, address: Address | None, repo: str) -> None:
@@ -112,6 +129,7 @@ def _require_own_repository(remote: Remote, address: Address | None, repo: str) 
 _HEADERS = {"X-GitHub-Api-Version": "2022-11-28", "Accept": "application/vnd.github+json"}
 _TRIES = 4
 _UNSTATED_LIMIT_SECONDS = 60
+_GRAPHQL_LIMITS = ("RATE_LIMITED", "RATE_LIMIT")
 
 
 class Obstacle(Enum):
@@ -190,7 +208,7 @@ class Reply(NamedTuple):
     @property
     def limited_for(self) -> float | None:
         """The seconds to wait, if this reply is a rate limit. GraphQL reports one with status 200."""
-        if self.status not in (403, 429) and not any(each.get("type") == "RATE_LIMITED" for each in self.errors):
+        if self.status not in (403, 429) and not any(each.get("type") in _GRAPHQL_LIMITS for each in self.errors):
             return None
         try:
             if "retry-after" in self.headers:
@@ -234,7 +252,8 @@ def declined(host: str, reply: Reply, what: str) -> Declined:
     if (wait := reply.limited_for) is not None:
         return RateLimited(said, reply, wait)
     if reply.status == 401:
-        return Declined("bad_token", said, "the token is wrong or has expired: set GH_TOKEN, or gh auth login", reply)
+        hint = "the token is wrong or has expired; docs/github.md says which variable holds it"
+        return Declined("bad_token", said, hint, reply)
     if reply.is_redirect:
         return Declined("forge_redirected", said, "no redirect is followed there; check policy api_url and repo", reply)
     if reply.status in (403, 404):
