@@ -5,6 +5,7 @@ from functools import partial
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
+from gitledger.forge.merged import empty_squash_trailer
 from gitledger.format import proof
 from gitledger.format.models import ChecksFact, Task
 from gitledger.format.notes import NewNote
@@ -45,12 +46,13 @@ def clean_merge(repository: Repository, policy: Policy, task: Task, onto: str, h
 def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, head: str, author: str) -> str:
     """A new commit that merges or squashes the head onto another. It moves no ref, and refuses a conflict."""
     tree = clean_merge(repository, policy, task, onto, head).tree
-    # A squash that changes nothing could never be proven afterwards.
-    squash = policy.merge_method == "squash" and history.paths_between(repository, onto, tree)
     parents, message = [onto, head], f"Merge {task.id} into {policy.base}: {_line(task.title)}"
-    if squash:
+    trailers = trailers_of(task)
+    if policy.merge_method == "squash":
         parents, message = [onto], _chosen_message(repository, task, onto, head) or message
-    return commit_tree(repository, tree, parents, f"{message}\n\n{trailers_of(task)}\n", author)
+        if not history.paths_between(repository, onto, tree):
+            trailers += f"\n{empty_squash_trailer(head)}"
+    return commit_tree(repository, tree, parents, f"{message}\n\n{trailers}\n", author)
 
 
 def trailers_of(task: Task) -> str:

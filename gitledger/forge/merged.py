@@ -165,6 +165,11 @@ def entry_point(repository: Repository, base: str, head: str) -> str:
     return entry
 
 
+def empty_squash_trailer(head: str) -> str:
+    """A squash changes nothing if the base has the work already. Only this line ties it to the branch."""
+    return f"Polaris-Squashed: {head}"
+
+
 def tasks_named_by(repository: Repository, commit: str) -> set[str]:
     """In its trailers."""
     return set(_TRAILER.findall(history.messages(repository, "-1", commit)[commit]))
@@ -282,6 +287,10 @@ class MergeFinder:
             strayed = history.paths_between(self.repository, merged.tree, commit)
             if merged.conflicts or not strayed <= net.intersection(merged.joined):
                 continue
+            if not strayed and not history.paths_between(self.repository, before, commit):
+                if empty_squash_trailer(head) in history.messages(self.repository, "-1", commit)[commit]:
+                    return MergeFact(head, changed, commit, "squash")
+                continue
             # Entries that we would have joined, a person may have put in another order.
             if not strayed or Work(self.repository, fork, head).is_in(commit, strayed):
                 fact = self._if_kept(MergeFact(head, changed, commit, _rewrite(length)), commit, before)
@@ -316,7 +325,7 @@ class MergeFinder:
         return before
 
     def _spans(self, since: str | None, wanted: set[str], longest: int) -> Iterator[tuple[str, str, int]]:
-        """Runs of base commits that change something, and only wanted paths: each as start, end and length."""
+        """Runs of base commits that change only wanted paths, as start, end and length. Empty commits come last."""
         if not wanted:
             return
         parent = history.first_parents(self.repository, "--reverse", "--topo-order", self.base, *self._not(since))
@@ -330,6 +339,9 @@ class MergeFinder:
                 changed = touched[commit] if length == 1 else history.paths_between(self.repository, before, commit)
                 if changed and changed <= wanted:
                     yield before, commit, length
+        for commit in parent:
+            if commit not in touched:
+                yield parent[commit], commit, 1
 
     def _only_merged_the_base(self, head: str) -> bool:
         newer = (head, f"^{self.base}", f"^{self.pull.head}")

@@ -27,7 +27,7 @@ from gitledger.landing.hosted import PullRequests
 from gitledger.landing.outcome import FOR_THE_AGENT, Listener, Outcome
 from gitledger.landing.planner import Base, Chain, Change, Check, Entry, Hold, Push, Result, Return, Wait
 from gitledger.landing.pushing import PushTheBase
-from gitledger.landing.queue import Queue
+from gitledger.landing.queue import MOST_RUNS_OVERTAKEN, Queue
 from gitledger.landing.trials import Trials
 from gitledger.ledger.heartbeats import LandingLease
 from gitledger.settings import FILE, Settings
@@ -144,6 +144,7 @@ class Landing:
         queue, outcome = self._queue, self._queue.outcome
         seen = {*queue.tasks, *self._latecomers(self._session.snapshot(fetch=False).state)}
         runs_at_first, idle, backoff = outcome.check_runs, 0, Backoff(0.1, 1, jitter=1)
+        overtaken, has_run = 0, False
         while idle < _MOST_IDLE_LOOKS:
             runs, base = outcome.check_runs, self._chains.base
             if self._await_turn() and runs == runs_at_first:
@@ -154,11 +155,17 @@ class Landing:
             self._look()
             if not queue.tasks:
                 return
-            has_learnt = outcome.check_runs > runs and base == self._chains.base
+            if has_run and base != self._chains.base:
+                overtaken += 1
+            has_run = outcome.check_runs > runs
+            has_learnt = has_run and base == self._chains.base
             if has_learnt or len(queue.tasks) < waiting:
-                idle = 0
+                idle, overtaken = 0, 0
                 backoff.reset()
                 continue
+            if overtaken >= MOST_RUNS_OVERTAKEN:
+                self._hold_for_busy_base()
+                return
             idle += 1
             if idle > 1 and outcome.check_runs == runs:
                 self._pause(backoff)
@@ -347,6 +354,12 @@ class Landing:
         why = self._queue.outcome.red_base = Refused("base_red", message, hint, gate=7)
         for change in changes:
             self._queue.turn_down(self._tasks[change.task], why)
+
+    def _hold_for_busy_base(self) -> None:
+        names = list(self._queue.tasks)
+        why = self._queue.report_busy_base(names)
+        for name in names:
+            self._queue.hold(name, why)
 
     def _has_checks(self) -> bool:
         return bool(self._judge.settings_on(self._chains.base).checks)

@@ -8,7 +8,8 @@ from gitledger.format.models import Task
 
 FOR_THE_AGENT = ("merge_conflict", "conflict_markers", "acceptance_changed", "check_failed")
 """The codes for which a task is returned to its agent."""
-_FAULTS = (*FOR_THE_AGENT, "checks_required", "paused", "base_checked_out")
+BASE_BUSY = "base_busy"
+_FAULTS = (*FOR_THE_AGENT, "checks_required", "paused", "base_checked_out", "push_declined", BASE_BUSY)
 
 
 class Listener:

@@ -5,7 +5,7 @@ fails by itself is a suspect: it waits until the others have landed. It is blame
 passes, and it fails again. So neither one flaky run nor one outage, however long, gets a good change blamed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -115,6 +115,14 @@ def carried_over(results: Sequence[Result], base: str, pushed: Chain, new_base: 
         if each.base == base and each.chain[:length] == pushed and each.answer in ("passed", "failed")
     ]
     return [*results, *still_true]
+
+
+def next_to_offer(tasks: Sequence[str], suspects: Collection[str]) -> list[str]:
+    """Halving, for a chain that passed our checks and that a remote or its CI turned down. `suspects` were in it."""
+    left = [task for task in tasks if task in suspects]
+    if not left:
+        return list(tasks)
+    return left[: max(1, len(left) // 2)]
 
 
 class _Knowledge:

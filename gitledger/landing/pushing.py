@@ -7,7 +7,7 @@ from functools import partial
 
 from gitledger.advice.waits import waits_for
 from gitledger.api import landing
-from gitledger.errors import Refused
+from gitledger.errors import Failed, Refused
 from gitledger.forge import chain
 from gitledger.format import events
 from gitledger.format.delivery import in_review
@@ -18,6 +18,7 @@ from gitledger.git.remote import Update
 from gitledger.landing.back_end import Batch, Moved, Shared
 from gitledger.landing.chains import Link, require_may_land
 from gitledger.landing.checks import rests_on_the_forge
+from gitledger.landing.planner import next_to_offer
 from gitledger.ledger.heartbeats import holder_of
 from gitledger.ledger.queue import RidersRefused
 from gitledger.ledger.snapshot import Snapshot
@@ -36,17 +37,21 @@ class PushTheBase:
         """The remote may have declined a push for a reason that has passed."""
         self._takes_deletions = True
         self._takes_ledger = True
+        self._suspects: list[str] = []
+        """The remote may decline the commit of one of these."""
 
     def batches(self, snapshot: Snapshot, tasks: Sequence[Task]) -> Iterator[Batch]:
-        """All that may land, as one. The others leave the queue."""
+        """All that may land, as one; or half of what the remote has declined. What may not land leaves the queue."""
         self._snapshot, self._state = snapshot, snapshot.state
         if not self._may_build(self._count_unhindered(tasks)):
             return
         self._chains.fetch(self._state, tasks)
         self._must_look_again = False
         admitted = [(task, fact) for task in tasks if (fact := self._admit(task))]
-        if admitted and not self._must_look_again and self._may_build(len(admitted)):
-            yield Batch(admitted, self)
+        self._admitted = [task.id for task, _ in admitted]
+        offered = next_to_offer(self._admitted, self._suspects)
+        if offered and not self._must_look_again and self._may_build(len(offered)):
+            yield Batch([(task, fact) for task, fact in admitted if task.id in offered], self)
 
     def move(self, links: Sequence[Link], checked: ChecksFact | None) -> Moved:
         session, remote = self._session, self._session.location.arbiter
@@ -63,9 +68,24 @@ class PushTheBase:
             return self._push_with_ledger(links, checked, update)
         # The tasks are then merged like any others, and the next look records that.
         look = partial(effects.look_at_push, session.repository)
-        with effects.turn(session.tickets, chain.BASE_TARGET, look) as turn:
-            is_pushed = effects.push(turn, remote, [update], f"land {', '.join(names)}")
+        try:
+            with effects.turn(session.tickets, chain.BASE_TARGET, look) as turn:
+                is_pushed = effects.push(turn, remote, [update], f"land {', '.join(names)}")
+        except Failed as failure:
+            if failure.code != "push_declined":
+                raise
+            self._narrow_down(names, failure)
+            return Moved()
         return Moved(tip if is_pushed else None)
+
+    def _narrow_down(self, declined: list[str], why: Failed) -> None:
+        """A task that the remote declines by itself stays in review, and the others go on."""
+        if len(declined) > 1:
+            self._suspects = declined
+            return
+        self._queue.hold(declined[0], why)
+        # The remote may decline every push. One more task shows that for less than halving all the rest.
+        self._suspects = [task for task in self._admitted if task in self._queue.tasks][:1]
 
     def _push_with_ledger(self, links: Sequence[Link], checked: ChecksFact | None, update: Update) -> Moved:
         """A remote that declines this is asked for less the next time: no deletions, and then the base alone."""

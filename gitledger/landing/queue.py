@@ -1,16 +1,20 @@
 """The tasks that one landing has yet to settle, and the three ways out: landed, returned to the agent, or held."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 
 from gitledger.api import delivery, landing, rework
 from gitledger.api.session import Session
-from gitledger.errors import Refused
+from gitledger.errors import Pending, PolarisError, Refused
 from gitledger.format.events import Action, Event
-from gitledger.format.models import NoteKind, Task
-from gitledger.landing.outcome import FOR_THE_AGENT, Listener, Outcome
+from gitledger.format.models import NoteKind, Stall, Task
+from gitledger.format.notes import RecordStall
+from gitledger.landing.outcome import BASE_BUSY, FOR_THE_AGENT, Listener, Outcome
 
+MOST_RUNS_OVERTAKEN = 5
+"""After this many runs in a row during which the base moved, a person is told."""
 _MOST_RECORDS_AT_ONCE = 40
 
 
@@ -55,14 +59,32 @@ class Queue:
         self.outcome.returned[task.id] = why
         self._listener.event(task.id, f"returned: {why.message}")
 
+    def hold(self, name: str, why: PolarisError) -> None:
+        self.tasks.remove(name)
+        self.outcome.held[name] = why
+
+    def report_busy_base(self, names: Sequence[str]) -> Pending:
+        """Tell every machine's inbox that pushes to the base keep these tasks from landing. Returns why they wait."""
+        session = self._session
+        state = session.snapshot(fetch=False).state
+        base = state.policy.base
+        message = f"{base} gets new commits faster than the checks run, and only a tree that has passed may land"
+        why = Pending(BASE_BUSY, message, f"stop pushing to {base} for one run of the checks", gate=7)
+        stall = Stall(BASE_BUSY, f"{why.message}; {why.hint}", session.actor.node)
+        tasks = [state.task(name) for name in names]
+        news = [session.propose(RecordStall(task.pr.head, stall), task) for task in tasks if task.pr]
+        with contextlib.suppress(Refused):  # One has left review meanwhile.
+            session.writer.submit(news)
+        return why
+
     def turn_down(self, task: Task, why: Refused, head: str | None = None, output: str = "") -> None:
         """Return it if its agent can mend the cause, and otherwise hold it."""
         if why.code == "interrupted":
             raise why
-        self.tasks.remove(task.id)
         if why.code not in FOR_THE_AGENT or not self.returns:
-            self.outcome.held[task.id] = why
+            self.hold(task.id, why)
             return
+        self.tasks.remove(task.id)
         assert task.pr
         kind: NoteKind = "checks" if why.code == "check_failed" else "conflict"
         try:
