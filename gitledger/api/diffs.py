@@ -57,8 +57,8 @@ def diff(session: Session, task: str) -> TaskDiff:
     options = ("--patch", "--find-renames", "--text", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
     patch = session.repository.run("diff-tree", *options, fork, tip).stdout.decode("utf-8", "replace")
     shown.note(session, found, risk.diff_digest(found))
-    holds, level = risk.holds_of(found.diff), Assurance(proof.level_of(found))
-    return TaskDiff(found.id, risk.diff_digest(found), risk.diff_wants_approval(found), impact, patch, holds, level)
+    holds, level = risk.comment_holds(found) + risk.holds_of(found.diff), Assurance(proof.level_of(found))
+    return TaskDiff(found.id, risk.diff_digest(found), risk.is_held(found), impact, patch, holds, level)
 
 
 class Read(NamedTuple):

@@ -50,7 +50,7 @@ def own_change(session: Session, view: TaskView) -> TaskView:
 def in_passing(session: Session) -> None:
     """Note what waits now, where nothing was noted before. For a command that has printed the next steps."""
     if known := session.replica.known():
-        waiting = filter(risk.diff_wants_approval, known.state.open_tasks())
+        waiting = filter(risk.is_held, known.state.open_tasks())
         remember(session, known.state, waiting, replacing=False)
 
 

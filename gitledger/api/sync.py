@@ -117,7 +117,7 @@ def _follow_pull(session: Session, forge: Forge, task: Task, standing: Standing 
             _finish(session, task, result)
         elif fact and fact.state == "closed":
             session.writer.submit([session.propose(events.ClosePull(fact), task)])
-            message = f"#{fact.number} was closed without being merged; the task is implementing again"
+            message = f"#{fact.number} was closed without being merged; the task is parked"
             result.changes.append(Note(task.id, "pull_closed", message))
         elif returned := return_if_objected(session, task, standing):
             result.changes.append(Note(task.id, "returned", str(returned.reason)))
@@ -144,7 +144,7 @@ def _follow_issue(session: Session, forge: Forge, policy: Policy, task: Task, is
     elif task.state == "done":
         hint = f"git polaris reopen {task.id} --reason TEXT, or close the issue"
         raise Refused("issue_reopened", f"issue #{fact.number} is open, and its task is done", hint)
-    elif task.state == "parked" and _is_parked_for_its_issue(task, fact.number):
+    elif task.state == "parked" and task.parked_for == "lost_issue":
         session.writer.submit([session.propose(events.Unpark(), task)])
         result.changes.append(Note(task.id, "unparked", f"issue #{fact.number} is open again; unparked"))
     elif task.question and (by := steering.follow_question(session, task)):
@@ -164,13 +164,6 @@ def _lose_issue(session: Session, task: Task, reason: str, result: Synced) -> No
         session.writer.submit([session.propose(park, task)])
         waiting = f", and still holds up {', '.join(task.dependants[:10])}" if task.dependants else ""
         result.changes.append(Note(task.id, "parked", f"{reason}; the task is parked{waiting}"))
-
-
-def _is_parked_for_its_issue(task: Task, issue: int) -> bool:
-    if task.parked_for:
-        return task.parked_for == "lost_issue"
-    # Format 1 stores only the reason. So these exact words are part of that format, and must not change.
-    return task.reason in {_reason(issue, fate) for fate in _FATES}
 
 
 def _reason(issue: int, fate: str) -> str:

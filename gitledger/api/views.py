@@ -166,7 +166,7 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         impact=_impact_view(task.impact, risk.digest(task)) if task.impact else None,
         diff=_diff_view(task),
         diff_approval=task.diff_approval,
-        holds=risk.holds_of(task.diff) if task.pr and risk.diff_wants_approval(task) else (),
+        holds=risk.open_holds(task) if task.pr else (),
         proof=Assurance(proof.level_of(task)),
         claim=_claim_view(task, leases),
         branch=task.branch,

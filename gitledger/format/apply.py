@@ -11,6 +11,7 @@ from gitledger.errors import InputError, Refused
 from gitledger.format import (
     authority,
     claims,
+    comments,
     delivery,
     events,
     extra,
@@ -49,6 +50,7 @@ _RULES: dict[type[Action], Callable[[NextState, Any], None]] = {
     events.Branch: delivery.branch,
     events.OpenPull: delivery.open_pull,
     events.ClosePull: delivery.close_pull,
+    comments.RecordComments: comments.record_comments,
     events.Review: delivery.review,
     events.RecordDiff: delivery.record_diff,
     events.ApproveDiff: delivery.approve_diff,

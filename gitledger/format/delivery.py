@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.format import authority, gates, limits, proof, risk
+from gitledger.format import authority, comments, gates, limits, proof, risk
 from gitledger.format.events import (
     Action,
     ApproveDiff,
@@ -22,7 +22,7 @@ from gitledger.format.events import (
 from gitledger.format.fleet import forget_red_base
 from gitledger.format.leases import Leases
 from gitledger.format.lifecycle import save, without_claim
-from gitledger.format.models import FINISHED, Approval, PullRequest, Stall, Task
+from gitledger.format.models import FINISHED, Approval, Note, PullRequest, Stall, Task
 from gitledger.format.record import record
 from gitledger.format.state import NextState, State
 from gitledger.format.times import seconds_of
@@ -49,6 +49,9 @@ def open_pull(state: NextState, event: Event[OpenPull]) -> None:
         pull = replace(pull, stall=Stall("not_merged", "", event.actor.node))
     if state.version >= 2 and pull.reviewed_head != fact.head:
         pull = replace(pull, reviewed_head=None, reviewed_by=None)
+    if event.data.summary is not None:
+        limits.check_text("summary", event.data.summary, limits.SUMMARY)
+        pull = replace(pull, summary=event.data.summary)
     if state.policy.locks_in_review == "free":
         pull = replace(pull, frees_paths=True)
     task = gates.with_weighed_diff(state, task, fact, gate=6)
@@ -58,6 +61,9 @@ def open_pull(state: NextState, event: Event[OpenPull]) -> None:
 def close_pull(state: NextState, event: Event[ClosePull]) -> None:
     task, fact = state.task(event.task), event.data.fact
     gates.is_unmerged(task)
+    if state.version >= 3:
+        save(state, _parked_for_closing(task, event), event.time)
+        return
     if task.pr is None or fact.number is None or (fact.number, fact.state) != (task.pr.number, "closed"):
         raise Refused("pull_changed", *refusals.pull_changed(task))
     was_free = task.pr.frees_paths
@@ -69,12 +75,32 @@ def close_pull(state: NextState, event: Event[ClosePull]) -> None:
     save(state, task, event.time)
 
 
+def _parked_for_closing(task: Task, event: Event[ClosePull]) -> Task:
+    """Also out of review: a person may close it while an agent mends it, or before gate 6."""
+    fact, text = event.data.fact, event.data.text
+    is_its_own = fact.number == task.pr.number if task.pr else fact.branch == task.branch
+    if not is_its_own or fact.state != "closed" or fact.number in (None, task.closed_pull):
+        raise Refused("pull_changed", *refusals.pull_changed(task))
+    person = f"@{event.data.login}" if event.data.login else "someone"
+    limits.check_text("login", person, limits.NAME)
+    reason = f"{person} closed pull request #{fact.number}"
+    if text:
+        limits.check_text("comment", text, comments.LENGTH)
+        reason += f": {text}"
+        # `unpark` drops the reason, and the next agent must know it.
+        task = replace(task, notes=(*task.notes, Note("review", person, reason, event.time))[-limits.NOTES_KEPT :])
+    others = tuple(comment for comment in task.comments if comment.by != person)
+    task = without_claim(task, "parked", person)
+    return replace(task, state="parked", parked_for="request", reason=reason, comments=others, closed_pull=fact.number)
+
+
 def review(state: NextState, event: Event[Review]) -> None:
     task = state.task(event.task)
     pull = in_review(state, task)
     reviewer = authority.person(event, state.policy)
     if task.claim and task.claim.agent in (reviewer, event.actor.agent):
         raise Refused("own_review", *refusals.own_review(task, task.claim.agent), gate=7)
+    task = comments.settle(task, event.data.settles)
     save(state, replace(task, pr=replace(pull, reviewed_head=event.data.head, reviewed_by=reviewer)), event.time)
 
 
@@ -89,7 +115,7 @@ def merge(state: NextState, event: Event[Merge]) -> None:
     state.index_merged(fact.head, task.id)
     checked = event.data.checked
     task = without_claim(task, "merged", str(event.actor))
-    task = replace(task, state="merged", pr=pull, merge_commit=fact.commit, checked=checked)
+    task = replace(task, state="merged", pr=pull, merge_commit=fact.commit, checked=checked, comments=())
     if state.version >= 3:
         task = proof.with_level(task)
     save(state, task, event.time)
@@ -140,11 +166,14 @@ def record_diff(state: NextState, event: Event[RecordDiff]) -> None:
 def approve_diff(state: NextState, event: Event[ApproveDiff]) -> None:
     task, digest = state.task(event.task), event.data.digest
     in_review(state, task)
-    if task.diff is None or risk.diff_digest(task) != digest:
+    of_the_diff = risk.digest_without_comments(task)
+    if task.diff is None or digest not in (risk.diff_digest(task), of_the_diff):
         raise Refused("approval_outdated", *refusals.another_diff(task, digest), gate=7)
     approver = authority.person(event, state.policy)
     basis, impact = authority.basis_of(event), task.diff.impact
-    approval = Approval(approver, basis, digest, impact.risk, impact.symbols, holds=risk.hold_names(task.diff))
+    approval = Approval(approver, basis, of_the_diff, impact.risk, impact.symbols, holds=risk.hold_names(task.diff))
+    if digest != of_the_diff:
+        task = comments.settle(task, comments.sources(task.comments))
     save(state, replace(task, diff_approval=approval), event.time)
 
 

@@ -307,18 +307,25 @@ class OpenPull(Action, name="pr"):
     fence: int | None = None
     left_to_a_person: bool = since(2, default=False)
     """By a runner that will not land it."""
+    summary: str | None = since(3, default=None)
 
 
 @record
 class ClosePull(Action, name="pr_closed"):
     traits = Traits(since=1, person=None, evidence=(by_forge(6),), carried_over=False)
     fact: PullFact
+    login: str | None = since(3, default=None)
+    """Who closed it."""
+    text: str | None = since(3, default=None)
+    """Their last comment on it."""
 
 
 @record
 class Review(Action, name="review"):
     traits = Traits(since=1, person=Person(gate=7), evidence=(), carried_over=False)
     head: str
+    settles: tuple[str, ...] = since(3, default=())
+    """The sources of comments."""
 
 
 @record

@@ -78,7 +78,7 @@ def closed_gate(task: Task, policy: Policy) -> Closed | None:
         return Closed(5, "no_branch")
     if task.pr is None:
         return Closed(6, "no_pull_request")
-    if risk.diff_wants_approval(task):
+    if risk.is_held(task):
         return Closed(7, "approval_needed")
     if ledger_holds_reviews(policy) and task.pr.reviewed_head is None:
         return Closed(7, "review_needed")
@@ -242,6 +242,9 @@ def head_may_land(state: State, task: Task, merge: MergeFact, leases: Leases) ->
         refusal.hint = refusals.after_trespass(task, refusal.code, refusal.hint, bool(merge.commit))
         raise refusal
     diff_is_harmless_or_approved(state, task, merge)
+    # A comment stops a merge. It does not stop the record of one that a person has made.
+    if task.comments and merge.commit is None:
+        raise held(task, state.policy)
     reviewed = merge.reviewed_by or (task.pr and task.pr.reviewed_head == merge.head)
     if state.policy.require_review and not reviewed:
         message, hint = refusals.review_needed(task, merge.head, state.policy)
@@ -263,9 +266,12 @@ def diff_is_harmless_or_approved(state: State, task: Task, merge: MergeFact) -> 
     task = with_weighed_diff(state, task, merge, gate=7)
     acceptance_tests_are_unchanged(task, merge.diff, gate=7)
     if risk.diff_wants_approval(task):
-        digest = risk.diff_digest(task)
-        words = refusals.not_approved(task, digest, state.policy)
-        raise Refused("approval_needed", *words, gate=7, details={"digest": digest})
+        raise held(task, state.policy)
+
+
+def held(task: Task, policy: Policy) -> Refused:
+    digest = risk.diff_digest(task)
+    return Refused("approval_needed", *refusals.not_approved(task, digest, policy), gate=7, details={"digest": digest})
 
 
 def is_merged(state: State, task: Task, merge: MergeFact, leases: Leases) -> None:

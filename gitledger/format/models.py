@@ -17,7 +17,9 @@ TaskState = Literal[
     "draft", "blocked", "analyzing", "ready", "implementing", "reviewing", "merged", "done", "cancelled", "parked"
 ]
 Level = Literal["unchecked", "checked", "proved", "accepted"]
-HoldCode = Literal["impact", "floor", "breaks_tests", "loses_tests", "changes_checks", "new_dependency", "unproved"]
+HoldCode = Literal[
+    "impact", "floor", "breaks_tests", "loses_tests", "changes_checks", "new_dependency", "unproved", "commented"
+]
 Ending = Literal["released", "forced", "taken_over", "merged", "cancelled", "parked", "repaired"]
 UNCLAIMED: tuple[TaskState, ...] = ("draft", "blocked", "analyzing", "ready")
 FINISHED: tuple[TaskState, ...] = ("done", "cancelled")
@@ -244,6 +246,19 @@ class PullRequest(Record):
     reviewed_by: str | None = None
     frees_paths: bool = since(2, default=False)
     stall: Stall | None = since(2, default=None)
+    summary: str | None = since(3, default=None)
+    """What the agent said of its work. Nothing has checked it."""
+
+
+@record
+class Comment(Record):
+    """What a person who may write said on a task's pull request."""
+
+    source: str
+    """Names it on the forge. An edit gives it a new name."""
+    by: str
+    text: str
+    time: str
 
 
 @record
@@ -347,6 +362,12 @@ class Task(Record):
     acceptance: tuple[AcceptanceFile, ...] = since(3, default=())
     acceptance_edits: int = since(3, default=0)
     proof: Assurance | None = since(3, default=None)
+    comments: tuple[Comment, ...] = since(3, default=())
+    """Those that are not settled. They outlive a claim, so that a new one does not shake them off."""
+    settled_comments: tuple[str, ...] = since(3, default=())
+    """The sources of those that `approve`, `review` or `rework` has settled."""
+    closed_pull: int | None = since(3, default=None)
+    """The last pull request for whose closing it was parked."""
 
     @property
     def latest_pull(self) -> PullRequest | None:

@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
-from gitledger.format import authority, delivery, gates, limits, unicode
+from gitledger.format import authority, comments, delivery, gates, limits, unicode
 from gitledger.format.events import Action, Event, Person, Traits
 from gitledger.format.lifecycle import save, without_claim
 from gitledger.format.models import Note, NoteKind, Question, Returned, Stall, Task
 from gitledger.format.record import Record, record
 from gitledger.format.state import NextState, State
+from gitledger.format.versions import since
 from gitledger.wording import refusals
 
-KEPT = 30
+KEPT = limits.NOTES_KEPT
 """A task keeps its newest notes. The older ones stay in the log."""
 LENGTH = 10_000
 SOURCES_KEPT = 200
@@ -34,9 +35,9 @@ class AddNote(Action, name="note"):
 
 @record
 class Rework(Action, name="rework"):
-    """It only closes gates, so anyone may propose it."""
+    """It only closes gates, so anyone may propose it. But to settle comments with it is a person's decision."""
 
-    traits = Traits(since=2, person=None, evidence=(), carried_over=False)
+    traits = Traits(since=2, person=Person(when=lambda action: bool(action.settles)), evidence=(), carried_over=False)
     fence: int
     recorded: str
     """The head that had passed gate 6. With the fence, it keeps old news from returning newer work."""
@@ -45,6 +46,8 @@ class Rework(Action, name="rework"):
     reason: str
     notes: tuple[NewNote, ...]
     parks: bool = False
+    settles: tuple[str, ...] = since(3, default=())
+    """The sources of comments."""
 
 
 def add_note(state: NextState, event: Event[AddNote]) -> None:
@@ -70,6 +73,7 @@ def rework(state: NextState, event: Event[Rework]) -> None:
         replace(pull, head=action.head, paths=(), stall=None), earlier.count + 1, sources[-SOURCES_KEPT:]
     )
     task = with_notes(task, action.notes, event.time)
+    task = comments.settle(task, action.settles)
     task = without_claim(task, "released", str(event.actor))
     task = replace(task, returned=returned, reason=action.reason)
     if action.parks:

@@ -209,6 +209,22 @@ def diff_wants_approval(task: Task) -> bool:
     return bool(holds_of(task.diff)) and not diff_is_approved(task)
 
 
+def is_held(task: Task) -> bool:
+    """Whether a person must decide before it lands."""
+    return diff_wants_approval(task) or bool(task.comments)
+
+
+def open_holds(task: Task) -> tuple[Hold, ...]:
+    """Those that nobody has settled."""
+    if diff_wants_approval(task):
+        return comment_holds(task) + holds_of(task.diff)
+    return comment_holds(task)
+
+
+def comment_holds(task: Task) -> tuple[Hold, ...]:
+    return tuple(Hold("commented", f"{comment.by}: {comment.text}") for comment in task.comments)
+
+
 def diff_is_approved(task: Task) -> bool:
     """An approval outlasts a hold that goes away, and not one that is new."""
     given = task.diff_approval
@@ -230,7 +246,13 @@ def waits_differently(task: Task, after: Task) -> bool:
 
 
 def diff_digest(task: Task) -> str:
-    """A short name for the diff, and the holds, that a person is asked to approve."""
+    """A short name for the diff, the holds and the comments that a person is asked to approve."""
+    said = tuple(f"commented {comment.source}" for comment in task.comments)
+    return _diff_digest(task, (hold_names(task.diff) or ()) + said)
+
+
+def digest_without_comments(task: Task) -> str:
+    """An approval that names this settles no comment."""
     return _diff_digest(task, hold_names(task.diff))
 
 

@@ -25,6 +25,17 @@ def upgrade(state: NextState, event: Event[Upgrade]) -> None:
         raise Refused("bad_upgrade", refusals.no_way_back(state.version))
     state.changes[FORMAT] = replace(state.format, version=event.data.format)
     planning.restore_issue_index(state)
+    if event.data.format >= 3:
+        _name_lost_issues(state)
+
+
+def _name_lost_issues(state: NextState) -> None:
+    """Format 1 stored no cause of parking. It had only these words for a lost issue, so they are part of it."""
+    fates = ("was closed", "is missing", "was deleted", "was transferred", "is a pull request")
+    for task in state.open_tasks():
+        reasons = [f"issue #{task.issue} {fate} on the forge" for fate in fates]
+        if task.state == "parked" and task.parked_for is None and task.reason in reasons:
+            state.put(replace(task, parked_for="lost_issue"))
 
 
 def set_policy(state: NextState, event: Event[SetPolicy]) -> None:

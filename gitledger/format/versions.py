@@ -32,6 +32,7 @@ GAINS = {
         "a task on a folder no longer waits because a file with a risk floor could be made there",
         "a person can give a task acceptance tests, which must land unchanged",
         "a change that breaks or loses a test, changes how checks run or adds a dependency waits for a person",
+        "a comment on a pull request holds its task, and closing the pull request parks it",
     ),
 }
 """What `upgrade` tells a person about each version."""

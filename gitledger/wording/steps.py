@@ -105,6 +105,9 @@ def hold_lines(holds: Iterable[Hold]) -> list[str]:
 
 
 def diff_approval(task: Task, digest: str, policy: Policy) -> NextStep:
+    command = f"git polaris approve {task.id} --digest {digest}{_key(policy)}"
+    if task.comments:
+        return NextStep(_commented(task), command)
     assert task.diff
     impact = task.diff.impact
     reason = f"needs a person's approval of its {impact.risk} diff"
@@ -116,7 +119,15 @@ def diff_approval(task: Task, digest: str, policy: Policy) -> NextStep:
     reason += f" (git polaris diff {task.id} shows it)"
     if policy.approver_logins and policy.forge_traits.checks_logins:
         reason += f"; an approver may comment '/polaris approve {digest}' on issue #{task.issue}"
-    return NextStep(reason, f"git polaris approve {task.id} --digest {digest}{_key(policy)}")
+    return NextStep(reason, command)
+
+
+def _commented(task: Task) -> str:
+    first, others = task.comments[0], len(task.comments) - 1
+    reason = f"is held as commented: {first.by}: {shorten(' '.join(first.text.split()), 200)}"
+    if others:
+        reason += f", and {others} more"
+    return f"{reason} (git polaris diff {task.id} shows every hold; rework hands comments to the agent)"
 
 
 def lease_lapsed(task: Task) -> NextStep:

@@ -89,7 +89,8 @@ def test_sync_follows_a_closed_pull_request_and_mirrors_state_and_holder(web):
 
     assert [(note.task, note.code) for note in result.changes] == [(task.id, "pull_closed")]
     assert (result.mirrored, result.mirror_failures) == ([task.id], [])
-    assert web.labels(task.issue) == ["bug", "polaris:held-by:codex", "polaris:implementing"]
+    assert web.labels(task.issue) == ["bug", "polaris:parked"]
+    web.agent.assign(web.person.unpark(task.id).id)
     assert verdict(web.agent.pr, task.id) == (1, 6, "pull_closed")
     assert web.agent.pr(task.id, create=True).pr not in (None, task.pr)
 

@@ -29,3 +29,18 @@ acceptance tests:
   - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: t, base64: ""}, {path: T/a, base64: ""}]}]
   - [too_large, ~, register, ~, !task {acceptance: !numbered [{path: "t{}", base64: ""}, 101]}]
   - [too_large, ~, register, ~, !task {acceptance: [{path: t.py, base64: !times [AAAA, 333334]}]}]
+commented:
+  after: in review
+  events: [[comments, task-001, {comments: [&said {source: 2/1, by: "@sam", text: Wait., time: t}]}]]
+  cases:
+  - [ok, ~, merge, task-001, {fence: 18, fact: {head: h, commit: c}}]
+  - [bad_event, ~, comments, task-001, {comments: [], own_removal: 2/1}]
+  - [too_large, ~, comments, task-001, {comments: !times [[*said], 26]}]
+  - [no_branch, 5, comments, task-012, {comments: [*said]}]
+closed by a person:
+  after: branched
+  events:
+  - [pr_closed, task-001, &closed {fact: {branch: fix/issue-1-a, base: main, head: h, commits: 1, number: 1, state: closed}}]
+  cases:
+  - [parked, ~, assign, task-001, {}]
+  - [pull_changed, ~, pr_closed, task-001, *closed]
