@@ -2,7 +2,9 @@
 
 `python model.py SCRIPT RECORD COMMAND…` serves while the command runs, and writes each request to RECORD. SCRIPT is a
 JSON object: the first key that occurs in a request chooses a list of steps, and the number of tool results in the
-request chooses the step. A step is `{"say": TEXT}`, `{"status": 429}` or `{"tool": NAME, "input": …}`.
+request chooses the step. A step is `{"say": TEXT}`, `{"tool": NAME, "input": …}`, `{"hang": true}`, or
+`{"status": 429}` with any `error` and `headers`. With `"cut": "limit"` a text ends at the limit on output, and with
+`"cut": "stream"` its stream breaks off.
 """
 
 import base64
@@ -44,16 +46,15 @@ def anthropic_events(step, number):
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": step["tool"], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step["input"])}
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": "claude-sonnet-4-5"}
+    reason = "end_turn" if "say" in step else "tool_use"
+    if step.get("cut") == "limit":
+        reason = "max_tokens"
     return [
         {"type": "message_start", "message": {**message, "content": [], "usage": TOKENS}},
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {
-            "type": "message_delta",
-            "delta": {"stop_reason": "end_turn" if "say" in step else "tool_use"},
-            "usage": TOKENS,
-        },
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": TOKENS},
         {"type": "message_stop"},
     ]
 
@@ -64,10 +65,14 @@ def openai_events(step, number):
     else:
         item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": step["tool"], "input": step["input"]}
     usage = {**TOKENS, "total_tokens": sum(TOKENS.values())}
+    last = {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}}
+    if step.get("cut") == "limit":
+        last["type"] = "response.incomplete"
+        last["response"]["incomplete_details"] = {"reason": "max_output_tokens"}
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
         {"type": "response.output_item.done", "item": {"id": f"item_{number}", **item}},
-        {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}},
+        last,
     ]
 
 
@@ -83,16 +88,22 @@ class Model(BaseHTTPRequestHandler):
         self.server.requests.append({**request, "key": self.headers["x-api-key"] or self.headers["Authorization"]})
         steps = next((steps for key, steps in self.server.script.items() if key in text), [])
         step = next(iter(steps[len(tool_results(request)) :]), {"say": "Done."})
+        if "hang" in step:
+            threading.Event().wait()
         if "status" in step:
-            error = {"type": "error", "error": {"type": "rate_limit_error", "message": "Try again later."}}
-            return self.reply(step["status"], "application/json", json.dumps(error))
-        stream = (
-            f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in events(step, len(self.server.requests))
-        )
+            error = step.get("error", {"type": "rate_limit_error", "message": "Try again later."})
+            body = json.dumps({"type": "error", "error": error})
+            return self.reply(step["status"], "application/json", body, step.get("headers"))
+        sent = events(step, len(self.server.requests))
+        if step.get("cut") == "stream":
+            sent = [each for each in sent if not each["type"].endswith(("_stop", "message_delta", ".completed"))]
+        stream = (f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in sent)
         return self.reply(200, "text/event-stream", "".join(stream))
 
-    def reply(self, status, kind, text):
+    def reply(self, status, kind, text, headers=None):
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(text.encode())))
         self.end_headers()
