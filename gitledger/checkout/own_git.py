@@ -30,6 +30,7 @@ _COPIED_SETTINGS = (
     "core.fsync", "core.sharedrepository", "hook.", "hooks.", "secrets.", "polaris.node",
 )  # fmt: skip
 """`hooks.` and `secrets.` are where hooks, git-secrets among them, keep their own."""
+_REPEATED_SETTINGS = ("hook.", "hooks.", "secrets.", "url.")
 _USERS_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
 
 Entry = tuple[str, str]
@@ -218,8 +219,11 @@ def _is_in_the_work_tree(clone: Repository, hooks: Path) -> bool:
 
 
 def _as_config(entries: Sequence[Entry]) -> bytes:
+    """Of a key that has one value, only the last entry is written: `git config KEY VALUE` refuses to replace two."""
+    repeated = [(key, value) for key, value in entries if key.startswith(_REPEATED_SETTINGS)]
+    single = {key: value for key, value in entries if not key.startswith(_REPEATED_SETTINGS)}
     text = ""
-    for key, value in entries:
+    for key, value in (*single.items(), *repeated):
         section, _, rest = key.partition(".")
         subsection, _, name = rest.rpartition(".")
         if subsection:

@@ -58,7 +58,7 @@ _HEADINGS = (
     "polaris_identity", "polaris_tracker", *ADVISORY, *NOTED,
 )  # fmt: skip
 _HISTORY = ("reason", "branch", "pr", "merge_commit", "created_at")
-_DERIVED = ("next", "waiting_on", "long_review", "issue_url", "updated_at", "pull_request")
+_DERIVED = ("next", "waiting_on", "long_review", "issue_url", "updated_at", "pull_request", "proof", "holds")
 
 
 def tracker_of(policy: Policy) -> str:

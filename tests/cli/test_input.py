@@ -130,7 +130,10 @@ def test_odd_text_is_kept_whole_and_forges_no_trailer_or_option(world, mac):
     mac.commit(dict.fromkeys(files, "text\n"))
     polaris.pr("task-001", create=True)
     polaris.merge("task-001", integrate=True)
-    assert world.git("log", "-1", "--format=%(trailers:only)", "main") == "Polaris-Task: task-001"
+    assert (
+        world.git("log", "-1", "--format=%(trailers:only)", "main")
+        == "Polaris-Task: task-001\nPolaris-Proof: unchecked"
+    )
     trailers = world.git("log", "--reverse", "--format=%(trailers:only)", LEDGER).split("\n\n")
     assert trailers == [f"Polaris-Operation: {event.operation}" for event in polaris.log()]
     assert json.loads(world.git("show", f"{LEDGER}:finished/00/00/task-001.json"))["title"] == ODD

@@ -119,7 +119,7 @@ def test_with_a_settled_or_lost_ticket_every_exception_reads_as_unknown(command,
 
 
 def test_a_result_that_cannot_be_printed_is_still_reported_from_its_ticket(command, monkeypatch):
-    monkeypatch.setattr(boundary, "_jsonable", raising(TypeError("not serialisable")))
+    monkeypatch.setattr(boundary, "jsonable", raising(TypeError("not serialisable")))
     assert outcome(command(*register("Work"))) == (3, None, "SUCCEEDED")
 
 

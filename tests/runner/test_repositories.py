@@ -31,7 +31,9 @@ def test_only_the_agent_that_sets_core_bare_is_parked(mac, script, work_off, whe
     assert mac.git("config", "core.bare") == ("true" if where else "false")
 
 
-def test_a_person_goes_on_using_the_clone(mac, script, run, signalled, tmp_path):
+@pytest.mark.parametrize(("sandbox", "notes"), [("true", []), ("false", [True])])
+def test_a_person_goes_on_using_the_clone(mac, script, run, signalled, tmp_path, sandbox, notes):
+    mac.git("config", "polaris.sandbox.enabled", sandbox)
     task, agent = mac.ready_task("src/auth.py"), script("signal('working'); wait_for('go'); edit()")
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run, mac, task, agent)
@@ -42,7 +44,7 @@ def test_a_person_goes_on_using_the_clone(mac, script, run, signalled, tmp_path)
         (tmp_path / "go").touch()
 
     assert running.result().state == "done"
-    assert ["alias.st was added" in note for note in running.result().notes] == [True]
+    assert ["alias.st was added" in note for note in running.result().notes] == notes
     assert mac.git("rev-parse", "HEAD") == mine
 
 
