@@ -6,8 +6,14 @@ from typing import TypeVar
 
 from gitledger.format.extra import Extra
 from gitledger.format.record import Record, record
+from gitledger.text import printable, redact
 
 KEY = "run"
+MOST_BYTES = 3000
+"""Of the last words, and of the output. JSON can double each, and the open map holds 16 KiB."""
+MOST_DENIED = 5
+_MOST_READ = 100_000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 RUN_NAME = re.compile(r"(?P<agent>.*)/run-(?P<run>[0-9a-f]{8})")
 """The name in which a run claims its task."""
 _Number = TypeVar("_Number", int, float)
@@ -30,6 +36,14 @@ class RunSummary(Record):
     sandbox: str | None
     """What confined its commands, or `off`."""
     ended_at: str
+    fault: str | None = None
+    """Whose failure ended it: `task`, `machine`, `service` or `nobody`."""
+    last_words: str | None = None
+    """What the agent said at the end of its last turn. Nothing has checked it."""
+    output: str | None = None
+    """The end of what the failing command printed."""
+    denied: tuple[str, ...] = ()
+    """The first commands that the agent's own permissions refused it."""
 
 
 def agent_of(name: str) -> str:
@@ -46,7 +60,9 @@ def summary_in(extra: Extra | None, task: str | None, node: str, time: str) -> R
     texts = {key: value for key, value in given.items() if isinstance(value, str)}
     if "id" not in texts:
         return None
-    tokens = figure(given.get("tokens"))
+    tokens, denied = figure(given.get("tokens")), given.get("denied")
+    if not isinstance(denied, list | tuple):
+        denied = ()
     return RunSummary(
         id=texts["id"],
         task=task,
@@ -60,7 +76,33 @@ def summary_in(extra: Extra | None, task: str | None, node: str, time: str) -> R
         tokens=None if tokens is None else int(tokens),
         cost_usd=figure(given.get("cost_usd")),
         ended_at=time,
+        fault=texts.get("fault"),
+        last_words=texts.get("last_words"),
+        output=texts.get("output"),
+        denied=tuple(each for each in denied if isinstance(each, str)),
     )
+
+
+def start_of(text: str) -> str | None:
+    """As much of a text's start as a summary holds, masked and safe to show. `None` if it is blank."""
+    whole = _cleaned(text[:_MOST_READ]).encode()
+    if len(whole) <= MOST_BYTES:
+        return whole.decode() or None
+    return whole[: MOST_BYTES - 3].decode(errors="ignore") + "…"
+
+
+def end_of(text: str) -> str | None:
+    """As `start_of`, for its end."""
+    whole = _cleaned(text[-_MOST_READ:]).encode()
+    if len(whole) <= MOST_BYTES:
+        return whole.decode() or None
+    return "…" + whole[3 - MOST_BYTES :].decode(errors="ignore")
+
+
+def _cleaned(text: str) -> str:
+    """It is masked before it is cut, since half of a secret could no longer be found."""
+    lines = redact(_COLOUR.sub("", text)).splitlines()
+    return "\n".join(printable(line.expandtabs(4).rstrip()) for line in lines).strip("\n")
 
 
 def figure(value: object) -> float | None:

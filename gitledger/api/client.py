@@ -152,6 +152,7 @@ class LedgerClient:
     answer = _Method(lambda: steering.answer)
 
     run_summaries = _Method(lambda: report.run_summaries)
+    last_run = _Method(lambda: report.last_run)
     report = _Method(lambda: report.report)
     inbox = _Method(lambda: steering.inbox)
     pause = _Method(lambda: steering.pause)

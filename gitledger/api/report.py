@@ -5,10 +5,11 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from statistics import median
 from typing import Any
 
-from gitledger.advice.summaries import RunSummary, agent_of, summary_in, total
+from gitledger.advice.summaries import RUN_NAME, RunSummary, agent_of, summary_in, total
 from gitledger.advice.waits import InboxItem, for_a_person, shown_state, waits_for
 from gitledger.api import names, shown
 from gitledger.api.names import since_moment
@@ -102,6 +103,24 @@ def run_summaries(session: Session, which: str) -> list[RunSummary]:
         return summaries_of(history_of(snapshot, session.find(snapshot.state, which).id))
     typed = names.tidy(which)
     return [each for each in summaries_of(history_of(snapshot)) if typed and each.id.startswith(typed)]
+
+
+def last_run(session: Session, task: str) -> RunSummary | None:
+    """The summary of the run that holds the task in review, or held it last. `None` if that was no run."""
+    snapshot = session.snapshot()
+    return last_run_of(snapshot, session.find(snapshot.state, task))
+
+
+def last_run_of(snapshot: Snapshot, task: Task) -> RunSummary | None:
+    """It reads only the events since that run's claim."""
+    claim = task.claim or (task.last_claim and task.last_claim.claim)
+    if not claim or not (named := RUN_NAME.fullmatch(claim.agent)):
+        return None
+    for event in takewhile(lambda event: event.seq > claim.fence, history_of(snapshot, task.id)):
+        summary = summary_in(event.extra, event.task, event.node, event.time)
+        if summary and summary.id == named["run"]:
+            return summary
+    return None
 
 
 def summaries_of(events: Iterable[EventView]) -> list[RunSummary]:

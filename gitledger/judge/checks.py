@@ -40,6 +40,19 @@ class Failure(NamedTuple):
     status: int | None = None
 
 
+def failure_of(commands: Commands, command: Program, name: str, variables: Mapping[str, str]) -> Failure | None:
+    """Run a check or a setup command. `name` is what a message calls it."""
+    try:
+        ended = commands.run(command, variables)
+    except Refused as refusal:
+        if refusal.code not in ("timed_out", "git_state_changed"):
+            raise
+        return Failure(refusal.message, command, commands.sandbox.answer(), refusal)
+    if ended.status:
+        return Failure(f"{name} {ended}", command, ended.output, denial=ended.denial, status=ended.status)
+    return None
+
+
 class Verdict(NamedTuple):
     tree: str
     digest: str
@@ -193,15 +206,7 @@ class Judge:
             "POLARIS_BASE": base,
         }
         self._caller.starting(command)
-        try:
-            ended = commands.run(command, {**variables, **self._caller.variables()})
-        except Refused as refusal:
-            if refusal.code not in ("timed_out", "git_state_changed"):
-                raise
-            return Failure(refusal.message, command, "", refusal)
-        if ended.status:
-            return Failure(f"{name} {ended}", command, ended.output, denial=ended.denial, status=ended.status)
-        return None
+        return failure_of(commands, command, name, {**variables, **self._caller.variables()})
 
     def _remember(self, path: Path, verdict: Verdict) -> None:
         if verdict.failure:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from gitledger.advice import returns
-from gitledger.advice.summaries import total
+from gitledger.advice.summaries import end_of, start_of, total
 from gitledger.advice.waits import ready_to_land
 from gitledger.agents import prompts
 from gitledger.agents.prompts import Objection
@@ -26,7 +26,7 @@ from gitledger.git import history
 from gitledger.git.merges import merge_commits
 from gitledger.impact.analysis import listed
 from gitledger.judge import markers
-from gitledger.judge.checks import Failure
+from gitledger.judge.checks import failure_of
 from gitledger.leaks.scan import Finding, Scanner
 from gitledger.runner import endings, kept, leaks
 from gitledger.runner.acceptance import AcceptanceTests
@@ -82,6 +82,7 @@ class Driver:
         self.run.program = job.pool.agents_for(job.known_task)[0].name
 
         job.enter(Phase.CHECKOUT)
+        self.holder.session.learn_secrets()  # Before any output is cut.
         self.base, self.pushed = self._find_branch()
         self.start, self.earlier = self._find_start()
         self.judging = Judging(job, self._for_checks)
@@ -139,6 +140,7 @@ class Driver:
             self._review()
             self._keep_up()
         except Objection as found:
+            self.run.output = end_of(found.said)
             self.worktree.unstage()
             self.job.enter(Phase.OBJECTION, f"not accepted: {found.message}")
             self.job.retrying(self._push)
@@ -231,12 +233,12 @@ class Driver:
     def _set_up(self) -> None:
         for command in self.settings.setup:
             self.job.enter(Phase.SETUP, f"setup: {command}")
-            ended = self.commands.run(command, self._variables(command))
-            if ended.status:
-                failure = Failure(f"the setup command {command.name} {ended}", command, ended.output)
+            name = f"the setup command {command.name}"
+            if failure := failure_of(self.commands, command, name, self._variables(command)):
+                self.run.output = end_of(failure.output)
                 if self.judging.base_fails_too(failure, self.worktree.fork(self.base), is_last=True):
                     raise self.judging.red_base(failure)
-                raise Refused("setup_failed", failure.message)
+                raise failure.refusal or Refused("setup_failed", failure.message)
         if self.settings.setup:
             self.worktree.unstage()
         self.worktree.overlooked.take_stock(index_of(self.job.known_task.files).covers)
@@ -293,12 +295,21 @@ class Driver:
         run = self.run
         run.tokens = total([run.tokens, turn.reply.tokens])
         run.cost_usd = total([run.cost_usd, turn.reply.cost_usd])
+        run.output = self._failing_output(turn)
         if turn.program.role == "agent":
-            run.last_words = turn.last_words or None
+            run.last_words = start_of(turn.reply.failure or turn.reply.summary or turn.last_words)
             run.denied = list(dict.fromkeys([*run.denied, *turn.denied]))
             if turn.denied:
                 self.job.note(f"the agent was denied permission for {listed(turn.denied)}")
         self.job.save()
+
+    def _failing_output(self, turn: Turn) -> str | None:
+        """Of a format that we know, the raw output is JSON, and its error says more."""
+        if turn.end is End.FINISHED:
+            return None
+        if turn.reply.text is None:
+            return end_of(turn.exit.output or self.sandbox.answer())
+        return end_of(turn.reply.failure or "")
 
     def _stop_if_asked(self) -> None:
         """Even if the answer has come already: the agent has not read it."""

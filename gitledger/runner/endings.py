@@ -143,7 +143,7 @@ def conclude(pool: JobPool, run: Run, state: RunState) -> None:
     pool.records.save(run)
     words = {"done": "merged and done", "reviewing": "in review"}.get(state, state)
     if run.reason:
-        words += f": {run.reason}"
+        words += f": {run.explanation}"
     if run.reason and (place := run.worktree or run.kept_ref):
         words += f"; its work is in {place}"
     pool.watcher.event(run.task, words)
@@ -239,7 +239,7 @@ def _tell_the_ledger(pool: JobPool, run: Run) -> RunState:
         return "released"
     _keep_work(pool, run, state.task(run.task))
     if own and not own.in_review:
-        reason = f"{run.reason} (run {run.id} on {run.node})"
+        reason = f"{run.explanation} (run {run.id} on {run.node})"
         try:
             if run.parks:
                 holder.park(run.task, reason)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from gitledger.advice.summaries import end_of
 from gitledger.agents.prompts import Objection
 from gitledger.api import acceptance, diffs
 from gitledger.errors import Refused
@@ -64,6 +65,7 @@ class Judging:
         if failure is None:
             self.passed = checks
             return
+        job.run.output = end_of(failure.output)
         if self.base_fails_too(failure, fork, is_last=failure.refusal is not None or is_last_round):
             job.say(self.red_base(failure).message)
             # A landing holds the work until it passes. With none to follow, the work must not reach review.

@@ -15,7 +15,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from gitledger.advice.summaries import KEY, RUN_NAME
+from gitledger.advice.summaries import KEY, MOST_DENIED, RUN_NAME
+from gitledger.agents.roster import UNAVAILABLE
 from gitledger.format.events import Action, Barrier, OpenPull, Park, Release
 from gitledger.format.extra import Extra
 from gitledger.format.times import seconds_of, stamp
@@ -27,6 +28,7 @@ VERSION = 1
 RunState = Literal["running", "killed", "done", "reviewing", "parked", "released", "lost", "unsettled"]
 """`killed` is never stored: it is `running` with no process. `unsettled` has ended, and could not tell the ledger."""
 _KEPT_SECONDS = 30 * 86400
+_QUOTED_CHARACTERS = 240
 
 
 class Phase(StrEnum):
@@ -109,6 +111,8 @@ class Run:
     """The commands and tools that the agent's own permissions refused it, in any turn."""
     last_words: str | None = None
     """Of the agent's last turn: its error, else its final message, else the end of its output."""
+    output: str | None = None
+    """The end of what the failing command printed."""
 
     @property
     def folder(self) -> Path:
@@ -122,6 +126,25 @@ class Run:
     def end_with(self, ending: Ending | None) -> None:
         self.code, self.reason, self.fault = ending or (None, None, None)
         self.parks = self.fault is Fault.TASK and self.step is not Phase.MERGE
+
+    @property
+    def explanation(self) -> str:
+        """The reason, with what the agent was denied and the end of the output, in one line."""
+        parts = [str(self.reason)]
+        if self.fault not in (Fault.TASK, Fault.MACHINE) or not self._may_quote:
+            return parts[0]
+        if self.denied:
+            parts.append(f"the agent was denied permission for: {', '.join(self.denied[:MOST_DENIED])}")
+        if self.output:
+            parts.append(f"the output ends: {_last_of(self.output)}")
+        elif self.last_words:
+            parts.append(f"the agent's words end: {_last_of(self.last_words)}")
+        return "; ".join(parts)
+
+    @property
+    def _may_quote(self) -> bool:
+        """A service's words stay out of the ledger: they can name an account."""
+        return self.code != UNAVAILABLE
 
     def summary_for(self, action: Action) -> Extra | None:
         """What the event that ends the run carries."""
@@ -139,8 +162,18 @@ class Run:
             "tokens": self.tokens,
             "cost_usd": self.cost_usd,
             "sandbox": self.sandbox,
+            "fault": self.fault and self.fault.value,
+            "denied": self.denied[:MOST_DENIED] or None,
         }
+        if self._may_quote:
+            summary |= {"last_words": self.last_words, "output": self.output}
         return {KEY: {key: value for key, value in summary.items() if value is not None}}
+
+
+def _last_of(text: str) -> str:
+    """Rules and underlines, which test runners draw, would fill the room."""
+    line = " ".join(word for word in text.split() if len(word) < 4 or word.strip("-=_~^*"))
+    return line if len(line) <= _QUOTED_CHARACTERS else "…" + line[1 - _QUOTED_CHARACTERS :]
 
 
 def run_of(agent: str) -> str | None:
