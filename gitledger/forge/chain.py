@@ -77,13 +77,17 @@ def marked(repository: Repository, tip: str, tasks: list[str], checked: ChecksFa
     """A chain's last commit, made again with trailers, for whoever records gate 7 if the lander dies first."""
     shown = repository.run("rev-list", "-1", "--no-commit-header", "--encoding=UTF-8", "--format=%P%n%B", tip)
     parents, _, message = shown.text.partition("\n")
+    message = f"{message.rstrip()}\n{checked_trailers(tasks, checked)}\n"
+    return commit_tree(repository, checked.tree, parents.split(), message, author)
+
+
+def checked_trailers(tasks: list[str], checked: ChecksFact) -> str:
     lines = [
-        message.rstrip(),
         f"{_CHECKED}: {checked.tree} {checked.checks} {_line(checked.node)}",
         f"{_TASKS}: {' '.join(tasks)}",
         *(f"{_FLAKY}: {_line(name)}" for name in checked.flaky),
     ]
-    return commit_tree(repository, checked.tree, parents.split(), "\n".join(lines) + "\n", author)
+    return "\n".join(lines)
 
 
 def checks_of(repository: Repository, base: str, merge: str, task: str) -> ChecksFact | None:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 from gitledger.api import diffs
 from gitledger.api.client import LedgerClient
-from gitledger.errors import InputError
+from gitledger.errors import InputError, Refused
+from gitledger.forge import batches
 from gitledger.format import gates
 from gitledger.format.models import MergeFact, Task
 from gitledger.format.state import State
 from gitledger.git import history
+from gitledger.git.merges import merge_commits
 from gitledger.git.repository import Repository
 from gitledger.hooks.judgement import Judge
 from gitledger.hooks.landing import require_none_unapproved, without_landings
@@ -40,6 +42,30 @@ def check_branch(polaris: LedgerClient, base: str | None, head: str | None, bran
     if repository.shallow_commits().intersection(history.commits(repository, tip, f"^{start}")):
         message = "this clone is shallow, and its history ends before the branch meets the base"
         raise InputError("shallow_clone", message, "git fetch --unshallow; in GitHub Actions, set fetch-depth: 0")
+    if batches.is_batch_branch(judge.state, name):
+        return _check_batch(polaris, judge, batches.read(repository, name, tip), start)
+    return _check(polaris, judge, name, start, tip)
+
+
+def _check_batch(polaris: LedgerClient, judge: Judge, batch: batches.BatchBranch, start: str) -> Checked:
+    """It must hold nothing but clean merges of tasks' branches, and each is judged as that branch."""
+    repository, state = polaris.repository, judge.state
+    stray = Refused("not_a_batch", f"{batch.name} holds more than merges of tasks in review", "delete it", gate=5)
+    if batch.base is None or not history.is_ancestor(repository, batch.base, start):
+        raise stray
+    in_review = {each.task: each.branch for each in state.holdings() if each.in_review}
+    paths: set[str] = set()
+    for member in batch.members:
+        merged = merge_commits(repository, member.onto, member.head, state.policy.shared_paths)
+        branch = in_review.get(member.task)
+        if branch is None or merged.conflicts or merged.tree != member.tree:
+            raise stray
+        paths.update(_check(polaris, judge, branch, start, member.head).paths)
+    return Checked(batch.name, None, start, batch.tip, sorted(paths))
+
+
+def _check(polaris: LedgerClient, judge: Judge, name: str, start: str, tip: str) -> Checked:
+    repository = polaris.repository
     holding = judge.admit(name)
     paths = history.paths_of_branch(repository, start, tip)
     found = judge.trespasses(holding, paths)

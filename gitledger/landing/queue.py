@@ -26,7 +26,7 @@ class Queue:
     ) -> None:
         self._session = session
         self._open_session = open_session
-        self._listener = listener
+        self.listener = listener
         self._threads = ThreadPoolExecutor(_MOST_RECORDS_AT_ONCE)
         self._recording: list[tuple[Task, Future[None]]] = []
         self._refused_records: set[str] = set()
@@ -43,21 +43,21 @@ class Queue:
         task = self._known(name)
         self.tasks.remove(name)
         self.outcome.landed.append(name)
-        self._listener.landed(task)
+        self.listener.landed(task)
         for check in task.checked.flaky if task.checked else ():
             if check not in self.outcome.flaky:
                 self.outcome.flaky.append(check)
-                self._listener.event(name, f"{check} is flaky: it failed, and then passed")
+                self.listener.event(name, f"{check} is flaky: it failed, and then passed")
 
     def landed_elsewhere(self, task: Task) -> None:
         self.tasks.remove(task.id)
         landing.remove_local_refs(self._session, [task.id])
-        self._listener.landed(task)
+        self.listener.landed(task)
 
     def returned_for_the_forge(self, task: Task, why: Refused) -> None:
         self.tasks.remove(task.id)
         self.outcome.returned[task.id] = why
-        self._listener.event(task.id, f"returned: {why.message}")
+        self.listener.event(task.id, f"returned: {why.message}")
 
     def hold(self, name: str, why: PolarisError) -> None:
         self.tasks.remove(name)
@@ -93,7 +93,7 @@ class Queue:
             self.outcome.held[task.id] = refusal
             return
         self.outcome.returned[task.id] = why
-        self._listener.returned(self._known(task.id), why)
+        self.listener.returned(self._known(task.id), why)
 
     def records_side_by_side(self, task: Task) -> bool:
         """Where policy paces pushes, each gate waits for a turn. Side by side, the tasks share those turns."""
