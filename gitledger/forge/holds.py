@@ -1,8 +1,12 @@
 """Why a pull request is not merged yet, as a refusal. `Pending` is for what may clear with nobody's help."""
 
+import time
+
 from gitledger.errors import Pending, Refused
 from gitledger.forge.interface import Standing
 from gitledger.format.models import Task
+
+_SECONDS_TO_WORK_OUT_A_BLOCK = 120
 
 
 def held(task: Task, standing: Standing) -> Refused:
@@ -13,10 +17,18 @@ def held(task: Task, standing: Standing) -> Refused:
         return checking(task)
     if standing.checks == "failed":
         return Refused("merge_declined", f"a check of {name} on the forge has not passed", hint(task), gate=7)
+    if standing.checks == "stopped":
+        message = f"the forge's checks of {name} give no verdict: {standing.why_checks}"
+        return Refused("ci_stopped", message, f"mend that and run them again on the forge; then {_retry(task)}", gate=7)
+    if standing.restriction:
+        hint_for_a_person = f"merge {name} on the forge, or change the ruleset"
+        return Refused("ruleset_blocks", f"{name} cannot merge: {standing.restriction}", hint_for_a_person, gate=7)
     if standing.wants_changes or standing.hold == "review":
         return Refused("merge_declined", f"{name} waits for an approving review on the forge", hint(task), gate=7)
-    message = f"the forge's rules block {name}; a required check may not have reported, or a conversation may be open"
-    return Pending("merge_declined", message, hint(task), gate=7)
+    message = f"the forge's rules block {name}; a conversation may be open, or a signature or a deployment missing"
+    is_new = time.time() - standing.changed_at < _SECONDS_TO_WORK_OUT_A_BLOCK
+    kind = Pending if is_new else Refused
+    return kind("merge_declined", message, hint(task), gate=7)
 
 
 def checking(task: Task) -> Pending:
@@ -42,8 +54,17 @@ def updated(task: Task, base: str) -> Pending:
     return Pending("branch_updated", message, f"git polaris merge {task.id} --integrate", gate=7)
 
 
+def flattened(task: Task, base: str) -> Pending:
+    message = f"{task.branch} could not be rebased, so it is now one commit on {base}, which the forge has yet to check"
+    return Pending("branch_updated", message, _retry(task), gate=7)
+
+
 def hint(task: Task) -> str:
-    return f"see {_name(task)} on the forge, then git polaris merge {task.id} --integrate"
+    return f"see {_name(task)} on the forge, then {_retry(task)}"
+
+
+def _retry(task: Task) -> str:
+    return f"git polaris merge {task.id} --integrate"
 
 
 def _name(task: Task) -> str:

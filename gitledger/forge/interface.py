@@ -39,8 +39,34 @@ class Feedback(NamedTuple):
     """The checks that fail on the base branch too, and so are not held against it."""
 
 
-Checks = Literal["none", "pending", "failed", "passed"]
+OUR_WORKFLOW = ".github/workflows/polaris.yml"
+OUR_JOBS = ("verify", "check", "sync")
+STEP_THAT_JUDGES = "Check the branch's name and paths"
+
+Checks = Literal["none", "pending", "failed", "stopped", "passed"]
+"""`stopped` is no verdict on the change: a check was cancelled, waits for a person, or never reported."""
 Hold = Literal["unknown", "conflict", "behind", "draft", "review", "blocked"]
+
+
+class Ci(NamedTuple):
+    """What a commit's checks come to. Where the base requires some, the others do not count."""
+
+    state: Checks
+    why: str = ""
+
+
+class Rules(NamedTuple):
+    """What the base's protection and rulesets demand, as far as the forge tells one who is no administrator."""
+
+    required_checks: tuple[str, ...]
+    """Names or patterns."""
+    merge_methods: tuple[str, ...]
+    """Those that no ruleset forbids. The repository's settings may allow fewer."""
+    approvals: int
+    up_to_date: bool
+    """Only a ruleset is known to demand it. The older protection, and Gitea's, may too."""
+    kinds: frozenset[str]
+    """GitHub's names for its rulesets' rules, such as `update` and `required_linear_history`."""
 
 
 class Standing(NamedTuple):
@@ -59,6 +85,10 @@ class Standing(NamedTuple):
     dropped_for: str | None = None
     """Why the merge queue threw out this head."""
     base_is_red: bool = False
+    """A check that has failed here fails on the base too."""
+    why_checks: str = ""
+    restriction: str | None = None
+    """The ruleset that blocks it whatever its checks and reviews say, in words for a person."""
 
     @property
     def has_objection(self) -> bool:
@@ -168,6 +198,21 @@ class HostedForge(Forge, Protocol):
 
     def reported_checks(self, commit: str) -> list[str]:
         """The names of the checks that its CI has begun on the commit."""
+
+    def ci(self, commit: str) -> Ci:
+        """A queued workflow, and a required check that has not reported, are pending. `none` may mean "not yet"."""
+
+    def failures(self, commit: str) -> list[NewNote]:
+        """One for each failed check that counts, with the failing part of its log."""
+
+    def rerun(self, commit: str) -> bool:
+        """Start its cancelled runs again, twice at most. `False`: only a person can."""
+
+    def rules(self) -> Rules:
+        """Of the base."""
+
+    def update_pull(self, task: Task, head: str) -> bool:
+        """Have the forge merge the base into this head, which keeps its approvals. `False`: it will not."""
 
     def integrate(self, task: Task, head: str) -> None:
         """Merge exactly this head. Having returned proves nothing: ask `merge_status`.

@@ -81,6 +81,8 @@ class PullRequests:
     def _follow(self, task: Task) -> Batch | None:
         standing = self._standings.get(task.id)
         if standing and standing.state == "open":
+            if standing.checks == "stopped" and self._cached(task, "rerun", partial(self._forge.rerun, standing.head)):
+                standing = standing._replace(checks="pending")
             if self._queue.returns and (why := self._objection(task, standing)):
                 self._queue.returned_for_the_forge(task, why)
                 return None
@@ -153,7 +155,9 @@ class PullRequests:
         if self._policy.require_review and (standing.hold == "review" or standing.wants_changes):
             require_may_land(self._snapshot, task, self._status(task))
         is_blocked = standing.hold == "blocked" and standing.checks != "pending" and not standing.has_queue
-        if standing.hold in ("draft", "review") or standing.wants_changes or standing.checks == "failed" or is_blocked:
+        if standing.hold in ("draft", "review") or standing.wants_changes or is_blocked:
+            raise holds.held(task, standing)
+        if standing.checks in ("failed", "stopped") or standing.restriction:
             raise holds.held(task, standing)
         if self._front:
             raise holds.in_line(task, self._front)
@@ -174,9 +178,12 @@ class PullRequests:
         base, head = self._branches.fetch(task.branch)
         if head == standing.head and (even_if_current or not history.is_ancestor(self._session.repository, base, head)):
             fleet.require_running(self._state, gate=7)
-            tree = chain.clean_merge(self._session.repository, self._policy, task, base, head).tree
-            carry = partial(self._session.writer.carry, self._session.actor)
-            chain.update_branch(self._branches, self._session.tickets, task, base, head, tree, carry)
+            merged = chain.clean_merge(self._session.repository, self._policy, task, base, head)
+            # The forge cannot join a changelog.
+            is_for_the_forge = standing.is_approved and not merged.joined
+            if not (is_for_the_forge and self._forge.update_pull(task, head)):
+                carry = partial(self._session.writer.carry, self._session.actor)
+                chain.update_branch(self._branches, self._session.tickets, task, base, head, merged.tree, carry)
         elif head in (standing.head, None):
             return
         raise self._awaiting(task, standing._replace(changed_at=time.time()), holds.updated(task, self._policy.base))

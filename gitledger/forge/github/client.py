@@ -129,6 +129,8 @@ def _require_own_repository(remote: Remote, address: Address | None, repo: str) 
 _HEADERS = {"X-GitHub-Api-Version": "2022-11-28", "Accept": "application/vnd.github+json"}
 _TRIES = 4
 _UNSTATED_LIMIT_SECONDS = 60
+_DOWNLOAD_SECONDS = 10
+_TAIL_BYTES = 2**21
 _GRAPHQL_LIMITS = ("RATE_LIMITED", "RATE_LIMIT")
 
 
@@ -140,6 +142,8 @@ class Obstacle(Enum):
     QUEUE = auto()
     BEHIND = auto()
     METHOD = auto()
+    REBASE = auto()
+    """The branch merges, but its commits conflict when they are replayed one by one."""
     PERSON = auto()
     CHECKS = auto()
     """Or anything else that may clear by itself."""
@@ -150,6 +154,7 @@ _OBSTACLES = {
     Obstacle.BUSY: "base branch was modified|try again later",
     Obstacle.BEHIND: "behind the base|out of date",
     Obstacle.METHOD: "merges are not allowed|commits are not allowed|merge style|not contain merge commits",
+    Obstacle.REBASE: "t be rebased",
     Obstacle.PERSON: "review|approval|draft|work in progress",
 }
 
@@ -195,6 +200,9 @@ class Reply(NamedTuple):
     @property
     def obstacle(self) -> Obstacle:
         """For a declined merge."""
+        if self.status == 409 and isinstance(self.data, dict) and "CommitSHA" in self.data:
+            # Gitea names the commit that it could not replay, and says nothing.
+            return Obstacle.REBASE
         for obstacle, phrases in _OBSTACLES.items():
             if self._says(phrases):
                 return obstacle
@@ -276,7 +284,7 @@ class _TrustingAdapter(HTTPAdapter):
 
 
 class Client:
-    """It speaks to one scheme, host and port, whatever a reply says."""
+    """Its token goes to one scheme, host and port, whatever a reply says."""
 
     def __init__(self, api_url: str, token: str, timeout: float) -> None:
         parts = urlsplit(api_url)
@@ -354,8 +362,32 @@ class Client:
             reply = self.read(Call("GET", target[len(self.origin) :]))
         return reply
 
+    def download_tail(self, url: str) -> str:
+        """The last whole lines of a text to which the API has redirected. It lies on another host, so no token is sent.
+
+        The address is itself a secret, and is never shown.
+        """
+        if urlsplit(url).scheme not in ("https", urlsplit(self.origin).scheme):
+            raise NoReply(self.host, "it redirected to an address that is not https")
+        tail, size, deadline = b"", 0, time.monotonic() + _DOWNLOAD_SECONDS
+        try:
+            with self._connection.session.get(url, stream=True, timeout=_DOWNLOAD_SECONDS) as response:
+                response.raise_for_status()
+                for chunk in response.iter_content(_TAIL_BYTES // 4):
+                    tail, size = (tail + chunk)[-_TAIL_BYTES:], size + len(chunk)
+                    if time.monotonic() > deadline:
+                        raise NoReply(self.host, "the download took too long")
+        except (requests.RequestException, _Redirect):
+            raise NoReply(self.host, "the download failed") from None
+        if size > len(tail):
+            tail = tail.partition(b"\n")[2]
+        return self._without_token(tail.decode("utf-8", "replace"))
+
     def _hide_token(self, text: str) -> str:
-        return redact(text).replace(self._token, "***") if len(self._token) > 8 else redact(text)
+        return self._without_token(redact(text))
+
+    def _without_token(self, text: str) -> str:
+        return text.replace(self._token, "***") if len(self._token) > 8 else text
 
 
 def client_for(api_url: str, token: str, timeout: float) -> Client:

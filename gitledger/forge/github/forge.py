@@ -7,18 +7,20 @@ from functools import cache, partial
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.github import issues, merging, mirror, pulls
+from gitledger.forge.github import ci, issues, merging, mirror, pulls, readiness
 from gitledger.forge.github.changes import Changes, Search
-from gitledger.forge.github.checks import feedback_on, may_instruct, of_commit
+from gitledger.forge.github.checks import feedback_on, may_instruct
 from gitledger.forge.github.client import client_for, is_gitea, token_for, trusted_api_url
 from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.pulls import Pulls
+from gitledger.forge.github.rules import BaseRules
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import Feedback, Issue, Mirror, Remark, Standing
+from gitledger.forge.interface import Ci, Feedback, Issue, Mirror, Remark, Rules, Standing
 from gitledger.format import authority, events
 from gitledger.format.delivery import Accept
 from gitledger.format.events import Action, Event
 from gitledger.format.models import ClosingFact, IssueFact, MergeFact, Proof, PullFact, Task
+from gitledger.format.notes import NewNote
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.git.remote import Remote, seconds_setting
@@ -113,6 +115,8 @@ _SEARCHES: dict[str, Search] = {
     pulls.OPEN: pulls.search_open,
     merging.MERGE: merging.search_merge,
     merging.ENQUEUE: merging.search_merge,
+    merging.UPDATE: merging.search_update,
+    ci.RERUN: ci.search_rerun,
     issues.CREATE: issues.search_create,
     issues.CLOSE: issues.search_close,
     issues.REOPEN: issues.search_reopen,
@@ -177,8 +181,7 @@ class GitHubForge:
         return feedback_on(self.pulls, task, self.pulls.read(pull_number(task)))
 
     def standings(self, tasks: Sequence[Task]) -> dict[str, Standing]:
-        known = [task for task in tasks if task.branch]
-        return self.site.standings(known, self.policy.base, self.policy.approver_logins)
+        return readiness.standings(self.pulls, [task for task in tasks if task.branch])
 
     def merge_methods(self) -> tuple[str, ...]:
         return self.site.merge_methods()
@@ -195,7 +198,24 @@ class GitHubForge:
         return any(ticket.state == "ADMITTED" for ticket in self.changes.tickets.open(merging.target(task)))
 
     def reported_checks(self, commit: str) -> list[str]:
-        return [check.name for check in of_commit(self.site, commit)]
+        return [check.name for check in ci.Reports(self.site, commit).checks if check.is_reported]
+
+    def ci(self, commit: str) -> Ci:
+        return ci.verdict(ci.Reports(self.site, commit).checks, self.rules().required_checks)
+
+    def failures(self, commit: str) -> list[NewNote]:
+        checks = ci.that_count(ci.Reports(self.site, commit).checks, self.rules().required_checks)
+        return ci.notes_on(self.site, [check for check in checks if check.outcome == "failed"])
+
+    def rerun(self, commit: str) -> bool:
+        checks = ci.that_count(ci.Reports(self.site, commit).checks, self.rules().required_checks)
+        return ci.rerun(self.changes, checks)
+
+    def rules(self) -> Rules:
+        return BaseRules(self.site, self.policy.base).summary()
+
+    def update_pull(self, task: Task, head: str) -> bool:
+        return merging.update(self.changes, task, head)
 
     def integrate(self, task: Task, head: str) -> None:
         merging.Merger(self.pulls, task, head).merge()

@@ -5,31 +5,29 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
-from urllib.parse import quote
 
 from gitledger.errors import Failed, Unavailable
-from gitledger.forge.github import checks
 from gitledger.forge.github.client import Call, Reply
-from gitledger.forge.github.replies import CommitReply, Label, Pull, Ref, ReviewReply, Shape, parse, unexpected
+from gitledger.forge.github.replies import CommitReply, Label, Pull, Ref, ReviewReply, parse, unexpected
+from gitledger.forge.github.rules import Branch, branch_of
 from gitledger.forge.github.site import Site
-from gitledger.forge.github.standings import unreported_checks
-from gitledger.forge.interface import Checks, Hold, Standing
+from gitledger.forge.github.standings import Glance
+from gitledger.forge.interface import Hold, Standing
 from gitledger.format.models import Task
 
 _CLOSED_PULLS_SEARCHED = 200
 _CATCH_UP_SECONDS = 0.5
 
 
-class _Rules(Shape, frozen=True):
-    required_approvals: int = 0
-    enable_status_check: bool = False
-
-
 class GiteaSite(Site):
     page_size = ("limit", 50)
     # It takes a label that does not exist with status 200, and adds nothing.
     creates_labels_on_use = False
-    has_check_runs = False
+    has_actions = False
+    has_rulesets = False
+    tells_of_blocks = False
+    # It keeps an approval for as long as the diff stays the same, whoever pushes.
+    updates_branches = False
     position_is_line = True
     awaited_issues = ("dependencies",)
 
@@ -58,23 +56,20 @@ class GiteaSite(Site):
         ours = [pull for pull in recent if _branch(pull) == branch and not pull.from_fork]
         return sorted(ours, key=lambda pull: -pull.number)
 
-    def standings(self, tasks: Sequence[Task], base: str, approvers: Collection[str]) -> dict[str, Standing]:
+    def glance(self, tasks: Sequence[Task], base: str, approvers: Collection[str]) -> Glance:
         """It has no batched query, and no hourly limit either."""
         found = self._merged_unrecorded([task for task in tasks if task.pr is None])
         recorded = [(task, task.pr.number) for task in tasks if task.pr and task.pr.number]
         if not recorded:
-            return found
-        rules = self.get(_Rules, f"/branches/{quote(base)}") or _Rules()
-        on_base = self._checks(base)
+            return Glance(found, has_rollups=False)
+        rules = branch_of(self, base)
         for task, number in recorded:
             if pull := super().pull(number):
                 standing = _outline(pull)
                 if standing.state == "open":
-                    outcome = self._checks_of_head(task, standing, rules, on_base)
-                    standing = standing._replace(checks=outcome, base_is_red=on_base == "failed")
                     standing = self._with_reviews(standing, pull, rules, approvers)
                 found[task.id] = standing
-        return found
+        return Glance(found, has_rollups=False, precedent=self._last_merged_head() or rules.commit)
 
     def last_force_push(self, number: int) -> datetime | None:
         """A review stays with the commit that it was given for."""
@@ -108,25 +103,11 @@ class GiteaSite(Site):
         merged = {_branch(pull): _outline(pull) for pull in recent if pull.merged}
         return {task.id: merged[task.branch] for task in tasks if task.branch in merged}
 
-    def _checks(self, commit: str) -> Checks:
-        outcomes = {check.outcome for check in checks.of_commit(self, commit)}
-        if "failed" in outcomes:
-            return "failed"
-        if "pending" in outcomes:
-            return "pending"
-        return "passed" if outcomes else "none"
+    def _last_merged_head(self) -> str | None:
+        latest = self.accepted(self.ask("/pulls", state="closed", sort="recentupdate", limit=3), "/pulls")
+        return next((pull.head.sha for pull in (parse(Pull, each) for each in latest) if pull.merged), None)
 
-    def _checks_of_head(self, task: Task, standing: Standing, rules: _Rules, on_base: Checks) -> Checks:
-        assert task.pr
-        outcome = self._checks(standing.head)
-        if outcome != "none":
-            return outcome
-        if rules.enable_status_check:
-            return "pending"
-        had_some = task.pr.head != standing.head and self._checks(task.pr.head) != "none"
-        return unreported_checks(had_some or on_base != "none", standing.changed_at)
-
-    def _with_reviews(self, standing: Standing, pull: Pull, rules: _Rules, approvers: Collection[str]) -> Standing:
+    def _with_reviews(self, standing: Standing, pull: Pull, rules: Branch, approvers: Collection[str]) -> Standing:
         last = {
             review.user.login.lower(): review
             for review in self.pages(ReviewReply, f"/pulls/{pull.number}/reviews")

@@ -1,8 +1,11 @@
 """Merging exactly the head that was checked, directly or through a merge queue."""
 
+from functools import partial
+
 from gitledger.errors import Pending, Refused
 from gitledger.forge import chain, holds
-from gitledger.forge.github.changes import seen
+from gitledger.forge.github import readiness
+from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Declined, Obstacle, Reply
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.replies import Pull, Shape, parse
@@ -10,11 +13,14 @@ from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Standing
 from gitledger.format.models import Task
 from gitledger.git import history
+from gitledger.git.remote import Update
+from gitledger.git.repository import commit_tree
 from gitledger.system.backoff import Backoff
+from gitledger.tickets import effects
 from gitledger.tickets.effects import Turn
 from gitledger.tickets.ticket import Finding, Ticket
 
-MERGE, ENQUEUE = "merge-pull", "enqueue-pull"
+MERGE, ENQUEUE, UPDATE = "merge-pull", "enqueue-pull", "update-pull"
 QUEUED = Finding("ADMITTED", "the forge has queued it, which is not yet a merge")
 
 _STANDING = """query Standing($id: ID!) {
@@ -57,8 +63,7 @@ class Merger:
 
     def _attempt(self, turn: Turn, pull: Pull) -> Refused | None:
         """Returns why not, if it is worth asking again in a moment."""
-        policy = self.pulls.policy
-        standing = self.site.standings([self.task], policy.base, policy.approver_logins).get(self.task.id)
+        standing = readiness.standings(self.pulls, [self.task]).get(self.task.id)
         if standing is None or standing.head != self.head or standing.hold in ("unknown", "conflict"):
             self._update_if(is_required=False)
             return Pending("merge_declined", f"the forge cannot say yet if #{self.number} merges", self._hint, gate=7)
@@ -66,7 +71,10 @@ class Merger:
         if standing.has_queue:
             self._enqueue(turn, pull)
             return None
-        if not (declined := self._try(turn)) or self._waiting() is None:
+        declined = self._try(turn, self.pulls.policy.merge_method)
+        if declined and declined.reply.obstacle is Obstacle.REBASE:
+            declined = self._squash(turn)
+        if not declined or self._waiting() is None:
             return None
         obstacle = declined.reply.obstacle
         if obstacle is Obstacle.QUEUE:
@@ -87,6 +95,9 @@ class Merger:
         if standing.hold and not standing.has_queue:
             self._update_if(is_required=standing.hold == "behind")
             raise holds.held(self.task, standing)
+        # GitHub itself would merge past a check that it does not require.
+        if standing.checks not in ("none", "passed"):
+            raise holds.held(self.task, standing)
 
     def _waiting(self) -> Pull | None:
         """The pull request, if it is open to the base with the checked head. Otherwise gate 7 will say what it is."""
@@ -98,8 +109,8 @@ class Merger:
             raise Refused("head_changed", message, f"git polaris merge {self.task.id} --integrate", gate=7)
         return pull
 
-    def _try(self, turn: Turn) -> Declined | None:
-        call = self.site.merge(self.number, self.head, self.pulls.policy.merge_method, chain.trailers_of(self.task))
+    def _try(self, turn: Turn, method: str) -> Declined | None:
+        call = self.site.merge(self.number, self.head, method, chain.trailers_of(self.task))
         try:
             ticket = self.changes.send(turn, MERGE, f"merging #{self.number}", self._intent, call, _merged)
         except Declined as error:
@@ -109,6 +120,29 @@ class Merger:
         if ticket.state == "SUCCEEDED":
             self._await_sight_of_merge()
         return None
+
+    def _squash(self, turn: Turn) -> Declined | None:
+        """A rebase drops the merge commit that settled a conflict. One commit has the same tree, and is as linear."""
+        declined = self._try(turn, "squash")
+        if declined and declined.reply.obstacle is Obstacle.METHOD:
+            self._flatten()
+            raise holds.flattened(self.task, self.pulls.policy.base)
+        return declined
+
+    def _flatten(self) -> None:
+        """Replace the branch by one commit on the base, with the messages of all that it had."""
+        branches, repository = self.pulls.branches, self.pulls.branches.repository
+        base, head = branches.fetch(self.task.branch)
+        if head != self.head:
+            return
+        tree = chain.clean_merge(repository, self.pulls.policy, self.task, base, head).tree
+        options = ("--reverse", "--no-merges", "--no-commit-header", "--encoding=UTF-8", "--format=%B")
+        messages = repository.run("rev-list", *options, head, "--not", base, "--").text
+        commit = commit_tree(repository, tree, [base], f"{messages.strip()}\n", "git polaris")
+        look = partial(effects.look_at_push, repository)
+        with effects.turn(self.changes.tickets, f"push-{self.task.id}", look) as turn:
+            update = Update(f"refs/heads/{self.task.branch}", head, commit)
+            effects.push(turn, branches.remote, [update], f"flatten {self.task.branch}")
 
     def _await_sight_of_merge(self) -> None:
         """A read can lag behind the merge, and gate 7 goes only by what it reads."""
@@ -154,6 +188,32 @@ class Merger:
             return Refused("merge_declined", error.message, hint, gate=7)
         kind = Refused if obstacle is Obstacle.PERSON else Pending
         return kind("merge_declined", error.message, self._hint, gate=7)
+
+
+def update(changes: Changes, task: Task, head: str) -> bool:
+    """A merge of the base that we push counts as a new push, which can end an approval. GitHub's own does not."""
+    assert task.pr and task.pr.number
+    site, number = changes.site, task.pr.number
+    if not site.updates_branches:
+        return False
+    call = site.call("PUT", f"/pulls/{number}/update-branch", {"expected_head_sha": head})
+    with changes.turn(f"update-{task.id}") as turn:
+        try:
+            ticket = changes.send(turn, UPDATE, f"updating #{number}", {"pull": number, "head": head}, call)
+        except Declined as error:
+            if error.is_passing or error.reply.status not in (403, 422):
+                raise
+            return False
+    # It only promises the merge. A look that came too soon would ask again.
+    for _ in Backoff(0.5).tries(5):
+        if search_update(site, ticket):
+            break
+    return True
+
+
+def search_update(site: Site, ticket: Ticket) -> Finding | None:
+    pull = site.pull(ticket.intent["pull"])
+    return seen(pull and pull.head.sha != ticket.intent["head"], "the branch has moved")
 
 
 def target(task: Task) -> str:

@@ -11,7 +11,6 @@ from gitledger.errors import Failed
 from gitledger.forge.github import replies, standings
 from gitledger.forge.github.client import Call, Client, Reply, ReplyCache, declined
 from gitledger.forge.github.replies import Label, Pull, ReviewReply, S, Shape, parse
-from gitledger.forge.interface import Standing
 from gitledger.format.models import Task
 
 _FORCE_PUSHES = """query ForcePushes($owner: String!, $name: String!, $number: Int!) {
@@ -36,7 +35,11 @@ class Site:
 
     page_size: tuple[str, int] = ("per_page", 100)
     creates_labels_on_use = True
-    has_check_runs = True
+    has_actions = True
+    has_rulesets = True
+    tells_of_blocks = True
+    """It says when its rules forbid a merge."""
+    updates_branches = True
     position_is_line = False
     awaited_issues: tuple[str, ...] = ("dependencies/blocked_by", "sub_issues")
     """Below an issue, the lists of those that it waits for."""
@@ -77,6 +80,25 @@ class Site:
             if not items or not self.has_more(reply, seen):
                 return
 
+    def optional_list(self, path: str, key: str | None = None, **query: str) -> list[Any] | None:
+        """Every page of the list, which may stand under a key. `None` if the token or the plan does not cover it."""
+        found: list[Any] = []
+        name, size = self.page_size
+        for page in count(1):
+            reply = self.ask(path, **query, **{name: size}, page=page)
+            if reply.status == 403:
+                return None
+            if reply.status == 404:
+                break
+            data = self.accepted(reply, path)
+            items = (data[key] or []) if isinstance(data, dict) and key in data else data
+            if not isinstance(items, list):
+                raise replies.unexpected(f"{path} is not a list")
+            found += items
+            if len(items) < size and reply.next_query is None:
+                break
+        return found
+
     def accepted(self, reply: Reply, path: str) -> Any:
         if reply.status != 200:
             raise declined(self.client.host, reply, f"a read of {self.repo}{path}")
@@ -89,13 +111,17 @@ class Site:
         return reply.data.get("data")
 
     def _about_repository(self, query: str, **variables: Any) -> dict[str, Any]:
-        """A part that is not found is null, and spoils none of the others."""
+        return self._partly_about_repository(query, **variables)[0]
+
+    def _partly_about_repository(self, query: str, **variables: Any) -> tuple[dict[str, Any], bool]:
+        """A part that is not found is null, and spoils none of the others. Also says if the checks were withheld."""
         owner, _, name = self.repo.partition("/")
         reply = self.client.read(self.graphql(query, owner=owner, name=name, **variables))
+        errors = [each for each in reply.errors if not standings.withholds_checks(each)]
         data = reply.data.get("data") if isinstance(reply.data, dict) else None
         found = data.get("repository") if isinstance(data, dict) else None
-        if isinstance(found, dict) and all(each.get("type") == "NOT_FOUND" for each in reply.errors):
-            return found
+        if isinstance(found, dict) and all(each.get("type") == "NOT_FOUND" for each in errors):
+            return found, errors != reply.errors
         self._find_repository(needs_issues=False)
         raise declined(self.client.host, reply, "a GraphQL query")
 
@@ -129,16 +155,17 @@ class Site:
         found = self.pages(Pull, "/pulls", state=state, head=f"{self.repo.partition('/')[0]}:{branch}")
         return [pull for pull in found if pull.head.ref == branch and not pull.from_fork]
 
-    def standings(self, tasks: Sequence[Task], base: str, approvers: Collection[str]) -> dict[str, Standing]:
-        found = {}
+    def glance(self, tasks: Sequence[Task], base: str, approvers: Collection[str]) -> standings.Glance:
+        glance = standings.Glance({})
         for start in range(0, len(tasks), standings.BATCH):
             batch = tasks[start : start + standings.BATCH]
-            query, variables = standings.query_for(batch)
-            answers = self._about_repository(query, **variables)
+            query, variables = standings.query_for(batch, base)
+            answers, is_withheld = self._partly_about_repository(query, **variables)
+            glance = standings.glance_at(answers, glance.standings, has_rollups=glance.has_rollups and not is_withheld)
             for index, task in enumerate(batch):
                 if standing := standings.standing_in(answers.get(f"t{index}"), approvers):
-                    found[task.id] = standing
-        return found
+                    glance.standings[task.id] = standing
+        return glance
 
     def last_force_push(self, number: int) -> datetime | None:
         """After a rebase, GitHub can show an old approval as one of the new head."""

@@ -1,9 +1,8 @@
 """How many pull requests stand on GitHub, in one GraphQL query for each fifty."""
 
-import time
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any, Generic, Literal
+from typing import Any, Generic, Literal, NamedTuple
 
 from gitledger.forge.github.replies import S, Shape, User, parse
 from gitledger.forge.interface import Checks, Hold, Standing
@@ -11,17 +10,19 @@ from gitledger.format.models import Task
 
 BATCH = 50
 """GitHub works out each merge state on demand, and ends a query after ten seconds."""
-_CHECKS_START_SECONDS = 90
 
 _FRAGMENT = """fragment standing on PullRequest {
   state headRefOid updatedAt isDraft mergeStateStatus reviewDecision isMergeQueueEnabled isInMergeQueue
-  baseRef { target { __typename ... on Commit { statusCheckRollup { state } } } }
-  commits(last: 5) { nodes { commit { oid statusCheckRollup { state } } } }
+  commits(last: 1) { nodes { commit { oid statusCheckRollup { state } } } }
   latestOpinionatedReviews(last: 30) { nodes { state authorCanPushToRepository author { __typename login } } }
   timelineItems(
     last: 1, itemTypes: [REMOVED_FROM_MERGE_QUEUE_EVENT, PULL_REQUEST_COMMIT, HEAD_REF_FORCE_PUSHED_EVENT]
   ) { nodes { __typename ... on RemovedFromMergeQueueEvent { reason } } }
 }"""
+_USUAL = """base: ref(qualifiedName: $base) { target { __typename ... on Commit { oid statusCheckRollup { state } } } }
+  merged: pullRequests(states: [MERGED], last: 1) {
+    nodes { commits(last: 1) { nodes { commit { oid statusCheckRollup { state } } } } }
+  }"""
 _CHECKS: dict[str, Checks] = {"SUCCESS": "passed", "FAILURE": "failed", "ERROR": "failed"}
 _HOLDS: dict[str, Hold | None] = {
     "CLEAN": None,
@@ -32,6 +33,15 @@ _HOLDS: dict[str, Hold | None] = {
     "UNKNOWN": "unknown",
 }
 _STATES: dict[str, Literal["open", "closed", "merged"]] = {"OPEN": "open", "CLOSED": "closed", "MERGED": "merged"}
+
+
+class Glance(NamedTuple):
+    standings: dict[str, Standing]
+    has_rollups: bool = True
+    """Whether each has GitHub's one word for all its checks. Otherwise it says `none`."""
+    precedent: str | None = None
+    """Shows what CI does for a pull request: the head of the last merged one, else the base. `None`: nothing."""
+    base_may_have_checks: bool = True
 
 
 class Nodes(Shape, Generic[S], frozen=True):
@@ -55,6 +65,15 @@ class _Base(Shape, frozen=True):
     target: _Commit
 
 
+class _Merged(Shape, frozen=True):
+    commits: Nodes[_Listed]
+
+
+class _Usual(Shape, frozen=True):
+    base: _Base | None
+    merged: Nodes[_Merged]
+
+
 class _Verdict(Shape, frozen=True):
     state: str
     authorCanPushToRepository: bool
@@ -75,17 +94,16 @@ class _Pull(Shape, frozen=True):
     reviewDecision: str | None
     isMergeQueueEnabled: bool
     isInMergeQueue: bool
-    baseRef: _Base | None
     commits: Nodes[_Listed]
     latestOpinionatedReviews: Nodes[_Verdict]
     timelineItems: Nodes[_Happening]
 
 
-def query_for(tasks: Sequence[Task]) -> tuple[str, dict[str, Any]]:
+def query_for(tasks: Sequence[Task], base: str) -> tuple[str, dict[str, Any]]:
     """The query and its variables. The answer for the task at index N is called `tN`."""
-    declared = ["$owner: String!", "$name: String!"]
-    fields = []
-    variables = dict[str, Any]()
+    declared = ["$owner: String!", "$name: String!", "$base: String!"]
+    fields = [_USUAL]
+    variables: dict[str, Any] = {"base": f"refs/heads/{base}"}
     for index, task in enumerate(tasks):
         name, number = f"t{index}", task.pr and task.pr.number
         variables[name] = number or task.branch
@@ -121,31 +139,28 @@ def standing_in(answer: Any, approvers: Collection[str]) -> Standing | None:
         has_queue=pull.isMergeQueueEnabled,
         is_queued=pull.isInMergeQueue,
         dropped_for=_dropped_for(pull),
-        base_is_red=pull.baseRef is not None and _outcome(pull.baseRef.target) == "failed",
     )
 
 
-def unreported_checks(are_usual: bool, changed_at: float) -> Checks:
-    """For a moment after a push no check has reported, and that looks the same as having none."""
-    if are_usual and time.time() - changed_at < _CHECKS_START_SECONDS:
-        return "pending"
-    return "none"
+def glance_at(answers: dict[str, Any], found: dict[str, Standing], *, has_rollups: bool) -> Glance:
+    usual = parse(_Usual, answers)
+    base = usual.base.target if usual.base else _Commit()
+    precedent = next((each.commit for pull in usual.merged.nodes for each in pull.commits.nodes), base)
+    if not has_rollups:
+        return Glance(found, False, precedent.oid)
+    return Glance(found, True, precedent.oid if precedent.statusCheckRollup else None, bool(base.statusCheckRollup))
+
+
+def withholds_checks(error: dict[str, Any]) -> bool:
+    """A fine-grained token may be refused this part of the answer."""
+    return error.get("type") == "FORBIDDEN" and "statusCheckRollup" in (error.get("path") or ())
 
 
 def _checks(pull: _Pull) -> Checks:
-    commits = [each.commit for each in pull.commits.nodes]
-    for commit in commits:
+    for commit in (each.commit for each in pull.commits.nodes):
         if commit.oid == pull.headRefOid and commit.statusCheckRollup:
-            return _outcome(commit)
-    if pull.baseRef:
-        commits.append(pull.baseRef.target)
-    return unreported_checks(any(each.statusCheckRollup for each in commits), pull.updatedAt.timestamp())
-
-
-def _outcome(commit: _Commit) -> Checks:
-    if commit.statusCheckRollup is None:
-        return "none"
-    return _CHECKS.get(commit.statusCheckRollup.state, "pending")
+            return _CHECKS.get(commit.statusCheckRollup.state, "pending")
+    return "none"
 
 
 def _hold(pull: _Pull) -> Hold | None:

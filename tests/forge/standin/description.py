@@ -9,7 +9,7 @@ from tests.support.tools import NODE_MODULES
 
 REST, GRAPHQL = "@octokit/openapi", "@octokit/graphql-schema"
 # GitHub's general documentation gives these for every endpoint, and its description lists them for only some.
-_ANYWHERE = (301, 304, 307, 401, 404, 410)
+_ANYWHERE = (301, 304, 307, 401, 403, 404, 410)
 
 
 @cache

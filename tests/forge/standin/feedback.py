@@ -1,7 +1,7 @@
 """CI's results, comments on lines, and the links between issues. Importing this adds their routes to the hub."""
 
 from tests.forge.standin import shapes
-from tests.forge.standin.hub import route
+from tests.forge.standin.hub import refuse, route
 from tests.forge.standin.server import Answer
 
 
@@ -29,7 +29,8 @@ def _run(sha, name, state, details):
     if state == "pending":
         progress = {"status": "in_progress", "conclusion": None}
     return (
-        dict.fromkeys(["started_at", "completed_at", "external_id", "check_suite", "app"])
+        dict.fromkeys(["started_at", "completed_at", "external_id", "app"])
+        | {"check_suite": {"id": details["suite"]} if "suite" in details else None}
         | {"id": details.get("id", 0), "node_id": "CR_1", "url": shapes.WEB, "html_url": shapes.WEB}
         | {"name": name, "head_sha": sha, "details_url": details.get("url"), "pull_requests": []}
         | {"output": output | {"annotations_count": len(details.get("annotations", ()))}}
@@ -63,7 +64,11 @@ def add_check_run(hub, sha, name, state, summary=None, url=None, annotations=())
 
 @route("GET", "/commits/(.+)/check-runs")
 def check_runs(hub, request, ref):
+    if "checks" in hub.withheld:
+        return refuse(403, "Resource not accessible by personal access token")
     sha, found = _named(hub, ref, "run")
+    for run in (run for run in hub.runs if run.sha == sha):
+        found += [(job.name, job.state, {"id": job.id, "suite": run.id}) for job in run.jobs]
     page = hub._page(request, found, lambda each: _run(sha, *each))
     return page._replace(body={"total_count": len(found), "check_runs": page.body})
 

@@ -18,19 +18,28 @@ class Graph:
         self.queue.remove(number)
         self.hub.threads[number].pull.timeline.append({"__typename": "RemovedFromMergeQueueEvent", "reason": reason})
 
-    def _standings(self, owner, name, **wanted):
+    def _standings(self, owner, name, base, **wanted):
         if f"{owner}/{name}".lower() not in (self.hub.repo.lower(), *self.hub.old_names):
             return _error("NOT_FOUND", {"repository": None})
         pulls, tips, found = [each for each in self.hub.threads.values() if each.pull], self.hub._tips(), {}
         for alias, key in wanted.items():
             matching = [self._glance(each, tips) for each in pulls if key in (each.number, each.pull.branch)][-1:]
             found[alias] = {"nodes": matching} if isinstance(key, str) else next(iter(matching), None)
-        answer = {"repository": found}
-        return _error("NOT_FOUND", answer) if None in found.values() else {"data": answer}
+        merged = [{"commits": self._last_commit(each.pull)} for each in pulls if each.pull.merged_at][-1:]
+        tip = tips.get(base.removeprefix("refs/heads/"))
+        target = tip and {"target": {"__typename": "Commit", "oid": tip, **self._rollup(tip)}}
+        data = {"repository": {"base": target, "merged": {"nodes": merged}, **found}}
+        answer = _error("NOT_FOUND", data) if None in found.values() else {"data": data}
+        if "rollup" in self.hub.withheld:
+            refusal = {"type": "FORBIDDEN", "path": ["repository", "base", "target", "statusCheckRollup"]}
+            answer.setdefault("errors", []).append(refusal | {"message": "Resource not accessible"})
+        return answer
+
+    def _last_commit(self, pull):
+        return {"nodes": [{"commit": {"oid": pull.head, **self._rollup(pull.head)}}]}
 
     def _glance(self, thread, tips):
         hub, pull = self.hub, self.hub.refresh(thread, tips)
-        commits = hub._about_commits("rev-list", "-5", "--reverse", pull.head, f"^{pull.base_commit}").split()
         verdicts = [
             {
                 "state": state,
@@ -49,15 +58,17 @@ class Graph:
             "reviewDecision": hub.review_decision(pull),
             "isMergeQueueEnabled": self.queue is not None,
             "isInMergeQueue": thread.state == "open" and thread.number in (self.queue or ()),
-            "baseRef": {"target": {"__typename": "Commit", **self._rollup(pull.base_commit)}},
-            "commits": {"nodes": [{"commit": {"oid": oid, **self._rollup(oid)}} for oid in commits]},
+            "commits": self._last_commit(pull),
             "latestOpinionatedReviews": {"nodes": verdicts},
             "timelineItems": {"nodes": last},
         }
 
     def _rollup(self, commit):
-        states = set(self.hub.checks.get(commit, {}).values())
-        state = "FAILURE" if states - {"success", "pending"} else "PENDING" if "pending" in states else "SUCCESS"
+        """A cancelled or optional check turns it red, and a queued workflow does not show."""
+        states = {state for _, state in self.hub.reported(commit) if "rollup" not in self.hub.withheld}
+        state = (
+            "FAILURE" if states - {"success", "skipped", "pending"} else "PENDING" if "pending" in states else "SUCCESS"
+        )
         return {"statusCheckRollup": {"state": state} if states else None}
 
     def _forcepushes(self, owner, name, number):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from urllib.parse import unquote, urlencode
 
-from tests.forge.landing import Conflict, land
+from tests.forge.landing import CannotRebase, Conflict, land
 from tests.forge.standin import shapes
 from tests.forge.standin.graph import Graph
 from tests.forge.standin.server import Answer, Server
@@ -54,6 +54,8 @@ class Protection:
     checks: tuple = ()
     up_to_date: bool = False
     approvals: int = 0
+    last_push_approval: bool = False
+    """Any push then ends the approvals."""
 
 
 @dataclass
@@ -86,7 +88,11 @@ class Hub(Server):
         self.threads = {}
         self.check_details = {}
         self.checks = {}
+        self.runs = []
         self.protection = Protection()
+        self.rulesets = []
+        self.withheld = set()
+        """What the token or the plan lacks: `checks`, `rollup`, `actions`, `actions: write`, `rulesets`."""
         self.merge_methods = ("merge", "squash", "rebase")
         self.closes_by_keyword = False
         self.last_numbered_page = 100
@@ -119,6 +125,8 @@ class Hub(Server):
         return pull
 
     def _note_push(self, pull, old):
+        if self.protection.last_push_approval:
+            pull.reviews[:] = [review for review in pull.reviews if review["state"] != "APPROVED"]
         if not self._apart(old, pull.head)[0]:
             pull.timeline.append({"__typename": "PullRequestCommit"})
             return
@@ -138,15 +146,27 @@ class Hub(Server):
         return "APPROVED" if verdicts.count("APPROVED") >= self.protection.approvals else "REVIEW_REQUIRED"
 
     def merge_state(self, pull):
-        is_behind, checks = self._apart(pull.base_commit, pull.head)[0], self.checks.get(pull.head, {})
+        is_behind, checks = self._apart(pull.base_commit, pull.head)[0], dict(self.reported(pull.head))
         if is_behind and "CONFLICT" in self._about_commits("merge-tree", "--write-tree", pull.base_commit, pull.head):
             return "DIRTY"
-        if is_behind and self.protection.up_to_date:
+        if is_behind and any(rules.up_to_date for rules in (self.protection, *self.rulesets)):
             return "BEHIND"
-        has_passed = all(checks.get(name) == "success" for name in self.protection.checks)
+        has_passed = all(checks.get(name) in ("success", "skipped") for name in self.protection.checks)
+        if any(self.breaks(ruleset, pull) for ruleset in self.rulesets):
+            return "BLOCKED"
         if not has_passed or self.review_decision(pull) not in (None, "APPROVED"):
             return "BLOCKED"
-        return "UNSTABLE" if set(checks.values()) - {"success"} else "CLEAN"
+        return "UNSTABLE" if set(checks.values()) - {"success", "skipped"} else "CLEAN"
+
+    def reported(self, commit):
+        """The name and state of each status, check run and job."""
+        jobs = [(job.name, job.state) for run in self.runs if run.sha == commit for job in run.jobs]
+        return [*self.checks.get(commit, {}).items(), *jobs]
+
+    def breaks(self, ruleset, pull):
+        checks = dict(self.reported(pull.head))
+        has_passed = all(checks.get(name) in ("success", "skipped") for name in ruleset.checks)
+        return not has_passed or bool({"update", "required_signatures"} & set(ruleset.kinds))
 
     def land(self, thread, method="merge", message="Land"):
         pull = self.refresh(thread)
@@ -365,6 +385,8 @@ class Hub(Server):
             return refuse(405, "Merge commits are not allowed on this repository.")
         if not is_admin and self.merge_state(self.refresh(thread)) in ("BLOCKED", "BEHIND"):
             return refuse(405, "Required status checks are expected.")
+        if any(each.bypass == "never" and self.breaks(each, self.refresh(thread)) for each in self.rulesets):
+            return refuse(405, "Repository rule violations found")
         if not is_admin and self.graph.queue is not None:
             return refuse(405, "Repository rule violations found\n\nChanges must be made through the merge queue")
         head = self.refresh(thread).head
@@ -374,6 +396,8 @@ class Hub(Server):
             if thread.state != "open":
                 raise Conflict
             self.land(thread, request.body["merge_method"], request.body.get("commit_message", "Land"))
+        except CannotRebase:
+            return refuse(405, "This branch can't be rebased")
         except Conflict:
             return refuse(405, "Pull Request is not mergeable")
         return Answer(200, {"merged": True, "sha": thread.pull.merge_commit, "message": "Merged"})
