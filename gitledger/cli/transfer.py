@@ -32,7 +32,8 @@ _MOST_ALIKE = 5
 @click.option(
     "--format",
     metavar="FORMAT",
-    help="mergegate, beads, backlog, taskmaster, trello, csv or polaris. By default, detected.",
+    help="beads, backlog, taskmaster, mergegate, trello, speckit, kiro, openspec, ralph, todo, csv or polaris. "
+    "By default, detected.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would be added, and change nothing.")
 @click.option("--prefix", metavar="NAME", help="Keep these ids apart from those of another list in the same format.")
@@ -50,7 +51,7 @@ _MOST_ALIKE = 5
 def import_command(
     call: Invocation, /, path: str, columns: tuple[str, ...], states: tuple[str, ...], **options: Any
 ) -> Output:
-    """Bring in the tasks of another tool, or of a spreadsheet.
+    """Bring in the tasks of another tool, a checklist or a spreadsheet.
 
     PATH is a file, a project's folder, or - for standard input. All tasks go in one push, and a second run adds none.
     """

@@ -43,6 +43,12 @@ def is_task_file(text: str) -> bool:
     return bool(_FRONT.match(unfenced(text)))
 
 
+def has_id(text: str) -> bool:
+    """A checklist can have front matter too."""
+    front = _FRONT.match(unfenced(text))
+    return bool(front and re.search(r"""(?im)^["']?id["']?\s*:""", front[1]))
+
+
 def folder_in(path: Path, encoding: str | None) -> Path | None:
     """The backlog of a project, given the project, the backlog, or its folder of tasks."""
     named = _settings(path, [_ROOT_CONFIG], encoding).text("backlog_directory")
@@ -195,7 +201,7 @@ def _set_standing(item: Item, status: str, folder: str, statuses: list[str], sou
     elif folder == "drafts":
         item.state, item.standing = "draft", "parked"
     elif folder != "tasks":
-        item.standing = "cancelled"
+        item.standing = "done" if known == "done" else "cancelled"
     elif known is None and word(status) in map(word, statuses):
         item.standing = "open" if word(status) == word(statuses[0]) else "started"
     else:

@@ -1,19 +1,20 @@
-"""Telling the formats apart, by what a file holds and never by its name."""
+"""Telling the formats apart, by what a file holds. Only for a checklist do its name and its place count too."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gitledger.errors import InputError
-from gitledger.importers import backlog, exports, spreadsheet, trackers
-from gitledger.importers.items import Source, SourceRecord, StateWords, word
+from gitledger.importers import backlog, checklists, exports, markdown, spreadsheet, trackers
+from gitledger.importers.items import Source, SourceRecord, StateWords, at_most, word
 from gitledger.system.jsonfile import field_name, json_values, looks_like_json
-from gitledger.system.textfile import read_text
+from gitledger.system.textfile import read_text, unfenced
 
-FORMATS = ("mergegate", "beads", "backlog", "taskmaster", "csv", "polaris", "trello")
+FORMATS = ("mergegate", "beads", "backlog", "taskmaster", "csv", "polaris", "trello", *checklists.DIALECTS)
 _SYNONYMS = {
     "miyabi": "mergegate", "backlogmd": "backlog", "tsv": "csv", "jira": "csv", "linear": "csv", "json": "polaris",
-    "gitpolaris": "polaris",
+    "gitpolaris": "polaris", "todomd": "todo", "markdown": "todo", "checklist": "todo",
 }  # fmt: skip
 _USUAL_FILES = {
     "mergegate": ("project_memory/tasks.json",),
@@ -41,6 +42,7 @@ class ReadOptions(NamedTuple):
     columns: Mapping[str, str]
     tags: Sequence[str]
     states: StateWords
+    most_records: int
 
 
 def read_source(path: Path, how: ReadOptions) -> Source:
@@ -65,6 +67,48 @@ def _known(typed: str) -> str:
 
 
 def _read_folder(path: Path, how: ReadOptions) -> Source:
+    """A tracker comes before the project's checklists, and a tool's checklists before a TODO.md."""
+    lists = checklists.lists_in(path)
+    source = None if how.format in checklists.DIALECTS else _read_tracker(path, how)
+    # Any folder called tasks looks like Backlog.md's, and Ralph keeps its documents in one.
+    if source is None or (lists and not source.items and how.format is None):
+        source = _read_checklists(path, lists, how)
+    for format, files in lists.items() if how.format is None else ():
+        for file in files:
+            source.losses.add(file.relative_to(path).as_posix(), "another list", f"--format {format} imports it")
+    return source
+
+
+def _read_checklists(path: Path, lists: dict[str, list[Path]], how: ReadOptions) -> Source:
+    """Those that are read are taken out of `lists`."""
+    formats = [format for format in lists if how.format in (None, format)]
+    if len(formats) > 1 and checklists.TODO in formats:
+        formats.remove(checklists.TODO)
+    _require_one(formats, path)
+    if not formats:
+        message = f"the folder {path} holds no tasks of {how.format or 'a tool that is known'}"
+        raise InputError("unknown_format", message, "name the file itself; for Beads, bd export writes it")
+    files = lists.pop(formats[0])
+    if formats[0] == checklists.TODO:
+        # No tool's folder says what such a file is, so its content does.
+        source = _read_page(read_text(files[0], how.encoding), files[0], how)
+        for file in files[1:]:
+            source.losses.add(file.name, "another list", "name the file itself to import it")
+        return source
+    source = Source(formats[0], states=how.states)
+    for file in files:
+        source.add(_read_file(file, how._replace(format=source.format)))
+        at_most(how.most_records, source.items, str(path))
+    return source
+
+
+def _require_one(formats: list[str], path: Path) -> None:
+    if len(formats) > 1:
+        message = f"{path} holds tasks of several tools: {', '.join(formats)}"
+        raise InputError("ambiguous_format", message, f"choose one, such as --format {formats[0]}")
+
+
+def _read_tracker(path: Path, how: ReadOptions) -> Source | None:
     usual = {
         format: [path / name for name in names if (path / name).is_file()] for format, names in _USUAL_FILES.items()
     }
@@ -72,28 +116,31 @@ def _read_folder(path: Path, how: ReadOptions) -> Source:
     if how.format in (None, "backlog") and (folder := backlog.folder_in(path, how.encoding)):
         found["backlog"] = folder
     found = {format: place for format, place in found.items() if how.format in (None, format)}
-    if len(found) > 1:
-        message = f"{path} holds tasks of several tools: {', '.join(found)}"
-        raise InputError("ambiguous_format", message, f"choose one, such as --format {next(iter(found))}")
+    _require_one(list(found), path)
     if "backlog" in found:
         return backlog.read_folder(found["backlog"], how.encoding, how.states)
     file = next(iter(found.values()), path / "tasks.json")
-    if not file.is_file():
-        message = f"the folder {path} holds no tasks of {how.format or 'Backlog.md, Beads, Task Master or mergegate'}"
-        raise InputError("unknown_format", message, "name the file itself; for Beads, bd export writes it")
-    return _read_file(file, how)
+    return _read_file(file, how) if file.is_file() else None
 
 
 def _read_file(path: Path, how: ReadOptions) -> Source:
     text = read_text(path, how.encoding)
     name = str(path)
+    if _is_a_checklist(text, path, how):
+        return _read_page(text, path, how)
     if not text.strip():
         raise InputError("no_tasks", f"{name} is empty", "export it again")
     if how.format == "backlog" or (how.format is None and backlog.is_task_file(text)):
         return backlog.read_file(text, path, how.encoding, how.states)
     if how.format == "csv" or (how.format in (None, "trello") and not looks_like_json(text)):
-        return spreadsheet.read(text, name, how.columns, how.states)
-    values = list(json_values(text, name))
+        return spreadsheet.read(text, name, how.columns, how.states, how.most_records)
+    # Most of Beads' records can be its own bookkeeping.
+    values = at_most(5 * how.most_records, json_values(text, name), name)
+    if how.format in (None, checklists.RALPH) and len(values) == 1 and checklists.is_ralph(values[0][1]):
+        return checklists.read_ralph(SourceRecord(values[0][1], name), how.states)
+    if how.format == checklists.RALPH:
+        message = f"{name} is not Ralph's: it has no userStories with the field passes"
+        raise InputError("wrong_format", message, "name another file, or leave --format out")
     if how.format in (None, "trello") and len(values) == 1 and trackers.is_trello_board(values[0][1]):
         return trackers.read_trello(SourceRecord(values[0][1], name), how.states)
     if how.format == "trello":
@@ -105,6 +152,33 @@ def _read_file(path: Path, how: ReadOptions) -> Source:
     if found == "taskmaster":
         return trackers.read_taskmaster(document, name, how.tags, how.states)
     return (trackers.read_mergegate if found == "mergegate" else exports.read)(SourceRecord(document, name), how.states)
+
+
+def _is_a_checklist(text: str, path: Path, how: ReadOptions) -> bool:
+    """A table's cell, and a Backlog.md task, can hold boxes too."""
+    if how.format:
+        return how.format in checklists.DIALECTS and how.format != checklists.RALPH
+    if backlog.has_id(text):
+        return False
+    text = unfenced(text)
+    box = markdown.BOX.search(text)
+    is_markdown = path.suffix.lower() in (".md", ".markdown")
+    if box is None:
+        return is_markdown and not (looks_like_json(text) or backlog.is_task_file(text) or _is_a_table(text, how))
+    above = text[: box.start()]
+    return is_markdown or not (looks_like_json(above) or _is_a_table(above, how))
+
+
+def _is_a_table(text: str, how: ReadOptions) -> bool:
+    return spreadsheet.has_header(re.sub(r"(?m)^#+ \w+$", "", text), how.columns)
+
+
+def _read_page(text: str, path: Path, how: ReadOptions) -> Source:
+    text = unfenced(text)
+    if how.format == checklists.TODO and not markdown.BOX.search(text):
+        text = markdown.with_boxes(text)
+    page = markdown.read_page(text, str(path))
+    return checklists.read_page(page, path, how.format or checklists.dialect_of(page, path), how.states)
 
 
 def _json_format(values: list[Any], name: str, stated: str | None) -> str:

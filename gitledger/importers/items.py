@@ -6,14 +6,17 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from itertools import islice
+from typing import Any, Literal, TypeVar
 
 from gitledger.errors import InputError
+from gitledger.format import limits
 from gitledger.format.models import RISKS, GivenFile, Impact, Risk
 from gitledger.system.jsonfile import field_name
 from gitledger.system.textfile import composed
 from gitledger.text import shorten
 
+T = TypeVar("T")
 Standing = Literal["open", "started", "blocked", "parked", "done", "cancelled"]
 """A source's state, in the terms that decide how a task arrives."""
 StateWords = Mapping[str, Standing]
@@ -44,6 +47,8 @@ class Item:
     """Other ids under which an earlier import may have seen it."""
     identity: str | None = None
     """`FORMAT:ID`, for an exported task: it stays the same from ledger to ledger."""
+    has_unique_id: bool = False
+    """A tracker gave the id. One that merely counts may mean another task in another list."""
     parent: str | None = None
     needed_a_person: bool = False
     """Its risk is dropped, because it did not show that it had to be approved."""
@@ -68,6 +73,10 @@ class Losses:
     def add(self, item: str, what: str, why: str = "a task has no place for it") -> None:
         self._ids.setdefault((shorten(what, 200), why), {})[item] = None
 
+    def extend(self, other: "Losses") -> None:
+        for loss, ids in other._ids.items():
+            self._ids.setdefault(loss, {}).update(ids)
+
     def listed(self, without: Iterable[str] = ()) -> list[Loss]:
         skipped = set(without)
         kept = {loss: tuple(each for each in ids if each not in skipped) for loss, ids in self._ids.items()}
@@ -85,9 +94,23 @@ class Source:
     left_out: set[str] = field(default_factory=set)
     """The ids of records that are no work. Nothing waits for them."""
 
+    def add(self, other: "Source") -> None:
+        self.items += other.items
+        self.left_out |= other.left_out
+        self.losses.extend(other.losses)
+
     def leave_out(self, name: str, what: str) -> None:
         self.left_out.add(name)
         self.losses.add(name, what, "it is no work to do")
+
+
+def at_most(most: int, records: Iterable[T], name: str) -> list[T]:
+    """Stop reading a file that is far past the limit. The exact count comes later, of the tasks that are new."""
+    taken = list(islice(records, most + 1))
+    if len(taken) > most:
+        message = f"{name} has more than {most:,} records; the limit is {limits.TASKS_PER_EVENT:,} new tasks at once"
+        raise InputError("too_large", message, "split them into several files")
+    return taken
 
 
 def one_line(text: str) -> str:
@@ -200,16 +223,25 @@ def _is_scalar(given: Any) -> bool:
 
 _STATE_WORDS: dict[Standing, str] = {
     "open": "open, to do, pending, new, backlog, draft, ready, analyzing, not started, planned, reopened, triage, "
-    "selected for development, 未着手, 未対応, 新規",
+    "selected for development, 未着手, 未対応, 新規, "
+    "por hacer, tareas por hacer, pendiente, abierta, abierto, reabierta, à faire, a faire, ouvert, rouvert, "
+    "a fazer, para fazer, tarefas pendentes, itens pendentes, aberto, reaberto, zu erledigen, offen, aufgaben",
     "started": "in progress, doing, started, wip, active, hooked, implementing, review, reviewing, in review, "
-    "testing, code review, in development, 進行中, 対応中, 作業中, 処理中, レビュー中",
-    "blocked": "blocked, waiting",
+    "testing, code review, in development, 進行中, 対応中, 作業中, 処理中, レビュー中, "
+    "en curso, en progreso, en revisión, en cours, revue en cours, em andamento, em progresso, em análise, "
+    "in arbeit, in bearbeitung, wird ausgeführt",
+    "blocked": "blocked, waiting, bloqueada, bloqueado, bloqué, blockiert",
     "parked": "parked, deferred, on hold, hold, paused, postponed, later, someday, icebox, failed, "
     "awaiting github sync, 保留",
     "done": "done, closed, complete, completed, finished, resolved, fixed, merged, deploying, deployed, shipped, "
-    "released, 完了, 済, 済み, 対応済み",
+    "released, 完了, 済, 済み, 対応済み, "
+    "finalizada, finalizado, listo, hecho, terminado, cerrada, cerrado, resuelta, resuelto, terminé, terminé(e), "
+    "fini, fermé, fermée, résolu, concluído, concluída, itens concluídos, feito, fechado, resolvido, "
+    "erledigt, fertig, geschlossen, gelöst, behoben",
     "cancelled": "cancelled, canceled, won't do, won't fix, rejected, duplicate, dropped, abandoned, obsolete, "
-    "not planned, will not do, declined, invalid, archived, 中止, 却下, キャンセル",
+    "not planned, will not do, declined, invalid, archived, 中止, 却下, キャンセル, "
+    "cancelada, cancelado, duplicada, duplicado, no se hará, rechazada, annulé, doublon, ne sera pas fait, "
+    "rejeté, não vai ser feito, não será feito, abgebrochen, abgelehnt, duplikat, wird nicht gemacht",
 }
 _RISKS: dict[str, Risk] = {risk.lower(): risk for risk in RISKS} | {
     "med": "MEDIUM",
@@ -229,7 +261,8 @@ _STANDINGS = {word(each): standing for standing, words in _STATE_WORDS.items() f
 
 _UNDONE = "cannot reproduce, incomplete, not a bug, not a problem, works as designed, works for me, out of scope"
 _RESOLUTIONS: dict[str, Standing] = {word(each): "cancelled" for each in _UNDONE.split(",")}
-_RESOLUTIONS["unresolved"] = "open"
+_UNRESOLVED = "unresolved, sin resolver, non résolu, não resolvido, nicht erledigt, ungelöst"
+_RESOLUTIONS |= {word(each): "open" for each in _UNRESOLVED.split(",")}
 
 
 def state_words(given: Mapping[str, str]) -> StateWords:
@@ -252,7 +285,18 @@ def stated_standing(state: str, source: Source) -> Standing | None:
 
 
 def standing_of(state: str, source: Source) -> Standing | None:
-    return stated_standing(state, source) or (_STANDINGS.get(_key(state)) if state else "open")
+    return stated_standing(state, source) or (_usual_standing(state) if state else "open")
+
+
+def _usual_standing(state: str) -> Standing | None:
+    """Boards have a "Sprint 3 Backlog". One that says more, as "Backlog (done)" does, stays unknown."""
+    if "backlog" in word(state) and "?" not in state:
+        words = [word(each) for each in re.split(r"[\W_]+", state[: limits.NAME])]
+        phrases = ("".join(words[start : start + length]) for start in range(len(words)) for length in (1, 2, 3))
+        meanings = set(filter(None, map(_STANDINGS.get, phrases)))
+        if "open" in meanings and meanings <= {"open", "started"}:
+            return "open"
+    return _STANDINGS.get(_key(state))
 
 
 def resolution_of(resolution: str, source: Source) -> Standing | None:
@@ -295,14 +339,19 @@ def drop_approval(item: Item, losses: Losses, *, given: bool, required: bool) ->
 # Other tools' priorities, on our scale from 0, the most urgent, to 4.
 
 _PRIORITY_WORDS = (
-    "highest, urgent, critical, blocker, immediate, 最高, 緊急",
-    "high, 高",
-    "medium, med, normal, major, no priority, none, 中, 通常",
-    "low, minor, 低",
-    "lowest, trivial, 最低",
+    "highest, urgent, critical, blocker, immediate, 最高, 緊急, "
+    "más alta, la plus élevée, mais alta, höchste, sehr hoch",
+    "high, 高, alta, élevée, haute, hoch",
+    "medium, med, normal, major, no priority, none, 中, 通常, media, moyenne, média, mittel",
+    "low, minor, 低, baja, basse, faible, baixa, niedrig",
+    "lowest, trivial, 最低, más baja, la plus basse, mais baixa, niedrigste, sehr niedrig",
 )
 _LEVELS = {word(each): level for level, words in enumerate(_PRIORITY_WORDS) for each in words.split(",")}
 _LOWEST = len(_PRIORITY_WORDS) - 1
+
+
+def is_priority(typed: str) -> bool:
+    return word(typed) in _LEVELS or bool(re.fullmatch("p[0-4]", word(typed)))
 
 
 def priority_of(item: Item, losses: Losses) -> int | None:

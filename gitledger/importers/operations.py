@@ -15,7 +15,7 @@ from gitledger.api.names import PathResolver
 from gitledger.api.queries import views_of
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format import planning
+from gitledger.format import limits, planning
 from gitledger.format.apply import check_format
 from gitledger.format.events import Register, propose
 from gitledger.format.models import Actor, task_id, task_number
@@ -68,7 +68,11 @@ def import_tasks(
 ) -> Imported:
     """Register, in one push, the tasks of a file or a folder that the ledger does not have yet."""
     polaris.session.learn_secrets()  # Before a long title is cut.
-    source = read_source(Path(path), ReadOptions(format, encoding, columns or {}, tags, state_words(states or {})))
+    snapshot = polaris.snapshot()
+    # Some records are no tasks, and the ledger may have others already.
+    most = 2 * limits.TASKS_PER_EVENT + snapshot.state.counters.next_task - 1
+    how = ReadOptions(format, encoding, columns or {}, tags, state_words(states or {}), most)
+    source = read_source(Path(path), how)
     _check_not_empty(source, path)
     arrange(source)
     tell_apart(source)
@@ -76,7 +80,6 @@ def import_tasks(
     look_up = cache(lambda number: None if polaris.offline else polaris.issue(number))
     attempts = _ATTEMPTS
     while True:
-        snapshot = polaris.snapshot()
         plan = ImportPlan(source, snapshot.state, prefix, resolver, look_up)
         try:
             tasks, state = _carry_out(plan, polaris, snapshot, dry_run)
@@ -87,6 +90,7 @@ def import_tasks(
             attempts -= 1
             if refusal.code not in _LOST_A_RACE or not attempts:
                 raise
+        snapshot = polaris.snapshot()
 
 
 def export_tasks(polaris: LedgerClient, *, finished: bool = True) -> Exported:

@@ -21,7 +21,7 @@ from gitledger.format.state import State
 from gitledger.importers import exports
 from gitledger.importers.exports import tracker_of
 from gitledger.importers.items import Item, Loss, Losses, Source, priority_of
-from gitledger.text import shorten
+from gitledger.text import count, shorten
 
 # Which task an item is: what lets a second import add nothing.
 
@@ -64,8 +64,8 @@ class Arrivals:
         self._prefix = f"{prefix}/" if prefix else ""
         self.existing = {item.id: task for item in source.items if (task := self._task_of(item))}
         matched = [item for item in source.items if item.id in self.existing and item.identity is None]
-        if prefix is None and len(matched) > 1 and all(map(self.was_renamed, matched)):
-            raise self._another_list(matched)
+        if prefix is None and (clashes := self._clashes(matched)):
+            raise self._another_list(clashes)
 
     def origin(self, item: Item) -> Origin:
         format, _, name = storable(item.identity or "").partition(":")
@@ -100,15 +100,29 @@ class Arrivals:
         return self._state.imported(origin) or next((task for task in former if self._has_title(task, item)), None)
 
     def _has_title(self, task: Task, item: Item) -> bool:
-        """Judged by the title that it came with: people edit tasks after an import."""
+        """The title that it came with counts too: people edit tasks after an import."""
         then = (task.origin and task.origin.fields) or {}
-        return names.tidy(then.get("title", task.title)) == names.tidy(storable(item.title)[:2000])
+        titles = (then.get("title", task.title), task.title)
+        return names.tidy(storable(item.title)[:2000]) in map(names.tidy, titles)
 
-    def _another_list(self, matched: list[Item]) -> InputError:
-        first, task = matched[0], self.existing[matched[0].id]
+    def _clashes(self, matched: list[Item]) -> list[Item]:
+        """The items that may be other tasks than the ones that came under their ids. Skipping them would lose them."""
+        renamed = list(filter(self.was_renamed, matched))
+        if len(renamed) == len(matched) > 1:
+            return renamed
+        counted = [item for item in renamed if not item.has_unique_id]
+        if len(renamed) == len(matched):
+            return counted
+        return [item for item in counted if not self._has_description(self.existing[item.id], item)]
+
+    def _has_description(self, task: Task, item: Item) -> bool:
+        return bool(item.description) and item.description == task.description
+
+    def _another_list(self, clashes: list[Item]) -> InputError:
+        first, task = clashes[0], self.existing[clashes[0].id]
         message = (
-            f"{len(matched)} of these ids were imported before, all with other titles: "
-            f"{first.id} is {first.title!r} here, and {task.title!r} as {task.id}"
+            f"{count(len(clashes), 'id')} came in before under another title: "
+            f"{shorten(first.id)} is {shorten(first.title)!r} here, and {shorten(task.title)!r} as {task.id}"
         )
         hint = "for another list, add --prefix NAME; if the tasks were only renamed, add --prefix="
         return InputError("ambiguous_source", message, hint)

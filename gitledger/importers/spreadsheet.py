@@ -1,12 +1,12 @@
 """A spreadsheet saved as CSV: one task a row."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from gitledger.importers.items import (
     Source,
     Standing,
     StateWords,
+    at_most,
     one_line,
     resolution_of,
     set_archived,
@@ -27,6 +28,7 @@ from gitledger.importers.items import (
     standing_of,
     word,
 )
+from gitledger.importers.jira_languages import LANGUAGES
 from gitledger.system.jsonfile import bad_line
 from gitledger.system.textfile import MAX_BYTES, composed, unfenced
 from gitledger.text import shorten
@@ -67,6 +69,8 @@ COLUMNS |= {name: name.replace("_", " ") for name in ADVISORY if name not in COL
 _LISTS = ("depends_on", "blocks", "parent", "files", "labels")
 _SEPARATORS = ",;\t|"
 _MOST_ROWS_ABOVE = 30
+_MOST_CELLS = 200_000
+"""In one line."""
 
 
 class Row(NamedTuple):
@@ -81,7 +85,13 @@ class Table(NamedTuple):
     rows: list[Row]
 
 
-def read_table(text: str, name: str, chosen: Mapping[str, str]) -> Table:
+def has_header(text: str, chosen: Mapping[str, str]) -> bool:
+    with suppress(InputError):
+        return bool(_columns(_header(text, "", chosen)[1].cells, chosen).keys() & {"title", "issue"})
+    return False
+
+
+def read_table(text: str, name: str, chosen: Mapping[str, str], most: int) -> Table:
     """`chosen` gives the heading of a field, where the usual ones do not fit."""
     if unknown := [field for field in chosen if field not in COLUMNS]:
         raise InputError("bad_column", f"a task has no field {unknown[0]!r}", f"give one of {', '.join(COLUMNS)}")
@@ -90,7 +100,7 @@ def read_table(text: str, name: str, chosen: Mapping[str, str]) -> Table:
     separator, header = _header(text, name, chosen)
     columns = _columns(header.cells, chosen)
     _check_header(header, columns, name, chosen)
-    rows = [row for row in _rows(text, separator, name) if any(row.cells)]
+    rows = at_most(most, (row for row in _rows(text, separator, name) if any(row.cells)), name)
     below = [row for row in rows if row.line > header.line and row.cells != header.cells]
     for row in below:
         if any(row.cells[len(header.cells) :]):
@@ -100,7 +110,7 @@ def read_table(text: str, name: str, chosen: Mapping[str, str]) -> Table:
 
 
 def _rows(text: str, separator: str, name: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(_lines(text, separator, name), delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -109,6 +119,15 @@ def _rows(text: str, separator: str, name: str) -> Iterator[Row]:
     except csv.Error:
         advice = 'close the quotes at the end of the cell, and write one inside it as ""'
         raise bad_line(name, line, "a cell's double quotes do not pair up", advice) from None
+
+
+def _lines(text: str, separator: str, name: str) -> Iterator[str]:
+    for number, line in enumerate(re.finditer(r".*\n|.+", text), 1):
+        if line[0].count(separator) > _MOST_CELLS:
+            raise bad_line(
+                name, number, f"the line has more than {_MOST_CELLS:,} cells", "put each task on its own line"
+            )
+        yield line[0]
 
 
 def _header(text: str, name: str, chosen: Mapping[str, str]) -> tuple[str, Row]:
@@ -132,14 +151,38 @@ def _header(text: str, name: str, chosen: Mapping[str, str]) -> tuple[str, Row]:
 
 def _columns(headings: list[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
     keys = [_key(heading) for heading in headings]
+    language = _language(keys)
+    usual = _usual_headings(language)
+    links = list(dict.fromkeys(_key(each) for each in headings if each.lower().endswith("(blocks)")))
+    if language is not None and len(links) == 2 and not set(links) & {*usual["depends_on"], *usual["blocks"]}:
+        # Jira does not translate a link's type, and writes its inward columns first.
+        usual = {**usual, "depends_on": [*usual["depends_on"], links[0]], "blocks": [*usual["blocks"], links[1]]}
     columns: dict[str, list[int]] = {}
     for field in [*chosen, *(field for field in COLUMNS if field not in chosen)]:
         taken = {index for indexes in columns.values() for index in indexes}
-        for key in map(_key, [chosen[field]] if field in chosen else COLUMNS[field].split(", ")):
+        for key in [_key(chosen[field])] if field in chosen else usual[field]:
             indexes = [index for index, each in enumerate(keys) if each == key and index not in taken]
             if indexes and (field in _LISTS or field not in columns):
                 columns[field] = columns.get(field, []) + indexes
     return columns
+
+
+def _language(keys: list[str]) -> int | None:
+    """Only where its title or key column shows the language: elsewhere, "Principal" is no parent."""
+    for number, language in enumerate(LANGUAGES):
+        if any(key in keys for key in _keys(language["title"], language["id"])):
+            return number
+    return None
+
+
+@cache
+def _usual_headings(language: int | None) -> dict[str, list[str]]:
+    translated = {} if language is None else LANGUAGES[language]
+    return {field: _keys(english, translated.get(field, "")) for field, english in COLUMNS.items()}
+
+
+def _keys(*lists: str) -> list[str]:
+    return [_key(heading) for headings in lists if headings for heading in headings.split(", ")]
 
 
 def _key(heading: str) -> str:
@@ -173,9 +216,9 @@ _UNTICKED = re.compile(r"false|no|n|0|\[ ?\]|☐|", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[\n,;|、，；]")
 
 
-def read(text: str, name: str, chosen: Mapping[str, str], states: StateWords) -> Source:
+def read(text: str, name: str, chosen: Mapping[str, str], states: StateWords, most: int) -> Source:
     source = Source("csv", states=states)
-    table = read_table(text, name, chosen)
+    table = read_table(text, name, chosen, most)
     for row in table.above:
         source.losses.add(f"line {row.line}", "a row above the header", "it is no task")
     tasks = []
@@ -187,8 +230,28 @@ def read(text: str, name: str, chosen: Mapping[str, str], states: StateWords) ->
         else:
             source.losses.add(f"line {row.line}", "a row", "it is a total, or has no title, description or issue")
     source.items = [item for item, _ in tasks]
+    _identify(tasks, table, chosen)
     _link(tasks, source)
     return source
+
+
+def _identify(tasks: list[tuple[Item, dict[str, str]]], table: Table, chosen: Mapping[str, str]) -> None:
+    heading = _key(table.header.cells[table.columns["id"][0]]) if "id" in table.columns else ""
+    is_translated = heading not in ("", *_usual_headings(None)["id"]) and "id" not in chosen
+    is_a_trackers = is_translated or heading in ("issuekey", "workitemkey", "cardid") or "internal_id" in table.columns
+    for item, cells in tasks:
+        item.has_unique_id = is_a_trackers or not cells["id"]
+        if is_translated:
+            # Release 0.2.0 did not know the heading, and named these rows as if they had no id.
+            item.aliases = [_name_without_id(cells)]
+
+
+def _name_without_id(cells: dict[str, str]) -> str:
+    """A row's number would change when rows are sorted or added, and the next import would take it for another task."""
+    issue = _whole(cells["issue"])
+    if number := names.as_number(issue):
+        return f"#{number}"
+    return one_line(cells["title"]) or one_line(cells["description"])[:200] or issue
 
 
 def _link(tasks: list[tuple[Item, dict[str, str]]], source: Source) -> None:
@@ -236,9 +299,7 @@ def _is_a_task(row: Row, cells: dict[str, str]) -> bool:
 def _item(cells: dict[str, str], place: str, source: Source) -> Item:
     title = one_line(cells["title"])
     issue = _whole(cells["issue"])
-    number = names.as_number(issue)
-    # A row's number would change when rows are sorted or added, and the next import would take it for another task.
-    name = _id(cells["id"]) or (f"#{number}" if number else title or one_line(cells["description"])[:200] or issue)
+    name = _id(cells["id"]) or _name_without_id(cells)
     item = Item(name, place, title, cells["description"], issue=issue or None, identity=cells["identity"] or None)
     item.files = _paths(cells["files"], exact=item.identity is not None)
     if item.identity:

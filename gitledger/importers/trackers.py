@@ -107,6 +107,7 @@ def _other_than_work(record: SourceRecord) -> str | None:
 def _bead(record: SourceRecord, source: Source) -> Item:
     sections = {heading: record.text(name) for name, heading in _BEADS_SECTIONS.items()}
     item = Item(record.id(), record.place, record.line("title"), sectioned(record.text("description"), sections))
+    item.has_unique_id = True
     set_state(item, record.line("status"), source)
     item.fields = record.keep(*_BEADS_KEPT)
     record.skip("dependency_count", "dependent_count", "comment_count", "content_hash")
@@ -298,7 +299,7 @@ def read_trello(board: SourceRecord, states: StateWords) -> Source:
             source.leave_out(card.id(), "a template, separator or link card")
             continue
         text = sectioned(card.text("desc"), {"Checklists": "\n\n".join(checklists[card.id()])})
-        item = Item(card.id(), card.place, card.line("name"), text)
+        item = Item(card.id(), card.place, card.line("name"), text, has_unique_id=True)
         people = {
             "labels": [label.line("name") for label in card.parts("labels")],
             "assignee": [members.get(each, each) for each in card.texts("id_members")],

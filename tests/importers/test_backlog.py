@@ -77,6 +77,15 @@ def test_the_last_configured_status_means_finished(preview, backlog):
     assert list(seen.states.values()) == ["analyzing", "analyzing", "done", "parked"]
 
 
+def test_a_finished_task_in_the_archive_stays_done(preview, backlog):
+    project = backlog("id: t-1\ntitle: A", config="statuses: [To Do, Done, Dropped]")
+    (project / "backlog/archive/tasks").mkdir(parents=True)
+    for number, status in ((2, "Done"), (3, "To Do")):
+        front = f"---\nid: t-{number}\ntitle: B\nstatus: {status}\n---\n"
+        (project / f"backlog/archive/tasks/t-{number}.md").write_text(front)
+    assert list(preview(project).states.values()) == ["analyzing", "done", "cancelled"]
+
+
 def test_the_root_config_can_name_the_folder(preview, backlog):
     project = backlog("id: t-1\ntitle: A\nstatus: Live", folder="plans/work")
     (project / "backlog.config.yml").write_text("backlog_directory: plans/work\nstatuses: [Idea, Live]")

@@ -94,11 +94,34 @@ def test_another_list_with_the_same_ids_is_not_taken_for_the_first(mac):
     polaris = mac.api()
     import_tasks(polaris, sheet(mac, "1,A,Work.,,,", "2,B,Work.,,,"))
     other = sheet(mac, "1,X,Work.,,,", "2,Y,Work.,,1,")
-    with pytest.raises(InputError, match="all with other titles"):
+    with pytest.raises(InputError, match="2 ids came in before under another title"):
         import_tasks(polaris, other)
     assert import_tasks(polaris, other, prefix="").tasks == []
     added = import_tasks(polaris, other, prefix="web").tasks
     assert [(task.origin.id, task.depends_on) for task in added] == [("web/1", ()), ("web/2", ("task-003",))]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(["1,A,Work.,,,"], ["1,X,Work.,,,", "2,Y,Work.,,,"]), (["1,Set up,,,,", "2,B,,,,"], ["1,Set up,,,,", "2,Y,,,,"])],
+)
+def test_one_clash_is_enough_where_ids_only_count(mac, first, second):
+    polaris = mac.api()
+    import_tasks(polaris, sheet(mac, *first))
+    with pytest.raises(InputError, match="1 id came in before under another title"):
+        import_tasks(polaris, sheet(mac, *second))
+    assert len(import_tasks(polaris, sheet(mac, *second), prefix="ops").tasks) == 2
+
+
+def test_jira_rows_that_came_in_under_their_titles_are_known_again_and_a_key_may_be_renamed(mac):
+    """Release 0.2.0 read such an export with --column, and found no id in it."""
+    mac.write({"old.csv": "Title\nRegar\n", "new.csv": "Resumen,Clave de incidencia\nRegar,H-1\nCavar,H-2\n"})
+    polaris = mac.api()
+    import_tasks(polaris, mac.path / "old.csv")
+    again = import_tasks(polaris, mac.path / "new.csv", columns={"title": "Resumen"})
+    assert (again.existing, [task.origin.id for task in again.tasks]) == ({"H-1": "task-001"}, ["H-2"])
+    mac.write({"new.csv": "Resumen,Clave de incidencia\nCavar hondo,H-2\n"})
+    assert [loss.what for loss in import_tasks(polaris, mac.path / "new.csv").not_carried] == ["a changed title"]
 
 
 def test_a_backlog_task_that_is_archived_later_does_not_arrive_twice(mac, fixtures, tmp_path):

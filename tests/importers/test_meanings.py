@@ -26,6 +26,63 @@ def test_jira_links_parents_and_resolutions_need_no_option(preview, fixtures):
     assert (priorities(seen), seen.lost) == ([2, 0, 3, 4, 1, 1, 1], {"work in progress": ["P-2"]})
 
 
+@pytest.mark.parametrize(
+    ("header", "words"),
+    [
+        (
+            "Resumen,Clave de incidencia,Estado,Resolución,Categoría de estado,Prioridad,Clave principal,"
+            "Entrada (Blocks),Salida (Blocks)",
+            "Tareas por hacer,Finalizada,Listo,Duplicada,Alta",
+        ),
+        (
+            "Résumé,Clé de ticket,État,Résolution,Catégorie d'état,Priorité,Clé parent,"
+            "Lien du ticket entrant (Blocks),Lien de ticket sortant (Blocks)",
+            "À faire,Terminé(e),Terminé,Doublon,Haute",
+        ),
+        (
+            "Resumo,Chave da item,Status,Resolução,Categoria do status,Prioridade,Chave pai,"
+            "Entrada (Blocks),Saída (Blocks)",
+            "Tarefas pendentes,Concluído,Itens concluídos,Duplicado,Alta",
+        ),
+        (
+            "Zusammenfassung,Vorgangsschlüssel,Status,Lösung,Statuskategorie,Priorität,Übergeordnet,"
+            "Eingehende Vorgangsverknüpfung (Blocks),Ausgehende Vorgangsverknüpfung (Blocks)",
+            "Zu erledigen,Erledigt,Fertig,Duplikat,Hoch",
+        ),
+    ],
+    ids=["es", "fr", "pt", "de"],
+)
+def test_jira_in_another_language_needs_no_option(preview, header, words):
+    new, done, category, duplicate, high = words.split(",")
+    rows = [f"A,J-1,{new},,,{high},,,J-2", f"B,J-2,{new}", f"C,J-3,Live,,{category},,J-1", f"D,J-4,{done},{duplicate}"]
+    seen = preview("\n".join([header, *rows]))
+    assert seen.states == {"J-1": "draft", "J-2": "draft", "J-3": "done", "J-4": "cancelled"}
+    assert (seen.edges, priorities(seen)[0], seen.lost) == ({"J-1": ["J-3"], "J-2": ["J-1"]}, 1, {})
+
+
+def test_a_foreign_heading_means_nothing_in_an_english_table(preview):
+    assert list(preview("Title,Principal\nLoan,500\n").lost) == ["column 'Principal'"]
+
+
+def test_any_backlog_list_is_open_unless_its_name_says_more(preview):
+    names = ["Product Backlog", "📋 Sprint 3 backlog", "Backlog (done)", "Backlog - on hold", "Tea corner"]
+    seen = preview({
+        "lists": [{"id": name, "name": name} for name in names],
+        "cards": [{"id": name, "name": "A", "desc": "Work.", "idList": name} for name in names],
+    })  # fmt: skip
+    assert list(seen.states.values()) == ["analyzing", "analyzing", "parked", "parked", "parked"]
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [("Title\n" + "Bake\n" * 400_000, "limit is 20,000"), ("Title\n" + "," * 300_000, "more than 200,000 cells")],
+    ids=["rows", "cells"],
+)
+def test_a_table_far_past_a_limit_is_not_read_to_its_end(preview, text, problem):
+    with pytest.raises(InputError, match=problem):
+        preview(text + '\n"never closed')
+
+
 def test_linear_parents_and_archived_issues_need_no_option(preview, fixtures):
     seen = preview(fixtures / "linear.csv")
     assert seen.edges == {"E-1": ["E-2"], "E-2": ["E-3"]}
@@ -52,7 +109,7 @@ def test_priority_arrives_as_priority(preview):
 
 
 @pytest.mark.parametrize(
-    ("word", "typed"), [("Erledigt", "erledigt"), ("✔️ Готово", "готово"), ("✅", "✅"), ("New", "new")]
+    ("word", "typed"), [("Gereed", "gereed"), ("✔️ Готово", "готово"), ("✅", "✅"), ("New", "new")]
 )
 def test_a_trackers_own_word_can_be_given_a_meaning_in_every_format(preview, word, typed):
     for source in (
@@ -67,8 +124,8 @@ def test_a_trackers_own_word_can_be_given_a_meaning_in_every_format(preview, wor
 
 
 def test_a_word_cannot_mean_what_is_no_state(preview):
-    with pytest.raises(InputError, match="'fertig', which is no state"):
-        preview("Title\nA\n", states={"Erledigt": "fertig"})
+    with pytest.raises(InputError, match="'klaar', which is no state"):
+        preview("Title\nA\n", states={"Erledigt": "klaar"})
 
 
 def test_bookkeeping_records_are_listed_and_hold_nothing_up(preview):
