@@ -235,7 +235,7 @@ def _add_todo(listed: _List) -> None:
         # Many parents have a child called "Write tests".
         name = f"{parent_item.title} / {title}" if parent_item else title
         item = listed.add(entry, shorten(name, limits.TITLE), title)
-        item.parent = parent_item and parent_item.id
+        item.parent = parent_item.id if parent_item else None
         for name, sign in (("labels", "#"), ("assignee", "@"), ("estimate", "~")):
             if values := [tag[1:] for tag in tags if tag.startswith(sign)]:
                 item.fields[name] = ", ".join(values)
