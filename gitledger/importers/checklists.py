@@ -67,6 +67,10 @@ _STATED = re.compile(
 )
 _RANGE = re.compile(rf"({_TASK_ID})(?: ?[-–] ?({_TASK_ID}))?")
 _CHECKPOINT = re.compile(r"\W*(?:final )?checkpoint(?: final)?\W*?(?:$|[0-9]* ?[-–—:] )", re.IGNORECASE)
+_ONLY_CHECKS = re.compile(
+    r"(?:verify|confirm|manual(?:ly)? (?:test|verif)\w*|run\b.{0,60}(?:tests?|linters?|lint|checks?|validat\w+))\b",
+    re.IGNORECASE,
+)
 _REFERENCE = re.compile(r"\W*_?(?:Requirements|Validates):")
 _TAG = re.compile(r"#[^\W\d][\w-]*|@\w[\w.-]*|~[0-9]+[a-z]")
 
@@ -285,6 +289,9 @@ def _add_in_order(listed: _List) -> None:
             aside.add(item.id)
         elif numbered_sections and entry.box.section not in numbered_sections:
             listed.park(item, "unnumbered", "its box stands apart from the numbered tasks, so it arrives parked")
+            aside.add(item.id)
+        elif _ONLY_CHECKS.match(entry.text) and not item.is_finished:
+            listed.source.losses.add(item.id, "the wait for a check", "it may change no file, so nothing waits for it")
             aside.add(item.id)
     steps = _steps_of_waves(items, waves) if waves else _steps_of_neighbours(items)
     _chain(steps, aside, str(listed.path))

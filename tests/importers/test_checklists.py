@@ -139,6 +139,12 @@ def test_openspecs_changes_are_independent_and_its_archive_is_skipped(preview, p
     }
 
 
+def test_nothing_waits_for_a_task_that_may_only_check(preview, project):
+    titles = ["Add it", "Run pytest", "Verify the chart", "Run the generator", "Ship it"]
+    seen = preview(project({"tasks.md": "".join(f"- [ ] 1.{n} {title}\n" for n, title in enumerate(titles, 1))}))
+    assert seen.edges == {"1.2": ["1.1"], "1.3": ["1.1"], "1.4": ["1.1"], "1.5": ["1.4"]}
+
+
 def test_ralphs_priority_is_its_order_and_no_urgency(preview, project):
     stories = [story(1, 10, acceptanceCriteria=["Sorted"]), story(2, 9), story(3, 1, True), story(4, "high")]
     plan = {"branchName": "ralph/oven", "userStories": stories}
@@ -176,6 +182,7 @@ def test_a_list_reads_the_same_however_it_was_saved(preview, text):
     expected = preview(text).essence
     for saved in (("\ufeff" + text.replace("\n", "\r\n")).encode(), text.encode("utf-16"), f"````md\n{text}````\n"):
         assert preview(saved).essence == expected
+    assert preview(text.replace("- [ ]", "\x1b[32m- [ ]\x1b[0m")).essence == expected
 
 
 @pytest.mark.parametrize(
