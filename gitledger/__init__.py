@@ -19,6 +19,7 @@ with lazy.imports():
     from gitledger.api.report import Stats as Stats
     from gitledger.api.setup import Started as Started
     from gitledger.api.sync import Synced as Synced
+    from gitledger.api.undoing import Reverted as Reverted
     from gitledger.api.views import ClaimView as ClaimView
     from gitledger.api.views import DiffView as DiffView
     from gitledger.api.views import Dispatchable as Dispatchable

@@ -1,5 +1,7 @@
 """When a task that keeps coming back from review goes to a person."""
 
+from itertools import takewhile
+
 from gitledger.format.models import Note, Task
 
 MOST_IN_A_ROW = 3
@@ -16,11 +18,15 @@ def goes_to_a_person(task: Task) -> bool:
 
 
 def to_mend(task: Task) -> list[Note]:
-    """The notes of the last return, until the task is in review again."""
-    causes = [note for note in task.notes if note.kind in CAUSES]
-    if task.pr or not causes:
+    """The notes of the last return, and of the corrections since, until the task is in review again."""
+    if task.pr:
         return []
-    return [note for note in causes if note.time == causes[-1].time]
+    found = [note for note in task.notes if note.kind in (*CAUSES, "edit")]
+    corrections = list(takewhile(lambda note: note.kind == "edit", reversed(found)))[::-1]
+    causes = [note for note in found if note.kind != "edit"]
+    if task.returned and task.returned.is_correction:
+        return corrections
+    return [*(note for note in causes if note.time == causes[-1].time), *corrections]
 
 
 def has_new_notes(task: Task) -> bool:

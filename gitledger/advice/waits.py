@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 from gitledger.advice import returns
 from gitledger.advice.fields import value_of
 from gitledger.errors import Refused
-from gitledger.format import gates, risk
-from gitledger.format.fleet import known_reverts, paused, red_base
+from gitledger.format import gates, reverts, risk
+from gitledger.format.fleet import paused, red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Holding, Task
 from gitledger.format.paths import LockIndex, index_of
@@ -95,6 +95,7 @@ def _place(task: Task) -> tuple[int, int]:
 
 # The causes.
 
+RECENT_REVERT_SECONDS = 14 * 86400
 _FOR_A_PERSON = (
     "parked", "no_issue", "blank_description", "unknown_impact", "approval_needed", "review_needed"
 )  # fmt: skip
@@ -155,15 +156,22 @@ def for_a_person(state: State, leases: Leases) -> list[InboxItem]:
             behind_red_base.append((task.id, found))
         elif found and found.needs_person:
             items.append(InboxItem(task.id, found.code, found.reason, found.command))
-    for name, commit in known_reverts(state).items():
-        task = state.task(name)
-        if task.issue and state.task_of_issue(task.issue) == task:
-            items.append(InboxItem(name, "reverted", *steps.reverted(task, commit, state.policy.base)))
+    for revert in reverts.stored(state).reverts:
+        is_recent = revert.time is None or leases.now - seconds_of(revert.time) < RECENT_REVERT_SECONDS
+        if is_recent and is_unexplained_revert(task := state.task(revert.task), state):
+            items.append(InboxItem(task.id, "reverted", *steps.reverted(task, revert.commit, state.policy.base)))
     if red := _red_base_item(state, behind_red_base):
         items.insert(0, red)
     if pause := paused(state):
         items.insert(0, InboxItem(None, "paused", *steps.paused(pause, state.policy)))
     return items
+
+
+def is_unexplained_revert(task: Task, state: State) -> bool:
+    """Of a reverted task: nobody ordered that, and its issue has had no other task yet."""
+    if task.undoes or reverts.order_for(state, task.id):
+        return False
+    return task.issue is not None and state.task_of_issue(task.issue) == task
 
 
 def _red_base_item(state: State, held: list[tuple[str, Next]]) -> InboxItem | None:
@@ -217,6 +225,23 @@ def _pause(case: _Case) -> Next | None:
     step = steps.paused(pause, case.state.policy)
     gate = 7 if case.task.pr else 4
     return Next(gate, step.command, f"waits, since {step.reason}", "paused")
+
+
+def _reverted_dependency(case: _Case) -> Next | None:
+    state = case.state
+    if case.closed.code != "dependency_not_done" or case.task.stranded_by or not reverts.has_any(state):
+        return None
+    name = next((each for each in case.task.waiting_on if reverts.is_withdrawn(state, each)), None)
+    if name is None:
+        return None
+    order, task = reverts.order_for(state, name), state.task(name)
+    if order and order.through and name not in reverts.known_reverts(state):
+        step = steps.dependency_being_reverted(name, order.through)
+        return Next(2, step.command, step.reason, "dependency_reverted", (order.through,))
+    latest = state.task_of_issue(task.issue) if task.issue else None
+    successor = latest if latest and latest.id != name and latest.state != "cancelled" else None
+    step = steps.dependency_reverted(case.task, task, successor)
+    return Next(2, step.command, step.reason, "dependency_reverted", (name,), needs_person=True)
 
 
 def _dependencies(case: _Case) -> Next | None:
@@ -320,6 +345,7 @@ def _long_review(case: _Case) -> Next | None:
 
 _CAUSES: tuple[Callable[[_Case], Next | None], ...] = (
     _question,
+    _reverted_dependency,
     _dependencies,
     _locks,
     _precedence,
@@ -344,7 +370,10 @@ def _at_gate(case: _Case, closed: gates.Closed) -> Next:
 
 def free_branch(task: Task, state: State) -> str:
     """Under a pattern without the issue, two tasks with one title would be given one name."""
-    for title in (task.title, f"{task.id} {task.title}"):
+    titles = [task.title, f"{task.id} {task.title}"]
+    if task.restarted_at:
+        titles = [f"again {task.restarted_at} {task.title}"]
+    for title in titles:
         name = steps.branch_name(state.policy.branch_patterns, task.issue, title)
         try:
             gates.branch_names_the_issue(state, task, name)

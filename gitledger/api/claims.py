@@ -16,7 +16,7 @@ from gitledger.errors import InputError, Refused
 from gitledger.format import authority, events, gates, limits, risk
 from gitledger.format.events import Action, Event
 from gitledger.format.fleet import paused
-from gitledger.format.models import EndedClaim, Holding, Task
+from gitledger.format.models import AGAINST_THE_HOLDER, EndedClaim, Holding, Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.command import complaint
@@ -241,7 +241,7 @@ def _still_held(session: Session, fences: dict[str, int]) -> list[Task]:
         elif (last := _ending(snapshot, task.id, fences[task.id])) is None:
             message = f"the ledger no longer has the claim on {task.id} with fence {fences[task.id]}"
             raise Refused("claim_lost", message, "stop work on it; git polaris assign --next", gate=4)
-        elif last.how in ("taken_over", "forced", "repaired"):
+        elif last.how in AGAINST_THE_HOLDER:
             authority.holder(replace(task, last_claim=last), last.claim.agent, last.claim.fence, snapshot.state.policy)
     return held
 

@@ -11,11 +11,13 @@ from gitledger.format import events, gates, proof, risk
 from gitledger.format.models import Assurance, Diff, Hold, Impact, MergeFact, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
+from gitledger.git import history
 
 with lazy.imports():
     from gitledger.api import acceptance, readings
     from gitledger.forge.branches import Branches
     from gitledger.forge.diffs import ChangeFinder
+    from gitledger.forge.inverse import inverse
     from gitledger.impact.diff import analyse_diff
 
 
@@ -108,8 +110,18 @@ def read(
         trial=trials[0] if trials else None,
         passed=any(each.passed for each in same),
         acceptance=acceptance.found_in(repository, after, task),
+        is_inverse=_is_inverse(session, policy, task, before, after),
     )
     return Read(found, before, after)
+
+
+def _is_inverse(session: Session, policy: Policy, task: Task, before: str, after: str) -> bool:
+    repository = session.repository
+    if task.undoes is None or not repository.commit_of(task.undoes.start):
+        return False
+    original = session.snapshot(fetch=False).state.task(task.undoes.task)
+    due = inverse(repository, original, task.undoes.start, before, policy.shared_paths)
+    return not due.conflicts and not history.paths_between(repository, due.tree, after)
 
 
 def weigh(

@@ -27,8 +27,10 @@ from gitledger.ledger import commits, proposals
 from gitledger.tickets.store import new_operation_id
 
 with lazy.imports():
+    from gitledger.api import corrections
     from gitledger.api.acceptance import take
     from gitledger.api.drafts import read_drafts
+    from gitledger.api.steering import for_a_worker
     from gitledger.impact.gitnexus import read_gitnexus
     from gitledger.system.textfile import read_text
 
@@ -92,7 +94,10 @@ def edit(
     needs: Sequence[str] | None = None,
     acceptance: Sequence[str] | None = None,
 ) -> TaskView:
-    """What is given replaces what the task had; what is `None` stays."""
+    """What is given replaces what the task had; what is `None` stays.
+
+    A new description or new acceptance tests send back a task that is running or in review.
+    """
     extra = fields.change_for({"priority": priority, "needs": needs})
     if all(given is None for given in (issue, title, description, files, depends_on, risk, extra, acceptance)):
         raise InputError("nothing_to_edit", "no change was given", "git polaris edit -h")
@@ -116,10 +121,22 @@ def edit(
             change = replace(change, acceptance=tests, acceptance_edits=found.acceptance_edits)
         return session.as_person(session.propose(change, found), state)
 
-    edited = session.change_task(task, build)
+    if description is None and acceptance is None:
+        edited = session.change_task(task, build)
+    else:
+        edited = _correct(session, task, build)
     if files is None and risk is None and issue is None and acceptance is None:
         return edited
     return shown.own_change(session, edited)
+
+
+def _correct(session: Session, task: str, build: Callable[[State, Task], Event[Action]]) -> TaskView:
+    """An edit that sends back any work on the task."""
+    state = session.snapshot().state
+    corrections.require_unmerged(session, state, session.find(state, task))
+    edited = session.change_task(task, build)
+    corrections.stop_merges(session, state)
+    return for_a_worker(session, edited)
 
 
 def _with_locks_of_tests(
@@ -136,7 +153,7 @@ def _with_locks_of_tests(
 
 def append_description(session: Session, task: str, paragraph: str) -> TaskView:
     """Add a paragraph, once, whoever else edits the task meanwhile."""
-    return session.change_task(task, lambda _, found: session.propose(events.Edit(append=paragraph), found))
+    return _correct(session, task, lambda _, found: session.propose(events.Edit(append=paragraph), found))
 
 
 def issue(session: Session, number: int) -> Issue | None:
@@ -144,17 +161,21 @@ def issue(session: Session, number: int) -> Issue | None:
     return _issue(session, session.snapshot(fetch=False).state.policy, number)
 
 
-def unpark(session: Session, task: str) -> TaskView:
-    return session.change_task(task, lambda _, found: session.propose(events.Unpark(), found))
+def unpark(session: Session, task: str, *, fresh: bool = False) -> TaskView:
+    """With `fresh`, its next run starts from the base, on a new branch."""
+    return for_a_worker(session, unpark_many(session, [task], fresh=fresh)[0])
 
 
-def unpark_many(session: Session, tasks: Sequence[str] | None = None) -> list[TaskView]:
+def unpark_many(session: Session, tasks: Sequence[str] | None = None, *, fresh: bool = False) -> list[TaskView]:
     """One push: all are unparked, or none. `None` means every parked task."""
     state = session.snapshot().state
     found = [task for task in state.open_tasks() if task.state == "parked" and not task.question]
     if tasks is not None:
         found = _distinct(session, state, tasks)
-    return _submit_all(session, [session.propose(events.Unpark(), task) for task in found])
+    steps = [session.propose(events.Unpark(fresh), task) for task in found]
+    if fresh and steps:
+        return session.views(corrections.start_afresh(session, state, found, steps))
+    return _submit_all(session, steps)
 
 
 def split(session: Session, task: str, source: str | Path | Sequence[Draft]) -> list[TaskView]:

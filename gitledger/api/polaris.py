@@ -16,10 +16,12 @@ with lazy.imports():
     from gitledger.agents import presets
     from gitledger.api import delivery, settings_file
     from gitledger.api.report import stats
+    from gitledger.api.undoing import Revert
     from gitledger.context import attach, build_context, detach, start
     from gitledger.doctor import examine
     from gitledger.hooks.check import check_branch
     from gitledger.importers import export_tasks, import_tasks
+    from gitledger.landing.checks import require_checks
     from gitledger.landing.loop import land_one
     from gitledger.memory import Notebook, promote
     from gitledger.runner import clean_runs, land, list_runs, load_settings, run_task, work
@@ -28,6 +30,7 @@ with lazy.imports():
 if TYPE_CHECKING:
     from gitledger.api.report import Stats
     from gitledger.api.settings_file import ProposedSettings
+    from gitledger.api.undoing import Reverted
     from gitledger.context import Begun, Context
     from gitledger.doctor import Diagnosis
     from gitledger.hooks.check import Checked
@@ -207,6 +210,18 @@ class Polaris(LedgerClient):
             copy=copy,
         )
         return land(self, tasks, settings, watcher=watcher)
+
+    def revert(self, task: str, reason: str, *, watcher: "Watcher | None" = None) -> "Reverted":
+        """As a person, undo a done task through the ordinary landing. Repeating it goes on where it stopped."""
+        revert = Revert(self.session, task, reason)
+        settings = load_settings(self, for_landing=True)
+        require_checks(self.session, settings)
+        revert.order()
+        if carrier := revert.to_review():
+            landed = land(self, [carrier], settings, watcher=watcher)
+            if landed.error:
+                raise revert.not_landed(carrier, landed.error)
+        return revert.result()
 
     def runs(self, which: str | None = None) -> "list[Run]":
         """This clone's runs, oldest first. `which` is a task, or the start of a run's id."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from gitledger.advice.summaries import RUN_NAME, RunSummary, agent_of, summary_in, total
 from gitledger.advice.waits import InboxItem, for_a_person, shown_state, waits_for
-from gitledger.api import names, shown
+from gitledger.api import names, reverts, shown
 from gitledger.api.names import since_moment
 from gitledger.api.queries import history_of
 from gitledger.api.session import Session
@@ -23,6 +23,7 @@ from gitledger.format.models import Level, Task
 from gitledger.format.notes import Rework
 from gitledger.format.policy import Policy
 from gitledger.format.record import Record, record
+from gitledger.format.reverts import known_reverts, stored
 from gitledger.format.state import OPEN, REPAIRS, State
 from gitledger.format.times import seconds_of, stamp
 from gitledger.ledger import commits
@@ -62,21 +63,29 @@ class Report(Record):
     """Why each was last returned."""
     proof: dict[str, Level]
     """The level of each that is done."""
+    reverted: list[str]
+    """Those that were done or reverted in that time, and whose work is off the base. They are not among `done`."""
 
 
 def report(session: Session, *, since: str = "12h") -> Report:
     """`since` is an age or a time. A run counts once it has ended."""
     now = time.time()
     start, snapshot = since_moment(since, now), session.snapshot()
-    found = report_of(list(history_of(snapshot, since=start)), start, snapshot.state, snapshot.leases(now))
+    events, state = list(history_of(snapshot, since=start)), snapshot.state
+    found = report_of(events, start, state, snapshot.leases(now), _unrecorded_reverts(session, state, events))
     shown.remember_inbox(session, snapshot.state, found.inbox)
     return found
 
 
-def report_of(events: Sequence[EventView], start: float, state: State, leases: Leases) -> Report:
-    """`events` are those since `start`, newest first."""
+def report_of(
+    events: Sequence[EventView], start: float, state: State, leases: Leases, unrecorded: Sequence[str] = ()
+) -> Report:
+    """`events` are those since `start`, newest first. `unrecorded` are reverted tasks that the ledger lacks."""
     runs = summaries_of(events)
     done, returns = _latest(events, Done.name), _latest(events, Rework.name)
+    gone = {*known_reverts(state), *unrecorded}
+    reverted = [name for name in (*done, *_reverted_since(state, start)) if name in gone]
+    done = {name: event for name, event in done.items() if name not in gone}
     inbox = for_a_person(state, leases)
     waiting = [item.task for item in inbox if item.task]
     return Report(
@@ -90,10 +99,23 @@ def report_of(events: Sequence[EventView], start: float, state: State, leases: L
         runs_without_cost=sum(run.cost_usd is None for run in runs if run.rounds),
         agents=_usage(runs),
         inbox=inbox,
-        titles={name: state.task(name).title for name in (*done, *returns, *waiting)},
+        titles={name: state.task(name).title for name in (*done, *returns, *waiting, *reverted)},
         reasons={name: event.data["reason"] for name, event in returns.items()},
         proof={name: proof.level_of(state.task(name)) for name in done},
+        reverted=list(dict.fromkeys(reverted)),
     )
+
+
+def _reverted_since(state: State, start: float) -> list[str]:
+    return [each.task for each in stored(state).reverts if each.time and seconds_of(each.time) >= start]
+
+
+def _unrecorded_reverts(session: Session, state: State, events: Sequence[EventView]) -> list[str]:
+    """A revert by hand is in the ledger only once a worker or `sync` has looked."""
+    done = [state.task(name) for name in _latest(events, Done.name)]
+    if session.offline or not done:
+        return []
+    return [each.task.id for each in reverts.since_they_began(session, state, done, session.base_commit())]
 
 
 def run_summaries(session: Session, which: str) -> list[RunSummary]:

@@ -1,28 +1,36 @@
 """Noticing that a done task's work was reverted, and giving its issue a new task."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gitledger import lazy
+from gitledger.advice.waits import RECENT_REVERT_SECONDS, is_unexplained_revert
 from gitledger.api import queries
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused
 from gitledger.format import events, gates, limits, risk
 from gitledger.format.events import Action, Event, NewTask
-from gitledger.format.fleet import RecordRevert, known_reverts
 from gitledger.format.models import Task
+from gitledger.format.reverts import RecordRevert, known_reverts
 from gitledger.format.state import State
+from gitledger.format.times import seconds_of
+from gitledger.git import history
 from gitledger.text import redact
 
 with lazy.imports():
     from gitledger.api import acceptance
-    from gitledger.forge.reverts import reverted_task, standing_reverts
+    from gitledger.forge.merged import entry_point
+    from gitledger.forge.reverts import is_undone, reverted_task, standing_reverts
+
+if TYPE_CHECKING:
+    from gitledger.forge.reverts import Revert
 
 
-RECENT_SECONDS = 14 * 86400
+RECENT_SECONDS = RECENT_REVERT_SECONDS
+_CLOCK_SKEW_SECONDS = 86400
 
 
 class Undone(NamedTuple):
@@ -31,32 +39,79 @@ class Undone(NamedTuple):
     message: str
 
 
-def notice(session: Session) -> list[Undone]:
-    """The recent reverts. The inbox is made to list just those, so one that was meant leaves it in the end."""
-    found = list(reverted(session, time.time() - RECENT_SECONDS))
+def notice(session: Session, *, full: bool = False) -> list[Undone]:
+    """Record the recent reverts, or with `full` all, and the work that is back. Returns those that nobody explained."""
     state = session.snapshot(fetch=False).state
-    known, seen = known_reverts(state), {each.task.id: each.commit for each in found}
-    news = [name for name in known | seen if known.get(name) != seen.get(name)]
-    if news:
-        session.writer.submit([session.propose(RecordRevert(seen.get(name)), state.task(name)) for name in news])
-    return found
+    base = session.base_commit()
+    standing = _standing(session, state, base, None if full else time.time() - RECENT_SECONDS)
+    found = list(_of_tasks(session, state, base, standing))
+    seen = {each.task.id for each in found}
+    steps = _news(session, state, found)
+    for name, commit in known_reverts(state).items():
+        if name not in seen and _is_back(session, state, base, commit, standing):
+            steps.append(session.propose(RecordRevert(), state.task(name)))
+    if steps:
+        session.writer.submit(steps)
+    return [each for each in found if is_unexplained_revert(each.task, state)]
 
 
-def reverted(session: Session, since: float | None) -> Iterator[Undone]:
-    """The done tasks whose work was reverted since then, and whose issue has had no other task yet."""
-    state = session.snapshot(fetch=False).state
-    repository, base = session.repository, session.base_commit()
-    reverts = standing_reverts(repository, base, since, state.policy.shared_paths)
+def notice_dependencies(session: Session, state: State, tasks: Sequence[Task], base: str) -> bool:
+    """For a landing on this commit of the base. Returns whether it has just recorded a revert, and must look again."""
+    dependencies = [state.task(name) for task in tasks for name in task.depends_on]
+    steps = _news(session, state, since_they_began(session, state, dependencies, base))
+    if steps:
+        session.writer.submit(steps)
+    return bool(steps)
+
+
+def since_they_began(session: Session, state: State, tasks: Sequence[Task], base: str) -> list[Undone]:
+    """As `reverted`, going back far enough to find any revert of these tasks."""
+    began = [seconds_of(task.created_at) for task in tasks if task.merge_commit]
+    return reverted(session, state, base, min(began) - _CLOCK_SKEW_SECONDS) if began else []
+
+
+def reverted(session: Session, state: State, base: str, since: float | None) -> list[Undone]:
+    """The done tasks whose work was reverted since then, other than by a task of ours."""
+    return list(_of_tasks(session, state, base, _standing(session, state, base, since)))
+
+
+def _standing(session: Session, state: State, base: str, since: float | None) -> list["Revert"]:
+    return standing_reverts(session.repository, base, since, state.policy.shared_paths)
+
+
+def _of_tasks(session: Session, state: State, base: str, reverts: Sequence["Revert"]) -> Iterator[Undone]:
     if not reverts:
         return
+    repository = session.repository
     by_merge = {task.merge_commit: task for task in state.finished_tasks() if task.merge_commit}
+    # The rules keep track of what those did.
+    ours = {commit for commit, task in by_merge.items() if task.undoes}
     seen = set()
     for revert in reverts:
+        if ours and entry_point(repository, base, revert.commit) in ours:
+            continue
         task = reverted_task(repository, base, revert, by_merge)
-        if task and task.issue and task.id not in seen and state.task_of_issue(task.issue) == task:
+        if task and task.id not in seen:
             seen.add(task.id)
             message = f"its commit {revert.undone[:12]} was reverted on {state.policy.base} by {revert.commit[:12]}"
             yield Undone(task, revert.commit, message)
+
+
+def _news(session: Session, state: State, found: Sequence[Undone]) -> list[Event[Action]]:
+    known = known_reverts(state)
+    return [session.propose(RecordRevert(each.commit), each.task) for each in found if each.task.id not in known]
+
+
+def _is_back(session: Session, state: State, base: str, commit: str, standing: Sequence["Revert"]) -> bool:
+    """Whether the commit that reverted a task was undone in its turn."""
+    repository = session.repository
+    if any(each.undone == commit for each in standing):
+        return True
+    if repository.commit_of(f"{commit}^") is None:
+        return False
+    if not history.is_ancestor(repository, commit, base):
+        return True
+    return is_undone(repository, commit, base, state.policy.shared_paths)
 
 
 def reopen(session: Session, task: str, reason: str) -> TaskView:

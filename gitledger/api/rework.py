@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gitledger.advice import returns
+from gitledger.api import corrections
 from gitledger.api.session import Session
+from gitledger.api.steering import for_a_worker
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused
 from gitledger.forge import holds
@@ -20,8 +22,8 @@ def note(session: Session, task: str, text: str) -> TaskView:
     return session.change_task(task, lambda _, found: session.propose(AddNote(text), found))
 
 
-def rework(session: Session, task: str, note: str) -> TaskView:
-    """Send a task in review back to the queue, with its branch and its pull request."""
+def rework(session: Session, task: str, note: str, *, fresh: bool = False) -> TaskView:
+    """Send a task in review back to the queue, with its branch and its pull request; or, `fresh`, with neither."""
     state = session.snapshot().state
     found = session.find(state, task)
     gates.is_unmerged(found)
@@ -34,7 +36,14 @@ def rework(session: Session, task: str, note: str) -> TaskView:
         message = f"the work of {found.id} is on {state.policy.base} already"
         raise Refused("merged", message, f"git polaris merge {found.id}", gate=7)
     session.learn_secrets()
-    return _return(session, found, pull.head, [NewNote("rework", session.identity.agent, redact(note))])
+    action = _rework(found, pull.head, [NewNote("rework", session.identity.agent, redact(note))])
+    proposal = session.propose(replace(action, fresh=fresh), found)
+    if fresh:
+        answer = corrections.start_afresh(session, state, [found], [proposal])
+    else:
+        answer = session.writer.submit([proposal])
+        corrections.stop_merge(session, found)
+    return for_a_worker(session, session.views(answer)[0])
 
 
 def follow(session: Session, task: Task) -> TaskView | None:
@@ -61,18 +70,17 @@ def send_back(session: Session, task: Task, kind: NoteKind, text: str, head: str
 def _send_back(session: Session, task: Task, found: Sequence[NewNote], head: str) -> TaskView:
     session.learn_secrets()
     fitted = [replace(each, text=_fitted(each.text)) for each in found[: notes.KEPT // 2]]
-    return _return(session, task, head, fitted)
+    return session.views(session.writer.submit([session.propose(_rework(task, head, fitted), task)]))[0]
 
 
-def _return(session: Session, task: Task, head: str, found: Sequence[NewNote]) -> TaskView:
+def _rework(task: Task, head: str, found: Sequence[NewNote]) -> Rework:
     assert task.claim and task.pr
     why = _headline(found)
     parks = returns.goes_to_a_person(task)
     reason = f"returned: {why}"
     if parks:
         reason = f"returned {returns.next_count(task)} times, last because: {why}"
-    action = Rework(task.claim.fence, task.pr.head, head, reason, tuple(found), parks)
-    return session.views(session.writer.submit([session.propose(action, task)]))[0]
+    return Rework(task.claim.fence, task.pr.head, head, reason, tuple(found), parks)
 
 
 def _headline(found: Sequence[NewNote]) -> str:

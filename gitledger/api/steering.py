@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from gitledger.advice.waits import InboxItem, for_a_person
@@ -18,6 +19,7 @@ from gitledger.format.models import Paused, Task
 from gitledger.format.notes import Answer, Ask, open_question
 from gitledger.format.state import State
 from gitledger.text import fenced, redact, shorten
+from gitledger.wording import steps
 
 
 def inbox(session: Session) -> list[InboxItem]:
@@ -76,7 +78,16 @@ def answer(session: Session, task: str, text: str) -> TaskView:
     state = session.snapshot().state
     found = session.find(state, task)
     proposal = session.propose(Answer(open_question(found).seq, redact(text)), found)
-    return session.views(session.writer.submit([session.as_person(proposal, state)]))[0]
+    return for_a_worker(session, session.views(session.writer.submit([session.as_person(proposal, state)]))[0])
+
+
+def for_a_worker(session: Session, view: TaskView) -> TaskView:
+    """In an unattended fleet, a person who frees a task is not told to claim it, which would keep the workers off."""
+    is_unattended = session.snapshot(fetch=False).state.policy.approve_at == "landing"
+    if not is_unattended or session.identity.runs_as_agent or view.next is None or not view.next.is_claimable:
+        return view
+    step = steps.left_to_a_worker(view.id)
+    return replace(view, next=replace(view.next, reason=step.reason, command=step.command))
 
 
 def is_on_issue(state: State, task: Task) -> bool:

@@ -57,10 +57,9 @@ def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced
     forge = session.forge(state.policy)
     _follow_pulls(session, forge, list(state.open_tasks()), result)
     since = None if full else time.time() - reverts.RECENT_SECONDS
-    recent = reverts.notice(session)
     result.unreconciled.extend(
         Note(task.id, "reverted", message, f"git polaris reopen {task.id} --reason TEXT")
-        for task, _, message in (reverts.reverted(session, None) if full else recent)
+        for task, _, message in reverts.notice(session, full=full)
     )
     if state.policy.forge_traits.keeps_issues:
         # The ledger is read before the issues: a task that is done in it has had its issue closed by then.
@@ -121,7 +120,7 @@ def _follow_pull(session: Session, forge: Forge, task: Task, standing: Standing 
             result.changes.append(Note(task.id, "pull_closed", message))
         elif returned := return_if_objected(session, task, standing):
             result.changes.append(Note(task.id, "returned", str(returned.reason)))
-    elif task.returned and not task.claim and (number := forge.merged_pull(task)):
+    elif task.latest_pull and not task.claim and (number := forge.merged_pull(task)):
         hint = accepting(task, f"--pr {number}")
         raise Refused("merged_unchecked", f"#{number} was merged after it was returned from review", hint)
     elif task.claim and task.branch and (number := forge.merged_pull(task)):

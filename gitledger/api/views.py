@@ -6,7 +6,7 @@ from typing import Any
 from gitledger.advice.fields import values_of
 from gitledger.advice.waits import Next as Next
 from gitledger.advice.waits import is_long_review, waits_for
-from gitledger.format import proof, risk
+from gitledger.format import proof, reverts, risk
 from gitledger.format.events import Evidence
 from gitledger.format.leases import Leases
 from gitledger.format.models import (
@@ -108,6 +108,10 @@ class TaskView(Record):
     """Why a person must see its diff. `approve` settles them."""
     acceptance: tuple[AcceptanceFile, ...] = ()
     proof: Assurance = _UNCHECKED
+    reverted: str | None = None
+    """The commit that took a done task's work off the base again."""
+    undoes: str | None = None
+    """The task that this one reverts."""
 
 
 @record
@@ -187,6 +191,8 @@ def task_view(task: Task, state: State, leases: Leases) -> TaskView:
         updated_at=task.updated_at,
         notes=task.notes,
         returns=task.returned.count if task.returned else 0,
+        reverted=reverts.known_reverts(state).get(task.id) if task.state == "done" else None,
+        undoes=task.undoes.task if task.undoes else None,
         **values_of(task),
     )
 

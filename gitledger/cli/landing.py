@@ -1,4 +1,4 @@
-"""`land`."""
+"""`land` and `revert`."""
 
 import sys
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ with lazy.imports():
     from gitledger.runner.progress import Progress
 
 if TYPE_CHECKING:
+    from gitledger.api.undoing import Reverted
     from gitledger.runner import Landed
 
 
@@ -63,3 +64,34 @@ def _summary(done: "Landed") -> Iterator[str]:
         yield f"flaky: {name} failed, and then passed"
     if not (done.landed or done.returned or done.waiting or done.error):
         yield "nothing to land"
+
+
+@click.command(cls=Command)
+@click.argument("task")
+@click.option("--reason", required=True, metavar="TEXT", help="Why; it is kept in the ledger.")
+@pass_invocation
+def revert(call: Invocation, task: str, reason: str) -> Output:
+    """As a person, undo a done task, through the ordinary landing.
+
+    Open tasks that depend on it wait, and done ones are named. For a task that you have reverted by hand, it records
+    why, which takes the task out of the inbox.
+    """
+    with Progress(None) as progress:
+        call.mentions_approvals()
+        done = call.polaris.revert(task, reason, watcher=progress)
+    return Output(dict(vars(done)), _undone(done))
+
+
+def _undone(done: "Reverted") -> Iterator[str]:
+    name = done.task.id
+    if done.through:
+        yield f"reverted {name}: {done.through.id} landed as {(done.through.merge_commit or '')[:12]}"
+    else:
+        yield f"{name} counts as reverted; the base was without its work already"
+    if done.left:
+        yield f"its entry stays in {', '.join(done.left)}, where later ones touch it"
+    if done.done_dependants:
+        yield f"these done tasks depend on it, and stay: {', '.join(done.done_dependants)}"
+    if done.waiting:
+        yield f"these open tasks now wait: {', '.join(done.waiting)}"
+    yield f"to have it done again: git polaris reopen {name} --reason TEXT"

@@ -16,7 +16,7 @@ _BY_MODULE = {
     "guard": "guard",
     "hooks": "hooks check connect mcp skill",
     "integrity": "doctor verify repair upgrade tickets recover",
-    "landing": "land",
+    "landing": "land revert",
     "main": "help",
     "manual": "completion man",
     "memo": "memo",
@@ -42,7 +42,7 @@ SECTIONS = {
     "Work": "start assign lock unlock heartbeat release context branch pr review reject merge reopen land "
     "note rework ask memo",
     "Look": "status dispatchable locks dag log board stats",
-    "Steer": "report inbox answer pause resume",
+    "Steer": "report inbox answer revert pause resume",
     "Run agents": "run work runs guard connect mcp skill",
     "Check and mend": "check sync verify repair upgrade tickets recover",
     "Help": "help completion man",

@@ -105,12 +105,17 @@ _WITHHELD_FROM_EDIT = {
 @_clearing_flags
 @pass_invocation
 def edit(call: Invocation, /, task: str, **fields: Any) -> Output:
-    """Change a task. What you give replaces what it had."""
+    """Change a task. What you give replaces what it had.
+
+    A new description or new acceptance tests send back a task that is running or in review.
+    """
     for name in _LISTS:
         if not fields.pop(f"no_{name}") and not fields[name]:
             fields[name] = None
     edited = call.polaris.edit(task, **fields)
-    return changed(edited, f"edited {edited.id}; it is {edited.state}")
+    return changed(
+        edited, f"edited {edited.id}; it is {edited.state}" + (f" ({edited.reason})" if edited.reason else "")
+    )
 
 
 @tool(
@@ -218,15 +223,16 @@ def park(call: Invocation, task: str, reason: str) -> Output:
 @click.argument("task", required=False)
 @click.argument("more", nargs=-1, metavar="[TASK]...")
 @click.option("--all", "every", is_flag=True, help="Every parked task.")
+@click.option("--fresh", is_flag=True, help="Start again from the base, on a new branch. The old work stays fetchable.")
 @pass_invocation
-def unpark(call: Invocation, task: str | None, more: tuple[str, ...], every: bool) -> Output:
+def unpark(call: Invocation, task: str | None, more: tuple[str, ...], every: bool, fresh: bool) -> Output:
     """Let parked tasks be dispatched again, in one push."""
     if every == (task is not None):
         raise click.UsageError("name the tasks, or give --all")
     if task is not None and not more:
-        found = call.polaris.unpark(task)
+        found = call.polaris.unpark(task, fresh=fresh)
         return changed(found, f"{found.id} is {found.state} again")
-    return _several("unparked", call.polaris.unpark_many(None if task is None else [task, *more]))
+    return _several("unparked", call.polaris.unpark_many(None if task is None else [task, *more], fresh=fresh))
 
 
 @tool(

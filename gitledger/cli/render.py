@@ -24,7 +24,7 @@ STATE_COLOURS = {
 }
 BUSIEST_FIRST = (
     "implementing", "reviewing", "merged", "parked", "ready", "waiting", "analyzing", "blocked", "draft",
-    "done", "cancelled",
+    "done", "reverted", "cancelled",
 )  # fmt: skip
 _ROUTINE = ("not_claimed", "no_branch", "no_pull_request", "not_merged", "issue_open")
 
@@ -49,6 +49,8 @@ def next_step(task: TaskView) -> Iterator[str]:
 
 
 def shown_state(task: TaskView) -> str:
+    if task.reverted:
+        return "reverted"
     return waits.shown_state(task.state, task.next)
 
 
@@ -94,6 +96,7 @@ def task_details(task: TaskView) -> Iterator[str]:
         **_diff_facts(task),
         "proof": pull and task.proof.level,
         "merged as": task.merge_commit,
+        "reverted by": task.reverted,
         "checks": task.merge_commit and _checks(task),
     }
     rows = [[name, value] for name, value in facts.items() if value]
@@ -146,6 +149,7 @@ def _standing(task: TaskView) -> str | None:
     in_the_way = shorten(", ".join(task.next.tasks), 30)
     causes = {
         "dependency_not_done": in_the_way,
+        "dependency_reverted": f"{in_the_way}, a revert",
         "lock_conflict": f"paths of {in_the_way}",
         "parked": shorten(task.reason or "", 40),
         "approval_needed": "approval",

@@ -75,6 +75,9 @@ def _report_lines(found: "Report") -> Iterator[str]:
     if found.done:
         done = table([name, found.proof[name], shorten(found.titles[name], 90)] for name in found.done)
         yield from ["", "done:", *indented(done)]
+    if found.reverted:
+        reverted = table([name, shorten(found.titles[name], 90)] for name in found.reverted)
+        yield from ["", "reverted:", *indented(reverted)]
     if found.returned:
         reasons = table([name, shorten(reason, 90)] for name, reason in found.reasons.items())
         yield from ["", "returned from review:", *indented(reasons)]
@@ -102,13 +105,14 @@ def note(call: Invocation, task: str, text: str) -> Output:
 @click.command(cls=Command)
 @click.argument("task")
 @click.option("--note", required=True, metavar="TEXT", help="What must change.")
+@click.option("--fresh", is_flag=True, help="Start again from the base, on a new branch. The old work stays fetchable.")
 @pass_invocation
-def rework(call: Invocation, task: str, note: str) -> Output:
+def rework(call: Invocation, task: str, note: str, fresh: bool) -> Output:
     """Send a task in review back to the queue.
 
-    It keeps its branch and its pull request, and needs a new commit to go to review again.
+    Without --fresh it keeps its branch and its pull request, and needs a new commit to go to review again.
     """
-    found = call.polaris.rework(task, note)
+    found = call.polaris.rework(task, note, fresh=fresh)
     if found.state == "parked":
         return changed(found, f"{found.id} is parked: {found.reason}")
     return changed(found, f"{found.id} is back in the queue")
@@ -135,4 +139,4 @@ def ask(call: Invocation, task: str, text: str) -> Output:
 def answer(call: Invocation, task: str, text: str) -> Output:
     """Answer a task's question, which puts it back in the queue."""
     found = call.polaris.answer(task, text)
-    return changed(found, f"answered {found.id}")
+    return changed(found, f"answered {found.id}; it is {found.state}")

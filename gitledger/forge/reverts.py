@@ -78,9 +78,20 @@ def _patch_ids(repository: Repository, parents: Mapping[str, str], left_out: set
         yield commit, patch_id
 
 
+def is_undone(repository: Repository, commit: str, base: str, shared: Sequence[str]) -> bool:
+    """Whether the base is as if the commit had never been made. It must have a parent."""
+    work = Work(repository, f"{commit}^", commit)
+    return bool(work.changes) and work.is_undone_in(base, _own_paths(work, shared))
+
+
+def _own_paths(work: Work, shared: Sequence[str]) -> list[str]:
+    is_shared = index_of(shared).covers
+    return [path for path in work.changes if not is_shared(path)] or list(work.changes)
+
+
 def _is_back(repository: Repository, commit: str, base: str, shared: Sequence[str]) -> bool:
     parent = repository.commit_of(f"{commit}^")
     if parent is None:
         return True
-    work, is_shared = Work(repository, parent, commit), index_of(shared).covers
-    return work.is_in(base, [path for path in work.changes if not is_shared(path)] or work.changes)
+    work = Work(repository, parent, commit)
+    return work.is_in(base, _own_paths(work, shared))

@@ -73,8 +73,6 @@ def with_files(state: NextState, task: Task, files: Sequence[GivenFile]) -> Task
 def edited(state: NextState, task: Task, change: Edit) -> Task:
     if change.acceptance is None:
         return task
-    if task.claim:
-        raise Refused("already_claimed", *refusals.acceptance_fixed_while_held(task), gate=4)
     if change.acceptance_edits != task.acceptance_edits:
         raise Refused("acceptance_outdated", *refusals.acceptance_edited_meanwhile(task))
     return replace(with_files(state, task, change.acceptance), acceptance_edits=task.acceptance_edits + 1)

@@ -5,7 +5,7 @@ import hashlib
 from gitledger.errors import Refused
 from gitledger.format import codec, gates, unicode, versions
 from gitledger.format.events import Abandon, Action, Approve, ApproveDiff, Barrier, Event, Repair, Upgrade
-from gitledger.format.models import Basis, Claim, Task
+from gitledger.format.models import AGAINST_THE_HOLDER, Basis, Claim, Task
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.wording import refusals
@@ -19,7 +19,7 @@ def holder(task: Task, agent: str, fence: int | None, policy: Policy) -> Claim:
     by_name = fence is None and not (claim and claim.agent == agent)
     was_holder = last and (last.claim.fence == fence or (by_name and last.claim.agent == agent))
     details = {"holder": claim and {"task": task.id, "agent": claim.agent, "node": claim.node}}
-    if last and was_holder and (claim or last.how in ("taken_over", "forced", "repaired")):
+    if last and was_holder and (claim or last.how in AGAINST_THE_HOLDER):
         raise Refused("claim_lost", *refusals.claim_ended(task, last), gate=4, details=details)
     if claim is None:
         gates.is_unmerged(task)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.format import authority, comments, gates, limits, proof, risk
+from gitledger.format import authority, comments, gates, limits, proof, reverts, risk
 from gitledger.format.events import (
     Action,
     ApproveDiff,
@@ -98,7 +98,8 @@ def review(state: NextState, event: Event[Review]) -> None:
     task = state.task(event.task)
     pull = in_review(state, task)
     reviewer = authority.person(event, state.policy)
-    if task.claim and task.claim.agent in (reviewer, event.actor.agent):
+    is_gits_own_work = task.diff is not None and task.diff.is_inverse
+    if task.claim and task.claim.agent in (reviewer, event.actor.agent) and not is_gits_own_work:
         raise Refused("own_review", *refusals.own_review(task, task.claim.agent), gate=7)
     task = comments.settle(task, event.data.settles)
     save(state, replace(task, pr=replace(pull, reviewed_head=event.data.head, reviewed_by=reviewer)), event.time)
@@ -132,6 +133,7 @@ def done(state: NextState, event: Event[Done]) -> None:
         if other.state not in FINISHED:
             waiting = tuple(name for name in other.waiting_on if name != task.id)
             save(state, replace(other, waiting_on=waiting), event.time)
+    reverts.after_done(state, task, event)
 
 
 def held_at(state: State, event: Event[Branch | OpenPull], gate: int) -> Task:

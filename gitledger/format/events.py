@@ -232,6 +232,7 @@ class Park(Action, name="park"):
 @record
 class Unpark(Action, name="unpark"):
     traits = Traits(since=1, person=None, evidence=(), carried_over=True)
+    fresh: bool = since(3, default=False)
 
 
 @record

@@ -211,7 +211,8 @@ def pull_request_fits(state: State, task: Task, pull: PullFact, leases: Leases) 
         if is_so:
             raise Refused(code, *refusals.pull_unfit(code, task, pull, base), gate=6)
     head_is_its_own(state, task, pull.head, gate=6)
-    if task.returned and task.returned.pull.head == pull.head and pull.state == "open":
+    returned = task.returned
+    if returned and returned.pull.head == pull.head and pull.state == "open" and not returned.is_correction:
         raise Refused("head_returned", *refusals.head_returned(task, pull.head), gate=6)
     if found := trespasses(state, task.id, pull.paths):
         refusal = trespass_refusal(refusals.pull_subject(pull), task.id, found, leases, gate=6)

@@ -5,22 +5,24 @@ from typing import Literal
 
 from gitledger.format.extra import Extra
 from gitledger.format.record import Record, record
-from gitledger.format.versions import since
+from gitledger.format.versions import choices_since, since
 
 Risk = Literal["LOW", "MEDIUM", "HIGH", "CRITICAL", "UNKNOWN"]
 RISKS: tuple[Risk, ...] = ("LOW", "MEDIUM", "HIGH", "CRITICAL")
 NEEDS_A_PERSON: tuple[Risk, ...] = ("HIGH", "CRITICAL")
 Basis = Literal["verified", "asserted"]
 ParkCause = Literal["request", "lost_issue", "returns", "question"]
-NoteKind = Literal["note", "rework", "checks", "review", "conflict", "question", "answer"]
+NoteKind = Literal["note", "rework", "checks", "review", "conflict", "question", "answer", "edit"]
 TaskState = Literal[
     "draft", "blocked", "analyzing", "ready", "implementing", "reviewing", "merged", "done", "cancelled", "parked"
 ]
 Level = Literal["unchecked", "checked", "proved", "accepted"]
 HoldCode = Literal[
-    "impact", "floor", "breaks_tests", "loses_tests", "changes_checks", "new_dependency", "unproved", "commented"
-]
-Ending = Literal["released", "forced", "taken_over", "merged", "cancelled", "parked", "repaired"]
+    "impact", "floor", "breaks_tests", "loses_tests", "changes_checks", "new_dependency", "unproved", "commented",
+    "unchanged",
+]  # fmt: skip
+Ending = Literal["released", "forced", "taken_over", "merged", "cancelled", "parked", "repaired", "sent_back"]
+AGAINST_THE_HOLDER: tuple[Ending, ...] = ("taken_over", "forced", "repaired", "sent_back")
 UNCLAIMED: tuple[TaskState, ...] = ("draft", "blocked", "analyzing", "ready")
 FINISHED: tuple[TaskState, ...] = ("done", "cancelled")
 
@@ -177,6 +179,19 @@ class Diff(Record):
     """It has passed the checks, by itself or at its landing."""
     held_without_trial: bool = since(3, default=False)
     """So `check` in CI may have failed for it before its trial was on record."""
+    is_inverse: bool = since(3, default=False)
+    """It undoes exactly the work that its task was ordered to revert."""
+
+
+@record
+class Undoing(Record):
+    """What a task is to revert: the change that another landed between two commits of the base."""
+
+    task: str
+    start: str
+    commit: str
+    risk: Risk | None = None
+    """Of that change."""
 
 
 @record
@@ -218,7 +233,7 @@ class Claim(Record):
 @record
 class EndedClaim(Record):
     claim: Claim
-    how: Ending
+    how: Ending = choices_since({"sent_back": 3})
     by: str
 
 
@@ -263,7 +278,7 @@ class Comment(Record):
 
 @record
 class Note(Record):
-    kind: NoteKind
+    kind: NoteKind = choices_since({"edit": 3})
     by: str
     text: str
     time: str
@@ -285,6 +300,8 @@ class Returned(Record):
     count: int
     sources: tuple[str, ...] = ()
     """What on the forge has become a note already."""
+    is_correction: bool = since(3, default=False)
+    """The task has changed, and no fault was found in the work. So the same head may come back."""
 
 
 @record
@@ -368,11 +385,18 @@ class Task(Record):
     """The sources of those that `approve`, `review` or `rework` has settled."""
     closed_pull: int | None = since(3, default=None)
     """The last pull request for whose closing it was parked."""
+    corrected_at: int = since(3, default=0)
+    """The `seq` of its last correction. No turn under an earlier claim counts as finished."""
+    outdated_change: str | None = since(3, default=None)
+    """The change that was on record when its description or acceptance tests were last edited."""
+    restarted_at: int = since(3, default=0)
+    """The `seq` of its last fresh start. No run goes on from the work of an earlier claim."""
+    undoes: Undoing | None = since(3, default=None)
 
     @property
     def latest_pull(self) -> PullRequest | None:
         """A task that was returned keeps its pull request, though it has to pass gate 6 again."""
-        if self.pr is None and self.returned:
+        if self.pr is None and self.returned and self.branch:
             return self.returned.pull
         return self.pr
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
-from gitledger.format import authority, comments, delivery, gates, limits, unicode
+from gitledger.format import authority, comments, corrections, delivery, gates, limits, unicode
 from gitledger.format.events import Action, Event, Person, Traits
 from gitledger.format.lifecycle import save, without_claim
 from gitledger.format.models import Note, NoteKind, Question, Returned, Stall, Task
 from gitledger.format.record import Record, record
 from gitledger.format.state import NextState, State
-from gitledger.format.versions import since
+from gitledger.format.versions import choices_since, since
 from gitledger.wording import refusals
 
 KEPT = limits.NOTES_KEPT
@@ -20,7 +20,7 @@ SOURCES_KEPT = 200
 
 @record
 class NewNote(Record):
-    kind: NoteKind
+    kind: NoteKind = choices_since({"edit": 3})
     by: str
     text: str
     source: str | None = None
@@ -48,6 +48,7 @@ class Rework(Action, name="rework"):
     parks: bool = False
     settles: tuple[str, ...] = since(3, default=())
     """The sources of comments."""
+    fresh: bool = since(3, default=False)
 
 
 def add_note(state: NextState, event: Event[AddNote]) -> None:
@@ -76,6 +77,8 @@ def rework(state: NextState, event: Event[Rework]) -> None:
     task = comments.settle(task, action.settles)
     task = without_claim(task, "released", str(event.actor))
     task = replace(task, returned=returned, reason=action.reason)
+    if action.fresh:
+        task = corrections.restarted(task, event)
     if action.parks:
         task = replace(task, state="parked", parked_for="returns")
     save(state, task, event.time)

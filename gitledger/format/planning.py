@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 from gitledger.errors import InputError, PolarisError, Refused
-from gitledger.format import acceptance, authority, dag, extra, gates, limits, risk, unicode
+from gitledger.format import acceptance, authority, corrections, dag, extra, gates, limits, reverts, risk, unicode
 from gitledger.format.events import (
     Approve,
     Attach,
@@ -114,8 +114,6 @@ def register(state: NextState, event: Event[Register]) -> None:
 def edit(state: NextState, event: Event[Edit]) -> None:
     change, task = event.data, state.task(event.task)
     gates.is_unmerged(task)
-    if task.claim and (change.issue, change.files, change.depends_on) != (None, None, None):
-        raise Refused("already_claimed", *refusals.fixed_while_held(task), gate=4)
     title = task.title if change.title is None else change.title
     description = task.description if change.description is None else change.description
     if change.append:
@@ -125,6 +123,10 @@ def edit(state: NextState, event: Event[Edit]) -> None:
     task = acceptance.edited(state, task, change)
     if task.claim:
         gates.has_reached(task, 2, state.policy)
+    if state.version >= 3:
+        task = corrections.after_edit(state.task(task.id), task, event)
+    if task.claim and _moves(task, change):
+        raise Refused("already_claimed", *refusals.fixed_while_held(task), gate=4)
     if change.issue is not None and change.issue != task.issue:
         if task.issue:
             vacate_issue(state, task.issue)
@@ -140,12 +142,22 @@ def edit(state: NextState, event: Event[Edit]) -> None:
     save(state, task, event.time)
 
 
+def _moves(task: Task, change: Edit) -> bool:
+    """Whether it changes what a claim rests on. Giving the same acceptance tests again names the same paths again."""
+    if change.issue is not None or change.depends_on is not None:
+        return True
+    if change.files is None:
+        return False
+    return change.acceptance is None or set(change.files) != set(task.files)
+
+
 def cancel(state: NextState, event: Event[Cancel]) -> None:
     task = _set_aside(state, event)
     save(state, replace(task, state="cancelled", dependants=()), event.time)
     for other in map(state.task, task.dependants):
         if other.state not in FINISHED:
             save(state, replace(other, stranded_by=(*other.stranded_by, task.id)), event.time)
+    reverts.after_cancelling(state, task, event)
 
 
 def park(state: NextState, event: Event[Park]) -> None:
@@ -160,6 +172,8 @@ def unpark(state: NextState, event: Event[Unpark]) -> None:
     if task.state != "parked":
         raise Refused("not_parked", *refusals.not_parked(task))
     require_no_question(task)
+    if event.data.fresh:
+        task = corrections.restarted(task, event)
     save(state, replace(task, state="ready", reason=None, parked_for=None), event.time)
 
 
@@ -279,9 +293,13 @@ def depending_on(state: NextState, task: Task, dependencies: tuple[str, ...]) ->
         if other.state not in FINISHED and (other.id in dependencies) != (other.id in task.waiting_on):
             rest = tuple(name for name in other.dependants if name != task.id) if task.waiting_on else other.dependants
             state.put(replace(other, dependants=(*rest, task.id) if other.id in dependencies else rest))
-    waiting = tuple(name for name in dependencies if state.task(name).state != "done")
+    waiting = tuple(name for name in dependencies if not _is_satisfied(state, name))
     cancelled = tuple(name for name in waiting if state.task(name).state == "cancelled")
     return replace(task, depends_on=dependencies, waiting_on=waiting, stranded_by=cancelled)
+
+
+def _is_satisfied(state: State, dependency: str) -> bool:
+    return state.task(dependency).state == "done" and not reverts.is_withdrawn(state, dependency)
 
 
 def _label(entry: NewTask, task: str) -> str:
@@ -315,6 +333,8 @@ def split(state: NextState, event: Event[Split]) -> None:
     """The whole is cancelled first, so that a part may take its issue."""
     whole = state.task(event.task)
     gates.is_unmerged(whole)
+    if whole.undoes:
+        raise Refused("is_a_revert", *refusals.revert_is_not_split(whole))
     if whole.claim or event.data.fence is not None:
         authority.holder(whole, event.actor.agent, event.data.fence, state.policy)
     entries = tuple(_as_part(entry, whole) for entry in event.data.tasks)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gitledger.errors import InputError, Refused
 from gitledger.format import limits, paths, proof
-from gitledger.format.models import NEEDS_A_PERSON, RISKS, Diff, Hold, Impact, Risk, Task, highest
+from gitledger.format.models import NEEDS_A_PERSON, RISKS, Diff, Hold, Impact, Risk, Task, Undoing, highest
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.wording import refusals
@@ -97,7 +97,9 @@ def digest(task: Task) -> str | None:
 
 def is_judged_by_diff(task: Task, policy: Policy) -> bool:
     """Whether gate 3 leaves the task to gate 7. Once it has done so, a change of policy does not take that back."""
-    return policy.approve_at == "landing" or (task.diff is not None and not task.keeps_gate_3)
+    if policy.approve_at == "landing" or task.undoes:
+        return True
+    return task.diff is not None and not task.keeps_gate_3
 
 
 def needs_diff(task: Task, state: State) -> bool:
@@ -112,12 +114,31 @@ def judged(task: Task, diff: Diff, changed: tuple[str, ...], state: State) -> Di
         return _raised(diff, policy.floor_of(tuple(map(paths.literal, changed))))
     floors = {path: policy.floor_of_file(path) for path in changed}
     diff = _raised(diff, highest(floors.values()))
-    of_risk = _risk_holds(task, diff, floors, policy)
+    others = _risk_holds(task, diff, floors, policy) + _correction_holds(task, diff)
+    if task.undoes and diff.is_inverse:
+        left = tuple(hold for hold in others if not _was_ordered(hold, diff, task.undoes))
+        return replace(diff, holds=left, held_without_trial=bool(left))
     return replace(
         diff,
-        holds=proof.holds(task, diff, changed, policy) + of_risk,
-        held_without_trial=bool(of_risk or proof.holds(task, replace(diff, trial=None), changed, policy)),
+        holds=proof.holds(task, diff, changed, policy) + others,
+        held_without_trial=bool(others or proof.holds(task, replace(diff, trial=None), changed, policy)),
     )
+
+
+def _correction_holds(task: Task, diff: Diff) -> tuple[Hold, ...]:
+    """The edit may have needed no other work, or the agent may have ignored it. Only a person can tell."""
+    if diff.change != task.outdated_change:
+        return ()
+    return (Hold("unchanged", "the task was edited, and this is still the work that was done before that"),)
+
+
+def _was_ordered(hold: Hold, inverse: Diff, undoes: Undoing) -> bool:
+    """Whoever ordered a revert knew what it removes, but not what has come to depend on that since."""
+    if hold.code != "impact":
+        return hold.code == "floor"
+    if inverse.impact.risk in RISKS and undoes.risk in RISKS:
+        return RISKS.index(inverse.impact.risk) <= RISKS.index(undoes.risk)
+    return inverse.impact.risk == undoes.risk
 
 
 def _risk_holds(task: Task, diff: Diff, floors: dict[str, Risk], policy: Policy) -> tuple[Hold, ...]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gitledger.errors import Refused
-from gitledger.format import limits, planning, risk
+from gitledger.format import limits, planning, reverts, risk
 from gitledger.format.events import Abandon, Barrier, Event, Init, Repair, SetPolicy, Upgrade
 from gitledger.format.lifecycle import save, without_claim
 from gitledger.format.models import Counters, Format
@@ -27,6 +27,7 @@ def upgrade(state: NextState, event: Event[Upgrade]) -> None:
     planning.restore_issue_index(state)
     if event.data.format >= 3:
         _name_lost_issues(state)
+        reverts.after_upgrade(state, event)
 
 
 def _name_lost_issues(state: NextState) -> None:

@@ -33,6 +33,8 @@ GAINS = {
         "a person can give a task acceptance tests, which must land unchanged",
         "a change that breaks or loses a test, changes how checks run or adds a dependency waits for a person",
         "a comment on a pull request holds its task, and closing the pull request parks it",
+        "editing a task's description or acceptance tests sends its work back",
+        "a person can revert a task, and what depends on a reverted task waits",
     ),
 }
 """What `upgrade` tells a person about each version."""

@@ -12,6 +12,7 @@ from itertools import count as count_from
 from gitledger.advice.dispatch import landing_order
 from gitledger.advice.waits import ready_to_land
 from gitledger.api.landing import record_base
+from gitledger.api.reverts import notice_dependencies
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import Pending, Refused, Unavailable
@@ -225,6 +226,8 @@ class Landing:
     def _follow_plan(self, batch: Batch, *, was_red: bool) -> bool:
         """Returns whether the batch was settled with no need to look at the remote again."""
         self._tasks = {task.id: task for task, _ in batch.tasks}
+        if notice_dependencies(self._session, self._state, list(self._tasks.values()), self._chains.base):
+            return False
         self._refusals: dict[Chain, Refused] = {}
         self._queue.outcome.has_checks = self._has_checks()
         if self._digest != (digest := self._judge.digest(self._chains.base)):

@@ -434,7 +434,9 @@ class Driver:
     def _is_as_returned(self, fork: str) -> bool:
         """A newer base can mend a conflict or a check. It does not answer a person."""
         task = self.job.known_task
-        if task.returned is None or not self.clone.commit_of(head := task.returned.pull.head):
+        if task.returned is None or task.returned.is_correction:
+            return False
+        if not self.clone.commit_of(head := task.returned.pull.head):
             return False
         if not returns.was_asked_for(task):
             return self.worktree.head == head and not self.worktree.is_merging and not self.worktree.has_staged_edits

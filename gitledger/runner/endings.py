@@ -28,7 +28,7 @@ from gitledger.text import printable, redact, shorten
 
 WAITS = "waits_for_paths"
 RED_BASE = "base_red"
-PUT_OFF = ("question", "paused", WAITS, UNAVAILABLE)
+PUT_OFF = ("question", "sent_back", "paused", WAITS, UNAVAILABLE)
 """The codes of a run that has not failed: its task goes on later."""
 _FAULTS = {
     "question": Fault.NOBODY,
@@ -303,6 +303,9 @@ def _as_the_ledger_has_it(run: Run, task: Task, *, was_told: bool) -> RunState:
         return "done" if task.state == "done" else "reviewing"
     if task.kept and task.kept.fence == run.fence:
         run.end_with(Ending(WAITS, task.reason or "it waits for paths", Fault.NOBODY))
+        return "released"
+    if last.how == "sent_back":
+        run.end_with(Ending("sent_back", task.reason or "its task was corrected", Fault.NOBODY))
         return "released"
     if last.how in ("parked", "released"):
         if not was_told:

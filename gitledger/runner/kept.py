@@ -77,8 +77,12 @@ def latest(pool: JobPool, holder: Holder, task: Task, tip: str | None) -> Work |
     if task.kept and task.kept.commit and clone.commit_of(task.kept.commit):
         found.append(_read(clone, task.kept.commit)._replace(fence=task.kept.fence))
     found = [*_in_the_last_worktree(pool, task, found), *found]
-    usable = [each for each in found if each.fence and (tip is None or history.is_ancestor(clone, tip, each.parent))]
-    return max(usable, key=lambda each: each.fence, default=None)
+    found = [each for each in found if each.fence > task.restarted_at]
+    usable = [each for each in found if tip is None or history.is_ancestor(clone, tip, each.parent)]
+    newest = max(usable, key=lambda each: each.fence, default=None)
+    if newest and newest.fence < task.corrected_at:
+        return newest._replace(turn_finished=False)
+    return newest
 
 
 def drop(holder: Holder, task: str, but: str | None = None) -> None:

@@ -31,6 +31,7 @@ _ENDINGS = {
     "cancelled": "was cancelled by",
     "parked": "was parked by",
     "repaired": "was voided in a repair by",
+    "sent_back": "ended with a correction of the task by",
 }
 
 
@@ -118,6 +119,8 @@ def claim_ended(task: Task, last: EndedClaim) -> Words:
     message = f"the claim of {last.claim} on {task.id} {_ENDINGS[last.how]} {last.by}"
     if task.claim:
         message += f"; {task.claim} holds it now"
+    elif last.how == "sent_back":
+        return message, f"git polaris status {task.id} shows what changed; to go on, git polaris assign {task.id}"
     return message, _STOP_WORK
 
 
@@ -333,11 +336,6 @@ def fixed_while_held(task: Task) -> Words:
     return message, f"git polaris lock {task.id} PATH, or release it first"
 
 
-def acceptance_fixed_while_held(task: Task) -> Words:
-    message = f"{task.id} is held by {task.claim}, so its acceptance tests are fixed"
-    return message, f"git polaris park {task.id} --reason TEXT, then edit and unpark it"
-
-
 def acceptance_edited_meanwhile(task: Task) -> Words:
     return f"the acceptance tests of {task.id} were edited meanwhile", "run it again"
 
@@ -455,3 +453,20 @@ def repair_reuses_ids() -> Words:
 
 def repair_uses_up_ids() -> Words:
     return "a repair may not use up the task ids or the fences", "git polaris repair"
+
+
+def nothing_to_revert(task: Task) -> Words:
+    hint = f"git polaris status {task.id}"
+    if task.state == "merged":
+        hint = f"git polaris merge {task.id}"
+    elif task.state == "reviewing":
+        hint = f"git polaris reject {task.id} --reason TEXT"
+    return f"{task.id} is {task.state}, and only a done task can be reverted", hint
+
+
+def revert_ordered_meanwhile(task: Task) -> Words:
+    return f"the ledger changed while the revert of {task.id} was ordered", "run it again"
+
+
+def revert_is_not_split(task: Task) -> Words:
+    return f"{task.id} is a revert, which lands whole or not at all", f"git polaris cancel {task.id} --reason TEXT"

@@ -130,6 +130,10 @@ def _commented(task: Task) -> str:
     return f"{reason} (git polaris diff {task.id} shows every hold; rework hands comments to the agent)"
 
 
+def left_to_a_worker(task: str) -> NextStep:
+    return NextStep("waits for the next free worker", f"git polaris status {task}")
+
+
 def lease_lapsed(task: Task) -> NextStep:
     reason = f"can be taken over, since the lease of {task.claim} has lapsed"
     return NextStep(reason, f"git polaris assign {task.id}")
@@ -145,8 +149,22 @@ def red_base(base: str, commit: str, failure: str) -> NextStep:
 
 
 def reverted(task: Task, commit: str, base: str) -> NextStep:
-    reason = f"is done, but {commit[:12]} reverted its work on {base}"
+    reason = f"is done, but {commit[:12]} reverted its work on {base}; if that is to stay so, say why with revert"
     return NextStep(reason, f"git polaris reopen {task.id} --reason TEXT")
+
+
+def dependency_reverted(task: Task, reverted: Task, successor: Task | None) -> NextStep:
+    """`successor` is the task that has its issue now."""
+    reason = f"waits for {reverted.id}, which was reverted"
+    if successor is None:
+        reason += "; to go on without it, edit the dependencies"
+        return NextStep(reason, f"git polaris reopen {reverted.id} --reason TEXT")
+    wanted = dict.fromkeys(successor.id if other == reverted.id else other for other in task.depends_on)
+    return NextStep(reason, f"git polaris edit {task.id} --depends-on {' '.join(wanted)}")
+
+
+def dependency_being_reverted(reverted: str, through: str) -> NextStep:
+    return NextStep(f"waits for {reverted}, which {through} is about to revert", f"git polaris status {through}")
 
 
 def paused(pause: Paused, policy: Policy) -> NextStep:

@@ -21,7 +21,7 @@ COMMANDS = {
     if name in TOOLS or not isinstance(command, click.Group)
     if name.partition("_")[0] not in NO_METHOD
 }
-PERSONS = "answer approve init pause resume policy_add policy_remove policy_set repair review reject upgrade"
+PERSONS = "answer approve init pause resume policy_add policy_remove policy_set repair revert review reject upgrade"
 NOT_FOR_A_SESSION = "check doctor export import prepare memo_review run runs stats sync verify work"
 METHODS = {"import": "import_tasks", "export": "export_tasks"} | {
     f"policy_{how}": "set_policy" for how in ("add", "remove", "set")

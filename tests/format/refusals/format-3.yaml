@@ -21,7 +21,7 @@ acceptance tests:
   cases:
   - [ok, ~, edit, task-001, {acceptance: []}]
   - [acceptance_outdated, ~, edit, task-001, {acceptance: [], acceptance_edits: 1}]
-  - [already_claimed, 4, edit, task-002, {acceptance: [{path: t.py, base64: ""}]}]
+  - [ok, ~, edit, task-002, {acceptance: [{path: t.py, base64: ""}]}]
   - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: t.py, base64: "?"}]}]
   - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: ../t.py, base64: ""}]}]
   - [bad_acceptance, ~, register, ~, !task {acceptance: [{path: /t.py, base64: ""}]}]

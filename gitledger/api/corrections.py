@@ -1,0 +1,110 @@
+"""What goes with a correction outside the ledger: stopping the forge's merge, and putting old work aside."""
+
+import contextlib
+import time
+from dataclasses import replace
+from typing import cast
+
+from gitledger.api.session import Session
+from gitledger.errors import Failed, Refused
+from gitledger.forge.branches import Branches
+from gitledger.forge.interface import HostedForge
+from gitledger.format.events import Action, Event
+from gitledger.format.models import Task
+from gitledger.format.notes import AddNote
+from gitledger.format.state import State
+from gitledger.git.remote import Update
+from gitledger.git.repository import commit_tree
+from gitledger.ledger.heartbeats import holder_of
+from gitledger.ledger.writer import Answer
+
+
+def require_unmerged(session: Session, state: State, task: Task) -> None:
+    """The ledger may not know of a merge yet. A forge that is down must not keep a person from correcting a task."""
+    with contextlib.suppress(Failed):
+        if task.state == "reviewing" and session.forge(state.policy).recorded_pull(task).state == "merged":
+            message = f"the work of {task.id} is on {state.policy.base} already"
+            raise Refused("merged", message, f"git polaris merge {task.id}", gate=7)
+
+
+def stop_merges(session: Session, since: State) -> None:
+    """Keep a hosted forge from merging the tasks that were sent back after that state.
+
+    On the git forge there is no such race, since one push moves the base and the ledger.
+    """
+    if not since.policy.forge_traits.keeps_pulls:
+        return
+    for task in session.snapshot(fetch=False).state.open_tasks():
+        if task.corrected_at > since.counters.seq and task.claim is None and task.latest_pull:
+            stop_merge(session, replace(task, pr=task.latest_pull))
+
+
+def stop_merge(session: Session, task: Task) -> None:
+    """For a task that has just left review, given as it was there.
+
+    A landing takes the lease and then reads the ledger once more, and we have written the ledger before we read the
+    lease. So either it sees the correction, or we see its lease.
+    """
+    assert task.pr
+    snapshot = session.snapshot()
+    policy = snapshot.state.policy
+    if not policy.forge_traits.keeps_pulls:
+        return
+    forge, pull = cast(HostedForge, session.forge(policy)), f"#{task.pr.number}"
+    try:
+        standing = (forge.standings([task]) or {}).get(task.id)
+        if standing and standing.state == "open" and (standing.is_queued or holder_of(snapshot, time.time())[0]):
+            _move_head(session, policy.base, task)
+        is_merged = forge.recorded_pull(task).state == "merged"
+    except Failed as failure:
+        message = f"{task.id} is sent back, but the forge may still merge {pull}: {failure.message}"
+        raise Refused("pull_open", message, f"see that {pull} is in no merge queue", gate=7) from None
+    if is_merged:
+        message = f"{task.id} is sent back, but the forge had just merged {pull}; its next run goes on from there"
+        raise Refused("merged_unchecked", message, f"git polaris status {task.id}", gate=7)
+
+
+def _move_head(session: Session, base: str, task: Task) -> None:
+    """A merge call names the head that was checked, so an empty commit makes the forge refuse one on its way."""
+    remote, repository = session.location.arbiter, session.repository
+    _, head = Branches(remote, base).fetch(task.branch)
+    if head:
+        message = f"Send {task.id} back\n\nPolaris-Task: {task.id}\n"
+        commit = commit_tree(repository, f"{head}^{{tree}}", [head], message, "git polaris")
+        remote.push([Update(f"refs/heads/{task.branch}", head, commit)])
+
+
+def start_afresh(session: Session, state: State, tasks: list[Task], steps: list[Event[Action]]) -> Answer:
+    """Submit the events that restart these tasks. Their branches stay, and their kept work gets a lasting name."""
+    notes, copies = [], []
+    for task in tasks:
+        saved = _lasting_copies(session, task)
+        copies += saved
+        places = [*filter(None, [task.branch]), *(each.ref for each in saved)]
+        if places:
+            text = f"It starts again from {state.policy.base}. Do not go on from the old work: {', '.join(places)}"
+            notes.append(session.propose(AddNote(text), task))
+    answer = session.writer.submit([*steps, *notes], riders=copies)
+    for task in tasks:
+        try:
+            session.forge(state.policy).close_pull(task, f"{task.id} starts again from {state.policy.base}.")
+        except Failed as failure:
+            message = f"{task.id} starts again, but a pull request from {task.branch} is still open: {failure.message}"
+            raise Refused("pull_open", message, "close it on the forge") from None
+    return answer._replace(tasks=[task.id for task in tasks])
+
+
+def _lasting_copies(session: Session, task: Task) -> list[Update]:
+    """The next run, and the landing, delete a task's kept work."""
+    location = session.location
+    here = session.repository.refs(f"{location.seen}/kept/{task.id}/")
+    if here:
+        # Work that holds a secret, or that the remote declined, is only in this clone.
+        session.repository.update_refs({ref.replace("/kept/", "/former/", 1): tip for ref, tip in here.items()})
+    prefix = location.heartbeats.removesuffix("heartbeats/")
+    kept, former = f"{prefix}kept/{task.id}-", f"{prefix}former/{task.id}-"
+    found = location.arbiter.list_refs(f"{kept}*", f"{former}*")
+    wanted = {former + ref.removeprefix(kept): tip for ref, tip in found.items() if ref.startswith(kept)}
+    if wanted:
+        location.arbiter.fetch([f"+{kept}*:{location.seen}/kept/{task.id}-*"])
+    return [Update(ref, None, tip) for ref, tip in wanted.items() if ref not in found]

@@ -1,0 +1,78 @@
+"""`revert`, and an edit's race with a merge, on each forge."""
+
+import pytest
+
+from gitledger.forge.github.merging import Merger
+from tests.forge.conftest import ON_GITEA
+from tests.forge.hosts import error_of
+
+pytestmark = pytest.mark.slow
+
+
+def files_on_the_base(host):
+    host.clone.git("fetch", "--quiet")
+    return set(host.clone.git("ls-tree", "-r", "--name-only", "origin/main").split())
+
+
+def two_commits_in_review(host):
+    task = host.start()
+    host.work(task)
+    host.work(task, "b.py")
+    return host.agent.pr(task.id, create=True)
+
+
+def land_another(host):
+    host.clone.git("fetch", "--quiet")
+    return host.person.merge(host.in_review().id, integrate=True)
+
+
+@pytest.mark.parametrize(
+    ("host", "method", "by_hand"),
+    [
+        ("plain_git", "squash", False),
+        ("plain_git", "rebase", True),
+        ("github", "merge", False),
+        ("github", "squash", True),
+        ("github", "rebase", False),
+        pytest.param("gitea", "merge", False, marks=ON_GITEA.marks),
+    ],
+    indirect=["host"],
+)
+def test_revert_undoes_all_of_a_task_and_nothing_else_however_it_was_merged(host, method, by_hand):
+    before = files_on_the_base(host)
+    task = two_commits_in_review(host)
+    other = land_another(host)
+    if by_hand:
+        host.merge_by_hand(task, method)
+    else:
+        host.person.set_policy("merge_method", method)
+    host.person.merge(task.id, integrate=not by_hand)
+
+    done = host.person.revert(task.id, "It broke the login.")
+
+    assert files_on_the_base(host) == {*before, f"{other.files[0]}a.py"}
+    assert (done.task.id, done.task.reverted, done.through.state) == (task.id, host.base(), "done")
+    assert host.person.sync().unreconciled == []
+    assert task.id not in [item.task for item in host.person.inbox()]
+
+
+def test_an_edit_stops_a_merge_call_that_is_about_to_go_out(github, monkeypatch):
+    task, base, call = github.in_review(), github.base(), Merger._try
+
+    def edit_then_call(*arguments):
+        github.clone.api(agent="lead").edit(task.id, description="Something else.")
+        return call(*arguments)
+
+    monkeypatch.setattr(Merger, "_try", edit_then_call)
+    error_of(github.person.merge, task.id, integrate=True)
+    assert (github.base(), github.state(task)) == (base, "ready")
+
+
+def test_rework_fresh_closes_the_pull_request_and_keeps_its_branch(github):
+    task = github.in_review()
+    again = github.person.rework(task.id, "Start over.", fresh=True)
+    assert (again.state, again.branch, again.pr) == ("ready", None, None)
+    assert github.call("GET", f"/pulls/{task.pr}")["state"] == "closed"
+    assert github.clone.git("ls-remote", "origin", task.branch)
+    assert github.person.sync().changes == []
+    assert github.agent.start(task.id).task.branch != task.branch
