@@ -9,7 +9,7 @@ from gitledger.errors import InputError
 from gitledger.importers import backlog, checklists, exports, markdown, spreadsheet, trackers
 from gitledger.importers.items import Source, SourceRecord, StateWords, at_most, word
 from gitledger.system.jsonfile import field_name, json_values, looks_like_json
-from gitledger.system.textfile import read_text, unfenced
+from gitledger.system.textfile import read_text
 
 FORMATS = ("mergegate", "beads", "backlog", "taskmaster", "csv", "polaris", "trello", *checklists.DIALECTS)
 _SYNONYMS = {
@@ -160,7 +160,7 @@ def _is_a_checklist(text: str, path: Path, how: ReadOptions) -> bool:
         return how.format in checklists.DIALECTS and how.format != checklists.RALPH
     if backlog.has_id(text):
         return False
-    text = unfenced(text)
+    text = markdown.as_typed(text)
     box = markdown.BOX.search(text)
     is_markdown = path.suffix.lower() in (".md", ".markdown")
     if box is None:
@@ -174,7 +174,7 @@ def _is_a_table(text: str, how: ReadOptions) -> bool:
 
 
 def _read_page(text: str, path: Path, how: ReadOptions) -> Source:
-    text = unfenced(text)
+    text = markdown.as_typed(text)
     if how.format == checklists.TODO and not markdown.BOX.search(text):
         text = markdown.with_boxes(text)
     page = markdown.read_page(text, str(path))

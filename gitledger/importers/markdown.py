@@ -8,6 +8,7 @@ from gitledger import lazy
 from gitledger.format import limits
 from gitledger.importers.items import one_line
 from gitledger.system.jsonfile import bad_line
+from gitledger.system.textfile import unfenced
 
 with lazy.imports():
     import markdown_it
@@ -72,12 +73,17 @@ class _Block(NamedTuple):
 def read_page(text: str, name: str) -> Page:
     hint = "split it into several files"
     limits.check_size(f"characters in {name}", text, MOST_CHARACTERS, hint)
-    text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), _COLOUR.sub("", text))
+    text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
     limits.check_size(f"lines in {name}", range(text.count("\n")), MOST_LINES, hint)
     reader = _Reader(Page(dict(enumerate(text.split("\n"), 1))), name)
     for block in _blocks(text, name):
         reader.add(block)
     return reader.page
+
+
+def as_typed(text: str) -> str:
+    """Without the fence or the colours that copying from a chat or a terminal adds."""
+    return unfenced(_COLOUR.sub("", text))
 
 
 def with_boxes(text: str) -> str:
