@@ -15,6 +15,7 @@ from gitledger.errors import Refused
 from gitledger.format import gates, reverts, risk
 from gitledger.format.fleet import paused, red_base
 from gitledger.format.leases import Leases
+from gitledger.format.machines import broken_machines
 from gitledger.format.models import Holding, Task
 from gitledger.format.paths import LockIndex, index_of
 from gitledger.format.record import Record, record
@@ -126,6 +127,8 @@ class InboxItem(Record):
     code: str
     reason: str
     command: str
+    node: str | None = None
+    """The machine that it is about."""
 
 
 class _Case(NamedTuple):
@@ -160,6 +163,7 @@ def for_a_person(state: State, leases: Leases) -> list[InboxItem]:
         is_recent = revert.time is None or leases.now - seconds_of(revert.time) < RECENT_REVERT_SECONDS
         if is_recent and is_unexplained_revert(task := state.task(revert.task), state):
             items.append(InboxItem(task.id, "reverted", *steps.reverted(task, revert.commit, state.policy.base)))
+    items[:0] = _machine_items(state, leases.now)
     if red := _red_base_item(state, behind_red_base):
         items.insert(0, red)
     if pause := paused(state):
@@ -172,6 +176,16 @@ def is_unexplained_revert(task: Task, state: State) -> bool:
     if task.undoes or reverts.order_for(state, task.id):
         return False
     return task.issue is not None and state.task_of_issue(task.issue) == task
+
+
+def _machine_items(state: State, now: float) -> list[InboxItem]:
+    """While the base is known to be red, every machine would say so again."""
+    broken = broken_machines(state, now).values()
+    return [
+        InboxItem(None, "machine_failed", *steps.broken_machine(each.node, each.trouble.reason, each.time), each.node)
+        for each in broken
+        if each.trouble.part != "base" or not red_base(state)
+    ]
 
 
 def _red_base_item(state: State, held: list[tuple[str, Next]]) -> InboxItem | None:

@@ -1,7 +1,7 @@
 """What holds for the whole fleet: a pause, and a base that fails its checks."""
 
 from gitledger.errors import Refused
-from gitledger.format import authority, limits
+from gitledger.format import authority, limits, machines
 from gitledger.format.events import Action, Event, Person, Traits
 from gitledger.format.models import Paused
 from gitledger.format.record import Record, record
@@ -117,6 +117,7 @@ def check_base(state: NextState, event: Event[CheckBase]) -> None:
     limits.check_text("digest of the checks", seen.checks, limits.NAME)
     if seen.failure is None:
         forget_red_base(state)
+        machines.note_passing_base(state, event)
         return
     limits.check_text("failure", seen.failure, limits.TITLE)
     state.changes[RED_BASE] = RedBase(seen.commit, seen.checks, seen.failure, event.actor.node, event.time)

@@ -51,7 +51,7 @@ class Notifier:
 
 def _key(item: InboxItem, state: State) -> str:
     """The same cause is news again after another run or question. A reason can hold a time, so it is left out."""
-    occasion: object = next_revision(state) if item.code == "paused" else None
+    occasion: object = next_revision(state) if item.code == "paused" else item.node
     if item.task:
         task = state.task(item.task)
         claim = task.claim or (task.last_claim and task.last_claim.claim)

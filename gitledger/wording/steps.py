@@ -172,6 +172,12 @@ def paused(pause: Paused, policy: Policy) -> NextStep:
     return NextStep(f"the fleet was paused by {pause.by}: {pause.reason}", f"git polaris resume{_key(policy)}")
 
 
+def broken_machine(node: str, cause: str, time: str) -> NextStep:
+    """Its reason is a whole sentence, since it is about no task."""
+    reason = f"the machine {node} cannot do tasks, as of {time[:16]}Z: {cause}; look into it on that machine"
+    return NextStep(reason, "git polaris doctor")
+
+
 def stalled(task: Task, stall: Stall, policy: Policy) -> NextStep:
     """The command is our own, since anyone may have written the stall."""
     if stall.code == "not_merged":

@@ -44,3 +44,9 @@ closed by a person:
   cases:
   - [parked, ~, assign, task-001, {}]
   - [pull_changed, ~, pr_closed, task-001, *closed]
+a machine's trouble:
+  after: empty
+  cases:
+  - [ok, ~, machine, ~, {trouble: {part: agent, reason: r}}]
+  - [ok, ~, machine, ~, {}]
+  - [too_large, ~, machine, ~, {trouble: {part: agent, reason: !times [r, 1001]}}]
