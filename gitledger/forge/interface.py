@@ -40,7 +40,6 @@ class Feedback(NamedTuple):
 
 
 OUR_WORKFLOW = ".github/workflows/polaris.yml"
-OUR_JOBS = ("verify", "check", "sync")
 STEP_THAT_JUDGES = "Check the branch's name and paths"
 
 Checks = Literal["none", "pending", "failed", "stopped", "passed"]
@@ -219,6 +218,11 @@ class HostedForge(Forge, Protocol):
 
         Raises `Pending` when the forge will not merge yet, and may with nobody's help.
         """
+
+
+def is_our_job(name: str) -> bool:
+    """GitHub calls a job by its name alone, and Gitea puts the workflow's name first."""
+    return name in ("verify", "check", "sync") or name.startswith("polaris / ")
 
 
 def no_issues(what: str, forge: str) -> InputError:

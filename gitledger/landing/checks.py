@@ -5,15 +5,13 @@ from typing import cast
 from gitledger.api.session import Session
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.interface import HostedForge
+from gitledger.forge.interface import OUR_WORKFLOW, HostedForge, is_our_job
 from gitledger.format.fleet import red_base
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.settings import FILE, Settings
 
 _WORKFLOW_FOLDERS = (".github/workflows/", ".gitea/workflows/")
-_OUR_WORKFLOW = ".github/workflows/polaris.yml"
-_OUR_JOBS = ("verify", "check", "sync")
 
 
 def require_checks(session: Session, settings: Settings) -> None:
@@ -45,12 +43,11 @@ def has_ci(session: Session, state: State, commit: str) -> bool:
     """Whether a hosted forge checks this commit. Our own workflow does not count: it tests none of the code."""
     listed = session.repository.run("ls-tree", "-z", "--full-tree", "--name-only", commit, "--", *_WORKFLOW_FOLDERS)
     workflows = {path for path in listed.text.split("\0") if path.endswith((".yml", ".yaml"))}
-    if workflows - {_OUR_WORKFLOW}:
+    if workflows - {OUR_WORKFLOW}:
         return True
     names = cast(HostedForge, session.forge(state.policy)).reported_checks(commit)
     if workflows:
-        # GitHub calls a job by its name alone, and Gitea puts the workflow's name first.
-        names = [name for name in names if name not in _OUR_JOBS and not name.startswith("polaris / ")]
+        names = [name for name in names if not is_our_job(name)]
     return bool(names)
 
 

@@ -1,6 +1,7 @@
 """What a worker does for the tasks that no agent is working on, and what it must leave to a person."""
 
 import contextlib
+import math
 import random
 import threading
 import time
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from gitledger.advice.dispatch import needs_are_met
 from gitledger.advice.waits import InboxItem, Next, for_a_person, waits_for
 from gitledger.api import reverts
-from gitledger.errors import Pending, PolarisError, Refused
+from gitledger.errors import Failed, Pending, PolarisError, Refused
 from gitledger.format.fleet import paused, red_base
 from gitledger.format.leases import Leases
 from gitledger.format.models import Stall, Task, task_number
@@ -19,6 +20,7 @@ from gitledger.landing.loop import Landing
 from gitledger.landing.outcome import Outcome
 from gitledger.ledger.heartbeats import LandingLease
 from gitledger.runner import endings
+from gitledger.runner.ci_watch import CiWatch
 from gitledger.runner.pool import Holder, JobPool
 from gitledger.runner.records import run_of
 from gitledger.system.backoff import Backoff
@@ -34,6 +36,7 @@ _MOST_TRIES = 5
 _BYSTANDERS_PAUSE = 600
 """While another worker watches the forge. It may be stuck, or may not be able to run the checks."""
 _BETWEEN_LOOKS_FOR_REVERTS = 600
+_BETWEEN_LOOKS_AT_CI = 10
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,10 @@ class _Chore:
         return self.error is not None and self.error.code == "base_red"
 
     @property
+    def may_await_ci(self) -> bool:
+        return self.error is None or (isinstance(self.error, Pending) and not self.is_stuck)
+
+    @property
     def is_stuck(self) -> bool:
         if self.error is None or self.error.code == "head_changed":
             return False
@@ -81,6 +88,7 @@ class _Landing(threading.Thread):
         self.pool, self.lander, self.chores = pool, lander, chores
         self.outcome = Outcome()
         self.error: PolarisError | None = None
+        self.began = time.monotonic()
         self.has_ended = False
 
     def run(self) -> None:
@@ -106,6 +114,8 @@ class Backlog:
         self._own_look_is_due = 0.0
         self._limited_until = 0.0
         self._is_hosted = False
+        self._ci = CiWatch(holder.session, pool.watcher.event)
+        self._ci_is_due = 0.0
         # A worker that does not merge must not keep one that does from looking.
         self._watch = LandingLease(
             holder.session.replica, holder.session.actor, "merging" if pool.merge else "watching"
@@ -120,8 +130,10 @@ class Backlog:
             return True
         tasks = [task for task in state.open_tasks() if self._is_a_chore(task)]
         self._chores = {task.id: self._chore(task, state) for task in tasks}
-        due = [task for task in tasks if self._chores[task.id].due <= time.monotonic()]
         self._is_hosted = state.policy.forge_traits.keeps_pulls
+        if self._is_hosted and self._look_at_ci(state, [task for task in tasks if task.state == "reviewing"]):
+            return True
+        due = [task for task in tasks if self._chores[task.id].due <= time.monotonic()]
         if self.pool.merge or self._is_hosted:
             if self._landing is None and self._begin_landing(state, [task for task in tasks if task.pr], due):
                 return True
@@ -174,6 +186,38 @@ class Backlog:
             reverts.notice(self.holder.session)
         return True
 
+    def seconds_to_spare(self) -> float:
+        """Until the next look at the forge's CI."""
+        left = self._ci_is_due - time.monotonic()
+        return left if left > 0 else math.inf
+
+    def _look_at_ci(self, state: State, tasks: list[Task]) -> bool:
+        now = time.monotonic()
+        if not tasks or now < max(self._ci_is_due, self._limited_until):
+            return False
+        is_busy = self._landing is not None and now - self._landing.began > _BETWEEN_LOOKS_AT_CI
+        may_run = self._ci.is_ci_running or any(self._chores[task.id].may_await_ci for task in tasks)
+        if not (is_busy or may_run) or not self._holds_the_watch():
+            return False
+        try:
+            for task in self._ci.look(state.policy, tasks):
+                self._chores[task].due = now
+        except Failed as error:
+            # The landing reports it. The forge is left alone for as long as it asks.
+            self._limited_until = now + (error.retry_after or 0)
+            self._ci_is_due = now + _LONGEST_PAUSE
+            return False
+        self._ci_is_due = time.monotonic() + _BETWEEN_LOOKS_AT_CI
+        return True
+
+    def _holds_the_watch(self) -> bool:
+        try:
+            self._watch.respect(self.holder.snapshot(fetch=False))
+        except Pending:
+            return False
+        self._watch.renew()
+        return self._watch.take()
+
     def _begin_landing(self, state: State, in_review: list[Task], due: list[Task]) -> bool:
         batch = [task for task in in_review if task in due]
         if batch and self._is_hosted:
@@ -193,11 +237,8 @@ class Backlog:
         now = time.monotonic()
         if now < self._limited_until:
             return False
-        with contextlib.suppress(Pending):
-            self._watch.respect(self.holder.snapshot(fetch=False))
-            self._watch.renew()
-            if self._watch.take():
-                return True
+        if self._holds_the_watch():
+            return True
         is_new = any(not self._chores[task.id].tries and endings.own_run(self.pool, task) for task in due)
         if is_new or now >= self._own_look_is_due:
             self._own_look_is_due = now + _BYSTANDERS_PAUSE

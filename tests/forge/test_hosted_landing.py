@@ -134,7 +134,8 @@ def test_checks_that_failed_with_a_red_base_run_again_when_it_is_mended(github, 
     assert (found.state, found.returns) == ("done", 0)
 
 
-def test_a_task_with_a_ten_minute_ci_takes_at_most_50_calls_on_five_workers(github, hub, world, clock):
+def test_a_task_with_a_ten_minute_ci_leaves_room_for_60_an_hour(github, hub, world, clock):
+    """One query serves all the tasks in review, so the fleet pays for those by the hour and not by the task."""
     hub.protection, workers = Protection(checks=("ci",)), fleet(github, world)
     before = len(hub.seen("", "owner"))
     task = github.in_review()
@@ -144,7 +145,10 @@ def test_a_task_with_a_ten_minute_ci_takes_at_most_50_calls_on_five_workers(gith
     hub.checks[head_of(hub, task)] = {"ci": "success"}
     let_pass(62, clock, workers[:1], step=2)
     assert github.state(task) == "done"
-    assert cost(hub, hub.seen("", "owner")[before:]) <= 50
+    calls = hub.seen("", "owner")[before:]
+    queries = [each for each in calls if each.line == "query Standings"]
+    watching = len(queries) * 3600 // 662
+    assert watching + 60 * (cost(hub, calls) - len(queries)) <= 4000
 
 
 def test_tasks_in_review_cost_a_fleet_and_an_idle_sync_few_calls(github, hub, world, clock):

@@ -13,7 +13,7 @@ from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Declined
 from gitledger.forge.github.replies import Shape, parse
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import OUR_JOBS, OUR_WORKFLOW, STEP_THAT_JUDGES, Ci
+from gitledger.forge.interface import OUR_WORKFLOW, STEP_THAT_JUDGES, Ci, is_our_job
 from gitledger.format.notes import NewNote
 from gitledger.text import shorten
 from gitledger.tickets.ticket import Finding, Ticket
@@ -213,7 +213,7 @@ def _of_status(status: _Status) -> Check:
 
 def names_the_tests(required: Collection[str]) -> bool:
     """Whether the base's rules say which checks matter. Our own jobs test none of the code."""
-    return any(name not in OUR_JOBS and not name.startswith("polaris / ") for name in required)
+    return not all(map(is_our_job, required))
 
 
 def that_count(checks: Sequence[Check], required: Collection[str]) -> list[Check]:
