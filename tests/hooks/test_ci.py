@@ -82,8 +82,8 @@ def test_actionlint_accepts_the_workflow_and_no_script_holds_an_expression(world
     assert done.returncode == 0, done.stdout
     parsed = yaml.safe_load(path.read_text())
     assert parsed["env"]["LEDGER_REF"] == "refs/heads/it's-a-ledger"
-    assert ("sync" in parsed["jobs"]) == (policy.forge == "github")
     scripts = "\n".join(each.get("run", "") for job in parsed["jobs"].values() for each in job["steps"])
+    assert ("polaris sync" in scripts) == (policy.forge == "github")
     assert "${{" not in scripts and "it's" not in scripts and "$" not in re.sub(r'"[^"\n]*"', "", scripts)
 
 
@@ -108,7 +108,7 @@ def test_the_check_step_takes_a_branch_name_as_text(mac):
     assert not (mac.path / "ran").exists()
 
 
-def test_the_install_step_takes_the_variable_then_the_default_and_else_fails(tmp_path):
+def test_the_install_step_takes_the_variable_then_the_default(tmp_path):
     script(tmp_path / "bin/python", '#!/bin/sh\nprintf "%s|" "$@"\n')
 
     def install(variable, default):
@@ -118,8 +118,26 @@ def test_the_install_step_takes_the_variable_then_the_default_and_else_fails(tmp
 
     assert install("a b", "default").stdout.endswith("|--|a b|")
     assert install("", "default").stdout.endswith("|--|default|")
-    nothing = install("", "")
-    assert nothing.returncode == 1 and nothing.stdout.startswith("::error::Set the repository variable POLARIS_SOURCE")
+
+
+def jobs_that_run(event, variable, default):
+    """Their conditions use only operators that Python has too."""
+    jobs = yaml.safe_load(workflow.workflow_text(GITHUB, LEDGER, default))["jobs"]
+    names = {"github": SimpleNamespace(event_name=event), "vars": SimpleNamespace(POLARIS_SOURCE=variable)}
+    return [name for name, job in jobs.items() if eval(job["if"].replace("&&", "and").replace("||", "or"), names)]
+
+
+@pytest.mark.parametrize(
+    ("event", "job"), [("pull_request", "check"), ("merge_group", "check"), ("push", "verify"), ("schedule", "verify")]
+)
+def test_an_event_pays_for_one_job_and_for_none_while_there_is_no_source(event, job):
+    assert jobs_that_run(event, "", "https://example.com/b.whl") == jobs_that_run(event, "set", None) == [job]
+    assert jobs_that_run(event, "", None) == []
+
+
+def test_the_schedule_starts_four_jobs_a_day():
+    # YAML reads the key `on` as true.
+    assert yaml.safe_load(workflow.workflow_text(GITHUB, LEDGER, None))[True]["schedule"] == [{"cron": "17 */6 * * *"}]
 
 
 @pytest.mark.parametrize(
