@@ -50,6 +50,8 @@ def test_a_copy_from_a_wheel_plays_the_night_in_two_screens(tmp_path, source):
     said = subprocess.check_output([sys.executable, "-c", use], cwd=tmp_path / "morning", text=True)
     assert said == "Paid: 5 L1.00\n"
     assert "To do" not in (tmp_path / "morning/README.md").read_text()
+    assert "    before: self.assertEqual(shipping(1000), 499)" in shown
+    assert "1000), 499)" in (tmp_path / "morning/tests/test_shipping.py").read_text()
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from gitledger.cli.frame import Command, Group, Invocation, Output, note, pass_i
 from gitledger.errors import Failed
 from gitledger.format.policy import FORGES, Policy
 from gitledger.system.terminal import indented, show, table
+from gitledger.text import argument
 
 with lazy.imports():
     from gitledger.api import setup as api_setup
@@ -129,11 +130,14 @@ _add_change_command("remove", "Remove entries from a list.")
 @click.option("--long", is_flag=True, help="Go through each gate and guard instead, with races and refusals.")
 @pass_invocation
 def demo(call: Invocation, folder: Path | None, long: bool) -> Output:
-    """Watch two machines work through a backlog alone, and see what waits in the morning.
+    """Watch two machines work through a backlog alone, and see a cheat being held.
 
     It runs offline, in under a minute. With DIR, a new or empty folder, the remote and the clones are kept there.
     """
 
     steps = play(folder, lambda lines: show(lines, sys.stderr if call.json else sys.stdout), long=long)
     kept = folder.resolve() if folder else None
-    return Output({"path": kept, "steps": steps}, ["", f"the remote and its clones are in {kept}"] if kept else [])
+    lines = ["", f"the remote and its clones are in {kept}"] if kept else []
+    if kept and not long:
+        lines.append(f"next, to decide on the cheat: git -C {argument(str(kept / 'mac'))} polaris board --serve --open")
+    return Output({"path": kept, "steps": steps}, lines)
