@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gitledger.api import shown
+from gitledger.api.names import since_moment
 from gitledger.api.polaris import Polaris
 from gitledger.api.queries import history_of
 from gitledger.api.views import EventView
@@ -51,19 +52,25 @@ def reread(polaris: Polaris, last: FeedState | None = None) -> FeedState:
 # The stretch of history that the board shows. A live board reads each event once.
 
 EVENTS = 100
-HOURS = 24
+PERIODS = ("24h", "3d", "7d")
+"""For the totals, each as `--since` takes it."""
 
 
 class History:
-    def __init__(self) -> None:
+    def __init__(self, since: str | None = None) -> None:
+        self.since = since
         self._known: list[EventView] = []
 
+    def starts(self, now: float) -> dict[str, float]:
+        """When each period began."""
+        return {period: since_moment(period, now) for period in filter(None, (*PERIODS, self.since))}
+
     def read(self, snapshot: Snapshot, now: float) -> tuple[list[EventView], list[EventView]]:
-        """The latest `EVENTS`, and all of the last `HOURS`. Both are newest first."""
+        """The latest `EVENTS`, and all of the longest period. Both are newest first."""
         events: list[EventView] = []
-        within = []
+        start, within = min(self.starts(now).values()), []
         for event in _spliced(snapshot, self._known):
-            if seconds_of(event.time) >= now - HOURS * 3600:
+            if seconds_of(event.time) >= start:
                 within.append(event)
             elif len(events) >= EVENTS:
                 break

@@ -1,6 +1,7 @@
 """`status --watch`, `board` and `stats`."""
 
 import contextlib
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +24,7 @@ from gitledger.errors import InputError
 from gitledger.system import files
 from gitledger.system.terminal import show, styled, table, width
 from gitledger.text import count, duration
-from gitledger.tickets.journal import Terminated
+from gitledger.tickets.journal import Report, Terminated
 
 with lazy.imports():
     import webbrowser
@@ -141,27 +143,38 @@ def _clipped(line: str, columns: int) -> str:
     metavar="FILE",
     help="Where to write the page; - is standard output. By default, polaris/board.html in the git folder.",
 )
-@click.option("--serve", is_flag=True, help="Keep it live at 127.0.0.1, read-only, until Ctrl-C.")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="With --serve: 7652, or else any free one.")
+@click.option("--serve", is_flag=True, help="Keep it live at 127.0.0.1 until Ctrl-C, with buttons to decide.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="With --serve: by default, any free one.")
 @click.option("--interval", type=float, metavar="SECONDS", help="With --serve: the pause between fetches (5).")
+@click.option("--since", metavar="WHEN", help="Start the totals at this age, date or time.")
 @click.option("--open", "browse", is_flag=True, help="Open it in your browser.")
 @pass_invocation
 def board(
-    call: Invocation, output: Path | None, serve: bool, port: int | None, interval: float | None, browse: bool
+    call: Invocation,
+    output: Path | None,
+    serve: bool,
+    port: int | None,
+    interval: float | None,
+    since: str | None,
+    browse: bool,
 ) -> Output:
-    """Show tasks, dependencies, locks and approvals on one web page.
+    """Show tasks, their diffs and what waits for a person on one web page.
 
-    The page is one file, and makes no outside request.
+    The written page is one read-only file, and makes no outside request. With --serve you can also decide there. The
+    address that it prints holds a secret token.
     """
     if serve and output:
         raise click.UsageError("--serve writes no file, so it takes no --output")
     if not serve and (port, interval) != (None, None):
         raise click.UsageError("--port and --interval go with --serve")
-    return _serve(call, port, check_interval(interval), browse) if serve else _write(call, output, browse)
+    if serve:
+        return _serve(call, port, check_interval(interval), since, browse)
+    return _write(call, output, since, browse)
 
 
-def _write(call: Invocation, output: Path | None, browse: bool) -> Output:
-    html = page.page(page.PageData.of(feed.read(call.polaris)))
+def _write(call: Invocation, output: Path | None, since: str | None, browse: bool) -> Output:
+    edition = page.PageData.of(feed.read(call.polaris), feed.History(since))
+    html = page.page(edition.with_work(call.polaris))
     if output == Path("-"):
         return verbatim("html", html)
     path = (output or call.polaris.repository.home / "board.html").expanduser().resolve()
@@ -170,22 +183,25 @@ def _write(call: Invocation, output: Path | None, browse: bool) -> Output:
     files.write_atomically(path, html.encode())
     if browse:
         _browse(path.as_uri())
-    step = [] if browse else ["next: git polaris board --open, or git polaris board --serve to keep it live"]
+    step = [] if browse else ["next: git polaris board --open, or git polaris board --serve to decide there"]
     return call.read({"path": path}, [f"wrote the board to {path}", *step])
 
 
-def _serve(call: Invocation, port: int | None, interval: float, browse: bool) -> Output:
-    served = {}
-
+def _serve(call: Invocation, port: int | None, interval: float, since: str | None, browse: bool) -> Output:
     def announce(url: str) -> None:
-        served["url"] = url
-        note(f"the board is at {url} (Ctrl-C stops it)")
+        if call.json:
+            print(json.dumps({**Report(False, []).as_json(), "url": url}), flush=True)
+            call.json = False  # That was the one object.
+        else:
+            note(f"the board is at {url} (Ctrl-C stops it)")
+            note("whoever has that address can decide in your name")
         if browse:
-            _browse(url)
+            _browse(live.launcher(url))
 
+    live = server.LiveBoard(partial(Polaris, offline=call.offline, **call.who), interval, since)
     with contextlib.suppress(KeyboardInterrupt, Terminated):
-        server.serve(call.polaris, port, interval, announce)
-    return Output({"url": served.get("url")})
+        live.serve(port, announce, note)
+    return Output({})
 
 
 def _browse(url: str) -> None:

@@ -25,9 +25,12 @@ class Browser:
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         self.driver = webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
 
-    def open(self, url, scheme="light", size=(1440, 900), scale=1):
+    def resize(self, size, scale=1):
         metrics = {"width": size[0], "height": size[1], "deviceScaleFactor": scale, "mobile": False}
         self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
+    def open(self, url, scheme="light", size=(1440, 900), scale=1):
+        self.resize(size, scale)
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
         self.driver.get("about:blank")

@@ -9,6 +9,8 @@ import pytest
 from tests.board.browser import Browser
 from tests.support.world import PROGRAM
 
+URL = r"http://127\.0\.0\.1:\d+/\?token=[\w-]+"
+
 
 @pytest.fixture(scope="session")
 def browser(tmp_path_factory):

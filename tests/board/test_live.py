@@ -1,11 +1,13 @@
 """`board --serve` and `status --watch`."""
 
+import json
 import os
 import re
 import socket
 import subprocess
 import sys
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -13,15 +15,16 @@ import pytest
 
 from gitledger.system.terminal import width
 from tests.board import scenes
+from tests.board.conftest import URL
 from tests.support.tools import leave_out
 from tests.support.world import PROGRAM
 
-URL = r"http://127\.0\.0\.1:\d+/"
 
-
-def ask(url, method="GET", path="/", **headers):
-    connection = HTTPConnection(urlsplit(url).netloc, timeout=60)
-    connection.request(method, path, headers=headers)
+def ask(url, method="GET", path="/", body=None, **headers):
+    """With the token of `url`, if it has one."""
+    parts = urlsplit(url)
+    connection = HTTPConnection(parts.netloc, timeout=60)
+    connection.request(method, f"{path}?{parts.query}", body and json.dumps(body), headers)
     answer = connection.getresponse()
     return answer.status, answer.read().decode()
 
@@ -35,7 +38,7 @@ def test_the_live_page_follows_the_ledger_and_says_when_it_cannot(browser, runni
     page.act().click_and_hold(page.find("#zoom-fit")).perform()
     mac.api(agent="codex").assign(task)
     page.until(lambda: "codex@mac" in ask(page.driver.current_url, path="/board.json")[1])
-    page.driver.execute_async_script("poll().then(arguments[0])")
+    page.driver.execute_async_script("fetchEdition().then(arguments[0])")
     assert page.texts(".lane.implementing .card") == []
     page.act().release().perform()
     page.until(lambda: "mac codex" in page.text(".lane.implementing"))
@@ -52,30 +55,73 @@ def test_the_live_page_follows_the_ledger_and_says_when_it_cannot(browser, runni
 
     assert server.stop() == 0 or sys.platform == "win32"
     page.until(lambda: "server does not answer" in page.text("#stale"))
+    page.resize((390, 400))
+    assert page.run("scrollTo(0, 500); return [scrollY, byId('stale').getBoundingClientRect().top]") == [500, 0]
 
 
 @pytest.mark.slow
 def test_a_board_that_is_served_offline_does_not_say_live(browser, running, mac):
     page = browser.open(running(mac, "board", "--offline", "--serve", "--port", 0).wait_for(URL))
     assert page.text("#freshness").startswith("Offline, ")
+    assert page.texts("[data-decision]") == []
 
 
-def test_the_server_is_read_only_and_for_this_machine_alone(running, world, mac):
-    mac.ready_task(title="Private plan")
+def test_the_server_answers_only_the_token_and_takes_decisions_only_from_its_own_page(world, mac):
+    task = mac.ready_task(title="Private plan", risk="HIGH")
     tip = world.tip()
-    server = running(mac, "board", "--serve", "--port", 0)
-    url = server.wait_for(URL)
-    family = [psutil.Process(server.process.pid), *psutil.Process(server.process.pid).children()]
-    listening = {each.laddr.ip for process in family for each in process.net_connections() if each.status == "LISTEN"}
-    assert listening == {"127.0.0.1"}
-    for path in ("/", "/board.json"):
-        assert "Private plan" in ask(url, path=path, Host="LocalHost:9000")[1]
-        for host in ("example.com", "localhost.example.com", "127.0.0.1.example.com:80", ""):
-            status, body = ask(url, path=path, Host=host)
-            assert (status, "Private plan" in body) == (403, False)
-    assert {ask(url, method)[0] for method in ("POST", "PUT", "PATCH", "DELETE")} == {405}
-    assert {ask(url, path=path)[0] for path in ("/README.md", "/.git/config", "/../remote.git/HEAD")} == {404}
-    assert world.tip() == tip
+    server = mac.start("board", "--serve", "--port", 0)
+    try:
+        url = json.loads(server.stdout.readline())["url"]
+        bare, origin = url.partition("?")[0], url.partition("/?")[0]
+        family = [psutil.Process(server.pid), *psutil.Process(server.pid).children()]
+        sockets = [each for process in family for each in process.net_connections() if each.status == "LISTEN"]
+        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        for path in ("/", "/board.json"):
+            assert "Private plan" in ask(url, path=path, Host="LocalHost:9000")[1]
+            for host in ("example.com", "localhost.example.com", "127.0.0.1.example.com:80", ""):
+                assert ask(url, path=path, Host=host)[0] == 403
+
+        pause = {"action": "pause", "text": "Stop."}
+        for wrong in (bare, f"{bare}?token=", url[:-1], f"{url}x", f"{bare}?token=%C3%A9"):
+            assert {ask(wrong, path=path)[0] for path in ("/", "/board.json", "/task.json", "/none")} == {403}
+            assert ask(wrong, "POST", "/decide", pause, Origin=origin)[0] == 403
+        for headers in ({}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}):
+            assert ask(url, "POST", "/decide", pause, **headers)[0] == 403
+        assert {ask(url, method, "/decide", Origin=origin)[0] for method in ("PUT", "DELETE", "OPTIONS")} == {405}
+        assert {ask(url, path=path)[0] for path in ("/decide", "/.git/config", "/../remote.git/HEAD")} == {404}
+        for bad in ([1], {"action": "cancel"}, {"action": "pause", "text": 1}, {"action": "approve", "task": task}):
+            status, answer = ask(url, "POST", "/decide", bad, Origin=origin)
+            assert (status, json.loads(answer)["error"]["code"]) == (400, "bad_decision")
+        unseen = {"action": "approve", "task": task, "seen": "0" * 16}
+        assert ask(url, "POST", "/decide", unseen, Origin=origin)[0] == 409
+        assert world.tip() == tip
+        assert ask(url, "POST", "/decide", pause, Origin=origin)[0] == 200
+        assert mac.api().inbox()[0].code == "paused"
+    finally:
+        server.terminate()
+        rest = server.communicate(timeout=120)
+    assert rest == ("", "")
+
+
+@pytest.mark.slow
+def test_the_token_is_on_no_command_line_and_leaves_the_disk_once_the_page_is_open(
+    browser, running, mac, tmp_path, monkeypatch
+):
+    given = tmp_path / "given"
+    (tmp_path / "open.py").write_text(f"import sys\nopen({str(given)!r}, 'w').write(sys.argv[1])\n")
+    monkeypatch.setenv("BROWSER", f'"{Path(sys.executable).as_posix()}" "{tmp_path.as_posix()}/open.py" %s')
+    token = running(mac, "board", "--serve", "--port", 0, "--open").wait_for(URL).partition("token=")[2]
+    address = browser.until(lambda: given.exists() and given.read_text())
+
+    def holders():
+        return [file for file in mac.path.rglob("*") if file.is_file() and token.encode() in file.read_bytes()]
+
+    (launcher,) = holders()
+    assert (launcher.as_uri(), launcher.parent) == (address, mac.path / ".git/polaris")
+    assert token not in address
+    assert launcher.stat().st_mode & 0o077 == 0 or sys.platform == "win32"
+    browser.open(address).until(lambda: browser.text("#freshness") == "Live")
+    assert (holders(), browser.driver.get_cookies()) == ([], [])
 
 
 def test_a_port_that_is_taken_is_named(mac):

@@ -39,7 +39,7 @@ def edition(clone):
 
 def written(clone):
     path = Path(clone.path, ".git", "board.html")
-    path.write_text(page(edition(clone)), "utf-8")
+    path.write_text(page(edition(clone).with_work(clone.api())), "utf-8")
     return path.as_uri()
 
 
@@ -78,7 +78,7 @@ def shop(tmp_path_factory):
 
 def test_it_shows_the_machines_the_landing_queue_the_cost_and_what_is_in_a_tasks_way(browser, shop):
     browser.open(shop.page)
-    assert browser.text("#lately") == "Last 24 hours 3 done 1 sent back 1.5M tokens $4.37+ cost"
+    assert browser.text("#lately") == "24 hours 3 days 7 days 3 done 1 sent back 1.5M tokens $4.37+ cost"
     mac, linux, idle = browser.texts(".machine > .row")
     assert (mac, linux) == ("annas-macbook-pro working on 2", "build-linux working on 2, landing")
     assert idle.startswith("ci-runner-eu-west-2 last wrote")
@@ -94,7 +94,8 @@ def test_it_shows_the_machines_the_landing_queue_the_cost_and_what_is_in_a_tasks
     assert first.endswith(f"m left {scenes.RUNNER} on build-linux src/sessions.py")
     assert second.endswith("m left runner/run-5be1f08d on annas-macbook-pro src/tax/rates.py")
     choose(browser, "task-018")
-    assert browser.texts("#details .note .badge") == ["question", "note"]
+    assert browser.text("#details .hold").startswith("Version 9 drops Python 3.9.")
+    assert browser.texts("#details .note .badge") == ["note"]
     choose(browser, "task-013")
     assert browser.text("#details .run").endswith("reviewing · 2 rounds · 12m 34s · 200K tokens · $0.62")
     assert browser.complaints() == []
@@ -119,13 +120,31 @@ def test_on_a_phone_a_match_is_in_sight_and_details_keep_the_readers_place(brows
     assert browser.run(f"{scroller}.scrollTop = 100; return {scroller}.scrollTop") == 100
     choose(browser, "task-012")
     assert browser.run(f"return {scroller}.scrollTop") == 0
-    browser.find("#details header button").click()
+    browser.find("[data-action=close]").click()
     assert browser.run("return [scrollY, document.activeElement.hash]") == [place, "#task-006"]
     assert place > 500
 
     browser.find("#search").send_keys("docs/a.md")
     assert browser.until(lambda: browser.texts(".matches .finding")) == ["implementing holds docs/"]
     assert browser.run("return document.querySelector('.card').getBoundingClientRect().bottom") < 500
+
+
+def test_the_totals_span_a_weekend_and_a_cost_has_a_plus_only_if_a_turn_gave_none(browser, mac, clock):
+    scenes.register(mac, scenes.SHOP[:3])
+    clock.advance(-9 * 86400)
+    scenes.advance(mac, 1, "review", cost_usd=None, tokens=5)
+    clock.advance(6.5 * 86400)
+    scenes.advance(mac, 2, "review", cost_usd=2)
+    clock.advance(2.5 * 86400)
+    scenes.advance(mac, 3, "review", rounds=0)
+    browser.open(Path(mac.run("board", "--since", "10d")["path"]).as_uri())
+    costs = [browser.texts(".figures b")[-1]]
+    for period in ("3d", "24h"):
+        browser.find(f"#lately [data-key='{period}']").click()
+        costs.append(browser.texts(".figures b")[-1])
+    browser.run("localStorage.clear()")
+    assert costs == ["$2.00+", "$2.00", "unknown"]
+    assert browser.run("return costOf(view.board.runs.slice(1))") == "$2.00"
 
 
 def test_the_inbox_is_shown_whole_and_nothing_else(browser, mac):
@@ -152,7 +171,7 @@ def test_the_inbox_is_shown_whole_and_nothing_else(browser, mac):
 
 
 def test_on_github_it_links_issues_and_pull_requests_and_asks_for_a_diffs_approval(browser, world, monkeypatch):
-    monkeypatch.setenv("GH_TOKEN", "secret-of-owner")
+    monkeypatch.setenv("GH_ENTERPRISE_TOKEN", "secret-of-owner")
     with Hub(world.remote) as hub:
         github = StandInHost(world.clone("mac"), hub)
         github.person.set_policy("approve_at", "landing")
@@ -168,6 +187,9 @@ def test_on_github_it_links_issues_and_pull_requests_and_asks_for_a_diffs_approv
         assert browser.text("h1") == hub.repo
         links = browser.run("return [...document.querySelectorAll('#details dl a')].map((each) => each.href)")
         assert links == [task.issue_url, task.pull_request.url]
+        assert browser.texts("#details dl a") == [f"#{task.issue}", f"#{task.pr}"]
+        assert browser.texts(".file .path") == ["deploy.py"]
+        assert browser.texts("[data-decision]") == []
         browser.find("#details header button").click()
         assert_shows_the_inbox(browser, github.person)
         assert browser.texts("#wanted .badge") == ["Approval", "Question"]
@@ -183,14 +205,23 @@ def test_search_finds_covering_locks_far_paths_issues_and_old_tasks(browser, mac
         (7, "Prose", ["**/*.md"]),
         (8, "Ancient history", ["docs/"]),
     ]
-    mac.api().register_many([Draft(issue=n, title=t, description="x", files=f, risk="LOW") for n, t, f in plans])
+    mac.api().register_many(
+        [Draft(issue=n, title=t, description=f"Word{n}x", files=f, risk="LOW") for n, t, f in plans]
+    )
     mac.api(agent="codex").assign("task-003")
+    mac.api(agent="codex", node="far-away").release(mac.api(agent="codex", node="far-away").assign("task-002").id)
+    mac.ready_task("src/**/*.py", issue=9)
     mac.api().cancel("task-004", "not needed")
     browser.open(written(mac))
     assert found(browser, ".\\Docs\\a.md") == ["task-003", "task-001", "task-004"]
     assert found(browser, "#42") == ["task-002", "task-001"]
     assert found(browser, "lib/file299.py") == ["task-002"]
     assert found(browser, "lib/") == ["task-003", "task-002"]
+    assert found(browser, "src/payments") == ["task-003", "task-005"]
+    assert found(browser, "retry.py") == ["task-005"]
+    assert found(browser, "word8x") == ["task-004"]
+    assert found(browser, "far-away") == ["task-002"]
+    assert browser.texts(".node.found .id") == ["task-002"]
     assert found(browser, "ancient") == ["task-004"]
     browser.find("#search").send_keys("\n")
     assert browser.until(lambda: browser.text("#details .command code")) == "git polaris status task-004"
@@ -248,4 +279,4 @@ def test_a_live_board_reads_each_event_once_and_forgets_what_is_old(clock, mac, 
     latest, after = kept.read(polaris.snapshot(), clock.now)
     assert (latest, after) == feed.History().read(polaris.snapshot(), clock.now)
     assert list(map(id, after[1:])) == list(map(id, before))
-    assert kept.read(polaris.snapshot(), clock.now + 23.5 * 3600) == (latest, after[:1])
+    assert kept.read(polaris.snapshot(), clock.now + (7 * 24 - 0.5) * 3600) == (latest, after[:1])

@@ -42,7 +42,7 @@ def test_each_task_stands_in_its_lane_with_the_gate_that_it_waits_at(browser, sh
     expected = {
         (1, "done"): "Define the order schema",
         (2, "ready"): "Gate 4 free to claim",
-        (12, "ready"): "Gate 4 locked by task-004",
+        (12, "waiting"): "Gate 4 locked by task-004",
         (3, "waiting"): "Parked the checks failed",
         (7, "waiting"): "Gate 2 after task-004 +1",
         (11, "waiting"): "Gate 3 needs approval",
@@ -119,6 +119,21 @@ def test_the_command_beside_a_wanted_approval_approves_only_what_was_shown(brows
     mac.api().edit(widened, files=["src/"])
     assert mac.run(*first)["task"].items() >= {"id": shown, "state": "ready"}.items()
     assert mac.run(*second, exit=1).error["gate"] == 3
+
+
+def test_a_command_with_a_blank_is_copied_only_once_that_is_filled_in(browser, mac):
+    task = mac.ready_task()
+    mac.api(agent="codex").ask(task, "Which?")
+    page = browser.open(written(mac))
+    assert not page.find("#wanted [data-action=copy]").is_enabled()
+    for text in ("30 days", """it's "$HOME" / `id` \\ 認証"""):
+        page.find("#wanted .blank").clear()
+        page.find("#wanted .blank").send_keys(text)
+        page.find("#wanted [data-action=copy]").click()
+        page.until(
+            lambda: page.run("return view.copied?.command === document.querySelector('#wanted code').textContent")
+        )
+        assert shlex.split(page.text("#wanted code")) == ["git", "polaris", "answer", task, text]
 
 
 def test_markup_stays_text_everywhere_and_the_page_asks_for_nothing(browser, mac):

@@ -268,8 +268,8 @@ def routes():
     polaris.register(title="Two", description="Text", files=["src/cart.py"], risk="LOW", depends_on=[first.id])
     polaris.assign(first.id)
     with serving("board", "--serve", stderr=subprocess.STDOUT) as server:
-        url = next(found[0] for line in server.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+/", line)))
-        with urlopen(url) as page, urlopen(f"{url}board.json") as data:
+        url = next(found[0] for line in server.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+/\S*", line)))
+        with urlopen(url) as page, urlopen(re.sub(r"(?<=\d/)", "board.json", url, count=1)) as data:
             return {
                 "/": {"type": page.headers["Content-Type"]},
                 "/board.json": {"type": data.headers["Content-Type"], "fields": shape(json.load(data))},

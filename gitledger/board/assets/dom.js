@@ -47,8 +47,15 @@ function refill(element, ...children) {
   }
 }
 
+// Stands in for an element that is costly to build and never changes. Its key must be its own.
+const kept = (element) => Object.assign(html(element.localName, { "data-key": element.dataset.key }), { standsFor: element });
+
 function updated(old, fresh) {
-  if (!old) return fresh;
+  if (fresh.standsFor) return fresh.standsFor;
+  if (!old) {
+    fresh.querySelectorAll?.("div[data-key]:empty").forEach((each) => each.standsFor && each.replaceWith(each.standsFor));
+    return fresh;
+  }
   if (old === fresh || old.isEqualNode(fresh)) return old;
   if (old instanceof Text) return Object.assign(old, { data: fresh.data });
   const names = [...old.getAttributeNames(), ...fresh.getAttributeNames()];
@@ -60,8 +67,8 @@ function updated(old, fresh) {
 // A long list is drawn a page at a time. On a phone the lists stand one above another, so pages are short.
 const pagesShown = new Map();
 
-function paged(name, items, draw) {
-  const limit = (narrow.matches ? 5 : 30) * (pagesShown.get(name) ?? 1);
+function paged(name, items, draw, size = narrow.matches ? 5 : 30) {
+  const limit = size * (pagesShown.get(name) ?? 1);
   const hidden = items.length - limit;
   const button = { class: "more", "data-key": name, "data-action": "more" };
   return [items.slice(0, limit).map(draw), hidden > 0 && html("button", button, `Show more (${number(hidden)} left)`)];
@@ -89,11 +96,29 @@ function outsideLink(url, text) {
   return isWeb ? html("a", { href: url, target: "_blank", rel: "noopener noreferrer" }, text) : text;
 }
 
+// What the person has typed or ticked, by each field's `data-draft`. It outlasts the field.
+const drafts = new Map();
+
+// A word in capitals is a blank. The command can be copied once each is filled in.
 function commandLine(command) {
-  const label = view.copied?.command === command ? view.copied.label : "Copy";
-  const words = command.split(" ").map((word, place) => [place > 0 && " ", html("span", "", word)]);
-  const button = html("button", { class: "quiet last", "data-action": "copy" }, label);
-  return html("div", "command row", html("code", "", words), button);
+  const words = command.split(" ");
+  const blanks = words.flatMap((word, place) => (/^[A-Z]{2,}$/.test(word) ? [place] : []));
+  const typed = (place) => drafts.get(`${command} ${place}`)?.trim();
+  const filled = words.map((word, place) => (typed(place) ? quoted(typed(place)) : word));
+  const label = view.copied?.command === filled.join(" ") ? view.copied.label : "Copy";
+  const button = html("button", { class: "quiet last", "data-action": "copy", disabled: blanks.every(typed) ? null : "" }, label);
+  const field = (place) => {
+    const [name, hint] = [`${command} ${place}`, `Fill in ${words[place]} to copy it`];
+    return html("input", { ...keyed(name, "blank"), "data-draft": name, value: drafts.get(name), placeholder: hint, "aria-label": hint });
+  };
+  const code = html("code", "", filled.map((word, place) => [place > 0 && " ", html("span", "", word)]));
+  return [html("div", "command row", code, button), blanks.map(field)];
+}
+
+// Double quotes mean the same in every shell, as long as none of these signs is inside.
+function quoted(text) {
+  if (/^[\w./-]+$/.test(text)) return text;
+  return /["$`\\!%]/.test(text) ? `'${text.replaceAll("'", `'\\''`)}'` : `"${text}"`;
 }
 
 async function copy(button) {

@@ -1,6 +1,6 @@
 // The dependency graph, drawn. A chosen task, or a filter, narrows it to what comes before and after.
 
-const graph = { size: null, zoom: null, subject: null, frame: null, groups: new Map() };
+const graph = { size: null, zoom: null, subject: null, frame: null, groups: new Map(), found: new Set() };
 const SMALLEST_READABLE = 0.8;
 const LONGEST_LINE = 40;
 const ruler = document.createElement("canvas").getContext("2d");
@@ -34,7 +34,8 @@ function renderGraph() {
   if (!graph.frame?.width) return;
   const [tasks, scope] = graphSubject();
   const all = connectedGroups(tasks);
-  const groups = all.filter((group) => group.length > 1);
+  graph.found = new Set(view.matches.map((match) => match.task.id));
+  const groups = all.filter((group) => group.length > 1 || (!view.chosen && graph.found.has(group[0].task.id)));
   const alone = all.length - groups.length;
   const notes = [count(tasks.length - alone, "task") + (scope && ` ${scope}`), alone && `${number(alone)} more with none`];
   refill(byId("graph-note"), groups.length > 0 && notes.filter(Boolean).join(" · "));
@@ -51,7 +52,7 @@ function renderGraph() {
   const subject = `${scope} ${view.words} ${document.body.dataset.view}`;
   if (subject !== graph.subject) graph.zoom = null;
   applyZoom();
-  const landmarks = ["[aria-current]", ".implementing, .reviewing", ".node"];
+  const landmarks = ["[aria-current]", ".found", ".implementing, .reviewing", ".node"];
   if (subject !== graph.subject) reveal(landmarks.map((each) => canvas.querySelector(each)).find(Boolean));
   graph.subject = subject;
 }
@@ -71,7 +72,7 @@ function arrowHead() {
 function drawGroup(nodes) {
   const key = nodes[0].task.id;
   const shape = JSON.stringify(nodes.map(({ task }) => [task.id, task.level, task.depends_on]));
-  const looks = JSON.stringify(nodes.map(({ task }) => [task.state, task.title, task === view.chosen]));
+  const looks = JSON.stringify(nodes.map(({ task }) => [task.state, task.title, task === view.chosen, graph.found.has(task.id)]));
   const known = graph.groups.get(key);
   const element = known?.element ?? svg("g", { "data-key": key });
   const group = known?.shape === shape ? known : { ...layOutGroup(nodes), shape, element };
@@ -93,7 +94,7 @@ function drawEdge(stops) {
 function drawNode({ task, x, y }) {
   return svg(
     "a",
-    { ...keyed(task.id, `node ${task.state}`), href: `#${task.id}`, tabindex: -1, "aria-current": task === view.chosen || null },
+    { ...keyed(task.id, `node ${task.state} ${graph.found.has(task.id) ? "found" : ""}`), href: `#${task.id}`, tabindex: -1, "aria-current": task === view.chosen || null },
     svg(
       "g",
       { transform: `translate(${x} ${y - NODE.height / 2})` },

@@ -1,7 +1,7 @@
 // Tasks by state, each with the gate that it waits at.
 
 const LANES = [
-  { tone: "waiting", name: "Waiting", gates: "gates 0–3", states: ["analyzing", "parked", "blocked", "draft"] },
+  { tone: "waiting", name: "Waiting", gates: "gates 0–4", states: ["analyzing", "parked", "waiting", "blocked", "draft"] },
   { tone: "ready", name: "Ready", gates: "gate 4", states: ["ready"] },
   { tone: "implementing", name: "In progress", gates: "gates 5–6", states: ["implementing"] },
   { tone: "reviewing", name: "In review", gates: "gates 7–8", states: ["reviewing", "merged"] },
@@ -77,13 +77,16 @@ function drawCard(task, finding) {
   const risk = task.diff_risk ?? task.impact?.risk;
   const landing = view.board.landing.queue.indexOf(task.id) + 1;
   const priority = task.priority !== USUAL_PRIORITY && badge(task.priority < USUAL_PRIORITY ? "urgent" : "waiting", `P${task.priority}`);
-  const cost = costOf(view.runs.get(task.id) ?? []);
+  const spent = costOf(view.runs.get(task.id) ?? []);
   const marks = present([
     next && risk && risk !== "LOW" && badge(risk, risk),
     landing > 0 && badge("reviewing", `No. ${landing} to land`),
     next && task.returns > 0 && badge("warn", `sent back ${task.returns}×`),
     next && task.notes.length > 0 && badge("waiting", count(task.notes.length, "note")),
-    cost && badge("waiting", cost),
+    task.reverted && badge("bad", "reverted"),
+    task.diff_approved_by && badge("good", "approved"),
+    task.proof && task.state === "done" && badge(task.proof === "unchecked" ? "warn" : "good", task.proof),
+    spent && badge("waiting", spent),
   ]);
   return html(
     "a",

@@ -1,13 +1,15 @@
 // The page's state, how fresh it is, and what keeps it so.
 
-const view = { board: null, tasks: new Map(), dependants: new Map(), words: [], matches: [], chosen: null };
-const feed = { edition: null, serverIsGone: false };
-const OUTLINE = { isOutline: true, description: [], needs: [], notes: [], depends_on: [], obstacles: [], level: 0 };
-const ACTIONS = { copy, more: showMore, close: closeDetails };
+const view = { board: null, tasks: new Map(), dependants: new Map(), words: [], matches: [], chosen: null, drawings: 0 };
+const feed = { edition: null, serverIsGone: false, tokenIsOld: false };
+const OUTLINE = { isOutline: true, holds: [], needs: [], notes: [], depends_on: [], obstacles: [], level: 0 };
+const ACTIONS = { copy, more: showMore, close: closeDetails, period: choosePeriod, toggleFile, moreRows, begin, decide, renew, dismiss: () => refill(byId("notice")) };
 const OLD_SNAPSHOT_SECONDS = 600;
 const SLOW_FETCH_SECONDS = 30;
 
-const isLive = () => Boolean(feed.edition.interval) && !feed.edition.offline;
+const isServed = () => Boolean(feed.edition.interval);
+const isLive = () => isServed() && !feed.edition.offline;
+const canDecide = isLive;
 const now = () => Date.now() / 1000 + feed.skew;
 
 // Renewals made since the ledger was last read are unknown, so leases count down only while the page is fresh.
@@ -15,6 +17,7 @@ const leaseClock = () => (isLive() && !staleness() ? now() : (feed.edition.as_of
 
 function staleness() {
   const { as_of: asOf, interval, trouble, offline } = feed.edition;
+  if (feed.tokenIsOld) return "The board was started again. Open the new address that it printed.";
   if (feed.serverIsGone) return "The board's server does not answer. Start it again with git polaris board --serve.";
   if (trouble) return `It cannot be read now: ${trouble}`;
   const patience = isLive() ? 2 * interval + SLOW_FETCH_SECONDS : OLD_SNAPSHOT_SECONDS;
@@ -43,7 +46,7 @@ function accept(edition) {
   view.tasks = new Map(all.map((task) => [task.id, task]));
   view.dependants = new Map(all.map((task) => [task.id, []]));
   for (const task of tasks) task.depends_on.forEach((id) => view.dependants.get(id)?.push(task.id));
-  view.runs = Map.groupBy(view.board.lately.runs, (run) => run.task);
+  view.runs = Map.groupBy(view.board.runs, (run) => run.task);
   document.title = `${wanted.length ? `(${wanted.length}) ` : ""}${project} · Polaris`;
   refill(byId("project"), project);
   refill(byId("base"), base);
@@ -55,21 +58,26 @@ function render() {
   view.matches = view.words.length ? search(view.words) : [];
   view.chosen = view.tasks.get(location.hash.slice(1)) ?? null;
   document.body.classList.toggle("searching", view.words.length > 0);
-  [renderProgress, renderLately, renderLanes, renderDetails, renderPanels, renderGraph].forEach((draw) => draw());
+  followChosen();
+  [renderProgress, renderSteering, renderLately, renderLanes, renderDetails, renderPanels, renderGraph].forEach((draw) => draw());
 }
 
-async function poll() {
+async function fetchEdition() {
   let edition = null;
   try {
-    const answer = await fetch(`board.json?have=${feed.edition.version}`, { signal: AbortSignal.timeout(10000) });
+    const answer = await fetch(address("board.json", { have: feed.edition.version }), { signal: AbortSignal.timeout(10000) });
+    feed.tokenIsOld = answer.status === 403;
     edition = await answer.json();
   } catch {
     feed.serverIsGone = true;
   }
-  setTimeout(poll, 1000 * Math.min(2, feed.edition.interval));
   // While a button is held nothing may move under the pointer. The next answer brings the same news.
   if (edition && !(edition.board && document.querySelector("a:active, button:active"))) accept(edition);
   tick();
+}
+
+function poll() {
+  return fetchEdition().finally(() => setTimeout(poll, 1000 * Math.min(2, feed.edition.interval)));
 }
 
 // A browser may refuse storage to a page that was opened from a file.
@@ -99,16 +107,23 @@ function openFirstMatch() {
   if (view.matches.length) location.hash = view.matches[0].task.id;
 }
 
-function onClick({ target }) {
+function onClick({ target, detail: clicks }) {
   if (!byId("details").contains(target)) view.opener = target.closest("a") ?? view.opener;
   const button = target.closest("[data-action]");
-  if (button) ACTIONS[button.dataset.action](button);
+  // The second half of a double click would press whatever has taken the first button's place.
+  if (button && !(button.dataset.action === "decide" && clicks > 1)) ACTIONS[button.dataset.action](button);
+}
+
+function onInput({ target }) {
+  if (!target.dataset.draft) return;
+  drafts.set(target.dataset.draft, target.type === "checkbox" ? target.checked : target.value);
+  [renderSteering, renderDetails, renderPanels].forEach((draw) => draw());
 }
 
 function onKey(event) {
   if (event.key === "Escape" && view.chosen) closeDetails();
   if (event.key === "Enter" && event.target === byId("search")) openFirstMatch();
-  if (event.key === "/" && event.target !== byId("search")) {
+  if (event.key === "/" && !event.target.matches("input, textarea")) {
     event.preventDefault();
     byId("search").select();
     byId("search").focus();
@@ -129,6 +144,7 @@ byId("search").oninput = () => {
 };
 addEventListener("hashchange", render);
 addEventListener("click", onClick);
+addEventListener("input", onInput);
 narrow.onchange = render;
 addEventListener("keydown", onKey);
 document.documentElement.dataset.theme = preference("theme") ?? "";
@@ -137,4 +153,4 @@ accept(JSON.parse(byId("data").textContent));
 tick();
 wireGraph();
 setInterval(tick, 1000);
-if (feed.edition.interval) poll();
+if (isServed()) poll();

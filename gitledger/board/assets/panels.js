@@ -20,38 +20,61 @@ function renderPanels() {
   refill(byId("alarms"), has("paused") && badge("warn", "Paused"), has("base_red") && badge("bad", "Red base"));
 }
 
+const PERIODS = { "24h": "24 hours", "3d": "3 days", "7d": "7 days" };
+
+// Three days, unless the reader has chosen otherwise, so that a Monday shows the weekend.
 function renderLately() {
-  const { hours, done, returned, tokens, runs } = view.board.lately;
+  const { totals, since } = view.board;
+  const of = (period) => totals.find((each) => each.period === period);
+  const shown = of(view.period) ?? of(since) ?? of(preference("period")) ?? of("3d");
   const figure = (value, label) => html("div", "", html("b", "", value), " ", html("span", "muted", label));
   const figures = [
-    figure(number(done), "done"),
-    figure(number(returned), "sent back"),
-    tokens !== null && figure(compact(tokens), "tokens"),
-    runs.length > 0 && figure(costOf(runs) || "unknown", "cost"),
+    figure(number(shown.done), "done"),
+    figure(number(shown.returned), "sent back"),
+    shown.tokens !== null && figure(compact(shown.tokens), "tokens"),
+    shown.runs > 0 && figure(cost(shown.cost_usd, shown.runs_without_cost > 0) || "unknown", "cost"),
   ];
-  refill(byId("lately"), html("h2", "muted", `Last ${hours} hours`), html("div", "figures", figures));
+  const button = ({ period }) =>
+    html("button", { "data-action": "period", "data-key": period, "aria-pressed": period === shown.period }, PERIODS[period] ?? period);
+  refill(byId("lately"), html("div", { class: "switch", role: "group", "aria-label": "Totals of the last" }, totals.map(button)), html("div", "figures", figures));
 }
 
-function drawWanted({ task: id, kind, why, command }) {
+function choosePeriod({ dataset: { key } }) {
+  view.period = preference("period", key);
+  renderLately();
+}
+
+function drawWanted({ task: id, node, code, kind, why, command }) {
   const task = view.tasks.get(id);
-  const tone = { approval: "bad", "base red": "bad", question: "implementing", merge: "reviewing" }[kind] ?? "warn";
-  const subject = task ? [taskLink(id), " ", html("b", { dir: "auto" }, task.title)] : html("b", "", "The whole fleet");
+  const tone = { approval: "bad", "base red": "bad", "machine failed": "bad", question: "implementing", merge: "reviewing" }[kind] ?? "warn";
+  const heading = (...subject) => html("div", "row", html("span", "", subject), html("span", "last", badge(tone, capital(kind))));
+  const title = task && html("b", { dir: "auto" }, task.title);
+  // What the page's own buttons settle needs no command.
+  const isDecidedHere = canDecide() && ["approval_needed", "review_needed", "question", "parked", "paused"].includes(code);
+  if (task && isDecidedHere) {
+    const link = { ...keyed(id, "entry"), href: `#${id}`, "aria-current": task === view.chosen || null };
+    return html("a", link, heading(html("span", "id", id), " ", title), html("p", "why muted", heldFor(task) || sentence(task, why)));
+  }
   return html(
     "div",
-    keyed(id ?? kind, "entry"),
-    html("div", "row", html("span", "", subject), html("span", "last", badge(tone, capital(kind)))),
+    keyed(id ?? `${kind} ${why}`, "entry"),
+    task ? heading(taskLink(id), " ", title) : heading(html("b", "", node ?? "The whole fleet")),
     html("p", { class: "why muted", title: why }, sentence(task, why)),
-    commandLine(command),
+    !isDecidedHere && commandLine(command),
   );
+}
+
+function heldFor({ holds, next }) {
+  return next.code === "approval_needed" && [...new Set(holds.map((hold) => `${HOLDS[hold.code] ?? hold.code}.`))].join(" ");
 }
 
 // The ledger has no list of machines. These hold a claim, are landing, or have lately claimed or run something.
 function machines(held) {
-  const { events, landing, lately } = view.board;
+  const { events, landing, runs } = view.board;
   const byEnd = (a, b) => (a.claim.expires === null) - (b.claim.expires === null);
   const claims = Map.groupBy(held.toSorted(byEnd), (task) => task.claim.node);
   const busy = new Set(present([...claims.keys(), landing.node]).sort());
-  const idle = [...events.filter((event) => event.type === "assign"), ...lately.runs].map((each) => each.node).sort();
+  const idle = [...events.filter((event) => event.type === "assign"), ...runs].map((each) => each.node).sort();
   return [...new Set([...busy, ...idle])].map((node) => ({ node, tasks: claims.get(node) ?? [] }));
 }
 
@@ -60,7 +83,7 @@ function drawMachine({ node, tasks }) {
   const running = tasks.filter((task) => task.claim.expires !== null && task.next.code !== "lease_lapsed").length;
   const lapsed = tasks.some((task) => task.next.code === "lease_lapsed");
   const doing = present([running > 0 && `working on ${number(running)}`, isLanding && "landing"]).join(", ");
-  const last = view.board.events.find((event) => event.node === node)?.time ?? view.board.lately.runs.findLast((run) => run.node === node)?.ended_at;
+  const last = view.board.events.find((event) => event.node === node)?.time ?? view.board.runs.findLast((run) => run.node === node)?.ended_at;
   const standing = doing || (last ? ["last wrote ", timeAgo(last)] : "no recent event");
   const tone = doing ? "good" : lapsed ? "bad" : "waiting";
   return html(

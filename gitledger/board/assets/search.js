@@ -33,22 +33,34 @@ function covers(lock, path) {
 function searchable(task) {
   const { id, issue, title, state, impact, priority, needs, claim, branch, next } = task;
   const waits = next && waitsFor(task).replace(/task-\d+/, "");
-  const facts = [id, issue && `#${issue}`, title, state, impact?.risk, priority >= 0 && `P${priority}`, needs, claim?.holder, branch, waits];
-  return { text: folded(present(facts).join("\n")), paths: task.files.map(folded) };
+  const nodes = [task.node, task.checked?.node, view.runs.get(id)?.map((run) => run.node)];
+  const facts = [id, issue && `#${issue}`, title, state, impact?.risk, priority >= 0 && `P${priority}`, needs, claim?.holder, nodes, branch, waits];
+  const prose = [task.description, task.notes.map((note) => note.text)];
+  const names = [...task.files, ...task.changed];
+  return { text: folded(present(facts).join("\n")), prose: folded(present(prose).join("\n")), names, paths: names.map(folded) };
+}
+
+// A person may leave out a folder's last slash, or the folders before a file's name.
+function mayCover(lock, word) {
+  const name = word.split("/").at(-1);
+  if (!name.includes(".")) return covers(lock, `${word}/`);
+  const pattern = lock.split("/").at(-1);
+  return name === word && /[^*]/.test(pattern) && nameFits(pattern, name);
 }
 
 // How a word finds a task, if it does: the lower the rank, the better.
 function hit(task, word) {
-  const { text, paths } = (task.searchable ??= searchable(task));
+  const { text, prose, names, paths } = (task.searchable ??= searchable(task));
   if (word === task.id || word.replace(/^#/, "") === task.issue?.toString()) return { rank: 0 };
   // Any word could be a file's name, and would then find every task that locks `**`.
-  const covering = /[/.]/.test(word) ? task.files.filter((_, place) => covers(paths[place], word)) : [];
+  const covering = /[/.]/.test(word) ? names.filter((_, place) => covers(paths[place], word) || mayCover(paths[place], word)) : [];
   const held = covering.find((path) => task.claim?.locks.includes(path));
   if (held) return { rank: 1, path: held };
   if (covering.length) return { rank: 2, path: covering[0] };
   if (text.includes(word)) return { rank: 3 };
-  const path = task.files[paths.findIndex((each) => each.includes(word))];
-  return path && { rank: 3, path };
+  const path = names[paths.findIndex((each) => each.includes(word))];
+  if (path) return { rank: 3, path };
+  return prose.includes(word) && { rank: 4 };
 }
 
 // The tasks that every word finds, best first, each with the path that it was found by.

@@ -20,9 +20,12 @@ function duration(seconds, units = 2) {
 const ago = (seconds) => `${duration(now() - seconds, 1)} ago`;
 
 // Not every agent reports a cost, and the sum of those that do is then only a floor.
+const cost = (usd, isPartial) => usd !== null && dollars(usd) + (isPartial ? "+" : "");
+
+// A run in which no agent took a turn cost nothing.
 function costOf(runs) {
   const known = runs.filter((run) => run.cost_usd !== null);
-  return known.length > 0 && dollars(sum(known.map((run) => run.cost_usd))) + (known.length < runs.length ? "+" : "");
+  return known.length > 0 && cost(sum(known.map((run) => run.cost_usd)), runs.some((run) => run.cost_usd === null && run.rounds > 0));
 }
 
 function leaseStanding(claim) {
@@ -36,6 +39,7 @@ function leaseStanding(claim) {
 const WAITS_FOR = {
   question: "asks a question",
   paused: "paused",
+  dependency_reverted: "a dependency was reverted",
   base_red: "the base is red",
   review_needed: "needs a review",
   no_issue: "needs an issue",
@@ -51,10 +55,11 @@ const WAITS_FOR = {
   issue_open: "issue still open",
 };
 
-function waitsFor({ next, reason, needs }) {
+function waitsFor({ next, reason, needs, holds }) {
   const [first, ...others] = next.tasks;
   const inTheWay = others.length ? `${first} +${others.length}` : first;
   if (next.code === "parked") return reason;
+  if (next.code === "approval_needed" && holds.length) return `held: ${[...new Set(holds.map((hold) => hold.code))].join(", ")}`;
   if (next.code === "dependency_not_done") return next.needs_person ? `${inTheWay} cancelled` : `after ${inTheWay}`;
   if (next.code === "lock_conflict") return `${next.holders.length ? "locked by" : "behind"} ${inTheWay}`;
   if (next.code === "not_merged" && next.needs_person) return "needs a person";
@@ -106,6 +111,10 @@ const DEEDS = {
   approve_diff: ["ready", "approved the diff of"],
   check_base: ["waiting", "checked the base"],
   accept: ["merged", "accepted the merge of"],
+  revert: ["warn", "saw the revert of"],
+  order_revert: ["warn", "asked to revert"],
+  take_order: ["waiting", "gave a revert to"],
+  machine: ["warn", "reported on its machine"],
   repair: ["bad", "repaired the ledger"],
 };
 
