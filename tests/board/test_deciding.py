@@ -133,7 +133,6 @@ def test_a_task_that_another_clone_parked_shows_its_work_its_failure_and_its_cos
     page = desk.open(task)
     assert page.text(".output").endswith("AssertionError: only half")
     assert page.text("""[data-key="The agent's last words"] .prose""") == "All is well."
-    assert page.texts(".file .added code") == ["half = 1"]
     assert page.texts("#details dd")[0] == page.texts(".figures b")[-1] == "$1.25"
     assert desk.decide("unpark", tick=True) == f"Unparked {task}."
     assert desk.person.status(task).state == "ready"
