@@ -12,7 +12,7 @@ from gitledger.api.views import TaskView
 from gitledger.format import events
 from gitledger.format.events import Action
 from gitledger.format.models import Task
-from gitledger.text import shorten
+from gitledger.text import count, shorten
 
 # GitHub refuses a title over 256 characters, and a body over 65,536.
 _ISSUE_TITLE, _ISSUE_BODY = 250, 60_000
@@ -27,14 +27,29 @@ class Prepared:
 
 
 def prepare(
-    session: Session, *, titles: bool = False, issues: bool = False, drop_cancelled: bool = False, impacts: bool = False
+    session: Session,
+    *,
+    titles: bool = False,
+    issues: bool = False,
+    drop_cancelled: bool = False,
+    impacts: bool = False,
+    progress: Callable[[str], None] = lambda _: None,
 ) -> Prepared:
-    """Acts on every open task that is neither claimed nor parked. With no option, it only says what holds them up."""
+    """Acts on every open task that is neither claimed nor parked. With no option, it only says what holds them up.
+
+    `progress` gets a line for each issue that is opened.
+    """
     changed: list[str] = []
     if titles:
         changed += _change_all(session, _described)
     if issues:
-        changed += [_give_an_issue(session, task) for task in _waiting(session) if _wants_an_issue(task)]
+        lacking = [task for task in _waiting(session) if _wants_an_issue(task)]
+        if lacking:
+            progress(f"opening {count(len(lacking), 'issue')}; if you stop it, run it again to go on")
+        for place, task in enumerate(lacking, 1):
+            given = _give_an_issue(session, task)
+            changed.append(given.id)
+            progress(f"{place:,} of {len(lacking):,}: {given.id} has issue #{given.issue}")
     if drop_cancelled:
         changed += _change_all(session, _without_cancelled)
     if impacts:
@@ -84,10 +99,10 @@ def _wants_an_issue(task: Task) -> bool:
     return task.issue is None and bool(_title_of(task))
 
 
-def _give_an_issue(session: Session, task: Task) -> str:
+def _give_an_issue(session: Session, task: Task) -> TaskView:
     """An issue cannot be taken back, so each is recorded at once. The task's id keeps two with one text apart."""
     body = f"{shorten(task.description, _ISSUE_BODY)}\n\nTracked as {task.id}.".lstrip()
     forge = session.forge(session.snapshot(fetch=False).state.policy)
     session.require_newest_format()
     created = forge.create_issue(shorten(_title_of(task), _ISSUE_TITLE), body)
-    return planning.edit(session, task.id, issue=created.fact.number).id
+    return planning.edit(session, task.id, issue=created.fact.number)

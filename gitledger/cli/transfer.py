@@ -77,7 +77,7 @@ def prepare(call: Invocation, /, **options: bool) -> Output:
 
     With no option it changes nothing. Claimed and parked tasks are left alone.
     """
-    done = call.polaris.prepare(**options)
+    done = call.polaris.prepare(**options, progress=note)
     changed = [f"changed {count(len(done.tasks), 'task')}"] if any(options.values()) else []
     return Output(vars(done), [*changed, *_outlook(done.can_start, done.held_up)])
 

@@ -26,7 +26,9 @@ def test_prepare_opens_one_issue_for_each_task_that_waits_for_one(github):
         each for each in import_tasks(github.person, github.clone.path / "tasks.csv").held_up if each.code == "no_issue"
     ]
     assert (held.tasks, held.command) == (("task-001", "task-002"), "git polaris prepare --issues")
-    first, second = github.person.prepare(issues=True).tasks
+    lines = []
+    first, second = github.person.prepare(issues=True, progress=lines.append).tasks
+    assert lines[1:] == [f"1 of 2: task-001 has issue #{first.issue}", f"2 of 2: task-002 has issue #{second.issue}"]
     assert first.issue != second.issue
     assert (github.person.issue(first.issue).title, first.description, first.next.gate) == ("Same", "Work.", 3)
     assert github.person.prepare(issues=True).tasks == []
