@@ -37,6 +37,7 @@ from gitledger.system.filelock import FileLock
 from gitledger.text import count
 
 _MOST_IDLE_LOOKS = 50
+_LONGEST_PAUSE_FOR_THE_FORGE = 15
 _SECONDS_TO_SEEK_A_MEND = 900
 _LONGEST_REST_ON_A_RED_BASE = 900
 
@@ -93,7 +94,7 @@ class Landing:
 
     def see_through(self, tasks: Sequence[str], outcome: Outcome) -> None:
         """As `land`, but it also waits for a hosted forge's checks and its merge queue."""
-        backoff, told = Backoff(2, 60), None
+        backoff, told = Backoff(2, _LONGEST_PAUSE_FOR_THE_FORGE), None
         while True:
             self.land(tasks, outcome)
             tasks = [task for task, why in outcome.held.items() if isinstance(why, Pending)]
