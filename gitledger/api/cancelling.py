@@ -1,13 +1,14 @@
 """Setting a task aside or ending it for good, and closing its pull request."""
 
+from gitledger.api import conversation
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Failed, Pending, Refused
+from gitledger.forge.quoting import block
 from gitledger.format import events, gates, limits
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
 from gitledger.format.state import State
-from gitledger.text import fenced
 
 
 def park(session: Session, task: str, reason: str) -> TaskView:
@@ -65,11 +66,12 @@ def _close_pull(session: Session, state: State, task: Task) -> None:
     if task.branch is None or any(other.branch == task.branch for other in state.open_tasks()):
         return
     try:
-        session.forge(state.policy).close_pull(task, f"{task.id} was cancelled:\n\n{fenced(task.reason or '')}")
+        session.forge(state.policy).close_pull(task, f"{task.id} was cancelled:\n\n{block(task.reason or '')}")
     except Failed as failure:
         message = f"{task.id} is cancelled, but a pull request from {task.branch} may still be open: {failure.message}"
         kind = Pending if failure.is_passing else Refused
         raise kind("pull_open", message, f"git polaris cancel {task.id} --reason TEXT") from None
+    conversation.try_to_show(session, task.id)
 
 
 def _set_aside(

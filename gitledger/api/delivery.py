@@ -10,7 +10,7 @@ from gitledger.api import autolock, diffs, names, shown
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView, task_view
 from gitledger.errors import InputError, Pending, Refused
-from gitledger.format import delivery, events, gates, limits
+from gitledger.format import comments, delivery, events, gates, limits
 from gitledger.format.delivery import Accept, may_be_accepted
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Diff, PullFact, PullRequest, Task
@@ -23,9 +23,10 @@ from gitledger.text import argument, shorten
 from gitledger.wording import refusals
 
 with lazy.imports():
-    from gitledger.api import landing
+    from gitledger.api import conversation, landing
     from gitledger.forge.branches import Branches
     from gitledger.forge.merged import branch_as_pull
+    from gitledger.forge.quoting import continued
     from gitledger.leaks import scan
     from gitledger.sandbox import user_hooks
     from gitledger.tickets import effects
@@ -51,10 +52,11 @@ def to_review(
     create: bool = False,
     will_land: bool = True,
     known: Diff | None = None,
+    summary: str | None = None,
 ) -> TaskView:
     """Gate 6. A runner that will not land the task says so, which puts it in the inbox.
 
-    `known` is what its runs of the checks have shown.
+    `known` is what its runs of the checks have shown, and `summary` what its agent said.
     """
     state = session.snapshot().state
     found = _at_gate_6(session, state, task)
@@ -64,12 +66,23 @@ def to_review(
         # An outage or a bad token should end the command before the push has changed anything.
         forge.issue(found.issue)
         _push(session, state, found, force=False)
-    fact = forge.pull_request(found, wanted, create)
-    return session.views(writer.submit([_opened(session, state, found, fact, will_land, None, known)]))[0]
+    with conversation.parking_if_closed(session, found):
+        fact = forge.pull_request(found, wanted, create)
+    answer = writer.submit([_opened(session, state, found, fact, will_land, None, known, summary)])
+    conversation.try_to_show(session, found.id)
+    return session.views(answer)[0]
 
 
 def push_to_review(
-    session: Session, task: str, base: str, pushed: str | None, head: str, *, will_land: bool, known: Diff | None = None
+    session: Session,
+    task: str,
+    base: str,
+    pushed: str | None,
+    head: str,
+    *,
+    will_land: bool,
+    known: Diff | None = None,
+    summary: str | None = None,
 ) -> bool:
     """Move the branch from `pushed` to `head` and pass gate 6, in one push. `base` is the base as last fetched.
 
@@ -88,7 +101,7 @@ def push_to_review(
         scan.require_none(repository, base, head, pushed)
         fact = branch_as_pull(repository, state.policy, found, base, head)
         branch = Update(f"refs/heads/{found.branch}", pushed, head)
-        opened = _opened(session, state, found, fact, will_land, base, known)
+        opened = _opened(session, state, found, fact, will_land, base, known, summary)
         return session.writer.submit([opened], riders=[branch]).changed
     return False
 
@@ -108,8 +121,9 @@ def review(session: Session, task: str, *, head: str | None = None) -> TaskView:
     if head and (len(head) < 7 or not current.startswith(head.lower())):
         message = f"{found.branch} is at {current[:12]} now, not at {head}"
         raise Refused("head_changed", message, "review what is new, then run this again", gate=7)
-    proposal = session.as_person(session.propose(events.Review(current), found), state)
-    return session.views(session.writer.submit([proposal]))[0]
+    action = events.Review(current, comments.sources(found.comments))
+    answer = session.writer.submit([session.as_person(session.propose(action, found), state)])
+    return session.views(answer)[0]
 
 
 def merge(
@@ -145,6 +159,7 @@ def merge(
     if pr is not None or commit is not None:
         # Left open, the task's own pull request would bring the work a second time.
         forge.close_pull(found)
+    conversation.try_to_show(session, found.id)
     steps.append(session.propose(events.Done(forge.close_issue(found)), found))
     if accept:
         # What was accepted may be other work than the task's own, so that stays.
@@ -153,14 +168,26 @@ def merge(
 
 
 def _opened(
-    session: Session, state: State, task: Task, fact: PullFact, will_land: bool, base: str | None, known: Diff | None
+    session: Session,
+    state: State,
+    task: Task,
+    fact: PullFact,
+    will_land: bool,
+    base: str | None,
+    known: Diff | None,
+    summary: str | None,
 ) -> Event[Action]:
     _require_published_submodules(session, state, fact.head, gate=6)
     if fact.branch == task.branch and fact.base == state.policy.base and not fact.from_fork:
         autolock.lock_edited(session, task.id, fact.paths)
     fact = replace(fact, diff=diffs.weigh(session, state.policy, task, fact.head, base, known=known))
-    action = partial(events.OpenPull, fact, left_to_a_person=not will_land)
+    action = partial(events.OpenPull, fact, left_to_a_person=not will_land, summary=summary_of(task, summary))
     return session.as_holder(task, action)
+
+
+def summary_of(task: Task, said: str | None) -> str | None:
+    """What its agents have said of the work: before it was returned from review, and now."""
+    return continued(task.latest_pull.summary if task.latest_pull else None, said)
 
 
 def _merged(session: Session, snapshot: Snapshot, task: Task) -> events.Merge:

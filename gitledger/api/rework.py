@@ -1,18 +1,19 @@
 """Notes, and returning a task from review to the queue."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gitledger.advice import returns
-from gitledger.api import corrections
+from gitledger.api import conversation, corrections
 from gitledger.api.session import Session
 from gitledger.api.steering import for_a_worker
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused
 from gitledger.forge import holds
 from gitledger.forge.interface import Standing
-from gitledger.format import delivery, gates, notes, risk
-from gitledger.format.models import NoteKind, Task
+from gitledger.format import comments, delivery, gates, notes, risk
+from gitledger.format.models import Note, NoteKind, Task
 from gitledger.format.notes import AddNote, NewNote, Rework
 from gitledger.text import printable, redact, shorten
 
@@ -23,7 +24,10 @@ def note(session: Session, task: str, text: str) -> TaskView:
 
 
 def rework(session: Session, task: str, note: str, *, fresh: bool = False) -> TaskView:
-    """Send a task in review back to the queue, with its branch and its pull request; or, `fresh`, with neither."""
+    """Send a task in review back to the queue, with its branch and its pull request; or, `fresh`, with neither.
+
+    Its agent is also given the comments that hold it. A person's `rework` settles them.
+    """
     state = session.snapshot().state
     found = session.find(state, task)
     gates.is_unmerged(found)
@@ -36,13 +40,22 @@ def rework(session: Session, task: str, note: str, *, fresh: bool = False) -> Ta
         message = f"the work of {found.id} is on {state.policy.base} already"
         raise Refused("merged", message, f"git polaris merge {found.id}", gate=7)
     session.learn_secrets()
-    action = _rework(found, pull.head, [NewNote("rework", session.identity.agent, redact(note))])
-    proposal = session.propose(replace(action, fresh=fresh), found)
+    if state.policy.forge_traits.keeps_pulls:
+        found = conversation.listen(session, found)
+    said = [NewNote("rework", session.identity.agent, redact(note))]
+    said += [NewNote("review", comment.by, comment.text) for comment in found.comments]
+    action = replace(_rework(found, pull.head, said), fresh=fresh)
+    proposal = session.propose(action, found)
+    # Whoever cannot prove to be a person still returns it, and the comments hold it again afterwards.
+    with contextlib.suppress(Refused):
+        settling = replace(action, settles=comments.sources(found.comments))
+        proposal = session.as_person(session.propose(settling, found), state)
     if fresh:
         answer = corrections.start_afresh(session, state, [found], [proposal])
     else:
         answer = session.writer.submit([proposal])
         corrections.stop_merge(session, found)
+    conversation.try_to_show(session, found.id)
     return for_a_worker(session, session.views(answer)[0])
 
 
@@ -70,12 +83,14 @@ def send_back(session: Session, task: Task, kind: NoteKind, text: str, head: str
 def _send_back(session: Session, task: Task, found: Sequence[NewNote], head: str) -> TaskView:
     session.learn_secrets()
     fitted = [replace(each, text=_fitted(each.text)) for each in found[: notes.KEPT // 2]]
-    return session.views(session.writer.submit([session.propose(_rework(task, head, fitted), task)]))[0]
+    answer = session.writer.submit([session.propose(_rework(task, head, fitted), task)])
+    conversation.try_to_show(session, task.id)
+    return session.views(answer)[0]
 
 
 def _rework(task: Task, head: str, found: Sequence[NewNote]) -> Rework:
     assert task.claim and task.pr
-    why = _headline(found)
+    why = headline(found)
     parks = returns.goes_to_a_person(task)
     reason = f"returned: {why}"
     if parks:
@@ -83,7 +98,8 @@ def _rework(task: Task, head: str, found: Sequence[NewNote]) -> Rework:
     return Rework(task.claim.fence, task.pr.head, head, reason, tuple(found), parks)
 
 
-def _headline(found: Sequence[NewNote]) -> str:
+def headline(found: Sequence[NewNote | Note]) -> str:
+    """Why these notes returned a task, in one line."""
     return shorten(printable(found[0].text.strip().partition("\n")[0].rstrip()), 200)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
 
-from gitledger.api import delivery, issues, reverts, steering
+from gitledger.api import conversation, delivery, issues, reverts, steering
 from gitledger.api.rework import return_if_objected
 from gitledger.api.session import Session
 from gitledger.errors import InputError, OutcomeUnknown, PolarisError, Refused
@@ -115,11 +115,10 @@ def _follow_pull(session: Session, forge: Forge, task: Task, standing: Standing 
         if fact and fact.state == "merged":
             _finish(session, task, result)
         elif fact and fact.state == "closed":
-            session.writer.submit([session.propose(events.ClosePull(fact), task)])
-            message = f"#{fact.number} was closed without being merged; the task is parked"
-            result.changes.append(Note(task.id, "pull_closed", message))
-        elif returned := return_if_objected(session, task, standing):
-            result.changes.append(Note(task.id, "returned", str(returned.reason)))
+            why = conversation.park(session, task, fact)
+            result.changes.append(Note(task.id, why.code, why.message, why.hint))
+        else:
+            _follow_review(session, task, standing, result)
     elif task.latest_pull and not task.claim and (number := forge.merged_pull(task)):
         hint = accepting(task, f"--pr {number}")
         raise Refused("merged_unchecked", f"#{number} was merged after it was returned from review", hint)
@@ -127,6 +126,29 @@ def _follow_pull(session: Session, forge: Forge, task: Task, standing: Standing 
         hint = f"as its holder: git polaris pr {task.id} {number}, then git polaris merge {task.id}"
         hint += f"; or, {accepting(task, f'--pr {number}')}"
         raise Refused("merged_unchecked", f"#{number} was merged, and never passed gate 6", hint)
+
+
+def _follow_review(session: Session, task: Task, standing: Standing | None, result: Synced) -> None:
+    if standing:
+        before, task = task, conversation.listen(session, task, standing)
+        result.changes.extend(_news(before, task))
+    if returned := return_if_objected(session, task, standing):
+        result.changes.append(Note(task.id, "returned", str(returned.reason)))
+    elif standing and (standing.may_have_comments or risk.is_held(task) or (task.pr and task.pr.stall)):
+        try:
+            conversation.show(session, task.id)
+        except PolarisError as error:
+            result.mirror_failures.append(Note(task.id, error.code, f"pull request: {error.message}", error.hint))
+
+
+def _news(before: Task, task: Task) -> Iterator[Note]:
+    for comment in task.comments:
+        if comment not in before.comments:
+            yield Note(task.id, "commented", f"a comment by {comment.by} holds it")
+    if before.comments and not task.comments:
+        yield Note(task.id, "settled", "no comment holds it any more")
+    if task.diff_approval and task.diff_approval != before.diff_approval:
+        yield Note(task.id, "approved", f"{task.diff_approval.by} approved it on its pull request")
 
 
 def _finish(session: Session, task: Task, result: Synced) -> None:

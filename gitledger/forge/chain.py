@@ -6,6 +6,7 @@ from functools import partial
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
 from gitledger.forge.merged import empty_squash_trailer
+from gitledger.forge.quoting import summary_for_commit
 from gitledger.format import proof
 from gitledger.format.models import ChecksFact, Task
 from gitledger.format.notes import NewNote
@@ -52,7 +53,7 @@ def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, 
         parents, message = [onto], _chosen_message(repository, task, onto, head) or message
         if not history.paths_between(repository, onto, tree):
             trailers += f"\n{empty_squash_trailer(head)}"
-    return commit_tree(repository, tree, parents, f"{message}\n\n{trailers}\n", author)
+    return commit_tree(repository, tree, parents, f"{message}\n\n{summary_for_commit(task)}{trailers}\n", author)
 
 
 def trailers_of(task: Task) -> str:

@@ -71,7 +71,7 @@ class GitForge:
     def mirrors(self) -> list[Mirror]:
         return []
 
-    def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
+    def open_pull(self, task: Task, checks: Sequence[str] = (), summary: str | None = None) -> str | None:
         return None
 
     def close_pull(self, task: Task, why: str | None = None) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from gitledger.errors import InputError
+from gitledger.errors import InputError, Refused
 from gitledger.format.events import Action, Event
-from gitledger.format.models import ClosingFact, IssueFact, MergeFact, Proof, PullFact, Task
+from gitledger.format.models import ClosingFact, Comment, IssueFact, MergeFact, Proof, PullFact, Task
 from gitledger.format.notes import NewNote
 from gitledger.format.state import State
 from gitledger.tickets.ticket import Finding, Ticket
@@ -25,6 +25,23 @@ class Issue(NamedTuple):
 class Remark(NamedTuple):
     login: str
     text: str
+
+
+class Heard(NamedTuple):
+    """What people have said on a pull request."""
+
+    comments: tuple[Comment, ...] = ()
+    """Those that hold its task, oldest first."""
+    approval: Proof | None = None
+    """Of the diff on record, if that waits for one."""
+
+
+class PullClosed(Refused):
+    """A person has closed the task's pull request, so no other is opened in its place."""
+
+    def __init__(self, pull: PullFact) -> None:
+        super().__init__("pull_closed", f"#{pull.number} was closed without being merged", gate=6)
+        self.pull = pull
 
 
 class Feedback(NamedTuple):
@@ -83,6 +100,9 @@ class Standing(NamedTuple):
     is_queued: bool = False
     dropped_for: str | None = None
     """Why the merge queue threw out this head."""
+    removal: Comment | None = None
+    """That a person took this head out of the queue."""
+    may_have_comments: bool = True
     base_is_red: bool = False
     """A check that has failed here fails on the base too."""
     why_checks: str = ""
@@ -150,8 +170,11 @@ class Forge(Protocol):
 
     # Pull requests
 
-    def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
-        """Open one from the pushed branch, which has passed `checks`, unless it is there. Returns any URL."""
+    def open_pull(self, task: Task, checks: Sequence[str] = (), summary: str | None = None) -> str | None:
+        """Open one from the pushed branch, which has passed `checks`, unless it is there. Returns any URL.
+
+        `summary` is what the agent said of its work. Raises `PullClosed`, as `pull_request` does with `create`.
+        """
 
     def close_pull(self, task: Task, why: str | None = None) -> None:
         """Close the one from the task's branch, if it is open, and leave this Markdown on it. The branch stays."""
@@ -212,6 +235,18 @@ class HostedForge(Forge, Protocol):
 
     def update_pull(self, task: Task, head: str) -> bool:
         """Have the forge merge the base into this head, which keeps its approvals. `False`: it will not."""
+
+    def heard(self, task: Task, standing: Standing) -> Heard:
+        """On the pull request that passed gate 6."""
+
+    def closing(self, number: int) -> Remark | None:
+        """Who closed the pull request, and their last comment on it."""
+
+    def show(self, task: Task, number: int) -> None:
+        """Have the pull request show the task's proof and holds; and, while it waits for a person, why."""
+
+    def dequeue(self, task: Task) -> None:
+        """Take its pull request out of the merge queue."""
 
     def integrate(self, task: Task, head: str) -> None:
         """Merge exactly this head. Having returned proves nothing: ask `merge_status`.

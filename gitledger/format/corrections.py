@@ -48,6 +48,8 @@ def sent_back(task: Task, event: Event[Action], why: str, details: list[str]) ->
 
 def restarted(task: Task, event: Event[Action]) -> Task:
     """The task with no branch and no kept work, so that its next run starts from the base."""
+    if task.returned:
+        task = replace(task, returned=replace(task.returned, pull=replace(task.returned.pull, summary=None)))
     return replace(task, branch=None, kept=None, restarted_at=event.seq)
 
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
-from gitledger.api import delivery
+from gitledger.advice import returns
+from gitledger.api import conversation, delivery
 from gitledger.api.diffs import recorded, weighed
-from gitledger.api.rework import failed_for_want_of_approval, return_if_objected
+from gitledger.api.rework import failed_for_want_of_approval, headline, return_if_objected
 from gitledger.api.sync import approve_by_comment
 from gitledger.errors import Pending, Refused
 from gitledger.forge import chain, holds
@@ -32,7 +33,7 @@ _FIRST_PAUSE_WHILE_PENDING = 2
 _FIRST_PAUSE = 60
 _LONGEST_PAUSE = 1800
 _LONGEST_PAUSE_FOR_COMMENTS = 300
-"""One on the issue does not show in how the pull request stands."""
+"""One on the issue, or an edit, does not show in how the pull request stands."""
 _SECONDS_FOR_CI_TO_START = 90
 
 
@@ -80,7 +81,10 @@ class PullRequests:
 
     def _follow(self, task: Task) -> Batch | None:
         standing = self._standings.get(task.id)
+        if standing and standing.state == "closed" and self._queue.returns:
+            raise conversation.park(self._session, task)
         if standing and standing.state == "open":
+            task = self._heard(task, standing)
             if standing.checks == "stopped" and self._cached(task, "rerun", partial(self._forge.rerun, standing.head)):
                 standing = standing._replace(checks="pending")
             if self._queue.returns and (why := self._objection(task, standing)):
@@ -95,6 +99,14 @@ class PullRequests:
             self._queue.landed(task.id)
         return None
 
+    def _heard(self, task: Task, standing: Standing) -> Task:
+        """The task once the ledger has what people said of it. Its pull request then shows why it waits."""
+        session = self._session
+        listen = partial(conversation.listen, session, task, standing)
+        task = self._cached(task, "comments", listen, _LONGEST_PAUSE_FOR_COMMENTS)
+        self._cached(task, "notice", partial(conversation.try_to_show, session, task.id))
+        return task
+
     def _objection(self, task: Task, standing: Standing) -> Refused | None:
         """Returns the task to its agent, and says why, if the forge has something to mend."""
         approve = partial(approve_by_comment, self._session, self._forge, self._policy, task)
@@ -107,7 +119,8 @@ class PullRequests:
         returned = self._cached(task, "feedback", lambda: return_if_objected(self._session, task, standing))
         if returned is None:
             return None
-        return Refused("returned", str(returned.reason).removeprefix("returned: "), gate=7)
+        causes = returns.to_mend(self._session.snapshot(fetch=False).state.task(task.id))
+        return Refused("returned", headline(causes) if causes else str(returned.reason), gate=7)
 
     def _admit(self, task: Task, standing: Standing) -> Batch | None:
         """`None` if it has had its trial now. That comes first, since the forge's checks may wait for it."""
@@ -198,7 +211,7 @@ class PullRequests:
         self._answers[task.id].pop("status", None)
         require_may_land(self._snapshot, task, self._status(task))
         try:
-            self._cached(task, "merge", lambda: self._forge.integrate(task, standing.head))
+            self._cached(task, "merge", partial(self._integrate, task, standing.head))
         except Pending as why:
             raise self._awaiting(task, standing, why) if why.code == "branch_updated" else why from None
         if standing.has_queue:
@@ -209,6 +222,10 @@ class PullRequests:
             self._queue.record(task)
             return Moved()
         return self._record_merge(link, checked)
+
+    def _integrate(self, task: Task, head: str) -> None:
+        conversation.last_look(self._session, task, head)
+        self._forge.integrate(task, head)
 
     def _record_merge(self, link: Link, checked: ChecksFact | None) -> Moved:
         """The forge's merge call cannot name the base, so it counts as checked only if it made the same tree."""
@@ -241,7 +258,7 @@ class PullRequests:
 
     def _cached(self, task: Task, question: str, ask: Callable[[], T], longest: float = _LONGEST_PAUSE) -> T:
         """While the task, its pull request and the policy stay as they are, the same is asked ever more seldom."""
-        about = (task.state, task.updated_at, self._policy.revision, self._standings.get(task.id))
+        about = (task.state, task.updated_at, task.pr, self._policy.revision, self._standings.get(task.id))
         known = self._answers[task.id].get(question)
         if known is None or known.about != about or time.monotonic() >= known.until:
             try:

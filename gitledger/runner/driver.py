@@ -20,6 +20,7 @@ from gitledger.checkout.commands import Commands
 from gitledger.checkout.store import Checkouts
 from gitledger.context import build_context
 from gitledger.errors import Refused
+from gitledger.forge.quoting import continued
 from gitledger.format import gates
 from gitledger.format.paths import as_lock, index_of
 from gitledger.git import history
@@ -298,6 +299,8 @@ class Driver:
         run.output = self._failing_output(turn)
         if turn.program.role == "agent":
             run.last_words = start_of(turn.reply.failure or turn.reply.summary or turn.last_words)
+            if turn.end is End.FINISHED:
+                run.agents_summary = continued(run.agents_summary, run.last_words)
             run.denied = list(dict.fromkeys([*run.denied, *turn.denied]))
             if turn.denied:
                 self.job.note(f"the agent was denied permission for {listed(turn.denied)}")
@@ -509,20 +512,22 @@ class Driver:
         prompts.require_approval(self.conversation.turn(self.settings.reviewers, start), self.sandbox.answer())
 
     def _open_pull_request(self) -> str | None:
-        return self.holder.open_pull_request(self.job.task, self.judging.passed, self.judging.diff)
+        judging = self.judging
+        return self.holder.open_pull_request(self.job.task, judging.passed, judging.diff)
 
     def _to_review(self) -> None:
         """Push, and pass gate 6."""
         job, session, will_land = self.job, self.holder.session, self.job.pool.merge
+        known, summary = self.judging.diff, self.run.agents_summary
         job.enter(Phase.PUSH)
         if head := self.unpushed:
             at_once = partial(delivery.push_to_review, session, job.task, self.base, self.pushed, head)
-            if job.retrying(lambda: at_once(will_land=will_land, known=self.judging.diff)):
+            if job.retrying(lambda: at_once(will_land=will_land, known=known, summary=summary)):
                 return
         job.retrying(self._push)
         job.enter(Phase.PULL_REQUEST)
         job.retrying(self._open_pull_request)
-        job.retrying(lambda: delivery.to_review(session, job.task, will_land=will_land, known=self.judging.diff))
+        job.retrying(lambda: delivery.to_review(session, job.task, will_land=will_land, known=known, summary=summary))
 
     # Keeping up with the base
 

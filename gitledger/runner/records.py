@@ -109,6 +109,8 @@ class Run:
     """By the agent itself."""
     denied: list[str] = field(default_factory=list)
     """The commands and tools that the agent's own permissions refused it, in any turn."""
+    agents_summary: str | None = None
+    """What it said at the end of its finished turns, for the pull request and the commit."""
     last_words: str | None = None
     """Of the agent's last turn: its error, else its final message, else the end of its output."""
     output: str | None = None

@@ -74,7 +74,7 @@ def test_only_a_standing_request_by_someone_who_may_write_is_noted_and_only_once
     review(github, task, "REQUEST_CHANGES", "bob", "Hm.")
     review(github, task, "APPROVE", "bob")
     review(github, task, "COMMENT", comments=[{"path": "a.py", "line": 7, "body": "Name this."}])
-    assert github.person.sync(mirror=False).changes == []
+    assert [change.code for change in github.person.sync(mirror=False).changes] == ["commented"]
 
     review(github, task, "REQUEST_CHANGES", body="See my comment.")
     github.person.sync(mirror=False)

@@ -7,7 +7,7 @@ from gitledger.forge.chain import conflict_notes
 from gitledger.forge.github import ci
 from gitledger.forge.github.client import Declined
 from gitledger.forge.github.pulls import Pulls
-from gitledger.forge.github.replies import Permission, Pull, Shape, User
+from gitledger.forge.github.replies import LineComment, Permission, Pull, Shape, User
 from gitledger.forge.github.rules import BaseRules
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Feedback
@@ -26,16 +26,6 @@ class _Review(Shape, frozen=True):
     body: str | None = None
     dismissed: bool = False
     official: bool = False
-
-
-class _LineComment(Shape, frozen=True):
-    pull_request_review_id: int | None
-    path: str
-    body: str
-    line: int | None = None
-    original_line: int | None = None
-    position: int | None = None
-    """On Gitea, the line. On GitHub, a place in the diff."""
 
 
 def feedback_on(pulls: Pulls, task: Task, pull: Pull) -> Feedback:
@@ -67,7 +57,7 @@ def may_instruct(pulls: Pulls, login: str) -> bool:
         if error.is_passing or error.reply.status != 403:
             raise
         return False
-    return found is not None and found.permission in ("owner", "admin", "write")
+    return found is not None and found.may_write
 
 
 def _requested_changes(pulls: Pulls, pull: Pull, noted: Collection[str]) -> Iterator[NewNote]:
@@ -95,11 +85,9 @@ def _unanswered(site: Site, pull: Pull, noted: Collection[str]) -> dict[str, lis
 def _line_comments(site: Site, pull: Pull, reviews: list[_Review]) -> Iterator[str]:
     ids = [review.id for review in reviews]
     for path in site.line_comment_paths(pull.number, ids):
-        for comment in site.pages(_LineComment, path):
+        for comment in site.pages(LineComment, path):
             if comment.pull_request_review_id in ids:
-                line = comment.position if site.position_is_line else comment.line or comment.original_line
-                place = f"{comment.path}:{line}" if line else comment.path
-                yield f"{place}: {comment.body}"
+                yield f"{comment.place(site.position_is_line)}: {comment.body}"
 
 
 def _source(review: _Review) -> str:

@@ -7,15 +7,16 @@ from functools import cache, partial
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.github import ci, issues, merging, mirror, pulls, readiness
+from gitledger.forge.github import ci, conversation, issues, merging, mirror, pulls, readiness
 from gitledger.forge.github.changes import Changes, Search
 from gitledger.forge.github.checks import feedback_on, may_instruct
 from gitledger.forge.github.client import client_for, is_gitea, token_for, trusted_api_url
+from gitledger.forge.github.conversation import Conversation
 from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.rules import BaseRules
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import Ci, Feedback, Issue, Mirror, Remark, Rules, Standing
+from gitledger.forge.interface import Ci, Feedback, Heard, Issue, Mirror, Remark, Rules, Standing
 from gitledger.format import authority, events
 from gitledger.format.delivery import Accept
 from gitledger.format.events import Action, Event
@@ -42,7 +43,7 @@ class EvidenceChecker:
     def objections(self, event: Event[Action], state: State) -> Iterator[str]:
         """`state` is the ledger just after the event."""
         action = event.data
-        if event.proof and event.proof.kind == "forge":
+        if event.proof and event.proof.kind == "forge" and not self._is_on_its_pull(event, state):
             yield from self._to_proof(event.proof, authority.statement_digest(state.format.ledger, event))
         if not state.policy.forge_traits.keeps_issues:
             return
@@ -102,6 +103,12 @@ class EvidenceChecker:
         if issues.comment_for(self._comments(task.issue), issues.audit_key(task)) is None:
             yield f"issue #{task.issue} has no audit comment for {task.id}"
 
+    def _is_on_its_pull(self, event: Event[Action], state: State) -> bool:
+        """A diff can be approved on its pull request, without naming the digest."""
+        if not isinstance(event.data, events.ApproveDiff) or event.proof is None:
+            return False
+        return Conversation(self.pulls, pull_number(state.task(event.task))).has_approval(event.proof)
+
     def _to_proof(self, proof: Proof, digest: str) -> Iterator[str]:
         place = re.search(r"/(?:issues|pulls?)/([0-9]{1,9})#", proof.value)
         found = issues.approvals(self._comments(int(place[1])), digest) if place else []
@@ -117,6 +124,8 @@ _SEARCHES: dict[str, Search] = {
     merging.ENQUEUE: merging.search_merge,
     merging.UPDATE: merging.search_update,
     ci.RERUN: ci.search_rerun,
+    merging.DEQUEUE: merging.search_dequeue,
+    conversation.EDIT: conversation.search_edit,
     issues.CREATE: issues.search_create,
     issues.CLOSE: issues.search_close,
     issues.REOPEN: issues.search_reopen,
@@ -154,8 +163,8 @@ class GitHubForge:
     def may_instruct(self, login: str) -> bool:
         return may_instruct(self.pulls, login)
 
-    def open_pull(self, task: Task, checks: Sequence[str] = ()) -> str | None:
-        return self.pulls.read(self.pulls.find_or_open(task, checks), 6).html_url
+    def open_pull(self, task: Task, checks: Sequence[str] = (), summary: str | None = None) -> str | None:
+        return self.pulls.read(self.pulls.find_or_open(task, checks, summary), 6).html_url
 
     def close_pull(self, task: Task, why: str | None = None) -> None:
         if task.branch and (pull := self.pulls.find(task)) and pull.state == "open":
@@ -216,6 +225,18 @@ class GitHubForge:
 
     def update_pull(self, task: Task, head: str) -> bool:
         return merging.update(self.changes, task, head)
+
+    def heard(self, task: Task, standing: Standing) -> Heard:
+        return Conversation(self.pulls, pull_number(task)).heard(task, standing)
+
+    def closing(self, number: int) -> Remark | None:
+        return Conversation(self.pulls, number).closing()
+
+    def show(self, task: Task, number: int) -> None:
+        Conversation(self.pulls, number).show(task)
+
+    def dequeue(self, task: Task) -> None:
+        merging.dequeue(self.pulls, pull_number(task))
 
     def integrate(self, task: Task, head: str) -> None:
         merging.Merger(self.pulls, task, head).merge()

@@ -8,7 +8,7 @@ from typing import Any
 
 from gitledger.errors import Failed, Unavailable
 from gitledger.forge.github.client import Call, Reply
-from gitledger.forge.github.replies import CommitReply, Label, Pull, Ref, ReviewReply, parse, unexpected
+from gitledger.forge.github.replies import CommitReply, Label, Pull, Ref, ReviewReply, Shape, User, parse, unexpected
 from gitledger.forge.github.rules import Branch, branch_of
 from gitledger.forge.github.site import Site
 from gitledger.forge.github.standings import Glance
@@ -17,6 +17,11 @@ from gitledger.format.models import Task
 
 _CLOSED_PULLS_SEARCHED = 200
 _CATCH_UP_SECONDS = 0.5
+
+
+class _Happening(Shape, frozen=True):
+    type: str
+    user: User | None = None
 
 
 class GiteaSite(Site):
@@ -70,6 +75,12 @@ class GiteaSite(Site):
                     standing = self._with_reviews(standing, pull, rules, approvers)
                 found[task.id] = standing
         return Glance(found, has_rollups=False, precedent=self._last_merged_head() or rules.commit)
+
+    def closer(self, number: int) -> str | None:
+        """Without a page, it sends the whole timeline. With one, it does not say if there are more."""
+        path = f"/issues/{number}/timeline"
+        events = [parse(_Happening, each) for each in self.accepted(self.ask(path), path) or ()]
+        return next((each.user.login for each in reversed(events) if each.type == "close" and each.user), None)
 
     def last_force_push(self, number: int) -> datetime | None:
         """A review stays with the commit that it was given for."""

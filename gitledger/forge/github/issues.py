@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -33,8 +33,8 @@ def comments_on(site: Site, issue: int) -> list[Comment]:
         raise
 
 
-def post_comment(changes: Changes, issue: int, text: str, once: str) -> str:
-    """The URL of the issue's one comment for this key."""
+def post_comment(changes: Changes, issue: int, text: str, once: str, counts: Callable[[Comment], bool] = bool) -> str:
+    """The URL of the issue's one comment for this key, among those that `counts` accepts."""
     site = changes.site
     key = _key(once)
 
@@ -42,12 +42,12 @@ def post_comment(changes: Changes, issue: int, text: str, once: str) -> str:
         return site.call("POST", f"/issues/{issue}/comments", {"body": f"{mark(operation, key)}\n{text}"})
 
     with changes.turn(f"comment-{issue}-{key[5:]}") as turn:
-        if earlier := comment_for(comments_on(site, issue), once):
+        if earlier := comment_for(comments_on(site, issue), once, counts):
             return earlier.html_url
         ours = changes.send(turn, COMMENT, f"a comment on issue #{issue}", {"issue": issue}, call, _posted).result
         # Another clone may have posted in the same moment. The later comment gives way, if it can.
         with contextlib.suppress(Failed):
-            if (first := comment_for(comments_on(site, issue), once)) and first.id < ours["id"]:
+            if (first := comment_for(comments_on(site, issue), once, counts)) and first.id < ours["id"]:
                 intent = {"issue": issue, "id": ours["id"]}
                 removal = site.call("DELETE", f"/issues/comments/{ours['id']}")
                 changes.send(turn, WITHDRAW, f"withdrawing a second comment on issue #{issue}", intent, removal)
@@ -55,8 +55,9 @@ def post_comment(changes: Changes, issue: int, text: str, once: str) -> str:
         return str(ours["url"])
 
 
-def comment_for(comments: Iterable[Comment], once: str) -> Comment | None:
-    return next((comment for comment in comments if carries(comment.body, _key(once))), None)
+def comment_for(comments: Iterable[Comment], once: str, counts: Callable[[Comment], bool] = bool) -> Comment | None:
+    marked = (comment for comment in comments if carries(comment.body, _key(once)))
+    return next(filter(counts, marked), None)
 
 
 def remarks_after(comments: Sequence[Comment], once: str) -> list[Remark] | None:

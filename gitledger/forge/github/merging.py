@@ -7,10 +7,12 @@ from gitledger.forge import chain, holds
 from gitledger.forge.github import readiness
 from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Declined, Obstacle, Reply
+from gitledger.forge.github.conversation import Conversation
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.replies import Pull, Shape, parse
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Standing
+from gitledger.forge.quoting import summary_for_commit
 from gitledger.format.models import Task
 from gitledger.git import history
 from gitledger.git.remote import Update
@@ -21,10 +23,14 @@ from gitledger.tickets.effects import Turn
 from gitledger.tickets.ticket import Finding, Ticket
 
 MERGE, ENQUEUE, UPDATE = "merge-pull", "enqueue-pull", "update-pull"
+DEQUEUE = "dequeue-pull"
 QUEUED = Finding("ADMITTED", "the forge has queued it, which is not yet a merge")
 
 _STANDING = """query Standing($id: ID!) {
   node(id: $id) { __typename ... on PullRequest { merged isInMergeQueue } }
+}"""
+_DEQUEUE = """mutation Dequeue($input: DequeuePullRequestInput!) {
+  dequeuePullRequest(input: $input) { mergeQueueEntry { id } }
 }"""
 _ENQUEUE = """mutation Enqueue($input: EnqueuePullRequestInput!) {
   enqueuePullRequest(input: $input) { mergeQueueEntry { id } }
@@ -55,11 +61,19 @@ class Merger:
         with self.changes.turn(target(self.task)) as turn:
             if any(ticket.state == "ADMITTED" for ticket in turn.unsettled):
                 return
+            busy = None
             for _ in Backoff(0.5, factor=1.4).tries(12):
+                if busy and self._was_commented_on():
+                    break
                 if (pull := self._waiting()) is None or not (busy := self._attempt(turn, pull)):
                     return
             assert busy
             raise busy
+
+    def _was_commented_on(self) -> bool:
+        """A busy forge can take a minute, which is long after the landing's last look."""
+        standing = Standing(self.head, "open", changed_at=0)
+        return bool(Conversation(self.pulls, self.number).heard(self.task, standing).comments)
 
     def _attempt(self, turn: Turn, pull: Pull) -> Refused | None:
         """Returns why not, if it is worth asking again in a moment."""
@@ -110,7 +124,8 @@ class Merger:
         return pull
 
     def _try(self, turn: Turn, method: str) -> Declined | None:
-        call = self.site.merge(self.number, self.head, method, chain.trailers_of(self.task))
+        message = summary_for_commit(self.task) + chain.trailers_of(self.task)
+        call = self.site.merge(self.number, self.head, method, message)
         try:
             ticket = self.changes.send(turn, MERGE, f"merging #{self.number}", self._intent, call, _merged)
         except Declined as error:
@@ -237,6 +252,17 @@ def search_merge(site: Site, ticket: Ticket) -> Finding | None:
     if ticket.state == "ADMITTED":
         return Finding("REJECTED", "the merge queue has dropped it")
     return None
+
+
+def dequeue(pulls: Pulls, number: int) -> None:
+    call = pulls.site.graphql(_DEQUEUE, input={"id": pulls.read(number).node_id})
+    with pulls.changes.turn(f"dequeue-{number}") as turn:
+        pulls.changes.send(turn, DEQUEUE, f"taking #{number} out of the merge queue", {"pull": number}, call)
+
+
+def search_dequeue(site: Site, ticket: Ticket) -> Finding | None:
+    pull = site.pull(ticket.intent["pull"])
+    return seen(pull is None or not _standing(site, pull).isInMergeQueue, "it is not in the queue")
 
 
 def _standing(site: Site, pull: Pull) -> _Standing:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from gitledger.errors import InputError
 from gitledger.forge.github import issues
 from gitledger.forge.github.changes import Changes, seen
-from gitledger.forge.github.client import Reply
+from gitledger.forge.github.client import Declined, Reply
 from gitledger.forge.github.replies import Label, parse, unexpected
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Issue
@@ -37,24 +37,34 @@ class Labels:
         number = issue.fact.number
         if not _missing(wanted, issue) and not _outdated(wanted, issue):
             return False
-        with self.changes.turn(f"labels-{number}") as turn:
-            found = issues.read(self.site, number)
-            if found.issue is None or found.fact.state == "transferred":
-                return False
-            now = found.as_issue()
-            if missing := _missing(wanted, now):
-                self._create(missing)
-                call = self.site.call("POST", f"/issues/{number}/labels", {"labels": missing})
-                intent = {"issue": number, "labels": missing}
-                self.changes.send(
-                    turn, ADD_LABELS, f"labelling #{number}", intent, call, lambda reply: _has(reply, missing)
-                )
-            outdated = _outdated(wanted, now)
-            for label in (each for each in found.issue.labels if each.name in outdated):
-                intent = {"issue": number, "label": label.name}
-                call = self.site.remove_label(number, label)
-                self.changes.send(turn, REMOVE_LABEL, f"taking a label off #{number}", intent, call)
+        found = issues.read(self.site, number)
+        if found.issue is None or found.fact.state == "transferred":
+            return False
+        now = found.as_issue()
+        if missing := _missing(wanted, now):
+            self.add(number, missing)
+        outdated = _outdated(wanted, now)
+        for label in (each for each in found.issue.labels if each.name in outdated):
+            self.remove(number, label)
         return True
+
+    def add(self, number: int, names: list[str]) -> None:
+        with self.changes.turn(f"labels-{number}") as turn:
+            self._create(names)
+            call = self.site.call("POST", f"/issues/{number}/labels", {"labels": names})
+            intent = {"issue": number, "labels": names}
+            self.changes.send(turn, ADD_LABELS, f"labelling #{number}", intent, call, lambda reply: _has(reply, names))
+
+    def remove(self, number: int, label: Label) -> None:
+        with self.changes.turn(f"labels-{number}") as turn:
+            intent = {"issue": number, "label": label.name}
+            call = self.site.remove_label(number, label)
+            try:
+                self.changes.send(turn, REMOVE_LABEL, f"taking a label off #{number}", intent, call)
+            except Declined as error:
+                # Another process has taken it off meanwhile.
+                if error.reply.status != 404:
+                    raise
 
     @cached_property
     def _existing(self) -> set[str]:

@@ -1,100 +1,25 @@
 """Pull requests: finding or opening a task's, and reading what it changes and who approved it."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
-from gitledger.errors import Failed, Refused, Unavailable
+from gitledger.errors import Refused, Unavailable
 from gitledger.forge.branches import Branches
 from gitledger.forge.chain import heads_before_updates
+from gitledger.forge.github import pull_text
 from gitledger.forge.github.changes import Changes, carries, mark, seen
 from gitledger.forge.github.client import Call, Declined, Reply
 from gitledger.forge.github.replies import File, Pull, ReviewReply, parse
 from gitledger.forge.github.site import Site
+from gitledger.forge.interface import PullClosed
 from gitledger.forge.merged import NO_CHANGE, entry_point, loss_on_the_way
-from gitledger.format import risk
 from gitledger.format.models import MergeFact, PullFact, PullRequest, Task
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
 from gitledger.git import history
 from gitledger.system.backoff import Backoff
-from gitledger.text import argument, count, fenced, printable, redact, shorten
+from gitledger.text import argument
 from gitledger.tickets.ticket import Finding, Ticket
-from gitledger.wording import steps
-
-# A pull request's title and body. What users wrote shows as they wrote it, mentions nobody and closes nothing.
-
-_JOINER = "\u2060"
-"""It has no width, and parts a word for whatever looks for that word."""
-_CLOSING = re.compile(
-    r"\b(?=(?:clos|fix|resolv|reopen)[a-z]*\W{1,9}(?:[\w./-]*[#!]\d|gh-\d|https?:))(.)", re.IGNORECASE
-)
-_MENTION = re.compile(r"(?<!\w)@(?=\w)")
-# Each of four blocks; GitHub takes 65,536 characters in all.
-_LONGEST_BLOCK = 15_000
-
-
-def _title(task: Task) -> str:
-    return shorten(_MENTION.sub(f"@{_JOINER}", _closing_nothing(printable(task.title))), 250)
-
-
-def _body(task: Task, branches: Branches, checks: Sequence[str]) -> str:
-    passed = _block("\n".join(checks)) if checks else "git polaris ran none before this was opened."
-    sections = {
-        "What was asked": _block(f"{task.title}\n\n{task.description}"),
-        "What changed": _changes(task, branches),
-        "Checks that passed": passed,
-        "Proof": _proof(task),
-        "Impact": _impact(task),
-    }
-    return "\n\n".join(f"### {heading}\n\n{text}" for heading, text in sections.items())
-
-
-def _changes(task: Task, branches: Branches) -> str:
-    try:
-        base, head = branches.fetch(task.branch)
-        options = ("--stat=120", "--stat-count=100", "--no-color", "--no-ext-diff", "--no-relative")
-        stat = branches.repository.run("-c", "core.quotePath=false", "diff", *options, f"{base}...{head}", "--").text
-    except Failed:
-        # As in a shallow clone, which lacks the commit where the branch began.
-        return "See the list of files."
-    return f"As of {head}:\n\n" + _block("\n".join(line.strip() for line in stat.splitlines()))
-
-
-def _proof(task: Task) -> str:
-    level = task.proof.level if task.proof else "unchecked"
-    text = f"When this was opened it was **{level}**: {steps.LEVELS[level]}."
-    if holds := risk.holds_of(task.diff):
-        text += " A person must approve it:\n\n" + _block("\n".join(steps.hold_lines(holds)))
-    return text
-
-
-def _impact(task: Task) -> str:
-    impact = task.impact
-    if impact is None:
-        return "Not recorded."
-    text = f"{impact.risk} ({impact.basis})."
-    if impact.symbols is not None:
-        text += f" It reaches {count(impact.symbols, 'dependant')}."
-    if task.approval:
-        text += " A person approved it."
-    if impact.dependants:
-        text += " The nearest are:\n\n" + _block("\n".join(impact.dependants[:12]))
-    return text
-
-
-def _block(text: str) -> str:
-    """A squash can make the body a commit's message, where a fence protects nothing and a line can be a trailer."""
-    lines = [printable(line.expandtabs(4)) for line in shorten(redact(text).strip(), _LONGEST_BLOCK).splitlines()]
-    shown = shorten(_closing_nothing("\n".join(lines)), _LONGEST_BLOCK).replace("Polaris-", f"Polaris{_JOINER}-")
-    return fenced(shown)
-
-
-def _closing_nothing(text: str) -> str:
-    return _CLOSING.sub(rf"\1{_JOINER}", text)
-
-
-# Finding, opening and reading one.
 
 OPEN = "open-pull"
 _MOST_FILES_LISTED = 3000
@@ -184,7 +109,7 @@ class Pulls:
             if review.state == "APPROVED"
             and not review.dismissed
             and not (pull.user and pull.user.login.lower() == login)
-            and self._is_same_change(pull, review.commit_id)
+            and self.is_same_change(pull, review.commit_id)
         }
         forced_at = self.site.last_force_push(pull.number) if approving else None
         if forced_at is None:
@@ -195,9 +120,9 @@ class Pulls:
         """Whose `git polaris review` was of a head into which only the base has been merged since."""
         if recorded is None or recorded.reviewed_head in (None, pull.head.sha):
             return None
-        return recorded.reviewed_by if self._is_same_change(pull, recorded.reviewed_head) else None
+        return recorded.reviewed_by if self.is_same_change(pull, recorded.reviewed_head) else None
 
-    def _is_same_change(self, pull: Pull, reviewed: str | None) -> bool:
+    def is_same_change(self, pull: Pull, reviewed: str | None) -> bool:
         head = pull.head.sha
         return reviewed == head or reviewed in heads_before_updates(self.branches, self.policy, pull.head.ref, head)
 
@@ -216,12 +141,14 @@ class Pulls:
         closed = self.site.pulls_from(task.branch, "closed")
         return next((pull for pull in closed if not pull.merged_at or pull.merged_at.timestamp() >= began), None)
 
-    def find_or_open(self, task: Task, checks: Sequence[str] = ()) -> int:
+    def find_or_open(self, task: Task, checks: Sequence[str] = (), summary: str | None = None) -> int:
         with self.changes.turn(f"pull-{task.id}") as turn:
             if (found := self.find(task)) and self._serves(found, task):
                 return found.number
+            if found and _was_closed_on(task, found):
+                raise PullClosed(pull_fact(self.read(found.number, 6)))
             self._require_commits(task)
-            account = _body(task, self.branches, checks)
+            account = pull_text.body(task, self.branches, checks, summary)
             try:
                 ticket = self.changes.send(
                     turn, OPEN, f"opening a pull request for {task.id}", {"branch": task.branch},
@@ -253,7 +180,7 @@ class Pulls:
 
     def _opening(self, task: Task, account: str, operation: str) -> Call:
         body = f"{mark(operation)}\nCloses #{task.issue}.\n\n{account}\n\nPolaris-Task: {task.id}\n"
-        fields = {"title": _title(task), "head": task.branch, "base": self.policy.base}
+        fields = {"title": pull_text.title(task), "head": task.branch, "base": self.policy.base}
         return self.site.call("POST", "/pulls", {**fields, "body": body})
 
     def paths(self, pull: Pull, gate: int) -> set[str]:
@@ -277,6 +204,14 @@ class Pulls:
             message = f"the forge lists only some files of #{pull.number}, and git cannot supply the rest"
             raise Refused("too_many_files", message, "split it into smaller pull requests", gate=gate)
         return history.paths_between(repository, fork, head)
+
+
+def _was_closed_on(task: Task, pull: Pull) -> bool:
+    """Whether this task's own pull request was closed unmerged, and the task has not been parked for that yet."""
+    if pull.merged_at or pull.number == task.closed_pull:
+        return False
+    is_recorded = task.latest_pull is not None and task.latest_pull.number == pull.number
+    return is_recorded or f"Polaris-Task: {task.id}" in (pull.body or "").splitlines()
 
 
 def pull_fact(pull: Pull, paths: tuple[str, ...] = ()) -> PullFact:

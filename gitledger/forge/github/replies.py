@@ -50,6 +50,7 @@ class IssueReply(Shape, frozen=True):
     pull_request: dict[str, Any] | None = None
     user: User | None = None
     comments: int | None = None
+    closed_by: User | None = None
 
     def has_label(self, name: str) -> bool:
         return any(label.name.casefold() == name.casefold() for label in self.labels)
@@ -93,6 +94,7 @@ class Pull(Shape, frozen=True):
     """Until `merged`, a test merge."""
     body: str | None = None
     node_id: str | None = None
+    labels: tuple[Label, ...] | None = None
 
     @property
     def from_fork(self) -> bool:
@@ -106,6 +108,8 @@ class File(Shape, frozen=True):
 
 
 class ReviewReply(Shape, frozen=True):
+    id: int
+    html_url: str
     user: User | None
     state: str
     commit_id: str | None
@@ -113,10 +117,35 @@ class ReviewReply(Shape, frozen=True):
     dismissed: bool = False
     official: bool = False
     submitted_at: datetime | None = None
+    updated_at: datetime | None = None
+    body: str | None = None
+    comments_count: int | None = None
+
+
+class LineComment(Shape, frozen=True):
+    id: int
+    user: User | None
+    pull_request_review_id: int | None
+    created_at: datetime
+    updated_at: datetime
+    path: str
+    body: str
+    line: int | None = None
+    original_line: int | None = None
+    position: int | None = None
+    """On Gitea, the line. On GitHub, a place in the diff."""
+
+    def place(self, position_is_line: bool) -> str:
+        line = self.position if position_is_line else self.line or self.original_line
+        return f"{self.path}:{line}" if line else self.path
 
 
 class Permission(Shape, frozen=True):
     permission: str
+
+    @property
+    def may_write(self) -> bool:
+        return self.permission in ("owner", "admin", "write")
 
 
 class Comparison(Shape, frozen=True):

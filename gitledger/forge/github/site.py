@@ -167,6 +167,11 @@ class Site:
                     glance.standings[task.id] = standing
         return glance
 
+    def closer(self, number: int) -> str | None:
+        """The login of whoever closed the issue or the pull request."""
+        found = self.get(replies.IssueReply, f"/issues/{number}")
+        return found.closed_by.login if found and found.closed_by else None
+
     def last_force_push(self, number: int) -> datetime | None:
         """After a rebase, GitHub can show an old approval as one of the new head."""
         found = parse(_ForcePushes, self._about_repository(_FORCE_PUSHES, number=number).get("pullRequest"))

@@ -6,7 +6,9 @@ from typing import Any, Generic, Literal, NamedTuple
 
 from gitledger.forge.github.replies import S, Shape, User, parse
 from gitledger.forge.interface import Checks, Hold, Standing
-from gitledger.format.models import Task
+from gitledger.format.comments import DEQUEUED
+from gitledger.format.models import Comment, Task
+from gitledger.format.times import stamp
 
 BATCH = 50
 """GitHub works out each merge state on demand, and ends a query after ten seconds."""
@@ -14,10 +16,13 @@ BATCH = 50
 _FRAGMENT = """fragment standing on PullRequest {
   state headRefOid updatedAt isDraft mergeStateStatus reviewDecision isMergeQueueEnabled isInMergeQueue
   commits(last: 1) { nodes { commit { oid statusCheckRollup { state } } } }
+  comments { totalCount } reviews { totalCount }
   latestOpinionatedReviews(last: 30) { nodes { state authorCanPushToRepository author { __typename login } } }
   timelineItems(
     last: 1, itemTypes: [REMOVED_FROM_MERGE_QUEUE_EVENT, PULL_REQUEST_COMMIT, HEAD_REF_FORCE_PUSHED_EVENT]
-  ) { nodes { __typename ... on RemovedFromMergeQueueEvent { reason } } }
+  ) { nodes { __typename ... on RemovedFromMergeQueueEvent {
+    reason removedAt: createdAt actor { __typename login }
+  } } }
 }"""
 _USUAL = """base: ref(qualifiedName: $base) { target { __typename ... on Commit { oid statusCheckRollup { state } } } }
   merged: pullRequests(states: [MERGED], last: 1) {
@@ -80,9 +85,24 @@ class _Verdict(Shape, frozen=True):
     author: User | None
 
 
+class _Count(Shape, frozen=True):
+    totalCount: int
+
+
 class _Happening(Shape, frozen=True):
     reason: str | None = ""
     """Only a removal from the merge queue has this field, and there it may be null."""
+    removedAt: datetime | None = None
+    actor: User | None = None
+
+    @property
+    def is_a_persons(self) -> bool:
+        """GitHub does not list its reasons. Where it gives none, only the queue's own account tells."""
+        if self.removedAt is None or self.actor is None:
+            return False
+        if self.reason:
+            return self.reason.lower() == "manual"
+        return not self.actor.login.startswith("github-merge-queue")
 
 
 class _Pull(Shape, frozen=True):
@@ -95,6 +115,8 @@ class _Pull(Shape, frozen=True):
     isMergeQueueEnabled: bool
     isInMergeQueue: bool
     commits: Nodes[_Listed]
+    comments: _Count
+    reviews: _Count
     latestOpinionatedReviews: Nodes[_Verdict]
     timelineItems: Nodes[_Happening]
 
@@ -139,6 +161,8 @@ def standing_in(answer: Any, approvers: Collection[str]) -> Standing | None:
         has_queue=pull.isMergeQueueEnabled,
         is_queued=pull.isInMergeQueue,
         dropped_for=_dropped_for(pull),
+        removal=_removal(pull),
+        may_have_comments=bool(pull.comments.totalCount or pull.reviews.totalCount),
     )
 
 
@@ -179,6 +203,16 @@ def _dropped_for(pull: _Pull) -> str | None:
     if pull.state != "OPEN" or pull.isInMergeQueue:
         return None
     for last in pull.timelineItems.nodes:
-        if "reason" in last.model_fields_set:
+        if "reason" in last.model_fields_set and not last.is_a_persons:
             return last.reason or "it gave no reason"
+    return None
+
+
+def _removal(pull: _Pull) -> Comment | None:
+    if pull.state != "OPEN" or pull.isInMergeQueue:
+        return None
+    for last in pull.timelineItems.nodes:
+        if last.is_a_persons and last.actor and last.removedAt:
+            time = stamp(last.removedAt.timestamp())
+            return Comment(f"{DEQUEUED}{time}", f"@{last.actor.login}", "(took it out of the merge queue)", time)
     return None

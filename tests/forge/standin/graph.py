@@ -14,9 +14,11 @@ class Graph:
         variables = request.body["variables"]
         return getattr(self, "_" + request.line.split()[1].lower())(**variables.get("input", variables))
 
-    def drop(self, number, reason="failed_checks"):
+    def drop(self, number, reason="failed_checks", login="github-merge-queue"):
         self.queue.remove(number)
-        self.hub.threads[number].pull.timeline.append({"__typename": "RemovedFromMergeQueueEvent", "reason": reason})
+        actor = {"__typename": "User" if reason == "manual" else "Bot", "login": login}
+        removal = {"reason": reason, "removedAt": self.hub.moment(), "actor": actor}
+        self.hub.threads[number].pull.timeline.append({"__typename": "RemovedFromMergeQueueEvent", **removal})
 
     def _standings(self, owner, name, base, **wanted):
         if f"{owner}/{name}".lower() not in (self.hub.repo.lower(), *self.hub.old_names):
@@ -59,6 +61,8 @@ class Graph:
             "isMergeQueueEnabled": self.queue is not None,
             "isInMergeQueue": thread.state == "open" and thread.number in (self.queue or ()),
             "commits": self._last_commit(pull),
+            "comments": {"totalCount": len(thread.comments)},
+            "reviews": {"totalCount": len(pull.reviews)},
             "latestOpinionatedReviews": {"nodes": verdicts},
             "timelineItems": {"nodes": last},
         }
@@ -88,6 +92,10 @@ class Graph:
             return _error("UNPROCESSABLE", {"enqueuePullRequest": None})
         self.queue.append(thread.number)
         return {"data": {"enqueuePullRequest": {"mergeQueueEntry": {"id": "MQE_1"}}}}
+
+    def _dequeue(self, id):
+        self.drop(int(id[3:]), "manual", "owner")
+        return {"data": {"dequeuePullRequest": {"mergeQueueEntry": {"id": "MQE_1"}}}}
 
     def _board(self, owner, number, field, after):
         if (owner, number, field) != ("owner", 7, "Status"):

@@ -70,6 +70,7 @@ class Thread:
     state: str = "open"
     comments: list = field(default_factory=list)
     pull: Pull | None = None
+    closed_by: str | None = None
     fate: str | None = None
     """`deleted` or `transferred`."""
     blocked_by: list = field(default_factory=list)
@@ -292,11 +293,12 @@ class Hub(Server):
 
     @route("GET", "/issues/N")
     def _issue(self, request, thread):
-        return Answer(200, shapes.issue(self.repo, thread))
+        closer = shapes.user(thread.closed_by) if thread.closed_by and thread.state == "closed" else None
+        return Answer(200, shapes.issue(self.repo, thread) | {"closed_by": closer})
 
     @route("PATCH", "/issues/N")
     def _edit_issue(self, request, thread):
-        thread.state = request.body["state"]
+        thread.state, thread.closed_by = request.body["state"], request.login
         return self._issue(request, thread)
 
     @route("GET", "/issues/N/comments")
@@ -306,13 +308,14 @@ class Hub(Server):
     @route("POST", "/issues/N/comments")
     def _comment(self, request, thread):
         comment = shapes.comment(self.repo, thread.number, next(self._identities), request.login, request.body["body"])
+        comment["created_at"] = comment["updated_at"] = self.moment()
         thread.comments.append(comment)
         return Answer(201, dict(comment))
 
     @route("PATCH", r"/issues/comments/(\d+)")
     def _edit_comment(self, request, identity):
         [comment] = (c for thread in self.threads.values() for c in thread.comments if c["id"] == int(identity))
-        comment.update(body=request.body["body"], updated_at=shapes.now())
+        comment.update(body=request.body["body"], updated_at=self.moment())
         return Answer(200, comment)
 
     @route("DELETE", r"/issues/comments/(\d+)")
@@ -359,6 +362,11 @@ class Hub(Server):
         commits = self._apart(pull.base_commit, pull.head)[1]
         return Answer(200, shapes.whole_pull(self.repo, thread, commits, len(self._files(pull))))
 
+    @route("PATCH", "/pulls/N")
+    def _edit_pull(self, request, thread):
+        thread.body = request.body["body"]
+        return self._pull(request, thread)
+
     @route("GET", "/pulls/N/files")
     def _pull_files(self, request, thread):
         return self._page(request, self._files(self.refresh(thread))[:3000], lambda each: shapes.file(*each))
@@ -375,7 +383,10 @@ class Hub(Server):
         review["submitted_at"] = self.moment()
         review["body"] = request.body.get("body", "")
         thread.pull.reviews.append(review)
-        thread.pull.line_comments += [(review, comment) for comment in request.body.get("comments", ())]
+        review["html_url"] = f"{shapes.WEB}/{self.repo}/pull/{thread.number}#pullrequestreview-{review['id']}"
+        times = dict.fromkeys(["created_at", "updated_at"], review["submitted_at"])
+        for comment in request.body.get("comments", ()):
+            thread.pull.line_comments.append((review, comment | times | {"id": next(self._identities)}))
         return Answer(200, review)
 
     @route("PUT", "/pulls/N/merge")

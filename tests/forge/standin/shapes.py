@@ -46,7 +46,7 @@ def repository(full_name, has_issues=True):
 
 def label(name):
     plain = {"id": 1, "node_id": "LA_1", "url": WEB, "color": "ededed", "default": False}
-    return plain | dict.fromkeys(["description", "archived_at", "archived_by"]) | {"name": name}
+    return plain | dict.fromkeys(["archived_at", "archived_by"]) | {"name": name, "description": ""}
 
 
 def _thread(repo, kind, record):
