@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from gitledger import InputError, Refused
+from gitledger import Failed, InputError, Refused
 from gitledger.forge.interface import Feedback, Forge, HostedForge, Issue
 from gitledger.forge.registry import forge_for
 from gitledger.format import events
@@ -93,6 +93,14 @@ def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
 
     if traits.keeps_pulls:
         assert forge.reported_checks(head) == []
+        host.say(task.pr.number, "Wait.")
+        [comment] = forge.heard(task, forge.standings([task])[task.id]).comments
+        forge.show(replace(task, comments=(comment,)), task.pr.number)
+        assert (comment.by, host.labels(task.pr.number)) == ("@alice", ["polaris:needs-a-person"])
+        host.say(task.pr.number, "/polaris approve")
+        assert forge.closing(task.pr.number) is None
+        with pytest.raises(Failed):
+            forge.dequeue(task)
         forge.integrate(task, head)
     else:
         host.merge_by_hand(task)

@@ -226,13 +226,14 @@ def test_on_gitea_work_alone_heeds_a_closing_a_comment_and_a_hold(gitea_server, 
             for pull in web.call("GET", "/pulls?state=open") if ci_runs else ():
                 if not web.call("GET", f"/commits/{pull['head']['sha']}/statuses"):
                     web.call("POST", f"/statuses/{pull['head']['sha']}", {"context": "ci", "state": "success"})
-            time.sleep(0.5)
+            time.sleep(1.5)
             return condition()
 
         wait_until(is_met)
 
     def states():
-        return [web.person.status(name).state for name in names]
+        state = web.person.snapshot().state
+        return [state.task(name).state for name in names]
 
     try:
         ci_runs = False
