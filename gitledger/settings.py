@@ -185,6 +185,7 @@ class Settings:
     )
     rounds: int = _setting(3, _positive, "How many turns the agent gets to meet objections.", "N")
     timeout: int = _setting(3600, _positive, "The longest that one command may take.", "SECONDS", for_landing=True)
+    silence: int = _setting(900, _whole, "Stop an idle agent that is silent so long; 0 never does.", "SECONDS")
     allow_commits: bool = _setting(False, _truth, "Let the agent commit on its branch.")
     commit_message: str = _setting(_TITLE, _template, "A template, such as 'fix: {title}'.", "TEXT")
     context_lines: int = _setting(DEFAULT_LINES, _positive, "The size of the agent's context.", "N")
@@ -223,6 +224,11 @@ class Settings:
         if self.reviewer is None:
             return ()
         return (self.reviewer, *self.reviewer_fallbacks)
+
+    @property
+    def all_agents(self) -> tuple[Program, ...]:
+        """With the reviewers, and all stand-ins."""
+        return (self.agent, *self.fallbacks, *(agent for _, agent in self.agents_for), *self.reviewers)
 
     def agents(self, needs: Iterable[str]) -> tuple[Program, ...]:
         """In the order in which they are tried: those of the first need that has any, or else the usual ones."""

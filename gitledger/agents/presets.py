@@ -1,18 +1,18 @@
-"""The coding agents that we know by name. Each meets one protocol: what it needs, start a turn, read how it ended."""
+"""The coding agents that we know by name. Each meets one protocol: what it needs, and how to start a turn."""
 
 import json
+import os
 import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from gitledger.advice.summaries import total
 from gitledger.agents import logins
 from gitledger.agents.logins import Folder, Needs
-from gitledger.agents.replies import Document, Reply, documents, of_type, token_count
 from gitledger.errors import InputError
 from gitledger.hooks import servers
 from gitledger.sandbox import confine
@@ -21,6 +21,8 @@ from gitledger.sandbox.walls import NOTHING, Access, Walls
 
 PREFIX = "preset:"
 """Before the name of a preset that is given arguments. `claude --model opus` is a command of the user's own."""
+ACP = "acp"
+"""What stands for the preset of any agent that speaks the Agent Client Protocol."""
 _IMPLEMENT = "Do the task that standard input describes, and follow its rules."
 _REVIEW = "Review the change that standard input describes, and end with the verdict line that it asks for."
 _GRANTED = ("lock", "ask", "note", "release", "park")
@@ -46,6 +48,8 @@ class Launch(NamedTuple):
     """The agent's session of the round before, to go on with."""
     timeout: int = 3600
     checks: Sequence[Sequence[str]] = ()
+    budget_usd: float | None = None
+    """What is left."""
 
     @property
     def prompt(self) -> str:
@@ -60,12 +64,14 @@ class Agent(Protocol):
     program: str
     needs: Needs
     """In the sandbox."""
+    reports_cost: bool = True
 
     def command(self, launch: Launch) -> list[str]:
         """The words that start a turn. Its prompt is on standard input."""
 
-    def read(self, printed: Sequence[Document]) -> Reply | None:
-        """How the turn ended. `None` if this is not the agent's format."""
+    def variables(self) -> dict[str, str]:
+        """What it is started with, in the sandbox or not."""
+        return {}
 
     def confined(self, arguments: Sequence[str]) -> list[str]:
         """Its arguments inside our sandbox, where only a part of its own may be able to start."""
@@ -107,36 +113,16 @@ class Claude(Agent):
     )  # fmt: skip
 
     def command(self, launch: Launch) -> list[str]:
-        words = [self.program, "-p", launch.prompt, "--output-format", "json"]
+        words = [self.program, "-p", launch.prompt, "--output-format", "stream-json", "--verbose"]
         if not launch.reviews:
             words += ["--permission-mode", "acceptEdits"]
             words += self._grants(launch.checks)
         if launch.session:
             words += ["--resume", launch.session]
+        # The last one counts, and a limit of the user's own must hold.
+        if launch.budget_usd and not any(word.startswith("--max-budget-usd") for word in launch.arguments):
+            words += ["--max-budget-usd", f"{launch.budget_usd:.6f}"]
         return [*words, *launch.arguments]
-
-    def read(self, printed: Sequence[Document]) -> Reply | None:
-        results = of_type(printed, "result")
-        if not results or not results[-1].has_any("is_error", "session_id", "total_cost_usd"):
-            return None
-        last = results[-1]
-        failure = None
-        if last.at("is_error"):
-            failure = last.text("result") or last.text("subtype") or "an error"
-        kinds = ("input", "cache_creation_input", "cache_read_input", "output")
-        return Reply(
-            text=last.text("result"),
-            summary=last.text("result"),
-            denied=tuple(
-                each.text("tool_input.command") or each.text("tool_name") for each in last.each("permission_denials")
-            ),
-            session=last.session("session_id"),
-            tokens=token_count(last.number(f"usage.{kind}_tokens") for kind in kinds),
-            cost_usd=last.number("total_cost_usd"),
-            failure=failure,
-            http_status=last.number("api_error_status"),
-            cumulative="cost_usd",
-        )
 
     def confined(self, arguments: Sequence[str]) -> list[str]:
         """Its sandbox, which settings can switch on, is bubblewrap or Seatbelt. Neither starts inside ours."""
@@ -182,6 +168,7 @@ class Codex(Agent):
         variables=("OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_OSS_*", "CODEX_*_URL_OVERRIDE"),
         key_setting=r"""^[^#\n]*\benv_key\s*=\s*["'](\w+)""",
     )
+    reports_cost = False
     _OFF_THE_NETWORK = (
         "--config", 'default_permissions="polaris"',
         "--config", 'permissions.polaris.filesystem={":root"="write"}',
@@ -204,26 +191,6 @@ class Codex(Agent):
         if launch.session:
             return [*words, "resume", launch.session, "-"]
         return [*words, prompt]
-
-    def read(self, printed: Sequence[Document]) -> Reply | None:
-        threads = of_type(printed, "thread.started")
-        ends = of_type(printed, "turn.completed", "turn.failed")
-        if not threads and not ends:
-            return None
-        items = [each for each in of_type(printed, "item.completed") if each.at("item.type") == "agent_message"]
-        # An `error` before the turn's end is one that it tried again.
-        last = (ends or of_type(printed, "error") or threads)[-1]
-        failure = None
-        if last.at("type") in ("turn.failed", "error"):
-            failure = last.text("error.message") or last.text("message") or "an error"
-        return Reply(
-            text="\n".join(each.text("item.text") for each in items),
-            summary=items[-1].text("item.text") if items else "",
-            session=threads[-1].session("thread_id") if threads else None,
-            tokens=token_count(last.number(f"usage.{kind}_tokens") for kind in ("input", "output")),
-            failure=failure,
-            cumulative="tokens",
-        )
 
     def confined(self, arguments: Sequence[str]) -> list[str]:
         """Any limit on files takes bubblewrap, which cannot start under Landlock. The limit on the network is seccomp.
@@ -271,22 +238,6 @@ class OpenClaw(Agent):
         words = [self.program, "agent", "exec", "--message-file", "-", "--cwd", ".", "--json"]
         return [*words, "--timeout", str(launch.timeout), *launch.arguments]
 
-    def read(self, printed: Sequence[Document]) -> Reply | None:
-        envelopes = [each for each in printed if each.has_any("ok") and each.has_any("sessionId", "final", "payloads")]
-        if not envelopes:
-            return None
-        last = envelopes[-1]
-        parts = (last.number(f"usage.{kind}") for kind in ("input", "output", "cacheRead", "cacheWrite"))
-        failure = None
-        if not last.at("ok"):
-            failure = last.text("error.message") or "an error"
-        return Reply(
-            text=last.text("final") or "\n".join(each.text("text") for each in last.each("payloads")),
-            tokens=token_count([last.number("usage.total")]) or token_count(parts),
-            cost_usd=last.number("usage.cost.total") or last.number("costUsd"),
-            failure=failure,
-        )
-
 
 class Opencode(Agent):
     program = "opencode"
@@ -306,45 +257,73 @@ class Opencode(Agent):
     )
 
     def command(self, launch: Launch) -> list[str]:
-        words = [self.program, "run", launch.prompt, "--format", "json"]
+        words = [self.program, "run", launch.prompt, "--format", "json", "--print-logs", "--log-level", "ERROR"]
         if launch.reviews:
             words += ["--agent", "plan"]
         if launch.session:
             words += ["--session", launch.session]
         return [*words, *launch.arguments]
 
-    def read(self, printed: Sequence[Document]) -> Reply | None:
-        events = [each for each in printed if each.has_any("sessionID") and each.has_any("type")]
-        if not events:
-            return None
-        steps, last = of_type(events, "step_finish"), events[-1]
-        kinds = ("input", "output", "reasoning", "cache.read", "cache.write")
-        failure = None
-        if last.at("type") == "error":
-            failure = last.text("error.data.message") or last.text("error.name") or "an error"
-        return Reply(
-            text="\n".join(each.text("part.text") for each in of_type(events, "text")),
-            session=last.session("sessionID"),
-            tokens=token_count(step.number(f"part.tokens.{kind}") for step in steps for kind in kinds),
-            cost_usd=total(step.number("part.cost") for step in steps),
-            failure=failure,
-            http_status=last.number("error.data.statusCode"),
-        )
+    def variables(self) -> dict[str, str]:
+        """It rejects each permission prompt, and would then end its turn."""
+        with suppress(ValueError, TypeError, AttributeError):
+            config = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
+            config["experimental"] = {"continue_loop_on_deny": True} | config.get("experimental", {})
+            return {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+        return {}
+
+
+class AnyAcpAgent(Agent):
+    """One that we know nothing of but its protocol. Its command is the user's."""
+
+    program = ACP
+    needs = Needs(folders=[], variables=(*_PROVIDERS, "GEMINI_MODEL", "GOOSE_PROVIDER", "GOOSE_MODEL"))
+
+    def command(self, launch: Launch) -> list[str]:
+        return list(launch.arguments)
+
+
+class ClaudeOverAcp(AnyAcpAgent):
+    program = "claude-agent-acp"
+    needs = Claude.needs
+
+
+class CodexOverAcp(AnyAcpAgent):
+    program = "codex-acp"
+    # In any other mode its commands need bubblewrap, which cannot start in our sandbox.
+    needs = replace(Codex.needs, values={"INITIAL_AGENT_MODE": "agent-full-access"})
+    reports_cost = False
+
+    def variables(self) -> dict[str, str]:
+        """It uses a key only when it is told to."""
+        if os.environ.get("CODEX_API_KEY") or os.environ.get("OPENAI_API_KEY"):
+            return {"DEFAULT_AUTH_REQUEST": json.dumps({"methodId": "api-key"})}
+        return {}
 
 
 PRESETS: dict[str, Agent] = {"claude": Claude(), "codex": Codex(), "openclaw": OpenClaw(), "opencode": Opencode()}
+_BY_PROGRAM = {each.program: each for each in (*PRESETS.values(), ClaudeOverAcp(), CodexOverAcp())}
+# Isolated, and with our own import path, so that no module of the checkout is run.
+_START_CLIENT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from gitledger.agents.acp_client import main; sys.exit(main(json.loads(sys.argv[2]), sys.argv[3:]))"
+)
 
 
 def parse_agent(role: Role, given: str | Sequence[str], source: str, folder: Path) -> Program:
-    """`given` is a preset's name, a line or a list of words."""
+    """`given` is a preset's name, `acp:COMMAND`, a line or a list of words."""
     if isinstance(given, str) and given.strip().lower() in PRESETS:
         given = PREFIX + given.strip()
     words = words_of(given, source)
+    if words and words[0].lower().startswith(f"{ACP}:"):
+        program = words[0][len(ACP) + 1 :]
+        words = (program, *words[1:]) if program else words[1:]
+        return located(Program(role, words, ACP), source, folder)
     if not words or not words[0].lower().startswith(PREFIX):
         return located(Program(role, words), source, folder)
     name, arguments = words[0].lower().removeprefix(PREFIX), words[1:]
     if name not in PRESETS:
-        raise InputError("bad_preset", f"{source} names no preset", f"the presets are {', '.join(PRESETS)}")
+        raise InputError("bad_preset", f"{source} names no preset", f"give {', '.join(PRESETS)} or {ACP}:COMMAND")
     command = PRESETS[name].command(Launch(role == "reviewer", arguments))
     return located(Program(role, tuple(command), name, arguments), source, folder)
 
@@ -353,7 +332,32 @@ def agent_of(command: Program) -> Agent | None:
     """The agent that a preset starts, or a command of the user's own. A check that names one is no agent."""
     if not command.is_an_agent:
         return None
-    return PRESETS.get(command.preset or Path(command.words[0]).stem.lower())
+    if command.preset in PRESETS:
+        return PRESETS[command.preset]
+    unknown = AnyAcpAgent() if command.preset == ACP else None
+    return _BY_PROGRAM.get(Path(command.words[0]).stem.lower(), unknown)
+
+
+def launched(command: Program, launch: Launch, *, is_confined: bool) -> Program:
+    """The command for one turn."""
+    if command.preset is None:
+        return command
+    if command.preset != ACP:
+        return command._replace(words=tuple(PRESETS[command.preset].command(launch)))
+    imports = [str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]
+    orders = {
+        "reviews": launch.reviews,
+        "is_confined": is_confined,
+        "session": launch.session,
+        "commands": [*launch.checks, *(("git", "polaris", name) for name in _GRANTED)],
+    }
+    client = (sys.executable, "-I", "-S", "-c", _START_CLIENT, json.dumps(imports), json.dumps(orders))
+    return command._replace(client=client)
+
+
+def variables_of(command: Program) -> dict[str, str]:
+    agent = agent_of(command)
+    return agent.variables() if agent else {}
 
 
 @contextmanager
@@ -371,15 +375,6 @@ def admitted(command: Program, walls: Walls) -> Iterator[tuple[Program, Access]]
 def version_of(command: Program) -> Program | None:
     """The command that asks this agent for its version, if we know the agent."""
     agent = agent_of(command)
-    if agent is None:
+    if agent is None or isinstance(agent, AnyAcpAgent):
         return None
     return command._replace(words=(command.words[0], *agent.version_command()[1:]))
-
-
-def read_reply(output: str) -> Reply:
-    """A format is known by its shape, so a command of the user's own is read too."""
-    printed = list(documents(output))
-    for agent in PRESETS.values():
-        if reply := agent.read(printed):
-            return reply
-    return Reply()

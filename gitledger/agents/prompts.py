@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from gitledger.agents.turns import Turn
+from gitledger.agents.turns import End, Turn
 from gitledger.context.briefing import DATA
 from gitledger.errors import Refused
 from gitledger.text import printable, shorten
 
+CUT_SHORT = "turn_cut_short"
 OWN_LINES = 11
 """What `for_agent` adds to a context in a first round."""
 _NEXT = re.compile(r"^Next: .*$", re.MULTILINE)
@@ -38,6 +39,17 @@ class Objection(Refused):
         super().__init__(code, message, gate=gate)
         self.advice = advice
         self.said = said
+
+
+def to_go_on(turn: Turn, earlier: Objection | None) -> Objection:
+    """For a turn that was cut short. The objection that it was to meet still stands."""
+    advice = "Your last turn ended early. Its edits are in this folder: look at them, and do the rest."
+    if earlier is None:
+        return Objection(CUT_SHORT, turn.cause, advice)
+    if earlier.code == CUT_SHORT:
+        return Objection(CUT_SHORT, turn.cause, earlier.advice, earlier.said)
+    advice += f" You were mending this: {printable(earlier.message)}. {earlier.advice}"
+    return Objection(CUT_SHORT, turn.cause, advice, earlier.said)
 
 
 def for_agent(context: str, task: str, allow_commits: bool, history: Sequence[str], objection: Objection | None) -> str:
@@ -89,8 +101,9 @@ def require_approval(turn: Turn, answer: str) -> None:
         said = said.strip() or turn.exit.output
         message = f"the reviewer objects: {_first_point(said)}"
         raise Objection("review_objected", message, "Mend what the reviewer lists.", said)
-    if turn.exit.status or turn.reply.failure or (is_model and verdict is None):
-        raise Refused("reviewer_failed", f"the reviewer {turn.exit}, and gave no verdict that counts")
+    if turn.end is not End.FINISHED or (is_model and verdict is None):
+        code = "timed_out" if turn.end is End.TIMED_OUT else "reviewer_failed"
+        raise Refused(code, f"{turn.cause}, and gave no verdict that counts")
 
 
 def verdict_of(answer: str) -> str | None:

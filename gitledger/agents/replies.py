@@ -1,4 +1,4 @@
-"""What a coding agent says of its turn."""
+"""What a coding agent says of its turn, and the JSON in which it says it."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gitledger.advice.summaries import figure, total
 
-_START = re.compile(r'^\[?\s?\{(?=\s*")', re.MULTILINE)
+_OPENING = re.compile(r'\[?\s?\{\s*("|$)|\[\s*$')
 _SESSION = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)
 
 
@@ -17,23 +17,33 @@ class Reply:
     """What the model said, without its tools' output. `None` if the format is not one that we know."""
     summary: str = ""
     """The last of its messages."""
+    is_final: bool = False
+    """It has said that the turn is over, whether it went well or not."""
+    cut: str | None = None
+    """Why it stopped early, by its own account, in our words."""
+    failure: str | None = None
+    http_status: float | None = None
+    is_retrying: bool = False
+    """It has met the failure, and waits to try again."""
+    resets_at: float | None = None
+    """When a usage limit ends, if it gives that as a number."""
     denied: tuple[str, ...] = ()
     session: str | None = None
     tokens: int | None = None
     cost_usd: float | None = None
-    failure: str | None = None
-    http_status: float | None = None
-    cumulative: str | None = None
-    """The figure that, after a resume, counts the whole session."""
+    cumulative: tuple[str, ...] = ()
+    """The figures that, after a resume, count the whole session."""
 
     def since(self, earlier: "Reply") -> "Reply":
         """With the figures of this turn alone."""
-        if self.cumulative is None:
+        if self.session != earlier.session:
             return self
-        now, before = getattr(self, self.cumulative), getattr(earlier, self.cumulative)
-        if now is None or before is None or now < before:
-            return self
-        return replace(self, **{self.cumulative: now - before})
+        own = self
+        for name in self.cumulative:
+            now, before = getattr(self, name), getattr(earlier, name)
+            if now is not None and before is not None and now >= before:
+                own = replace(own, **{name: now - before})
+        return own
 
 
 @dataclass(frozen=True)
@@ -77,13 +87,35 @@ def token_count(numbers: Iterable[float | None]) -> int | None:
     return None if whole is None else int(whole)
 
 
-def documents(output: str) -> Iterator[Document]:
-    """The JSON objects that begin a line, alone or in a list, whatever stands between them."""
-    decoder, at = json.JSONDecoder(), 0
-    while found := _START.search(output, at):
-        try:
-            value, at = decoder.raw_decode(output, found.start())
-        except (ValueError, RecursionError):
-            at = found.end()
+def pieces(lines: Iterable[str]) -> Iterator[tuple[list[str], list[Document]]]:
+    """The lines in order, each with the JSON objects that begin it, alone or in a list. Indented JSON is one piece."""
+    opened: list[str] = []
+    for line in lines:
+        is_inside = bool(opened) and line.startswith((" ", "\t", "}", "]"))
+        if is_inside:
+            opened.append(line)
+        if opened and not line.startswith((" ", "\t")):
+            yield opened, _decoded("\n".join(opened))
+            opened = []
+        if is_inside:
             continue
-        yield from map(Document, value if isinstance(value, list) else [value])
+        if not _OPENING.match(line):
+            yield [line], []
+        elif found := _decoded(line):
+            yield [line], found
+        else:
+            opened = [line]
+    if opened:
+        yield opened, _decoded("\n".join(opened))
+
+
+def documents(output: str) -> list[Document]:
+    return [each for _, found in pieces(output.split("\n")) for each in found]
+
+
+def _decoded(text: str) -> list[Document]:
+    try:
+        value, _ = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return []
+    return list(map(Document, value if isinstance(value, list) else [value]))

@@ -1,22 +1,32 @@
 """Who takes a turn: the agents of one process, which of them are unavailable, and what they have used."""
 
+import math
 import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from gitledger.agents.presets import PRESETS, Launch, read_reply
+from gitledger.agents.budget import Budget
+from gitledger.agents.formats import read_reply
+from gitledger.agents.presets import Launch, agent_of, launched
 from gitledger.agents.replies import Reply
-from gitledger.agents.turns import TRY_LATER, End, Turn, TurnFailed
+from gitledger.agents.turns import End, Turn, TurnFailed
 from gitledger.errors import InputError, Refused
 from gitledger.sandbox.box import Sandbox
 from gitledger.sandbox.commands import Exit, Program
+from gitledger.sandbox.log import KEPT_BYTES
+from gitledger.sandbox.silence import Allowance
 from gitledger.system.backoff import Backoff
 from gitledger.text import duration
 
 UNAVAILABLE = "service_unavailable"
 """The code of a run whose agent or reviewer could not work. It is no failure of the task's."""
+
+_AFTER_THE_RESULT = 30
+_AFTER_A_FAILED_CALL = 120
+"""The seconds of silence that an agent is allowed then. A passing rate limit lasts a minute."""
 
 Team = Sequence[Program]
 """An agent and its stand-ins, in the order in which they are tried."""
@@ -31,9 +41,9 @@ class _Outage:
 
 class Roster:
     def __init__(self) -> None:
+        self.budget = Budget()
         self._outages: dict[Program, _Outage] = {}
         self._lock = threading.Lock()
-        self.spent_usd = 0.0
 
     def available(self, team: Team) -> list[Program]:
         return [each for each in team if self.wait_for([each]) == 0]
@@ -43,7 +53,7 @@ class Roster:
         outages = [self._outages.get(each) for each in team]
         if not all(outages):
             return 0
-        return max(0, min(each.until for each in outages if each) - time.monotonic())
+        return max(0, min(each.until for each in outages if each) - time.time())
 
     def can_serve(self, team: Team, *, is_probing: bool) -> bool:
         """After an outage one run finds out whether it is over, and the other jobs wait for that."""
@@ -52,12 +62,17 @@ class Roster:
         return bool(self.available(team))
 
     def note_outage(self, turn: Turn) -> None:
-        """The wait doubles with each try that fails. Jobs that fail together count as one try."""
+        """It rests until the time that it states. Otherwise the wait doubles with each try that fails.
+
+        Jobs that fail together count as one try.
+        """
         with self._lock:
             outage = self._outages.setdefault(turn.program, _Outage(Backoff(2, 900), turn))
             outage.turn = turn
-            if time.monotonic() >= outage.until:
-                outage.until = time.monotonic() + outage.pauses.next_pause()
+            now = time.time()
+            if now >= outage.until:
+                outage.until = now + outage.pauses.next_pause()
+            outage.until = max(outage.until, turn.reset_time(now) or 0)
 
     def refusal(self, team: Team) -> Refused:
         """Why none of them works. An agent whose trouble passes by itself needs no person, so it is named first."""
@@ -69,10 +84,6 @@ class Roster:
 
     def note_service(self, program: Program) -> None:
         self._outages.pop(program, None)
-
-    def spend(self, usd: float) -> None:
-        with self._lock:
-            self.spent_usd = round(self.spent_usd + usd, 6)
 
 
 class Conversation:
@@ -86,20 +97,26 @@ class Conversation:
         roster: Roster,
         sandbox: Sandbox,
         checks: Sequence[Program],
+        silence: int,
         record: Callable[[Turn], None],
         say: Callable[[str], None],
     ) -> None:
         self._roster = roster
         self._sandbox = sandbox
         self._checks = [each.words for each in checks]
+        self._silence = silence or math.inf
         self._record = record
         self._say = say
         self._sessions: dict[Program, Reply] = {}
 
     def turn(self, team: Team, start: Callable[[Program], Exit]) -> Turn:
-        """The turn of the first that can work. Raises `TurnFailed` if none can."""
+        """The turn of the first that can work. Raises `TurnFailed` if none can, and `Refused` with no budget left."""
         for program in self._roster.available(team):
+            if program.role == "agent" or agent_of(program):
+                self._require_budget()
             turn = self._take(program, start)
+            if turn.end is End.CUT_SHORT:
+                self._require_budget()
             if not (turn.end.is_the_machines or turn.end.is_the_services):
                 self._roster.note_service(program)
                 return turn
@@ -110,33 +127,52 @@ class Conversation:
                 self._say("note: the sandbox hides a login in a keychain or a database, so give the agent a key")
         raise self._roster.refusal(team)
 
+    def _require_budget(self) -> None:
+        if spent := self._roster.budget.spent():
+            raise spent
+
     def _take(self, program: Program, start: Callable[[Program], Exit]) -> Turn:
         earlier = self._sessions.pop(program, Reply())
-        self._sandbox.forget_answer()
         ended = Exit(-signal.SIGTERM, "")
         try:
-            ended = start(self._launched(program, earlier.session))
+            with self._sandbox.turn(partial(self._allowance, program)):
+                ended = start(self._launched(program, earlier.session))
         except InputError as error:
             if error.code != "cannot_start":
                 raise
             ended = Exit(127, error.message)
         finally:
-            reply = read_reply(self._sandbox.answer())
+            reply = read_reply(self._sandbox.answer(), ended.output)
             turn = Turn(program, ended, reply.since(earlier))
-            self._roster.spend(turn.reply.cost_usd or 0)
+            self._roster.budget.count(turn)
             self._record(turn)
-        if earlier.session and ended.status > 0 and reply.text is None and ended.status != TRY_LATER:
+        if earlier.session and turn.end is End.CANNOT_START:
             return self._take(program, start)  # It could not resume the session.
         if program.role == "agent" and program.preset and reply.session:
             self._sessions[program] = reply
         return turn
 
+    def _allowance(self, program: Program) -> Allowance:
+        log = self._sandbox.log.end().decode("utf-8", "replace")
+        reply = read_reply(self._sandbox.answer(KEPT_BYTES), log)
+        seconds = self._silence
+        if reply.is_final:
+            seconds = min(seconds, _AFTER_THE_RESULT)
+        elif reply.is_retrying:
+            seconds = min(seconds, _AFTER_A_FAILED_CALL)
+        return Allowance(seconds, has_helpers=bool(program.preset) or reply.text is not None)
+
     def _launched(self, program: Program, session: str | None) -> Program:
-        if program.preset is None:
-            return program
-        agent = PRESETS[program.preset]
+        agent, is_confined = agent_of(program), self._sandbox.walls.is_on
         is_first = program.role == "agent" and session is None
-        if is_first and not self._sandbox.walls.is_on and (lack := agent.shortfall()):
+        if agent and program.preset and is_first and not is_confined and (lack := agent.shortfall()):
             self._say(f"note: {lack}")
-        launch = Launch(program.role == "reviewer", program.arguments, session, self._sandbox.timeout, self._checks)
-        return program._replace(words=tuple(agent.command(launch)))
+        launch = Launch(
+            reviews=program.role == "reviewer",
+            arguments=program.arguments,
+            session=session,
+            timeout=self._sandbox.timeout,
+            checks=self._checks,
+            budget_usd=self._roster.budget.usd_left,
+        )
+        return launched(program, launch, is_confined=is_confined)

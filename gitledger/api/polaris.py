@@ -148,6 +148,7 @@ class Polaris(LedgerClient):
         watcher: "Watcher | None" = None,
         has: Sequence[str] = (),
         budget_usd: float | None = None,
+        budget_tokens: int | None = None,
         notify: str | Sequence[str] | None = None,
     ) -> "WorkResult":
         """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
@@ -163,6 +164,7 @@ class Polaris(LedgerClient):
             watcher=watcher,
             has=has,
             budget_usd=budget_usd,
+            budget_tokens=budget_tokens,
             notify=notify,
         )
 

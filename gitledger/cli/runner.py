@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gitledger import lazy
-from gitledger.agents.presets import PREFIX, PRESETS
+from gitledger.agents.presets import ACP, PREFIX, PRESETS
 from gitledger.api.names import as_task_id
 from gitledger.cli.claims import has_option
 from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
@@ -63,7 +63,7 @@ def _option_for(declared: Declared) -> Callable[[Handler], Handler]:
 
 def _runner_options(function: Handler) -> Handler:
     options = [
-        click.option("--preset", metavar="NAME", help=f"One of {', '.join(PRESETS)}. Its own options go after --."),
+        click.option("--preset", metavar="NAME", help=f"{', '.join(PRESETS)} or {ACP}:CMD. Its options go after --."),
         click.option("--merge", is_flag=True, help="Land finished work, unless it must wait for a person."),
         setting_options(),
         click.argument("command", nargs=-1, metavar="[-- CMD...]"),
@@ -85,7 +85,7 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
     """
     call.mentions_approvals()
     settings = _settings(call, **flags)
-    with Progress(sys.stderr if call.json else sys.stdout) as progress:
+    with Progress(sys.stderr if call.json else sys.stdout, raw=call.json) as progress:
         worked = call.polaris.run(task, settings, merge=merge, watcher=progress)
     ended = worked.runs[0]
     view = _last_known(call, str(ended.task))
@@ -103,9 +103,8 @@ def run(call: Invocation, /, task: str, merge: bool, **flags: Any) -> Output:
     metavar="N",
     help="Stop after so many failed runs in a row; 0 never does.  [default: 10]",
 )
-@click.option(
-    "--budget-usd", type=float, metavar="N", help="Take no more tasks once the agents have reported this cost."
-)
+@click.option("--budget-usd", type=float, metavar="N", help="Start no turn once the agents have reported this cost.")
+@click.option("--budget-tokens", type=int, metavar="N", help="The same in tokens, for agents that report no cost.")
 @click.option("--notify", metavar="CMD", help="Gets each new inbox item as JSON on standard input, once for the fleet.")
 @click.option("-v", "--verbose", is_flag=True, help="Show what the agents print. It is in their logs too.")
 @has_option
@@ -118,6 +117,7 @@ def work(
     until_empty: bool,
     max_failures: int,
     budget_usd: float | None,
+    budget_tokens: int | None,
     notify: str | None,
     verbose: bool,
     merge: bool,
@@ -131,11 +131,11 @@ def work(
     """
     call.mentions_approvals()
     settings = _settings(call, **flags)
-    with Progress(sys.stderr if verbose else None, labelled=True) as progress:
+    with Progress(sys.stderr if verbose else None, labelled=True, raw=call.json) as progress:
         progress.event(None, f"working with {count(jobs, 'job')} of {settings.agent.name}; Ctrl-C stops")
         worked = call.polaris.work(
             settings, jobs=jobs, until_empty=until_empty, merge=merge, max_failures=max_failures,
-            watcher=progress, has=has, budget_usd=budget_usd, notify=notify,
+            watcher=progress, has=has, budget_usd=budget_usd, budget_tokens=budget_tokens, notify=notify,
         )  # fmt: skip
     parked = [each.task for each in worked.runs if each.state == "parked"]
     payload = {"runs": worked.runs, "merged": worked.merged, "parked": parked, "waiting": worked.waiting}
@@ -202,7 +202,9 @@ def _summary_lines(summaries: Sequence["RunSummary"]) -> Iterator[str]:
 
 def _settings(call: Invocation, command: tuple[str, ...], preset: str | None, **flags: Any) -> "Settings":
     agent: str | tuple[str, ...] | None = command or None
-    if preset is not None:
+    if preset and preset.strip().lower().startswith(f"{ACP}:"):
+        agent = f"{preset} {shlex.join(command)}"
+    elif preset is not None:
         if command and not command[0].startswith("-"):
             raise InputError("bad_preset", "--preset takes no CMD, only the agent's options", "git polaris run -h")
         agent = f"{PREFIX}{preset.strip().removeprefix(PREFIX)} {shlex.join(command)}"

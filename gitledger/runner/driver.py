@@ -10,6 +10,7 @@ from gitledger.advice import returns
 from gitledger.advice.summaries import end_of, start_of, total
 from gitledger.advice.waits import ready_to_land
 from gitledger.agents import prompts
+from gitledger.agents.presets import variables_of
 from gitledger.agents.prompts import Objection
 from gitledger.agents.roster import Conversation
 from gitledger.agents.turns import End, Turn, TurnFailed
@@ -113,7 +114,9 @@ class Driver:
             job.renewer.expiry,
         )
         self.commands = Commands(self.sandbox, self.clone, job.note, allow_commits=self.settings.allow_commits)
-        self.conversation = Conversation(job.pool.roster, self.sandbox, self.settings.checks, self._record, job.say)
+        self.conversation = Conversation(
+            job.pool.roster, self.sandbox, self.settings.checks, self.settings.silence, self._record, job.say
+        )
         self.committer = Committer(job, self.worktree, self.commands, self.pushed)
         self.acceptance = AcceptanceTests(job, self.worktree, self.history)
 
@@ -141,7 +144,8 @@ class Driver:
             self._review()
             self._keep_up()
         except Objection as found:
-            self.run.output = end_of(found.said)
+            if found.code != prompts.CUT_SHORT:
+                self.run.output = end_of(found.said)
             self.worktree.unstage()
             self.job.enter(Phase.OBJECTION, f"not accepted: {found.message}")
             self.job.retrying(self._push)
@@ -264,7 +268,9 @@ class Driver:
         job.require_claim()  # An agent that has given its task back has not finished it.
         if turn.reply.failure:
             job.say(f"the agent says: {shorten(turn.reply.failure, 300)}")
-        if turn.end is not End.FINISHED:
+        if turn.end is End.TIMED_OUT:
+            raise TurnFailed("timed_out", turn)
+        if turn.end is End.FAILED:
             raise TurnFailed("agent_failed", turn)
         if self.settings.allow_commits:
             try:
@@ -274,6 +280,8 @@ class Driver:
                 raise
         only_copies.require_none_since(nested, self.git)
         self._take_snapshot()
+        if turn.end is not End.FINISHED:
+            raise prompts.to_go_on(turn, objection)
         run.turn_finished = True
 
     def _start_agent(self, prompt: str, agent: Program) -> Exit:
@@ -289,7 +297,7 @@ class Driver:
     def _start(self, agent: Program, prompt: str, answer: Log | None = None, **more: str) -> Exit:
         given = self.run.folder / f"{agent.role}-{self.run.round}.md"
         given.write_bytes(prompt.encode("utf-8", "backslashreplace"))
-        variables = {**self._variables(agent), **more, "POLARIS_CONTEXT": str(given)}
+        variables = {**self._variables(agent), **variables_of(agent), **more, "POLARIS_CONTEXT": str(given)}
         return self.commands.run(agent, variables, stdin=given, answer=answer)
 
     def _record(self, turn: Turn) -> None:
@@ -509,7 +517,12 @@ class Driver:
             self.worktree.drop_unstaged()
             return ended
 
-        prompts.require_approval(self.conversation.turn(self.settings.reviewers, start), self.sandbox.answer())
+        for _ in range(self.settings.rounds):
+            turn = self.conversation.turn(self.settings.reviewers, start)
+            if not turn.end.can_go_on or prompts.verdict_of(turn.reply.text or "") == "OBJECT":
+                break
+            self.job.say(turn.cause)
+        prompts.require_approval(turn, self.sandbox.answer())
 
     def _open_pull_request(self) -> str | None:
         judging = self.judging

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 from pathlib import Path
 
+from gitledger.agents import budget
 from gitledger.agents.roster import UNAVAILABLE
 from gitledger.api.queries import history_of
 from gitledger.api.report import summaries_of
@@ -28,12 +29,13 @@ from gitledger.text import printable, redact, shorten
 
 WAITS = "waits_for_paths"
 RED_BASE = "base_red"
-PUT_OFF = ("question", "sent_back", "paused", WAITS, UNAVAILABLE)
+PUT_OFF = ("question", "sent_back", "paused", WAITS, budget.SPENT, UNAVAILABLE)
 """The codes of a run that has not failed: its task goes on later."""
 _FAULTS = {
     "question": Fault.NOBODY,
     "paused": Fault.NOBODY,
     WAITS: Fault.NOBODY,
+    budget.SPENT: Fault.NOBODY,
     "interrupted": Fault.NOBODY,
     "claim_lost": Fault.NOBODY,
     "cannot_start": Fault.MACHINE,

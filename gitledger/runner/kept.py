@@ -26,7 +26,7 @@ from gitledger.runner.records import Phase, Run
 from gitledger.sandbox import user_hooks
 from gitledger.tickets import effects
 
-_SUSPECT = ("git_state_changed", "timed_out", "nested_work")
+_SUSPECT = ("git_state_changed", "nested_work")
 """The edits of a run that ended so stay in its worktree, for a person to look at."""
 _FENCE = re.compile(r"^Polaris-Fence: (\d{1,15})$", re.MULTILINE)
 _UNFINISHED = "Polaris-Turn: unfinished"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gitledger.agents.budget import Budget
 from gitledger.agents.roster import UNAVAILABLE
 from gitledger.api import names
 from gitledger.api.client import LedgerClient
@@ -114,23 +115,25 @@ def work(
     watcher: Watcher | None = None,
     has: Sequence[str] = (),
     budget_usd: float | None = None,
+    budget_tokens: int | None = None,
     notify: str | Sequence[str] | None = None,
 ) -> WorkResult:
     """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
     if jobs < 1:
         raise InputError("bad_jobs", "a worker needs at least one job", "give --jobs 1 or more")
-    if budget_usd is not None and not budget_usd > 0:
-        raise InputError("bad_budget", "a budget is a number of dollars above 0", "give --budget-usd 20, or none")
+    budget = Budget(budget_usd, budget_tokens)
+    budget.require_to_limit(settings.all_agents)
     notifier = parse("notify", notify, "--notify", polaris.repository.cwd) if notify else None
     require_sandbox(polaris.repository)
     require_no_copy(polaris.repository.root, settings.checks)
     pool = _pool(polaris, settings, merge, watcher, has)
+    pool.roster.budget = budget
     if merge:
         require_checks(polaris.session, settings)
     pool.records.prune()
 
     def all_jobs() -> Worker:
-        worker = Worker(pool, jobs, until_empty, max_failures, budget_usd, notifier)
+        worker = Worker(pool, jobs, until_empty, max_failures, notifier)
         worker.work()
         return worker
 

@@ -5,9 +5,11 @@ import shutil
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TextIO
 
+from gitledger.agents.formats import Narrator
 from gitledger.agents.prompts import COLOUR
 from gitledger.format.times import seconds_of
 from gitledger.runner.pool import Watcher
@@ -17,9 +19,13 @@ from gitledger.text import duration, redact, shorten
 
 
 class Progress(Watcher):
-    def __init__(self, echo: TextIO | None, labelled: bool = False) -> None:
-        """`echo` is where the commands' output goes. With `labelled`, each line of it names its task."""
-        self._echo, self._labelled = echo, labelled
+    def __init__(self, echo: TextIO | None, labelled: bool = False, *, raw: bool = False) -> None:
+        """`echo` is where the commands' output goes. With `labelled`, each line of it names its task.
+
+        An agent's JSON is put into words, unless it is wanted `raw`.
+        """
+        self._echo, self._labelled, self._raw = echo, labelled, raw
+        self._narrators: defaultdict[str, Narrator] = defaultdict(Narrator)
         self._lock = threading.Lock()
         self._can_redraw = has_colour(sys.stderr)
         self._status = ""
@@ -35,6 +41,8 @@ class Progress(Watcher):
 
     def output(self, task: str, lines: Sequence[str]) -> None:
         if self._echo:
+            if not self._raw:
+                lines = list(self._narrators[task].tell(lines))
             label = f"{task} | " if self._labelled else ""
             self._print([label + COLOUR.sub("", line).expandtabs(4) for line in lines], self._echo)
 

@@ -42,7 +42,6 @@ class Worker:
         jobs: int,
         until_empty: bool,
         max_failures: int,
-        budget_usd: float | None,
         notify: Program | None,
     ) -> None:
         self.pool, self.slots, self.until_empty, self.max_failures = pool, jobs, until_empty, max_failures
@@ -50,8 +49,6 @@ class Worker:
         self.backlog = Backlog(pool, self.holder)
         self._answers = AnswerWatch(self.holder.session, pool.watcher)
         self._notifier = Notifier(notify, self.holder, pool.watcher) if notify else None
-        self._budget_usd = budget_usd
-        self._has_doubted_budget = False
         self._last_start = 0.0
         self._unserved_since: float | None = None
         self.runs: list[Run] = []
@@ -104,8 +101,7 @@ class Worker:
                     self._notifier.tell()
                 if was_idle and self._has_finished(has_work) and not self.backlog.may_move(state, leases):
                     if has_work:
-                        spent = f"${self.pool.roster.spent_usd:,.2f} of the budget of ${self._budget_usd:,.2f} is spent"
-                        self.error = Refused("budget_spent", spent, "git polaris report, then start a worker again")
+                        self.error = self.pool.roster.budget.refusal()
                     return
             except (Failed, OutcomeUnknown) as error:
                 self._endure(error)
@@ -115,7 +111,7 @@ class Worker:
         return self._is_over_budget() or (self.until_empty and not has_work)
 
     def _is_over_budget(self) -> bool:
-        return self._budget_usd is not None and self.pool.roster.spent_usd >= self._budget_usd
+        return self.pool.roster.budget.refusal() is not None
 
     def _rest(self) -> None:
         """The longer the ledger has stood still, the less often we ask."""
@@ -205,8 +201,6 @@ class Worker:
                 self._unserved_since = None
             if job.run.code == "cannot_start":
                 self.error = job.error
-            if self._budget_usd and job.run.state == "reviewing" and job.run.cost_usd is None:
-                self._doubt_budget(job.run)
             if job.run.code == endings.RED_BASE:
                 self._rests_until = time.monotonic() + self._rests.next_pause()
                 if not self.until_empty and job.run.round <= 1:
@@ -221,11 +215,6 @@ class Worker:
                 message = f"{count(self._failures, 'run')} in a row failed; the last because {job.run.reason}"
                 self.error = Refused("too_many_failures", message, f"git polaris runs {job.run.id}")
                 self.pool.watcher.event(None, f"taking no more tasks: {message}")
-
-    def _doubt_budget(self, run: Run) -> None:
-        if run.round and not self._has_doubted_budget:
-            self._has_doubted_budget = True
-            self.pool.watcher.event(None, f"{run.program} reports no cost, so the budget does not count its runs")
 
     def _announce(self, waiting: list[Waiting]) -> None:
         told = set(self.waiting)

@@ -4,17 +4,18 @@ import math
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.sandbox import denials
 from gitledger.sandbox.child import Stream
-from gitledger.sandbox.commands import Exit, Program
+from gitledger.sandbox.commands import CANCEL, Exit, Program, Stopped
 from gitledger.sandbox.keeper import KeptChild, is_keeper
 from gitledger.sandbox.log import Log
+from gitledger.sandbox.silence import Allowance, Silence
 from gitledger.sandbox.walls import Access, Walls
 from gitledger.system import process
 from gitledger.system.backoff import Backoff
@@ -23,6 +24,13 @@ from gitledger.text import duration
 
 _MOST_READ_BYTES = 64 * 1024 * 1024
 _POLL_SECONDS = 0.2
+_CANCEL_SECONDS = 3
+_OF_A_SESSION = (
+    "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN", "CODEX_THREAD_ID",
+    "OPENCODE", "OPENCODE_PID", "GEMINI_CLI",
+)  # fmt: skip
+"""A coding agent that has started us sets these. Another that sees them refuses to start, or joins that session."""
 
 
 @dataclass
@@ -43,6 +51,7 @@ class Sandbox:
 
     def __post_init__(self) -> None:
         self._answer: Log | None = None
+        self._allowance: Callable[[], Allowance] | None = None
 
     @property
     def checkout(self) -> Path:
@@ -61,28 +70,39 @@ class Sandbox:
         answer: Log | None = None,
         look: Callable[[], None] = lambda: None,
     ) -> Exit:
-        """Raises `Refused` for a time-out. Standard output goes to any `answer`. `look` is called now and then."""
+        """Standard output goes to any `answer`. `look` is called now and then.
+
+        Raises `Refused` for a time-out, except in a `turn`.
+        """
         self.must_go_on()
         try:
-            status, access = self._run(command, variables, stdin, answer, look)
+            status, stopped, access = self._run(command, variables, stdin, answer, look)
         except InputError as error:
             # A project's own script can be missing from one branch. An agent's program is this machine's trouble.
             if error.code != "cannot_start" or command.is_an_agent:
                 raise
             return Exit(127, error.message)
         output = self.log.end().decode("utf-8", "replace")
+        if stopped:
+            return Exit(status, output, stopped=stopped)
         if status:
             return Exit(status, output, denials.find(output, self.walls, access))
         return Exit(status, output)
 
-    def answer(self) -> str:
+    def answer(self, most: int = _MOST_READ_BYTES) -> str:
         """What the last command printed, though it was cut short."""
         if self._answer is None:
             return ""
-        return self._answer.end(_MOST_READ_BYTES).decode("utf-8", "replace")
+        return self._answer.end(most).decode("utf-8", "replace")
 
-    def forget_answer(self) -> None:
-        self._answer = None
+    @contextmanager
+    def turn(self, allowance: Callable[[], Allowance]) -> Iterator[None]:
+        """An agent that runs in the block is stopped for silence too, and its `Exit` says why it was stopped."""
+        self._answer, self._allowance = None, allowance
+        try:
+            yield
+        finally:
+            self._allowance = None
 
     def _run(
         self,
@@ -91,7 +111,7 @@ class Sandbox:
         stdin: Path | None,
         answer: Log | None,
         look: Callable[[], None],
-    ) -> tuple[int, Access]:
+    ) -> tuple[int, Stopped | None, Access]:
         with ExitStack() as stack:
             command, access = stack.enter_context(self.access_for(command, self.walls))
             log = stack.enter_context(self.log.begin(f"{command.role}: {command}"))
@@ -116,22 +136,46 @@ class Sandbox:
             access |= Access((self.folder,), (self.log.path, self._answer.path))
             words, rules = command.words_in(self.checkout), self.walls.rules(access)
             env = self._environment(access, variables)
+            (self.folder / CANCEL).unlink(missing_ok=True)
             with KeptChild(words, self.folder, self.lease_end, rules, cwd=self.checkout, env=env, **streams) as child:
                 try:
-                    return self._await(child, command, look, follow), access
+                    ended = self._await(child, command, look, follow)
                 finally:
-                    child.stop()
+                    status = self._stop(child, command)
                     follow(final=True)
+        if isinstance(ended, Stopped):
+            return status, ended, access
+        return ended, None, access
 
-    def _await(self, child: KeptChild, command: Program, look: Callable[[], None], follow: Callable[[], None]) -> int:
+    def _stop(self, child: KeptChild, command: Program) -> int:
+        """An agent that we talk to is first asked to end its turn, so that it can save its session."""
+        try:
+            if command.client:
+                (self.folder / CANCEL).touch()
+                child.wait(_CANCEL_SECONDS)
+        finally:
+            status = child.stop()
+        return status
+
+    def _await(
+        self, child: KeptChild, command: Program, look: Callable[[], None], follow: Callable[[], None]
+    ) -> int | Stopped:
         deadline = time.monotonic() + self.timeout
+        silence = None
+        if self._allowance and self._answer:
+            silence = Silence(child.pid, [self.log.path, self._answer.path], self._allowance)
         looks = Backoff(2, 10)
         next_look = time.monotonic() + looks.next_pause()
         while (status := child.wait(_POLL_SECONDS)) is None:
             follow()
             self.must_go_on()
             if time.monotonic() >= deadline and child.wait(0) is None:
-                raise Refused("timed_out", f"the {command.role} timed out after {duration(self.timeout)}")
+                stopped = Stopped("time", self.timeout)
+                if silence:
+                    return stopped
+                raise Refused("timed_out", f"the {command.role} {stopped}")
+            if silence and (seconds := silence.too_long()) and child.wait(0) is None:
+                return Stopped("silence", seconds)
             if time.monotonic() >= next_look:
                 look()
                 next_look = time.monotonic() + looks.next_pause()
@@ -146,7 +190,8 @@ class Sandbox:
 
     def _environment(self, access: Access, variables: Mapping[str, str]) -> dict[str, str]:
         env = self.walls.environment(access)
-        env.pop("POLARIS_FENCE", None)
+        for name in ("POLARIS_FENCE", *_OF_A_SESSION):
+            env.pop(name, None)
         # With its `.git` deleted, the checkout must not turn out to be a folder of some other repository.
         ceilings = filter(None, [str(self.checkout.parent), env.get("GIT_CEILING_DIRECTORIES")])
         env["GIT_CEILING_DIRECTORIES"] = os.pathsep.join(ceilings)

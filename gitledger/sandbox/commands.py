@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gitledger.errors import InputError
-from gitledger.text import redact
+from gitledger.text import duration, redact
 
 Role = Literal["setup", "agent", "check", "reviewer", "notify"]
 
+CANCEL = "cancel"
+"""A file in the folder that `POLARIS_RUN` names."""
 _SHELL_WORDS = frozenset({"&&", "||", "|", ";", ">", ">>", "<", "2>&1", "&"})
 
 
@@ -23,6 +25,8 @@ class Program(NamedTuple):
     preset: str | None = None
     arguments: tuple[str, ...] = ()
     """What the user adds to a preset."""
+    client: tuple[str, ...] = ()
+    """The words of our own program that starts it and talks to it. That one ends the turn when `CANCEL` appears."""
 
     def __str__(self) -> str:
         return redact(shlex.join(self.words))
@@ -41,7 +45,7 @@ class Program(NamedTuple):
         program, *arguments = self.words
         if os.path.dirname(program):
             program = str(folder / program)
-        return [program, *arguments]
+        return [*self.client, program, *arguments]
 
 
 class Denial(NamedTuple):
@@ -54,13 +58,28 @@ class Denial(NamedTuple):
         return f"{self.what}; {self.fix}"
 
 
+class Stopped(NamedTuple):
+    """Why we ended an agent's process."""
+
+    reason: Literal["time", "silence"]
+    seconds: float
+
+    def __str__(self) -> str:
+        if self.reason == "time":
+            return f"timed out after {duration(self.seconds)}"
+        return f"was stopped after {duration(self.seconds)} of silence"
+
+
 class Exit(NamedTuple):
     status: int
     output: str
     """The end of all that it printed."""
     denial: Denial | None = None
+    stopped: Stopped | None = None
 
     def __str__(self) -> str:
+        if self.stopped:
+            return str(self.stopped)
         if self.denial:
             return f"{self._replace(denial=None)} ({self.denial})"
         if self.status >= 0:

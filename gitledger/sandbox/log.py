@@ -11,6 +11,7 @@ from gitledger.format.times import stamp
 from gitledger.system.sharing import appending
 
 KEPT_BYTES = 256 * 1024
+_LONGEST_LINE = 32 * KEPT_BYTES
 _GAP = b"\n== output was left out here, to keep the log within log_megabytes\n"
 
 
@@ -55,9 +56,12 @@ class Log:
             file.seek(self._shown)
             while chunk := file.read(KEPT_BYTES):
                 whole = len(chunk) == KEPT_BYTES
+                if whole and b"\n" not in chunk:
+                    # An agent's event is one line, however long.
+                    chunk += file.readline(_LONGEST_LINE)
                 lines = chunk[: chunk.rfind(b"\n") + 1] or (chunk if final or whole else b"")
                 if lines:
-                    yield lines.decode("utf-8", "replace").splitlines()
+                    yield [line.decode("utf-8", "replace") for line in lines.splitlines()]
                 self._shown = file.seek(self._shown + len(lines))
                 # A command that prints without end must not keep us from its time limit.
                 if not final:

@@ -88,9 +88,12 @@ def test_a_missing_agent_is_found_out_before_any_claim(world, mac, arguments, co
     assert world.tip() == tip
 
 
+FINISH = """echo '{"type": "result", "subtype": "success", "is_error": false}'"""
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_starts_its_program_with_the_context_on_standard_input(mac, run, tmp_path, monkeypatch, preset):
-    shell_script(tmp_path / "bin" / preset, 'grep -q "What to do" && printf %s "$*" > src/auth.py')
+    shell_script(tmp_path / "bin" / preset, 'grep -q "What to do" && printf %s "$*" > src/auth.py; ' + FINISH)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
     ended = run(mac, mac.ready_task("src/auth.py"), preset.title(), merge=False)
 

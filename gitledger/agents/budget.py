@@ -1,0 +1,78 @@
+"""What one worker's agents and reviewers may use, and what they have reported."""
+
+import math
+import threading
+from collections.abc import Iterable
+
+from gitledger.agents.presets import agent_of
+from gitledger.agents.turns import End, Turn
+from gitledger.errors import InputError, Refused
+from gitledger.sandbox.commands import Program
+
+SPENT = "budget_spent"
+NOT_COUNTED = "budget_not_counted"
+
+
+class Budget:
+    """`None` is no limit."""
+
+    def __init__(self, usd: float | None = None, tokens: int | None = None) -> None:
+        if usd is not None and not usd > 0:
+            raise InputError("bad_budget", "a budget is a number of dollars above 0", "give --budget-usd 20, or none")
+        if tokens is not None and not tokens > 0:
+            hint = "give --budget-tokens 5000000, or none"
+            raise InputError("bad_budget", "a budget is a number of tokens above 0", hint)
+        self._usd, self._tokens = usd, tokens
+        self._spent_usd = 0.0
+        self._spent_tokens = 0
+        self._uncounted: Program | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def usd_left(self) -> float | None:
+        if self._usd is None or math.isinf(self._usd):
+            return None
+        return max(0, self._usd - self._spent_usd)
+
+    def require_to_limit(self, programs: Iterable[Program]) -> None:
+        """Before any work. Of a program that we do not know, only its first turn can tell."""
+        if self._usd is None or self._tokens is not None:
+            return
+        for program in programs:
+            agent = agent_of(program)
+            if agent and not agent.reports_cost:
+                raise InputError(NOT_COUNTED, *self._blindness(program))
+
+    def count(self, turn: Turn) -> None:
+        reply = turn.reply
+        with self._lock:
+            self._spent_usd = round(self._spent_usd + (reply.cost_usd or 0), 6)
+            self._spent_tokens += reply.tokens or 0
+        pairs = [(self._usd, reply.cost_usd), (self._tokens, reply.tokens)]
+        reported = [figure for limit, figure in pairs if limit is not None]
+        is_uncounted = bool(reported) and all(figure is None for figure in reported)
+        # A reviewer in no agent's format may be a linter, which costs nothing.
+        may_cost = turn.program.role == "agent" or reply.text is not None
+        if is_uncounted and may_cost and turn.end is End.FINISHED:
+            self._uncounted = turn.program
+
+    def spent(self) -> Refused | None:
+        """Why no turn may start."""
+        hint = "git polaris report, then start a worker again"
+        if self._usd is not None and self._spent_usd >= self._usd:
+            return Refused(SPENT, f"${self._spent_usd:,.2f} of the budget of ${self._usd:,.2f} is spent", hint)
+        if self._tokens is not None and self._spent_tokens >= self._tokens:
+            return Refused(SPENT, f"{self._spent_tokens:,} of the budget of {self._tokens:,} tokens are spent", hint)
+        return None
+
+    def refusal(self) -> Refused | None:
+        """Why no more tasks may be taken."""
+        if self._uncounted:
+            return Refused(NOT_COUNTED, *self._blindness(self._uncounted))
+        return self.spent()
+
+    def _blindness(self, program: Program) -> tuple[str, str]:
+        who = f"the {program.role} {program.name}"
+        if self._tokens is None:
+            return f"{who} reports no cost, so --budget-usd cannot limit it", "add --budget-tokens N"
+        return f"{who} reports no tokens, so --budget-tokens cannot limit it", "use a preset, or leave out the budget"
