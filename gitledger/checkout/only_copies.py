@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,8 @@ from gitledger.system.files import read_note, write_note
 
 _AGENTS_OWN = "polaris/nested-work.json"
 _FIRST_TURN = "polaris/first-turn"
+SUBMODULE = re.compile(r"\x00160000 [^\t]+\t([^\0]+)")
+"""In `git ls-files --stage -z`, with a NUL put before it."""
 _CACHES = {"__pycache__", "node_modules"}
 _CACHE_MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")
 """pytest, mypy, ruff, cargo and uv mark their folders, and so does a virtual environment."""
@@ -94,9 +97,8 @@ def nested_work(outer: Repository) -> set[Piece]:
         saved = [*_fetched(inner), *filter(None, [outer.commit_of("HEAD")])]
         found |= {Piece(folder, f"{commit} in {folder}") for commit in _commits(inner, saved)}
     # Git says nothing of files in the folder of a submodule that is not checked out.
-    for entry in outer.run("ls-files", "--stage", "-z").text.split("\0"):
-        folder = entry.partition("\t")[2]
-        if entry.startswith("160000 ") and not (outer.root / folder / ".git").exists():
+    for folder in SUBMODULE.findall("\0" + outer.run("ls-files", "--stage", "-z").text):
+        if not (outer.root / folder / ".git").exists():
             found |= {_edited(outer, folder, path) for path in (outer.root / folder).rglob("*") if path.is_file()}
     return found
 

@@ -8,6 +8,7 @@ clone, out of reach of the commands that ran here, and it holds each file's chan
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from gitledger.checkout import own_git, transfer
+from gitledger.checkout.only_copies import SUBMODULE
 from gitledger.checkout.worktree import Worktree
 from gitledger.errors import PolarisError
 from gitledger.git.command import CONFINED
@@ -32,7 +34,7 @@ Use = Literal["work", "checks"]
 
 _EXACT = ("core.trustctime=true", "core.checkStat=default", "core.ignoreStat=false", "core.fsmonitor=false")
 _CONVERTS_FILES = ("core.autocrlf", "core.eol", "core.symlinks", "core.attributesfile", "filter.", "lfs.")
-_SUBMODULE = b"160000"
+_NAME = re.compile(r"\0[^\t]+\t([^\0]+)")
 
 
 class Checkouts:
@@ -153,7 +155,7 @@ class Checkouts:
             with contextlib.suppress(OSError):
                 index = self._index_of(spare).replace(self._index_of(path))
                 if self._has_same_attributes(index, commit):
-                    self._keep_only_tracked(path, index)
+                    self._keep_only_tracked(path, index, _mode_of_a_new_folder(path.parent))
                     return True
             self._remove(spare)
             self._remove(path)
@@ -174,17 +176,20 @@ class Checkouts:
         arguments = ("diff-index", "--cached", "--quiet", commit, "--", ":(top,glob)**/.gitattributes")
         return self._clone.run(*arguments, env={"GIT_INDEX_FILE": str(index)}, check=False).ok
 
-    def _keep_only_tracked(self, path: Path, index: Path) -> None:
-        """`git clean` would leave sockets, whatever is named `.git`, and the contents of submodules."""
+    def _keep_only_tracked(self, path: Path, index: Path, folder_mode: int | None = None) -> None:
+        """`git clean` would leave sockets, whatever is named `.git`, and the contents of submodules.
+
+        With `folder_mode`, that of a new folder, it also deletes each file whose mode a new one would not have.
+        """
         listing = self._clone.run("ls-files", "--stage", "-z", env={"GIT_INDEX_FILE": str(index)}, check=False).stdout
-        files, folders = set(), set()
-        for entry in filter(None, listing.split(b"\0")):
-            name = os.fsdecode(entry.partition(b"\t")[2])
-            if not entry.startswith(_SUBMODULE):
-                files.add(name)
-            while (name := name.rpartition("/")[0]) and name not in folders:
-                folders.add(name)
-        _prune(path, "", files, folders, _mode_of_a_new_folder(path.parent))
+        entries = "\0" + os.fsdecode(listing)
+        names = set(_NAME.findall(entries))
+        folders: set[str] = set()
+        for folder in {name.rpartition("/")[0] for name in names}:
+            while folder and folder not in folders:
+                folders.add(folder)
+                folder = folder.rpartition("/")[0]
+        _prune(str(path), "", names.difference(SUBMODULE.findall(entries)), folders, folder_mode)
 
     def _remove(self, path: Path) -> bool:
         for index in self._indexes.glob(f"{path.name}.*"):
@@ -227,16 +232,16 @@ def _has_odd_mode(entry: "os.DirEntry[str]", folder_mode: int) -> bool:
     return stat.S_IMODE(entry.stat().st_mode) not in (folder_mode & 0o777, folder_mode & 0o666)
 
 
-def _prune(folder: Path, prefix: str, files: set[str], folders: set[str], mode: int) -> None:
+def _prune(folder: str, prefix: str, files: set[str], folders: set[str], mode: int | None) -> None:
     """Raises `OSError` if something cannot be deleted."""
-    if stat.S_IMODE(folder.stat().st_mode) != mode:
-        folder.chmod(mode)
+    if mode and stat.S_IMODE(os.stat(folder).st_mode) != mode:
+        os.chmod(folder, mode)
     for entry in list(os.scandir(folder)):
         name = prefix + entry.name
         if not entry.is_dir(follow_symlinks=False):
-            if name not in files or _has_odd_mode(entry, mode):
+            if name not in files or (mode and _has_odd_mode(entry, mode)):
                 os.unlink(entry)
         elif name in folders:
-            _prune(Path(entry), f"{name}/", files, folders, mode)
+            _prune(entry.path, f"{name}/", files, folders, mode)
         elif not remove(Path(entry)):
             raise OSError(f"cannot delete {entry.path}")

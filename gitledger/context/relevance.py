@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 from gitledger.context.excerpts import Excerpt, is_memo, sections_of
 from gitledger.format.models import Task
@@ -106,8 +107,9 @@ def likely_files(snapshot: CommitFiles, task: Task) -> list[str]:
     paths = [path for path in snapshot.files if not is_memo(path) and not is_vendored(path)]
     words = _words(text)
     names = set(_CODE_NAME.findall(text))
-    by_name = _weighed({path: words & _words(path.rpartition("/")[2].partition(".")[0]) for path in paths})
-    by_folder = _weighed({path: words & _words(path.rpartition("/")[0]) for path in paths})
+    words_in = cache(partial(_among, words))
+    by_name = _weighed({path: words_in(path.rpartition("/")[2].partition(".")[0]) for path in paths})
+    by_folder = _weighed({path: words_in(path.rpartition("/")[0]) for path in paths})
     scores = {path: 3 * by_name[path] + by_folder[path] for path in paths}
 
     sources = [path for path in paths if language_of(path) or is_source(path)]
@@ -139,6 +141,13 @@ def _weighed(found: dict[str, set[str]]) -> dict[str, float]:
     weights = {word: math.log(1 + len(found) / number) for word, number in holding.items()}
     weights |= {word: 3 * weight for word, weight in weights.items() if word.startswith("`")}
     return {path: math.fsum(weights[word] for word in words) for path, words in found.items()}
+
+
+def _among(words: set[str], text: str) -> set[str]:
+    """Looking for a few words is much quicker than splitting each of a repository's names."""
+    folded = text.casefold()
+    found = {word for word in words if word in folded}
+    return found and found & _words(text)
 
 
 def _words(text: str) -> set[str]:

@@ -1,7 +1,8 @@
 """The files of one commit, read from git's objects and never from a work tree."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from gitledger.errors import Failed
 from gitledger.git.command import complaint
@@ -9,31 +10,45 @@ from gitledger.git.history import path_on_disk, path_text
 from gitledger.git.objects import CatFile, MissingObject
 from gitledger.git.repository import Repository
 
-_NOT_FILES = {b"120000": "a symbolic link", b"160000": "a submodule"}
+_NOT_FILES = {"120000": "a symbolic link", "160000": "a submodule"}
+
+
+class _Listing(NamedTuple):
+    files: Mapping[str, str]
+    links: Mapping[str, str]
+    submodules: Set[str]
+    executables: Set[str]
+
+
+@lru_cache(maxsize=4)
+def _list(repository: Repository, tree: str) -> _Listing:
+    """A task's context, its proof and its impact all read the same two trees."""
+    files, links, submodules, executables = {}, {}, set(), set()
+    for entry in path_text(repository.run("ls-tree", "-r", "-z", "--full-tree", tree).stdout).split("\0")[:-1]:
+        head, _, path = entry.partition("\t")
+        mode, _, oid = head.split(" ")
+        if mode in _NOT_FILES:
+            links[path] = _NOT_FILES[mode]
+        else:
+            files[path] = oid
+        if mode == "160000":
+            submodules.add(path)
+        elif mode == "100755":
+            executables.add(path)
+    return _Listing(files, links, submodules, executables)
 
 
 class CommitFiles:
     def __init__(self, repository: Repository, commit: str) -> None:
+        listing = _list(repository, repository.run("rev-parse", f"{commit}^{{tree}}").text)
         self._repository = repository
         self.commit = commit
-        self.files: dict[str, str] = {}
+        self.files = listing.files
         """Each regular file's blob id, in git's order."""
-        self.links: dict[str, str] = {}
+        self.links = listing.links
         """Symbolic links and submodules, each with what it is. They may lead out of the commit, so none is followed."""
-        self.submodules: set[str] = set()
-        self.executables: set[str] = set()
-        for entry in filter(None, repository.run("ls-tree", "-r", "-z", "--full-tree", commit).stdout.split(b"\0")):
-            head, _, name = entry.partition(b"\t")
-            mode, _, oid = head.split(b" ")
-            path = path_text(name)
-            if mode in _NOT_FILES:
-                self.links[path] = _NOT_FILES[mode]
-            else:
-                self.files[path] = oid.decode()
-            if mode == b"160000":
-                self.submodules.add(path)
-            elif mode == b"100755":
-                self.executables.add(path)
+        self.submodules = listing.submodules
+        self.executables = listing.executables
 
     def link_target(self, path: str) -> str:
         return self._repository.run("cat-file", "blob", f"{self.commit}:{path_on_disk(path)}").text

@@ -74,6 +74,7 @@ def common_dirs_around(folder: Path) -> list[Path]:
 
 REFLOG_ANCHOR = 5
 _INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
+_FLAGGED = re.compile(r"\0([^HM\0]) ([^\0]+)")
 # `git gc` writes info/refs, by way of a temporary file.
 _WRITTEN_BY_GC = re.compile(r"refs(_\w{6})?")
 
@@ -224,8 +225,8 @@ def _read_index_flags(site: GitPaths, sparse: bool) -> dict[str, str] | None:
         return None
     # In a sparse checkout git sets and clears skip-worktree itself, and the patterns are watched instead.
     skipped = () if sparse else ("skip-worktree",)
-    names = {"H": (), "M": (), "S": skipped, "s": ("assume-unchanged", *skipped)}
-    flags = ((entry[2:], names.get(entry[0], ("assume-unchanged",))) for entry in done.text.split("\0")[:-1])
+    names = {"S": skipped, "s": ("assume-unchanged", *skipped)}
+    flags = ((path, names.get(tag, ("assume-unchanged",))) for tag, path in _FLAGGED.findall("\0" + done.text))
     return {path: " ".join(held) for path, held in flags if held}
 
 

@@ -1,8 +1,9 @@
 """The impact of a finished change: the definitions that it changes or removes, and who uses them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 from gitledger.format.models import RISKS, Impact, Risk, highest
 from gitledger.format.policy import Policy
@@ -70,17 +71,15 @@ class DiffImpact:
 
 def analyse_diff(repository: Repository, base: str, head: str, policy: Policy) -> DiffImpact:
     """Judge what landing the commit `head` on the commit `base` would change. Dependants are counted at `base`."""
-    with collector_paused():
-        diff = _Diff(repository, base, head)
-        diff.analyse()
+    diff = _analysed(repository, base, head)
+    paths_by_doubt = dict(diff.doubts)
     floors = {path: policy.floor_of_file(path) for path in diff.paths}
     top = highest(floors.values())
-    for path, floor in floors.items():
-        if floor == top != "LOW":
-            diff.at_least(floor, "by a risk floor", path)
+    if top != "LOW":
+        paths_by_doubt[top, "by a risk floor"] = [path for path, floor in floors.items() if floor == top]
     nearest = list(dict.fromkeys(name for level in diff.levels for name in sorted(map(spelled, level))))
     direct = len(diff.levels[0])
-    doubts = sorted(diff.doubts, key=lambda doubt: -RISKS.index(doubt[0]))
+    doubts = sorted(paths_by_doubt, key=lambda doubt: -RISKS.index(doubt[0]))
     return DiffImpact(
         risk=max([policy.risk_of(direct, len(nearest)), *(risk for risk, _ in doubts)], key=RISKS.index),
         symbols=len(nearest),
@@ -90,8 +89,24 @@ def analyse_diff(repository: Repository, base: str, head: str, policy: Policy) -
         head=head,
         changes=tuple(sorted(diff.changes, key=lambda change: (-change.direct, change.path, change.name))),
         dependants=tuple(map(printable, nearest[:LISTED])),
-        notes=tuple(printable(f"at least {risk}, {why}: {listed(diff.doubts[risk, why])}") for risk, why in doubts),
+        notes=tuple(printable(f"at least {risk}, {why}: {listed(paths_by_doubt[risk, why])}") for risk, why in doubts),
     )
+
+
+class _Analysed(NamedTuple):
+    paths: Sequence[str]
+    levels: Sequence[set[Target]]
+    changes: Sequence[Change]
+    doubts: Mapping[tuple[Risk, str], Sequence[str]]
+
+
+@lru_cache(maxsize=64)
+def _analysed(repository: Repository, base: str, head: str) -> _Analysed:
+    """Gates 6 and 7 ask the same, unless the base has moved between them."""
+    with collector_paused():
+        diff = _Diff(repository, base, head)
+        diff.analyse()
+    return _Analysed(diff.paths, diff.levels, diff.changes, diff.doubts)
 
 
 class _Diff:

@@ -12,7 +12,7 @@ from gitledger.system import files
 from gitledger.system.process import Finished
 
 _KEPT_SECONDS = 30
-_ID = r"[0-9a-f]{40}(\^\d|\^\{commit\})?"
+_ID = r"[0-9a-f]{40}(\^\d|\^\{commit\}|\^\{tree\})?"
 _OPTION = (
     r"-r|-z|--|--is-ancestor|--verify|--quiet|--end-of-options|--parents|--ancestry-path"
     r"|--no-renames|--ignore-submodules=none|--name-only|--full-tree|\.polaris\.toml"

@@ -1,14 +1,16 @@
 """What the commands in one checkout may reach. Only the machine's owner widens it, in git config."""
 
 import contextlib
+import fnmatch
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -140,7 +142,8 @@ class Walls:
         if not self.is_on:
             return ours
         access = self.access | more
-        passed = {name: value for name, value in ours.items() if _matches(name, access.variables)}
+        is_granted = _any_of(access.variables).match
+        passed = {name: value for name, value in ours.items() if is_granted(name)}
         # Git dies of a system config that it may not read, and the checkout has a copy of what matters in it.
         ours = {"HOME": str(self.home), "TMPDIR": str(self.tmp), "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         return {**ours, **access.values, **passed, **more.values}
@@ -156,8 +159,9 @@ class Walls:
                 os.killpg(child.pid, signal.SIGKILL)
 
 
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+@cache
+def _any_of(globs: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, ("", *globs))))
 
 
 def _real(path: Path) -> Path:

@@ -5,9 +5,10 @@ import os
 import platform
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
-from tests.bench import board, contention, fleet, globs, latency, mcp_claims, planner, sandbox, scale
+from tests.bench import board, contention, fleet, globs, large, latency, mcp_claims, planner, sandbox, scale
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -18,6 +19,9 @@ PARTS = {
     "sandbox": sandbox.start,
     "pushes": latency.pushes_per_task,
     "tasks": fleet.tasks,
+    "large": large.tasks,
+    "larger": partial(large.tasks, files=50_000),
+    "refs": large.old_refs,
     "hosted": fleet.hosted,
     "claims": contention.claims,
     "paced": contention.paced,

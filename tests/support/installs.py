@@ -49,3 +49,7 @@ def install_release(folder, commit=FIRST_RELEASE):
     scripts = install(folder / "env", folder / "source")
     # -P: when started in this checkout, it must not import the package that lies there.
     return [shutil.which("python", path=scripts), "-P", "-m", "gitledger"]
+
+
+def install_last_release(folder):
+    return install_release(folder, RELEASES[max(RELEASES)])
