@@ -1,5 +1,6 @@
 """What CI and the base's rules say, as GitHub really reports it."""
 
+import json
 import time
 from types import SimpleNamespace
 
@@ -7,7 +8,7 @@ import pytest
 
 from gitledger.forge import holds
 from gitledger.forge.github import logs, readiness
-from tests.forge.hosts import error_of, verdict
+from tests.forge.hosts import GiteaHost, error_of, verdict
 from tests.forge.standin.actions import add_job, queue_run
 from tests.forge.standin.feedback import add_check_run
 from tests.forge.standin.hub import Protection
@@ -15,6 +16,8 @@ from tests.forge.standin.rulesets import Ruleset
 from tests.forge.standin.server import Answer, Server
 from tests.forge.test_hosted_landing import clock, let_pass, worker  # noqa: F401
 from tests.forge.test_protection import head_of, integrate, push_to_base
+from tests.support.gitea import OWNER, ScriptedRunner
+from tests.support.network import wait_until
 from tests.support.world import git
 
 TOKEN = "ghp_" + "Ab1" * 12
@@ -258,3 +261,27 @@ def test_a_failure_after_a_long_wait_goes_back_within_ten_seconds(github, hub, c
     hub.checks[head_of(hub, task)] = {"ci": "failure"}
     let_pass(10, clock, [watcher], step=10)
     assert github.person.status(task.id).returns == 1
+
+
+@pytest.fixture
+def own_gitea(gitea_server, new_gitea_clone, monkeypatch, request):
+    monkeypatch.setenv("GITEA_TOKEN", gitea_server.tokens[OWNER])
+    clone, repo = new_gitea_clone(request.node.name[:40])
+    gitea_server.drop_update_hook(repo)
+    return GiteaHost(clone, gitea_server.api_url, repo, gitea_server.tokens.get)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("gitea")
+def test_on_gitea_a_cancelled_job_blames_nobody_and_a_failed_one_brings_its_log(gitea_server, own_gitea):
+    job = {"runs-on": "scripted", "steps": [{"run": "pytest"}]}
+    workflow = {"name": "ci", "on": ["pull_request"], "jobs": {"one": job, "two": job}}
+    push_to_base(own_gitea, {".gitea/workflows/ci.yml": json.dumps(workflow)})
+    runner, task = ScriptedRunner(gitea_server, own_gitea.repo), own_gitea.in_review()
+
+    wait_until(lambda: runner.end_next_job("CANCELLED", "Stopped"), pause=0.3)
+    assert standing(own_gitea, task).checks == "pending"
+    wait_until(lambda: runner.end_next_job("FAILURE", "E  KeyError: 'cart'", TOKEN), pause=0.3)
+    own_gitea.person.sync(mirror=False)
+    [note] = own_gitea.person.status(task.id).notes
+    assert note.text.endswith("E  KeyError: 'cart'\n***")

@@ -39,7 +39,7 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 [oauth2]
 ENABLED = false
 [actions]
-ENABLED = false
+ENABLED = true
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [queue]
@@ -173,3 +173,28 @@ def _open(request):
 
 def _is_root():
     return hasattr(os, "geteuid") and os.geteuid() == 0
+
+
+class ScriptedRunner:
+    """Takes the jobs of Gitea Actions by the runners' own protocol, and runs nothing."""
+
+    def __init__(self, gitea, repo):
+        self._url = f"{gitea.url}/api/actions/runner.v1.RunnerService/"
+        self._headers = {"Content-Type": "application/json"}
+        token = gitea.call("POST", f"/repos/{repo}/actions/runners/registration-token")["token"]
+        runner = self._call("Register", name="scripted", token=token, labels=["scripted"])["runner"]
+        self._headers |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+
+    def end_next_job(self, result, *lines):
+        """Returns whether there was one."""
+        task, now = self._call("FetchTask").get("task"), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        if task:
+            self._call(
+                "UpdateLog", taskId=task["id"], rows=[{"time": now, "content": each} for each in lines], noMore=True
+            )
+            self._call("UpdateTask", state={"id": task["id"], "result": f"RESULT_{result}", "stoppedAt": now})
+        return bool(task)
+
+    def _call(self, method, **fields):
+        with _open(urllib.request.Request(self._url + method, json.dumps(fields).encode(), self._headers)) as reply:
+            return json.loads(reply.read())

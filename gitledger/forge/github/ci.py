@@ -1,5 +1,6 @@
 """What CI says of a commit. GitHub has workflow runs, check runs and commit statuses; Gitea has only statuses."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -32,6 +33,7 @@ _OUTCOMES: dict[str | None, Outcome] = {
     "timed_out": "failed",
     "startup_failure": "failed",
 }
+_JOB_ON_GITEA = re.compile(r"(/actions/runs/\d+)/jobs/\d+$")
 RERUN = "rerun-workflow"
 _MOST_ATTEMPTS = 3
 _ANNOTATIONS = 20
@@ -71,6 +73,11 @@ class Check(NamedTuple):
     """It stands for jobs whose names are not known, so it may be a required one."""
 
     @property
+    def is_of_actions(self) -> bool:
+        """GitHub's or Gitea's."""
+        return self.run is not None or _JOB_ON_GITEA.search(self.url or "") is not None
+
+    @property
     def is_reported(self) -> bool:
         """Whether it is a check of that name, and does not only stand for a workflow."""
         return self.job is not None or not (self.run or self.may_be_any)
@@ -93,12 +100,17 @@ class _Job(Shape, frozen=True):
 
     id: int
     name: str
-    conclusion: str | None
+    conclusion: str | None = None
     suite: int | None = Field(None, validation_alias=AliasPath("check_suite", "id"))
     output: _Output = Field(default_factory=_Output)
-    steps: tuple[_Step, ...] = ()
+    steps: tuple[_Step, ...] | None = None
     details_url: str | None = None
     html_url: str | None = None
+
+
+class _GiteaRun(Shape, frozen=True):
+    id: int
+    html_url: str
 
 
 class _Status(Shape, frozen=True):
@@ -146,7 +158,7 @@ class Reports:
         suites = {run.check_suite_id for run in self.all_runs or ()}
         found += _of_other_apps([job for job in self._check_runs or () if job.suite is None or job.suite not in suites])
         statuses = self._site.optional_list(f"/commits/{self._commit}/status", "statuses")
-        found += [_of_status(parse(_Status, each)) for each in statuses or ()]
+        found += [self._with_its_job(_of_status(parse(_Status, each))) for each in statuses or ()]
         if self.all_runs is None and self._check_runs is None:
             why = "the token may not read it, and needs the permission Actions"
             found.append(Check("GitHub Actions", "stopped", summary=why, may_be_any=True))
@@ -159,11 +171,26 @@ class Reports:
         found = self._site.optional_list(f"/commits/{self._commit}/check-runs", "check_runs")
         return None if found is None else sorted((parse(_Job, each) for each in found), key=lambda job: job.id)
 
+    def _with_its_job(self, check: Check) -> Check:
+        """Gitea's own CI reports by statuses, and calls a cancelled job a failure. Only their links name the jobs."""
+        link = _JOB_ON_GITEA.search(check.url or "")
+        if self._site.has_actions or check.outcome != "failed" or link is None:
+            return check
+        runs = self._site.optional_list("/actions/runs", "workflow_runs", head_sha=self._commit)
+        for run in (parse(_GiteaRun, each) for each in runs or ()):
+            for job in self._jobs_of(run.id) if run.html_url.endswith(link[1]) else ():
+                if (job.html_url or "").endswith(link[0]):
+                    outcome: Outcome = "stopped" if job.conclusion == "cancelled" else "failed"
+                    return check._replace(outcome=outcome, url=job.html_url, job=job.id)
+        return check
+
+    def _jobs_of(self, run: int) -> list[_Job]:
+        return [parse(_Job, each) for each in self._site.optional_list(f"/actions/runs/{run}/jobs", "jobs") or ()]
+
     def _of_run(self, run: Run) -> Iterator[Check]:
         is_ours = run.path.partition("@")[0] == OUR_WORKFLOW
         if self._check_runs is None or (is_ours and run.outcome == "failed"):
-            listed = self._site.optional_list(f"/actions/runs/{run.id}/jobs", "jobs")
-            jobs = [parse(_Job, each) for each in listed or ()]
+            jobs = self._jobs_of(run.id)
         else:
             jobs = [job for job in self._check_runs if job.suite == run.check_suite_id]
         for job in {job.name: job for job in jobs}.values():
@@ -198,7 +225,7 @@ def _of_job(job: _Job, run: Run | None) -> Check:
 
 def _without_blame_for_its_setup(check: Check, job: _Job) -> Check:
     """Only one step of our own workflow looks at the change. An agent can mend none of the others."""
-    for step in job.steps:
+    for step in job.steps or ():
         if step.conclusion == "failure" and step.name != STEP_THAT_JUDGES:
             return check._replace(outcome="stopped", summary=f'its step "{step.name}" failed')
     return check
@@ -265,7 +292,7 @@ def notes_on(site: Site, failed: Sequence[Check]) -> list[NewNote]:
     notes = []
     for index, check in enumerate(failed):
         lines = [f"the check {check.name} failed", check.url, check.summary, *_annotations(site, check)]
-        if check.run and check.job and index < _MOST_LOGS:
+        if check.is_of_actions and check.job and index < _MOST_LOGS:
             lines.append(logs.of_job(site, check.job))
         notes.append(NewNote("checks", "CI", "\n".join(filter(None, lines))))
     return notes

@@ -165,6 +165,7 @@ class Call(NamedTuple):
     """From the host's root, with its query."""
     body: dict[str, Any] | None = None
     etag: str | None = None
+    wants_text: bool = False
 
 
 class Reply(NamedTuple):
@@ -346,6 +347,8 @@ class Client:
             raise NoReply(self.host, why, unsent=_never_connected(error), timed_out=timed_out) from None
         if status >= 500:
             raise NoReply(self.host, f"status {status}")
+        if call.wants_text and status == 200:
+            return Reply(status, headers, self._without_token(text))
         try:
             return Reply(status, headers, json.loads((text if status < 300 else self._hide_token(text)) or "null"))
         except ValueError:

@@ -22,9 +22,12 @@ def of_job(site: Site, job: int) -> str:
     try:
         # A log is stored a moment after its job ends.
         for _ in Backoff(1).tries(3):
-            reply = site.client.read(site.call("GET", f"/actions/jobs/{job}/logs"))
+            reply = site.client.read(site.call("GET", f"/actions/jobs/{job}/logs")._replace(wants_text=True))
             if reply.status != 404:
                 break
+        if reply.status == 200:
+            # Gitea sends it itself.
+            return failing_part(reply.data)
         if not reply.is_redirect:
             return f"(its log could not be read: {site.client.host} answered {reply.status})"
         return failing_part(site.client.download_tail(reply.headers.get("location", "")))
@@ -33,11 +36,13 @@ def of_job(site: Site, job: int) -> str:
 
 
 def failing_part(log: str) -> str:
-    """The steps that ended in an error, without their settings. It is masked before anything is cut."""
+    """The steps that ended in an error, or else all, without their settings. It is masked before anything is cut."""
     lines = redact(_COLOUR.sub("", _TIME.sub("", log))).splitlines()
-    failed = [line for step in _steps(lines) for line in _up_to_its_error(step)]
-    shown = [line[:_LONGEST_LINE] for line in failed or lines]
-    return "\n".join(_shortened(shown))
+    steps = _steps(lines)
+    shown = [line for step in steps for line in _up_to_its_error(step)]
+    if not shown:
+        shown = [line for step in steps for line in step]
+    return "\n".join(_shortened([line[:_LONGEST_LINE] for line in shown]))
 
 
 def _steps(lines: list[str]) -> list[list[str]]:

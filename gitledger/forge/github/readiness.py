@@ -93,7 +93,7 @@ class _Look:
         earlier = {task.pr.head, task.returned.pull.head if task.returned else standing.head} - {standing.head}
         if any(Reports(self._site, head).checks for head in earlier):
             return True
-        if self._usual and not any(check.run for check in self._usual):
+        if self._usual and not any(check.is_of_actions for check in self._usual):
             return True
         # Actions lists a run at once, unless a filter leaves this change out.
         is_new = time.time() - standing.changed_at < _SECONDS_TO_LIST_A_RUN
