@@ -210,7 +210,13 @@ def _require_published_submodules(session: Session, state: State, head: str, *, 
 def _at_gate_6(session: Session, state: State, task: str) -> Task:
     session.require_newest_format()
     found = session.find(state, task)
-    session.require_holder(state, found)
+    try:
+        session.require_holder(state, found)
+    except Refused as refusal:
+        if refusal.code == "not_holder" and found.pr:
+            refusal.message += "; it is in review, and lands with whatever is pushed to its branch"
+            refusal.hint = f"git polaris land {found.id}"
+        raise
     gates.has_reached(found, 6, state.policy)
     return found
 

@@ -238,7 +238,7 @@ def approve(session: Session, task: str, *, files: Sequence[str] = (), digest: s
     """
     more = session.resolve_paths(files)
     state = session.snapshot().state
-    return _approve(session, state, [session.find(state, task)], more, digest)[0]
+    return for_a_worker(session, _approve(session, state, [session.find(state, task)], more, digest)[0])
 
 
 def approve_many(session: Session, tasks: Sequence[str]) -> list[TaskView]:

@@ -12,6 +12,8 @@ from gitledger.errors import Refused
 from gitledger.format import gates, risk
 from gitledger.format.models import Task
 from gitledger.format.state import State
+from gitledger.ledger import commits
+from gitledger.ledger.snapshot import Revision
 from gitledger.system import files
 
 
@@ -70,14 +72,33 @@ def forget(session: Session, task: Task) -> None:
 
 
 def require_unchanged(session: Session, task: Task, digest: str | None, *, gate: int) -> None:
-    """Refuse if this person was last shown the task with another digest."""
-    if digest is None or _noted(session, task) in (None, digest):
+    """Refuse if this person was last shown the task with another digest, or may have been so elsewhere."""
+    noted = _noted(session, task)
+    if digest is None or noted == digest:
+        return
+    if noted is None:
+        if gate == 7 and _has_offered_another_diff(session, task):
+            message = f"{task.id} has waited with another diff before, and you have not been shown this one here"
+            raise Refused("approval_outdated", message, f"git polaris diff {task.id}", gate=7)
         return
     if gate == 7:
         message, command = f"the diff of {task.id} is not what you were last shown", "diff"
     else:
         message, command = f"the impact or the paths of {task.id} are not what you were last shown", "status"
     raise Refused("approval_outdated", message, f"git polaris {command} {task.id}", gate=gate)
+
+
+def _has_offered_another_diff(session: Session, task: Task) -> bool:
+    """A notification, or the inbox on another machine, may have told of that one."""
+    snapshot = session.snapshot(fetch=False)
+    reader, digest = snapshot.tree.reader, risk.diff_digest(task)
+    for commit in commits.walk(reader, snapshot.commit):
+        earlier = Revision.at(reader, commit.oid).state.find(task.id)
+        if earlier is None or earlier.diff is None:
+            return False
+        if earlier.pr and risk.is_held(earlier) and risk.diff_digest(earlier) != digest:
+            return True
+    return False
 
 
 def _digest_on_offer(task: Task, state: State) -> str | None:

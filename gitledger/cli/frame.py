@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import click
 
 from gitledger import lazy
+from gitledger.cli.blanks import require_filled_in
 from gitledger.errors import PolarisError
 from gitledger.format.times import stamp
 from gitledger.system.terminal import paragraphs, show
@@ -55,6 +56,7 @@ class Invocation:
     def carry_out(self, name: str, command: click.Command, values: Mapping[str, Any]) -> Any:
         """Every parsed command and every tool's call passes here."""
         assert command.callback
+        require_filled_in({**self.who, **values})
         here = partial(command.callback, **values)
         if self.through_runner:
             return self.through_runner(self, name, command, values, here)

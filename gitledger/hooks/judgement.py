@@ -20,6 +20,7 @@ from gitledger.wording.steps import branch_name
 
 with lazy.imports():
     from gitledger.format import authority, gates
+    from gitledger.wording import refusals
 
 
 class Judge:
@@ -94,6 +95,8 @@ class Judge:
 
     def _refuse_stranger(self, task: Task) -> NoReturn:
         last = task.last_claim.claim if task.last_claim else None
+        if task.claim and task.pr and self.identity and not self.identity.runs_as_agent:
+            raise Refused("not_holder", *refusals.fixed_by_a_person(task, task.claim), gate=4)
         if self.identity:
             clone = self.snapshot.location.clone
             ours = next((claim for claim in (task.claim, last) if claim and claim.clone == clone), None)

@@ -9,7 +9,7 @@ from gitledger.text import argument, count, lock_arguments, shorten
 from gitledger.wording import steps
 
 if TYPE_CHECKING:
-    from gitledger.format.models import EndedClaim, Holding, IssueFact, MergeFact, Origin, PullFact, Task
+    from gitledger.format.models import Claim, EndedClaim, Holding, IssueFact, MergeFact, Origin, PullFact, Task
     from gitledger.format.policy import Policy
 
 Words = tuple[str, str]
@@ -135,6 +135,13 @@ def wrong_fence(task: Task, fence: int | None) -> Words:
 
 def held_by_another(task: Task, agent: str) -> Words:
     return f"{task.id} is held by {task.claim}, not by {agent}", "git polaris assign --next"
+
+
+def fixed_by_a_person(task: Task, claim: Claim) -> Words:
+    """For a commit or a push to the branch of another's task in review."""
+    message = f"{task.id} is in review, held by {claim}; to add a fix, commit and push in that name"
+    variables = f"POLARIS_AGENT={argument(claim.agent)} POLARIS_FENCE={claim.fence}"
+    return message, f"run the same git command with {variables} before it"
 
 
 def claim_changed(task: Task) -> Words:

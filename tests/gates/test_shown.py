@@ -76,3 +76,11 @@ def test_paths_that_widened_unseen_are_not_approved_at_gate_3(mac, linux):
     assert refusal(linux.api().approve, task, files=["docs/"]) == ("approval_outdated", 3)
     linux.api().edit(task, files=["src/cart.py"])
     assert linux.api().approve(task).approval.files == ("src/cart.py",)
+
+
+def test_whoever_was_told_of_a_diff_elsewhere_does_not_approve_a_later_one(mac, linux, held):
+    mac.api().inbox()
+    digest = send(mac, held, "Unseen.\n")
+    assert refusal(linux.api().approve, held) == ("approval_outdated", 7)
+    linux.api().diff(held)
+    assert linux.api().approve(held).diff_approval.digest == digest

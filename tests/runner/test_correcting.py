@@ -1,5 +1,6 @@
 """A person corrects a task, starts it again, or undoes it."""
 
+import re
 import sys
 
 import pytest
@@ -150,3 +151,19 @@ def test_nothing_lands_on_a_revert_by_hand_that_nobody_has_noticed(mac):
     assert mac.api().revert(task, "I meant it.").through is None
     assert [item.task for item in mac.api().inbox()] == [waiting]
     assert mac.api().edit(waiting, depends_on=[]).state == "ready"
+
+
+def test_a_person_who_fixes_a_branch_in_review_is_given_commands_that_work(world, mac, linux):
+    task = mac.ready_task("docs/guide.md")
+    in_review(mac, task, {"docs/guide.md": "30"})
+    linux.run("hooks", "install")
+    linux.git("fetch", "--quiet")
+    linux.git("switch", "--quiet", mac.api().status(task).branch)
+    linux.write({"docs/guide.md": "60"})
+    named = dict(re.findall(r"(POLARIS_\w+)=(\S+)", linux.git("commit", "-am", "Fix", check=False).stderr))
+    linux.git("commit", "-am", "Fix", env=named)
+    linux.git("push", env=named)
+    with pytest.raises(Refused) as refusal:
+        linux.api().pr(task)
+    linux.run(*refusal.value.hint.split()[2:])
+    assert on_main(world, "docs/guide.md") == "60"
