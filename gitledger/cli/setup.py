@@ -50,6 +50,8 @@ def init(
     where = f"{started.ref} on {started.remote or 'this repository (it has no remote)'}"
     lines = [f"{'created' if started.created else 'found'} the ledger at {where}"]
     lines.append(f"forge {started.policy.forge}, base {started.policy.base}")
+    if pace := started.policy.push_interval_seconds:
+        lines.append(f"pushes are {pace} s apart, so a command may wait; policy push_interval_seconds sets that")
     if unattended:
         lines += [f"{key} is {_shown(started.policy, key)}" for key in api_setup.UNATTENDED_KEYS]
     payload = dict(vars(started))
@@ -59,7 +61,7 @@ def init(
         payload["workflow"] = path = write_workflow(call.polaris.repository, started.policy, started.ref)
         lines.append(f"the workflow is in {path}; commit it")
         if install_source() is None:
-            lines.append("set the repository variable POLARIS_SOURCE to where it should install git polaris from")
+            lines.append("its jobs are skipped until the repository variable POLARIS_SOURCE says where git polaris is")
     payload["settings"] = proposed = call.polaris.propose_settings()
     if proposed:
         lines += _proposal_lines(proposed, started)
