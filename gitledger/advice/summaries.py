@@ -44,6 +44,8 @@ class RunSummary(Record):
     """The end of what the failing command printed."""
     denied: tuple[str, ...] = ()
     """The first commands that the agent's own permissions refused it."""
+    kept_ref: str | None = None
+    """Where the remote got its unfinished work. A later run replaces it."""
 
 
 def agent_of(name: str) -> str:
@@ -76,6 +78,7 @@ def summary_in(extra: Extra | None, task: str | None, node: str, time: str) -> R
         tokens=None if tokens is None else int(tokens),
         cost_usd=figure(given.get("cost_usd")),
         ended_at=time,
+        kept_ref=texts.get("kept_ref"),
         fault=texts.get("fault"),
         last_words=texts.get("last_words"),
         output=texts.get("output"),

@@ -15,52 +15,101 @@ from gitledger.git import history
 
 with lazy.imports():
     from gitledger.api import acceptance, readings
-    from gitledger.forge.branches import Branches
+    from gitledger.api.report import last_run_of
+    from gitledger.forge import branches
     from gitledger.forge.diffs import ChangeFinder
     from gitledger.forge.inverse import inverse
     from gitledger.impact.diff import analyse_diff
+    from gitledger.ledger import kept_refs
 
 
 if TYPE_CHECKING:
+    from gitledger.advice.summaries import RunSummary
+    from gitledger.forge.diffs import Change
     from gitledger.impact.diff import DiffImpact
 
 
 @dataclass(frozen=True)
 class TaskDiff:
-    """The diff that is on record for a task."""
+    """The diff that is on record for a task, or its work so far."""
 
     task_id: str
-    digest: str
-    """What an approval names."""
+    digest: str | None
+    """What an approval names. `None` for work that has not been to review."""
     needs_approval: bool
     impact: "DiffImpact"
     patch: str
     holds: tuple[Hold, ...]
     """Also those that a person has settled."""
     proof: Assurance
+    last_run: "RunSummary | None" = None
 
 
 def diff(session: Session, task: str) -> TaskDiff:
-    """What `approve` would approve: the recorded diff, the definitions that it changes and who uses them."""
-    state = session.snapshot().state
+    """What `approve` would approve: the recorded diff, the definitions that it changes and who uses them.
+
+    For a task that is parked or was given back, it is the work so far, which no gate has seen.
+    """
+    snapshot = session.snapshot()
+    state = snapshot.state
     found, finder = session.find(state, task), _finder(session, state.policy)
+    base, head = _tips(session, finder, found)
+    last_run = last_run_of(snapshot, found)
+    work = _work_so_far(session, finder, found, base, head)
+    if work and work.fork and not (found.diff and found.diff.tip == work.tip):
+        impact, patch = _shown(session, state.policy, base, work.fork, work.tip)
+        return TaskDiff(found.id, None, False, impact, patch, (), Assurance("unchecked"), last_run)
     if found.diff is None:
-        message = f"no diff of {found.id} is on record; gate 6 records one"
+        message = f"the remote has no work on {found.id}, and no diff of it is on record"
+        if found.claim:
+            message = f"no diff of {found.id} is on record; gate 6 records one"
         raise Refused("no_diff", message, f"git polaris status {found.id}", gate=6)
-    base, fork, tip = session.base_commit(), found.diff.fork, found.diff.tip
-    if found.branch and not session.offline:
-        finder.branches.fetch(found.branch)
+    fork, tip = found.diff.fork, found.diff.tip
     if fork is None or not finder.branches.obtain(tip):
         raise Refused("no_diff", f"the remote no longer has the diff of {found.id}", f"git polaris status {found.id}")
+    impact, patch = _shown(session, state.policy, base, fork, tip)
+    digest = risk.diff_digest(found)
+    shown.note(session, found, digest)
+    holds, level = risk.comment_holds(found) + risk.holds_of(found.diff), Assurance(proof.level_of(found))
+    return TaskDiff(found.id, digest, risk.is_held(found), impact, patch, holds, level, last_run)
+
+
+def _tips(session: Session, finder: "ChangeFinder", task: Task) -> tuple[str, str | None]:
+    """Of the base and of the task's branch; offline, as last seen."""
+    if not session.offline:
+        return finder.branches.fetch(task.branch)
+    return session.base_commit(), task.branch and session.repository.commit_of(f"{branches.COPIES}/{task.branch}")
+
+
+def _work_so_far(session: Session, finder: "ChangeFinder", task: Task, base: str, head: str | None) -> "Change | None":
+    """What the next run would go on from: the newest snapshot on top of the branch, or else the branch."""
+    if task.claim or task.state in ("merged", "done"):
+        return None
+    repository, location = session.repository, session.location
+    if not session.offline:
+        kept_refs.fetch(location, task.id)
+    commits = repository.refs(f"{kept_refs.local_prefix(location, task.id)}-*").values()
+    snapshots = [kept_refs.read(repository, commit) for commit in commits]
+    for work in sorted(snapshots, key=lambda each: each.fence, reverse=True):
+        if work.fence > task.restarted_at and (head is None or history.is_ancestor(repository, head, work.parent)):
+            head = work.commit
+            break
+    if head is None:
+        return None
+    if not session.offline and finder.branches.is_cut_short(base, head):
+        finder.branches.fetch(deepen=True)
+    change = finder.waiting(base, head)
+    return change if change and change.fork != change.tip else None
+
+
+def _shown(session: Session, policy: Policy, base: str, fork: str, tip: str) -> tuple["DiffImpact", str]:
+    finder = _finder(session, policy)
     change = finder.waiting(base, tip)
     before, after = finder.result(change) if change and change.fork != tip else (fork, tip)
-    impact = replace(analyse_diff(session.repository, before, after, state.policy), base=fork, head=tip)
+    impact = replace(analyse_diff(session.repository, before, after, policy), base=fork, head=tip)
     # With `--text`, the branch's own attributes cannot hide source from the approver as binary.
     options = ("--patch", "--find-renames", "--text", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
-    patch = session.repository.run("diff-tree", *options, fork, tip).stdout.decode("utf-8", "replace")
-    shown.note(session, found, risk.diff_digest(found))
-    holds, level = risk.comment_holds(found) + risk.holds_of(found.diff), Assurance(proof.level_of(found))
-    return TaskDiff(found.id, risk.diff_digest(found), risk.is_held(found), impact, patch, holds, level)
+    return impact, session.repository.run("diff-tree", *options, fork, tip).stdout.decode("utf-8", "replace")
 
 
 class Read(NamedTuple):
@@ -170,4 +219,4 @@ def _has_other_proof(old: Diff | None, new: Diff) -> bool:
 
 
 def _finder(session: Session, policy: Policy) -> "ChangeFinder":
-    return ChangeFinder(Branches(session.location.arbiter, policy.base), policy.shared_paths)
+    return ChangeFinder(branches.Branches(session.location.arbiter, policy.base), policy.shared_paths)

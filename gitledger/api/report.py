@@ -127,9 +127,9 @@ def run_summaries(session: Session, which: str) -> list[RunSummary]:
     return [each for each in summaries_of(history_of(snapshot)) if typed and each.id.startswith(typed)]
 
 
-def last_run(session: Session, task: str) -> RunSummary | None:
+def last_run(session: Session, task: str, *, fetch: bool = True) -> RunSummary | None:
     """The summary of the run that holds the task in review, or held it last. `None` if that was no run."""
-    snapshot = session.snapshot()
+    snapshot = session.snapshot(fetch=fetch)
     return last_run_of(snapshot, session.find(snapshot.state, task))
 
 

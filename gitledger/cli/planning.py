@@ -8,7 +8,7 @@ import click
 from gitledger.api.drafts import TASK_FIELDS, parse_drafts
 from gitledger.api.views import TaskView
 from gitledger.cli.frame import Command, InTool, Invocation, MultiValueOption, Output, Withheld, pass_invocation, tool
-from gitledger.cli.render import changed, task_table
+from gitledger.cli.render import changed, run_ending, task_table
 from gitledger.system.terminal import indented, paragraphs, table
 from gitledger.text import count
 from gitledger.wording import steps
@@ -197,10 +197,15 @@ def approve(call: Invocation, task: str, more: tuple[str, ...], files: tuple[str
 @click.argument("task")
 @pass_invocation
 def diff(call: Invocation, task: str) -> Output:
-    """Show a task's holds, its recorded diff, the definitions that it changes and who uses them."""
+    """Show a task's holds, its recorded diff, the definitions that it changes and who uses them.
+
+    For a parked task, it shows the work so far. It ends with the agent's last words, and any failing output.
+    """
     found = call.polaris.diff(task)
     lines = [*steps.hold_lines(found.holds), ""] if found.holds else []
     lines += [*indented(paragraphs(found.patch)), "", *diff_report(found.impact)]
+    if found.last_run:
+        lines += ["", *run_ending(found.last_run.last_words, found.last_run.output)]
     lines.append(f"it is {found.proof.level}: {steps.LEVELS[found.proof.level]}")
     if found.needs_approval:
         lines.append(f"next: git polaris approve {found.task_id} --digest {found.digest}")

@@ -94,7 +94,9 @@ def status(call: Invocation, task: str | None, finished: bool, watch: bool, inte
     call.looks_once = True
     if task is not None:
         found = call.polaris.status(task)
-        return call.read({"task": found}, task_details(found))
+        waits = found.next is not None and found.next.needs_person
+        last_run = call.polaris.last_run(found.id, fetch=False) if waits else None
+        return call.read({"task": found, "last_run": last_run}, task_details(found, last_run))
     tasks = call.polaris.tasks(finished=finished)
     return call.read(
         {"tasks": tasks}, task_table(tasks) if tasks else ["no open task", "next: git polaris register -h"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gitledger.advice import waits
 from gitledger.advice.fields import ADVISORY, as_text
+from gitledger.advice.summaries import RunSummary
 from gitledger.advice.waits import Next
 from gitledger.api.views import TaskView
 from gitledger.cli.frame import Output
@@ -79,7 +80,7 @@ def task_table(tasks: Sequence[TaskView]) -> Iterator[str]:
     )
 
 
-def task_details(task: TaskView) -> Iterator[str]:
+def task_details(task: TaskView, last_run: RunSummary | None = None) -> Iterator[str]:
     yield styled(f"{task.id}  {task.title}", "bold")
     impact, approval, pull = task.impact, task.approval, task.pull_request
     facts = {
@@ -108,7 +109,20 @@ def task_details(task: TaskView) -> Iterator[str]:
     for note in task.notes:
         yield from indented([f"{note.kind}, by {note.by}, {note.time}"])
         yield from [*indented(f"| {line}" for line in paragraphs(note.text)), ""]
+    if last_run:
+        yield from run_ending(last_run.last_words, last_run.output)
+    if last_run and task.claim is None and (last_run.kept_ref or task.pull_request):
+        yield f"to read its work: git polaris diff {task.id}"
     yield from next_step(task)
+
+
+def run_ending(last_words: str | None, output: str | None) -> Iterator[str]:
+    """A plain command that fails has no words but its output."""
+    if last_words and output and " ".join(output.split()).endswith(" ".join(last_words.lstrip("…").split())):
+        last_words = None
+    for heading, text in (("the agent's last words:", last_words), ("the end of the failing output:", output)):
+        if text:
+            yield from [*indented([heading, *(f"| {line}" for line in paragraphs(text))]), ""]
 
 
 def _risk(task: TaskView) -> str | None:

@@ -15,7 +15,7 @@ from gitledger.agents.presets import ACP, PREFIX, PRESETS
 from gitledger.api.names import as_task_id
 from gitledger.cli.claims import has_option
 from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
-from gitledger.cli.render import next_step, spending
+from gitledger.cli.render import next_step, run_ending, spending
 from gitledger.errors import Failed, InputError
 from gitledger.format.times import seconds_of
 from gitledger.settings import DECLARED, Declared
@@ -34,6 +34,13 @@ if TYPE_CHECKING:
 
 Handler = Callable[..., Output]
 _COLOURS = {"running": "cyan", "done": "green", "parked": "red", "killed": "red", "unsettled": "yellow"}
+_OUTCOMES = {
+    "done": "merged",
+    "reviewing": "in review",
+    "released": "given back",
+    "sent_back": "sent back",
+    "cancelled": "cancelled",
+}
 _LISTED_RUNS = 30
 _LOG_LINES = 30
 
@@ -194,10 +201,14 @@ def _summary_lines(summaries: Sequence["RunSummary"]) -> Iterator[str]:
             "ended": f"{outcome}, {_age(each.ended_at)} ago",
             "agent": f"{each.agent}, {count(each.rounds, 'round')} in {duration(each.seconds)}",
             "used": spending(each.tokens, each.cost_usd),
+            "kept": each.kept_ref and f"{each.kept_ref}; to read it: git polaris diff {each.task}",
+            "denied": ", ".join(each.denied),
             "log": f"on {each.node}, unless it was cleaned: git polaris runs {argument(each.id)} --log",
         }
         yield styled(printable(f"run {each.id}  {each.task}"), "bold")
-        yield from indented(table(facts.items()))
+        yield from indented(table([name, value] for name, value in facts.items() if value))
+        if each is summaries[-1]:
+            yield from run_ending(each.last_words, each.output)
 
 
 def _settings(call: Invocation, command: tuple[str, ...], preset: str | None, **flags: Any) -> "Settings":
@@ -218,9 +229,7 @@ def _last_known(call: Invocation, task: str) -> "TaskView":
 
 
 def _summary(worked: "WorkResult") -> Iterator[str]:
-    ends = Counter(each.state for each in worked.runs if each.state != "done")
-    others = [f"{number} {'in review' if state == 'reviewing' else state}" for state, number in ends.items()]
-    yield f"{count(len(worked.runs), 'run')}: " + ", ".join([f"{len(worked.merged)} merged", *others])
+    yield _totals(worked)
     if worked.waiting:
         yield f"waiting for a person ({len(worked.waiting)}):"
     for each in worked.waiting:
@@ -228,6 +237,24 @@ def _summary(worked: "WorkResult") -> Iterator[str]:
         yield f"  {subject}  {each.reason}"
         if each.command:
             yield f"  {' ' * len(subject)}  next: {each.command}"
+
+
+def _totals(worked: "WorkResult") -> str:
+    """Each run counts once, so the parts add up."""
+    ends = Counter({"merged": 0})
+    ends.update(map(_outcome, worked.runs))
+    line = f"{count(len(worked.runs), 'run')}: " + ", ".join(f"{number} {words}" for words, number in ends.items())
+    if others := set(worked.merged) - {each.task for each in worked.runs if each.state == "done"}:
+        line += f"; also merged {count(len(others), 'task')} of other runs"
+    return line
+
+
+def _outcome(ended: "Run") -> str:
+    if ended.code in ("sent_back", "cancelled"):
+        return _OUTCOMES[ended.code]
+    if ended.state == "released" and ended.step == "merge":
+        return _OUTCOMES["sent_back"]
+    return _OUTCOMES.get(ended.state, ended.state)
 
 
 def _cleaning(cleaned: "Cleaned") -> Iterator[str]:
@@ -271,7 +298,9 @@ def _details(found: Sequence["Run"], log: Sequence[str]) -> Iterator[str]:
     yield styled(f"run {last.id}  {last.task or ''}", "bold")
     yield from indented(table([name, value] for name, value in facts.items() if value))
     yield from [*_findings(last), *(f"note: {each}" for each in last.notes)]
-    yield from indented(f"| {line}" for line in log)
+    yield from run_ending(last.last_words, last.output)
+    if log:
+        yield from indented(["the end of its log:", *(f"| {line}" for line in log)])
 
 
 def _findings(ended: "Run") -> Iterator[str]:

@@ -333,6 +333,8 @@ class Backlog:
         # Another machine's run that has just reached review is most likely landing its work itself.
         is_anothers = task.claim and run_of(task.claim.agent) and not endings.own_run(self.pool, task)
         due = time.monotonic() + (_HEAD_START_SECONDS if is_anothers and not known else 0)
+        if is_anothers and self.pool.health.failing == "base":
+            due += _LONGEST_PAUSE  # A landing here would call the base red, though it may pass elsewhere.
         return _Chore(standing, due, due + self.pool.settings.timeout)
 
     def _weigh(self, task: Task) -> None:

@@ -30,6 +30,7 @@ from gitledger.impact.analysis import listed
 from gitledger.judge import markers
 from gitledger.judge.checks import failure_of
 from gitledger.leaks.scan import Finding, Scanner
+from gitledger.ledger.kept_refs import Work
 from gitledger.runner import endings, kept, leaks
 from gitledger.runner.acceptance import AcceptanceTests
 from gitledger.runner.committer import Committer
@@ -168,7 +169,7 @@ class Driver:
         self.run.branch = name
         return base, pushed
 
-    def _find_start(self) -> tuple[str, kept.Work | None]:
+    def _find_start(self) -> tuple[str, Work | None]:
         """Start from the pushed branch, or from local commits or unfinished work on top of it."""
         tip = self.pushed
         local = self.clone.commit_of(f"refs/heads/{self.run.branch}")
@@ -223,7 +224,7 @@ class Driver:
             return work.tree, False
         return merged.tree, True
 
-    def _restore(self, tree: str, work: kept.Work) -> bool:
+    def _restore(self, tree: str, work: Work) -> bool:
         """Returns whether the task may have all of it."""
         self.job.say("going on from the work that was kept")
         transfer.fetch_files(self.holder.location, work.commit)
@@ -372,6 +373,8 @@ class Driver:
             if wanted := autolock.last_refused(self.run.folder):
                 self._wait_for(wanted, f"the agent could not lock {listed(wanted)}")
             raise Refused("no_changes", "the agent said that it was done, but the branch changes nothing")
+        if self.run.round:
+            self.job.pool.health.note_working("agent", self.job.pool.agents_for(self.job.known_task))
         self._lock_or_wait(changed)
         if found := self._trespasses(changed):
             raise self._trespass(found)

@@ -3,11 +3,14 @@
 import contextlib
 import time
 from collections.abc import Collection, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
+from gitledger.advice import dispatch
 from gitledger.agents import budget
+from gitledger.agents.prompts import CUT_SHORT
 from gitledger.agents.roster import UNAVAILABLE
+from gitledger.agents.turns import TurnFailed
 from gitledger.api.queries import history_of
 from gitledger.api.report import summaries_of
 from gitledger.checkout import only_copies
@@ -16,11 +19,12 @@ from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.format.events import Barrier
 from gitledger.format.models import Task
 from gitledger.format.state import State
-from gitledger.format.times import stamp
+from gitledger.format.times import seconds_of, stamp
 from gitledger.impact.analysis import listed
 from gitledger.landing.loop import Landing
 from gitledger.landing.outcome import Listener
 from gitledger.ledger.location import LedgerLocation
+from gitledger.ledger.snapshot import Snapshot
 from gitledger.runner import kept
 from gitledger.runner.pool import Holder, JobPool
 from gitledger.runner.records import Ending, Fault, Phase, Run, RunState, run_of
@@ -45,6 +49,9 @@ _FAULTS = {
     UNAVAILABLE: Fault.SERVICE,
 }
 _ABOUT_THE_WORK = ("push_declined", "git_failed")
+_MAY_BE_QUICK = ("agent_failed", CUT_SHORT, "no_changes")
+_QUICK_SECONDS = 60
+_RECENT_EVENTS = 50
 _MOST_GIVE_BACKS = {"released": 2, WAITS: 5}
 """In a row, by the agent itself. One that names paths to wait for may well need several."""
 
@@ -60,6 +67,8 @@ def ending_of(error: PolarisError) -> Ending:
     fault = _FAULTS.get(error.code, Fault.TASK)
     if is_outside_trouble(error):
         fault = Fault.SERVICE if error.is_passing else Fault.MACHINE
+    if isinstance(error, TurnFailed) and error.turn.end.is_the_machines:
+        fault = Fault.MACHINE
     return Ending(error.code, shorten(printable(redact(error.message)), 2000), fault)
 
 
@@ -136,6 +145,9 @@ def conclude(pool: JobPool, run: Run, state: RunState) -> None:
     if run.task is None and state != "unsettled":
         pool.records.forget(run)
         return
+    if state == "reviewing":
+        pool.health.note_working("reviewer", pool.settings.reviewers)
+        pool.health.note_working("other")
     run.state = state
     run.ended_at = run.ended_at or stamp(time.time())
     if run.worktree and (state in ("done", "reviewing", "released") or run.code == "question"):
@@ -208,6 +220,15 @@ def after_review(run: Run, state: State) -> Run:
     """Any machine can finish a task that is in review, so the ledger knows better than the run's record."""
     if run.state == "reviewing" and run.task and (task := state.find(run.task)):
         run.state = _as_the_ledger_has_it(run, task, was_told=False)
+        if run.state not in ("reviewing", "done"):
+            run.step = Phase.MERGE
+        # No claim is taken over in review, so none is lost there.
+        if run.state == "lost" and task.state == "cancelled":
+            run.state = "released"
+            run.end_with(Ending("cancelled", f"its task was cancelled: {task.reason}", Fault.NOBODY))
+        elif run.state == "lost":
+            run.state = "released"
+            run.end_with(Ending("sent_back", "it was sent back from review, and has had another run", Fault.NOBODY))
     return run
 
 
@@ -241,6 +262,7 @@ def _tell_the_ledger(pool: JobPool, run: Run) -> RunState:
         return "released"
     _keep_work(pool, run, state.task(run.task))
     if own and not own.in_review:
+        _doubt_the_fault(pool, run, holder.snapshot(fetch=False))
         reason = f"{run.explanation} (run {run.id} on {run.node})"
         try:
             if run.parks:
@@ -254,6 +276,36 @@ def _tell_the_ledger(pool: JobPool, run: Run) -> RunState:
         else:
             return "parked" if holder.known_task(run.task).state == "parked" else "released"
     return _ended_without_us(pool, holder, run, holder.known_task(run.task))
+
+
+def _doubt_the_fault(pool: JobPool, run: Run, snapshot: Snapshot) -> None:
+    if not run.parks or not pool.health.is_a_workers:
+        return
+    task = snapshot.state.task(run.task)
+    if run.code == "reviewer_failed":
+        pool.health.suspect(run, "reviewer", pool.settings.reviewers, has_company=_has_company(pool, run, snapshot))
+    elif _failed_quickly(run, task):
+        pool.health.suspect(run, "agent", pool.agents_for(task), has_company=_has_company(pool, run, snapshot))
+
+
+def _failed_quickly(run: Run, task: Task) -> bool:
+    """With no sign that the agent worked. A snapshot that may hold only earlier work or acceptance tests is none."""
+    if run.code not in _MAY_BE_QUICK or run.first_turn_at is None or run.tokens:
+        return False
+    if run.kept and not task.last_claim and not task.acceptance:
+        return False
+    return time.time() - seconds_of(run.first_turn_at) < _QUICK_SECONDS
+
+
+def _has_company(pool: JobPool, run: Run, snapshot: Snapshot) -> bool:
+    """Whether this machine has another task to try, or another machine might try this one."""
+    state = snapshot.state
+    if any(each.task != run.task and run_of(each.claim.agent) and not each.in_review for each in state.holdings()):
+        return True
+    if any(dispatch.dispatchable(state, snapshot.leases(time.time()), pool.has)):
+        return True
+    recent = islice(history_of(snapshot), _RECENT_EVENTS)
+    return any(event.node != run.node and run_of(event.actor) for event in recent)
 
 
 def _keep_work(pool: JobPool, run: Run, task: Task) -> None:

@@ -7,6 +7,7 @@ from typing import TypeVar
 from gitledger.api.renewal import Renewer, schedule_of
 from gitledger.errors import InputError, PolarisError, Refused
 from gitledger.format.models import Task
+from gitledger.format.times import stamp
 from gitledger.runner import endings
 from gitledger.runner.pool import JobPool
 from gitledger.runner.records import Phase
@@ -55,6 +56,8 @@ class Job:
     def enter(self, phase: Phase, text: str | None = None) -> None:
         self.must_go_on()
         self.run.step = phase
+        if phase is Phase.AGENT and self.run.first_turn_at is None:
+            self.run.first_turn_at = stamp(time.time())
         self.save()
         if text:
             self.say(text)

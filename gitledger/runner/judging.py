@@ -17,7 +17,7 @@ from gitledger.judge.checks import Caller, Failure, Judge
 from gitledger.judge.proof import Prover, is_due
 from gitledger.runner import endings
 from gitledger.runner.job import Job
-from gitledger.runner.records import Phase
+from gitledger.runner.records import Phase, with_output
 from gitledger.sandbox.commands import Program
 from gitledger.settings import Settings
 from gitledger.text import shorten
@@ -54,6 +54,7 @@ class Judging:
         job = self._job
         self.passed, checks = (), self.settings_on(fork).checks
         if not checks:
+            job.pool.health.note_working("base")
             return
         job.enter(Phase.CHECKS)
         verdict = self._judge.known(fork, work)
@@ -64,13 +65,18 @@ class Judging:
         failure = verdict.failure
         if failure is None:
             self.passed = checks
+            job.pool.health.note_working("base")
             return
         job.run.output = end_of(failure.output)
-        if self.base_fails_too(failure, fork, is_last=failure.refusal is not None or is_last_round):
-            job.say(self.red_base(failure).message)
-            # A landing holds the work until it passes. With none to follow, the work must not reach review.
-            if not job.pool.merge:
-                raise self.red_base(failure)
+        is_last = is_last_round or failure.refusal is not None or job.pool.health.failing == "base"
+        if self.base_fails_too(failure, fork, is_last=is_last):
+            red = self.red_base(failure)
+            job.say(red.message)
+            # A landing holds the work until it passes. With none to follow, the work must not reach review. Nor where
+            # the check is this machine's alone, which would tell the whole fleet that a good base is red.
+            if not job.pool.merge or self._is_unproven(failure.command, fork):
+                raise red
+            job.pool.health.note_failure(job.run, "base", reason=with_output(red.message, job.run.output))
         elif failure.refusal:
             raise failure.refusal
         else:
@@ -81,18 +87,19 @@ class Judging:
         """Now, and in the same command.
 
         A check that has never passed may be what the task is there to meet. The agent then gets its rounds, and only
-        after the last is the base asked.
+        after the last is the base asked. One that is given to a single run, and fails on the base's parent too, is
+        taken for that task's own test. A worker's checks meet every task, so they are never one task's.
         """
         if failure.refusal and failure.refusal.code != "timed_out":
             return False
         job, parent = self._job, None
-        if not self._has_passed_before(base):
-            if not is_last:
+        if not is_last and not self._has_passed_before(base):
+            return False
+        is_a_single_runs_check = failure.command.role == "check" and not job.pool.health.is_a_workers
+        if is_a_single_runs_check and self._is_unproven(failure.command, base):
+            parent = self._clone.commit_of(f"{base}^")
+            if parent is None:
                 return False
-            if not self.settings_on(base).is_named_by_the_base(failure.command):
-                parent = self._clone.commit_of(f"{base}^")
-                if parent is None:
-                    return False
         found = job.retrying(lambda: self._judge.check(base, base, None, job.must_go_on)).failure
         if found is None or found.command != failure.command:
             return False
@@ -147,6 +154,10 @@ class Judging:
             must_go_on=job.must_go_on,
             say=lambda text: job.enter(Phase.CHECKS, text),
         )
+
+    def _is_unproven(self, command: Program, base: str) -> bool:
+        """Whether only this machine names it, and it has never passed."""
+        return not self.settings_on(base).is_named_by_the_base(command) and not self._has_passed_before(base)
 
     def _has_passed_before(self, base: str) -> bool:
         red, digest = red_base(self._job.holder.snapshot(fetch=False).state), self._judge.digest(base)

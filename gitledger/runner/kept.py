@@ -5,10 +5,8 @@ the agent had finished its turn. The task's branch gets only what `git commit` m
 """
 
 import contextlib
-import re
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from gitledger.checkout import own_git
 from gitledger.checkout.store import Checkouts
@@ -18,8 +16,10 @@ from gitledger.forge.branches import COPIES
 from gitledger.format.models import Task
 from gitledger.git import history
 from gitledger.git.remote import Update
-from gitledger.git.repository import Repository, commit_tree
+from gitledger.git.repository import commit_tree
 from gitledger.leaks import scan
+from gitledger.ledger import kept_refs
+from gitledger.ledger.kept_refs import Work, local_prefix, remote_prefix
 from gitledger.ledger.location import LedgerLocation
 from gitledger.runner.pool import Holder, JobPool
 from gitledger.runner.records import Phase, Run
@@ -28,20 +28,6 @@ from gitledger.tickets import effects
 
 _SUSPECT = ("git_state_changed", "nested_work")
 """The edits of a run that ended so stay in its worktree, for a person to look at."""
-_FENCE = re.compile(r"^Polaris-Fence: (\d{1,15})$", re.MULTILINE)
-_UNFINISHED = "Polaris-Turn: unfinished"
-
-
-class Work(NamedTuple):
-    """What a snapshot holds."""
-
-    commit: str
-    tree: str
-    parent: str
-    merging: str | None
-    """The base's commit, if a merge of it was under way."""
-    fence: int
-    turn_finished: bool
 
 
 def keep(pool: JobPool, run: Run, *, may_publish: bool = True) -> None:
@@ -60,7 +46,7 @@ def keep(pool: JobPool, run: Run, *, may_publish: bool = True) -> None:
     if found := _leaks_in(holder, run):
         pool.note(run, f"its unfinished work stays in this clone: {scan.summary(found)}")
         return
-    update = Update(f"{_remote_prefix(holder, str(run.task))}-{run.kept[:12]}", None, run.kept)
+    update = Update(f"{remote_prefix(holder.location, str(run.task))}-{run.kept[:12]}", None, run.kept)
     if _hooks_accept(holder, worktree, run, update) and _publish(holder, str(run.task), update):
         run.kept_ref = update.ref
         pool.records.save(run)
@@ -71,11 +57,11 @@ def latest(pool: JobPool, holder: Holder, task: Task, tip: str | None) -> Work |
     """The newest work on the task that goes on from `tip`, its branch, whichever machine left it."""
     if task.last_claim is None:
         return None
-    clone, prefix = holder.repository, _local_prefix(holder, task.id)
-    holder.location.arbiter.fetch([f"+{_remote_prefix(holder, task.id)}-*:{prefix}-*"])
-    found = [_read(clone, commit) for commit in clone.refs(f"{prefix}-*", f"{prefix}/").values()]
+    clone, prefix = holder.repository, local_prefix(holder.location, task.id)
+    kept_refs.fetch(holder.location, task.id)
+    found = [kept_refs.read(clone, commit) for commit in clone.refs(f"{prefix}-*", f"{prefix}/").values()]
     if task.kept and task.kept.commit and clone.commit_of(task.kept.commit):
-        found.append(_read(clone, task.kept.commit)._replace(fence=task.kept.fence))
+        found.append(kept_refs.read(clone, task.kept.commit)._replace(fence=task.kept.fence))
     found = [*_in_the_last_worktree(pool, task, found), *found]
     found = [each for each in found if each.fence > task.restarted_at]
     usable = [each for each in found if tip is None or history.is_ancestor(clone, tip, each.parent)]
@@ -87,12 +73,12 @@ def latest(pool: JobPool, holder: Holder, task: Task, tip: str | None) -> Work |
 
 def drop(holder: Holder, task: str, but: str | None = None) -> None:
     """Delete the snapshots that the branch, or a later snapshot, has replaced. One that stays behind does no harm."""
-    prefix = _local_prefix(holder, task)
+    prefix = local_prefix(holder.location, task)
     for ref, commit in holder.repository.refs(f"{prefix}-*", f"{prefix}/").items():
         if commit == but:
             continue
         with contextlib.suppress(PolarisError):
-            deletion = Update(_remote_prefix(holder, task) + ref.removeprefix(prefix), commit, None)
+            deletion = Update(remote_prefix(holder.location, task) + ref.removeprefix(prefix), commit, None)
             if ref.startswith(f"{prefix}-") and not holder.session.writer.carry(holder.session.actor, deletion):
                 holder.location.arbiter.push([deletion])
             holder.repository.run("update-ref", "-d", ref)
@@ -117,20 +103,20 @@ def _snapshot(holder: Holder, worktree: Worktree, run: Run) -> str | None:
         run.work = worktree.snapshot(str(run.head))
     if run.work is None:
         return None
-    work = _read(git, run.work)
+    work = kept_refs.read(git, run.work)
     worktree.send(work.commit)
     if _is_nothing_new(holder, run, work):
         return None
-    turn = "Polaris-Turn: finished" if run.turn_finished else _UNFINISHED
+    turn = "Polaris-Turn: finished" if run.turn_finished else kept_refs.UNFINISHED
     message = f"Work on {run.task}\n\nPolaris-Fence: {run.fence}\n{turn}\n"
     commit = commit_tree(clone, work.tree, list(filter(None, [work.parent, work.merging])), message, "git polaris")
-    clone.update_refs({f"{_local_prefix(holder, str(run.task))}/{run.fence}": commit})
+    clone.update_refs({f"{local_prefix(holder.location, str(run.task))}/{run.fence}": commit})
     return commit
 
 
 def _is_nothing_new(holder: Holder, run: Run, work: Work) -> bool:
-    clone, prefix = holder.repository, _local_prefix(holder, str(run.task))
-    if run.turn_finished or work.merging or work.tree != _read(clone, work.parent).tree:
+    clone, prefix = holder.repository, local_prefix(holder.location, str(run.task))
+    if run.turn_finished or work.merging or work.tree != kept_refs.read(clone, work.parent).tree:
         return False
     is_pushed = not clone.run("rev-list", "--max-count=1", work.parent, "--not", f"--glob={COPIES}/*").text
     return is_pushed and not clone.refs(f"{prefix}-*", f"{prefix}/")
@@ -148,7 +134,7 @@ def _hooks_accept(holder: Holder, worktree: Worktree, run: Run, update: Update) 
     git = worktree.repository
     if not user_hooks.has_any(git, "pre-commit", "pre-push"):
         return True
-    work, env = _read(git, str(run.kept)), {"POLARIS_AGENT": run.agent, "POLARIS_FENCE": str(run.fence)}
+    work, env = kept_refs.read(git, str(run.kept)), {"POLARIS_AGENT": run.agent, "POLARIS_FENCE": str(run.fence)}
     (git.git_dir / "index.lock").unlink(missing_ok=True)
     git.run("update-ref", "HEAD", work.parent)
     worktree.restore(work.tree, work.merging)
@@ -171,7 +157,7 @@ def _publish(holder: Holder, task: str, update: Update) -> bool:
         if failure.code != "push_declined":
             raise
         return False
-    copy = _local_prefix(holder, task) + update.ref.removeprefix(_remote_prefix(holder, task))
+    copy = local_prefix(holder.location, task) + update.ref.removeprefix(remote_prefix(holder.location, task))
     holder.repository.update_refs({copy: str(update.new)})
     return True
 
@@ -189,33 +175,8 @@ def _in_the_last_worktree(pool: JobPool, task: Task, known: list[Work]) -> list[
     with contextlib.suppress(PolarisError, OSError):
         if worktree := worktree_of(last, pool.holder().location):
             worktree.stage()
-            work = _read(worktree.repository, worktree.snapshot(str(last.head)))
+            work = kept_refs.read(worktree.repository, worktree.snapshot(str(last.head)))
             if not any((each.fence, each.tree) == (last.fence, work.tree) for each in known):
                 worktree.send(work.commit)
                 return [work._replace(fence=last.fence or 0, turn_finished=False)]
     return []
-
-
-def _read(repository: Repository, commit: str) -> Work:
-    """With no trailer its fence is 0."""
-    shown = repository.run("rev-list", "--max-count=1", "--no-commit-header", "--format=%T %P%n%B", commit, "--").text
-    first_line, _, message = shown.partition("\n")
-    tree, *parents = first_line.split()
-    fence = _FENCE.search(message)
-    return Work(
-        commit=commit,
-        tree=tree,
-        parent=parents[0] if parents else commit,
-        merging=parents[1] if len(parents) > 1 else None,
-        fence=int(fence[1]) if fence else 0,
-        turn_finished=_UNFINISHED not in message,
-    )
-
-
-def _remote_prefix(holder: Holder, task: str) -> str:
-    return f"{holder.location.heartbeats.removesuffix('heartbeats/')}kept/{task}"
-
-
-def _local_prefix(holder: Holder, task: str) -> str:
-    """With `-` after it, a copy of the remote's ref. With `/`, a snapshot that was made here."""
-    return f"{holder.location.seen}/kept/{task}"

@@ -93,10 +93,13 @@ def run_task(
             endings.settle_abandoned(pool)
             holder = pool.holder()
             found = holder.session.find(holder.snapshot().state, task)
+            pool.health.recall(holder.session)
             job = Job(pool, found.id, holder.free_branches([found]))
         driver.carry_out(job)
         if merge and job.run.state == "reviewing":
             _land_run(pool, job)
+        with contextlib.suppress(PolarisError), pool.receipts.kept():
+            pool.health.publish(holder.session)
         return job
 
     job = _attended(pool, one_job)

@@ -19,6 +19,7 @@ from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.repository import Repository
 from gitledger.ledger.location import LedgerLocation
+from gitledger.runner.health import Health
 from gitledger.runner.recall import RecallingRepository
 from gitledger.runner.records import Run, RunStore
 from gitledger.settings import Settings
@@ -162,6 +163,7 @@ class JobPool:
         self.settings = settings
         self.merge = merge
         self.roster = Roster()
+        self.health = Health()
         self.has = tuple(dict.fromkeys([*tags(has), *(tag for tag, _ in settings.agents_for)]))
         """What this machine has, for the tasks' needs."""
         self.watcher = Watcher() if watcher is None else watcher

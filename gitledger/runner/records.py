@@ -27,6 +27,8 @@ from gitledger.system.sharing import make_folder
 VERSION = 1
 RunState = Literal["running", "killed", "done", "reviewing", "parked", "released", "lost", "unsettled"]
 """`killed` is never stored: it is `running` with no process. `unsettled` has ended, and could not tell the ledger."""
+CUT_OFF = ("killed", "lease_ended")
+"""The machine's failures that say nothing of its next run."""
 _KEPT_SECONDS = 30 * 86400
 _QUOTED_CHARACTERS = 240
 
@@ -113,6 +115,7 @@ class Run:
     """What it said at the end of its finished turns, for the pull request and the commit."""
     last_words: str | None = None
     """Of the agent's last turn: its error, else its final message, else the end of its output."""
+    first_turn_at: str | None = None
     output: str | None = None
     """The end of what the failing command printed."""
 
@@ -132,16 +135,20 @@ class Run:
     @property
     def explanation(self) -> str:
         """The reason, with what the agent was denied and the end of the output, in one line."""
-        parts = [str(self.reason)]
+        reason = str(self.reason)
         if self.fault not in (Fault.TASK, Fault.MACHINE) or not self._may_quote:
-            return parts[0]
+            return reason
         if self.denied:
-            parts.append(f"the agent was denied permission for: {', '.join(self.denied[:MOST_DENIED])}")
-        if self.output:
-            parts.append(f"the output ends: {_last_of(self.output)}")
-        elif self.last_words:
-            parts.append(f"the agent's words end: {_last_of(self.last_words)}")
-        return "; ".join(parts)
+            reason += f"; the agent was denied permission for: {', '.join(self.denied[:MOST_DENIED])}"
+        if self.last_words and not self.output:
+            return f"{reason}; the agent's words end: {_last_of(self.last_words)}"
+        return with_output(reason, self.output)
+
+    @property
+    def _counted_rounds(self) -> int:
+        """A turn that the machine could not take is none."""
+        is_void = self.fault is Fault.MACHINE and self.step is Phase.AGENT and self.code not in CUT_OFF
+        return max(0, self.round - is_void)
 
     @property
     def _may_quote(self) -> bool:
@@ -157,19 +164,24 @@ class Run:
         summary = {
             "id": self.id,
             "agent": self.program,
-            "rounds": self.round,
+            "rounds": self._counted_rounds,
             "seconds": round(ended - seconds_of(self.started_at), 1),
             "outcome": outcomes[type(action)],
             "code": self.code,
             "tokens": self.tokens,
             "cost_usd": self.cost_usd,
             "sandbox": self.sandbox,
+            "kept_ref": self.kept_ref,
             "fault": self.fault and self.fault.value,
             "denied": self.denied[:MOST_DENIED] or None,
         }
         if self._may_quote:
             summary |= {"last_words": self.last_words, "output": self.output}
         return {KEY: {key: value for key, value in summary.items() if value is not None}}
+
+
+def with_output(reason: str, output: str | None) -> str:
+    return f"{reason}; the output ends: {_last_of(output)}" if output else reason
 
 
 def _last_of(text: str) -> str:

@@ -1,7 +1,6 @@
 """The loop that hands whatever becomes dispatchable to a free job."""
 
 import contextlib
-import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +9,14 @@ from gitledger.advice import dispatch
 from gitledger.agents.roster import UNAVAILABLE
 from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.format.models import Task
+from gitledger.judge.checks import Caller, Judge
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.runner import driver, endings
 from gitledger.runner.backlog import Backlog, Waiting
 from gitledger.runner.job import Job
 from gitledger.runner.people import AnswerWatch, Notifier
 from gitledger.runner.pool import JobPool
-from gitledger.runner.records import Run
+from gitledger.runner.records import CUT_OFF, Ending, Fault, Phase, Run
 from gitledger.sandbox.commands import Program
 from gitledger.system.backoff import Backoff
 from gitledger.text import count, duration
@@ -26,6 +26,8 @@ _PAUSE_WHILE_FULL = 5
 """A job that ends cuts it short."""
 _FRESH_SECONDS = 2
 _LONGEST_PAUSE = 15
+_JITTER = 0.3
+"""It keeps machines that were started together from asking together."""
 _PROBE_SECONDS = 30
 """A run that has lasted so long has found its agent's service working."""
 _LONGEST_OUTAGE = 6 * 3600
@@ -57,12 +59,13 @@ class Worker:
         """Why it has stopped taking tasks."""
         self._jobs: dict[Job, threading.Thread] = {}
         self._failures = 0
-        self._rests = Backoff(2, 60)
-        self._rests_until = 0.0
-        """While the base fails by itself, no task can get far."""
+        self._pauses = Backoff(_SHORTEST_PAUSE, _LONGEST_PAUSE, factor=1.125, jitter=_JITTER)
+        self._pauses_while_full = Backoff(_PAUSE_WHILE_FULL, factor=1, jitter=_JITTER)
+        self._health = pool.health
+        self._health.is_a_workers = True
         self._has_loose_ends = True
         self._has_advised = False
-        self._tip, self._last_change = "", time.monotonic()
+        self._tip = ""
         self._trouble: tuple[float, str] | None = None
 
     def work(self) -> None:
@@ -76,6 +79,8 @@ class Worker:
                 thread.join()
             self.backlog.close()
             self._collect()
+        with contextlib.suppress(PolarisError), self.pool.receipts.kept():
+            self._report_health()
         if self._notifier and self.error:
             with contextlib.suppress(PolarisError):
                 self._notifier.tell()
@@ -90,7 +95,11 @@ class Worker:
             try:
                 with self.pool.receipts.kept():
                     snapshot = self._look()
+                    if self._report_health():
+                        continue
                     has_work = self._dispatch(snapshot)
+                    if was_idle and not has_work and self._try_the_base():
+                        continue
                     if self._answers.look(snapshot.state) or self.backlog.attend(snapshot.state):
                         continue
                     state, leases = snapshot.state, snapshot.leases(time.time())
@@ -115,18 +124,21 @@ class Worker:
 
     def _rest(self) -> None:
         """The longer the ledger has stood still, the less often we ask."""
-        shortest = _PAUSE_WHILE_FULL if len(self._jobs) >= self.slots else _SHORTEST_PAUSE
-        pause = min(max(shortest, (time.monotonic() - self._last_change) / 8), _LONGEST_PAUSE)
-        # The jitter keeps machines that were started together from asking together.
-        self.pool.news.wait(random.uniform(0.7 * pause, pause))
+        pause = self._pauses.next_pause()
+        if len(self._jobs) >= self.slots:
+            pause = max(pause, self._pauses_while_full.next_pause())
+        self.pool.news.wait(pause)
 
     def _look(self) -> Snapshot:
         snapshot = self.holder.snapshot(fetch=False) if self._jobs else None
         # The jobs fetch and push too. A worker that has none may be about to end, and must be sure.
         if snapshot is None or abs(time.time() - (snapshot.seen_at or 0)) > _FRESH_SECONDS:
             snapshot = self.holder.snapshot()
+        if not self._tip:
+            self._health.recall(self.holder.session)
         if snapshot.commit != self._tip:
-            self._tip, self._last_change = snapshot.commit, time.monotonic()
+            self._tip = snapshot.commit
+            self._pauses.reset()
         if self._has_loose_ends:
             self._has_loose_ends = not endings.settle_abandoned(self.pool)
             return self.holder.snapshot(fetch=False)
@@ -149,7 +161,7 @@ class Worker:
             self.pool.stopping.is_set() or self._is_over_budget()
         ):
             is_probing = bool(chosen) or (bool(self._jobs) and time.monotonic() - self._last_start < _PROBE_SECONDS)
-            fitting = [task for task in left if self._may_take(task, is_probing)]
+            fitting = self._health.telling([task for task in left if self._may_take(task, is_probing)])
             if not fitting:
                 break
             chosen.append(None if len(fitting) == len(left) else fitting[0].id)
@@ -179,9 +191,9 @@ class Worker:
         """An agent that gives its task back frees it before the run has ended."""
         if any(job.task == task.id for job in self._jobs):
             return False
-        if time.monotonic() < self._rests_until:
+        teams = list(filter(None, [self.pool.agents_for(task), self.pool.settings.reviewers]))
+        if not self._health.may_take(task, teams, is_probing=is_probing):
             return False
-        teams = filter(None, [self.pool.agents_for(task), self.pool.settings.reviewers])
         return all(self.pool.roster.can_serve(team, is_probing=is_probing) for team in teams)
 
     def _limit_outage(self, is_held_up: bool) -> None:
@@ -199,22 +211,70 @@ class Worker:
                 self._unserved_since = self._unserved_since or time.monotonic()
             else:
                 self._unserved_since = None
-            if job.run.code == "cannot_start":
-                self.error = job.error
-            if job.run.code == endings.RED_BASE:
-                self._rests_until = time.monotonic() + self._rests.next_pause()
-                if not self.until_empty and job.run.round <= 1:
-                    continue
-            else:
-                self._rests.reset()
-            if job.run.code in endings.PUT_OFF or job.run.was_given_back:
-                continue
-            self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
-            if 0 < self.max_failures <= self._failures and not self.error and not self.pool.stopping.is_set():
-                # A broken agent or setup would otherwise park the whole backlog.
-                message = f"{count(self._failures, 'run')} in a row failed; the last because {job.run.reason}"
-                self.error = Refused("too_many_failures", message, f"git polaris runs {job.run.id}")
-                self.pool.watcher.event(None, f"taking no more tasks: {message}")
+            if job.run.fault is Fault.MACHINE and job.run.code not in CUT_OFF:
+                self._note_machine_failure(job)
+            elif job.run.code not in endings.PUT_OFF and not job.run.was_given_back:
+                self._failures = 0 if job.run.state in ("done", "reviewing") else self._failures + 1
+                self._limit_failures(self._failures, job.run)
+
+    def _note_machine_failure(self, job: Job) -> None:
+        """It costs no task, so only a worker that is meant to end gives up. A login is waited for as an outage is."""
+        run = job.run
+        if run.code == endings.RED_BASE:
+            self._health.note_failure(run, "base")
+        elif run.code in ("cannot_start", UNAVAILABLE) and run.step is Phase.REVIEWER:
+            self._health.note_failure(run, "reviewer", self.pool.settings.reviewers)
+        elif run.code in ("cannot_start", UNAVAILABLE):
+            self._health.note_failure(run, "agent", self.pool.agents_for(job.known_task))
+        elif not self._health.suspects(run):
+            self._health.note_failure(run, "other")
+        if self.until_empty and run.code != UNAVAILABLE:
+            self._limit_failures(self._health.tries, run)
+
+    def _limit_failures(self, in_a_row: int, last: Run) -> None:
+        if 0 < self.max_failures <= in_a_row and not self.error and not self.pool.stopping.is_set():
+            message = f"{count(in_a_row, 'run')} in a row failed; the last because {last.explanation}"
+            self.error = Refused("too_many_failures", message, f"git polaris runs {last.id}")
+            self.pool.watcher.event(None, f"taking no more tasks: {message}")
+
+    def _report_health(self) -> bool:
+        """Returns whether it wrote to the ledger."""
+        unparked = [self._unpark(run) for run in self._health.take_wrongly_parked()]
+        has_published = self._health.publish(self.holder.session)
+        if has_published and not self._health.failing:
+            self.pool.watcher.event(None, "this machine works again")
+        return has_published or any(unparked)
+
+    def _unpark(self, run: Run) -> bool:
+        task = self.holder.snapshot().state.task(run.task)
+        if task.state != "parked" or not task.last_claim or task.last_claim.claim.agent != run.agent:
+            return False
+        with contextlib.suppress(Refused):  # A person was quicker.
+            self.holder.unpark(task.id)
+            run.state = "released"
+            run.end_with(Ending(str(run.code), str(run.reason), Fault.MACHINE))
+            self.pool.records.save(run)
+            self.pool.watcher.event(task.id, "unparked, since the failure was this machine's")
+        return True
+
+    def _try_the_base(self) -> bool:
+        """With no task on offer, only this shows that `setup` and the checks pass here again. Returns whether so."""
+        if self._health.failing != "base" or self._health.is_resting:
+            return False
+
+        def must_go_on() -> None:
+            if self.pool.stopping.is_set():
+                raise Refused("interrupted", "the runner was told to stop")
+
+        base = self.holder.base_commit()
+        self.pool.watcher.event(None, f"checking {self.holder.known_policy().base} by itself")
+        with contextlib.suppress(Refused), self.pool.records.job_number() as number:
+            judge = Judge(self.holder.session, self.pool.settings, self.pool.watcher.output, Caller(number))
+            if judge.check(base, base, None, must_go_on).failure is None:
+                self._health.note_working("base")
+                return True
+        self._health.note_no_change()
+        return False
 
     def _announce(self, waiting: list[Waiting]) -> None:
         told = set(self.waiting)

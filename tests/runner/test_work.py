@@ -103,13 +103,15 @@ def test_until_empty_waits_for_a_task_that_another_holder_will_free(mac, linux, 
     assert worker.result().merged == [waiting]
 
 
-def test_an_agent_that_always_fails_does_not_park_the_whole_backlog(mac, script, work_off):
+def test_an_agent_that_always_fails_parks_nothing(mac, script, work_off):
     for number in range(3):
         mac.ready_task(f"{number}.txt")
-    worked = work_off(mac, script("sys.exit('not logged in')"), max_failures=2)
+    worked = work_off(mac, script("sys.exit('bad config')"), max_failures=1)
 
     assert worked.error.code == "too_many_failures"
-    assert [task.state for task in mac.api().tasks()] == ["parked", "parked", "ready"]
+    assert [task.state for task in mac.api().tasks()] == ["ready"] * 3
+    assert [run.task for run in worked.runs] == ["task-001", "task-002"]
+    assert [(item.code, "bad config" in item.reason) for item in mac.api().inbox()] == [("machine_failed", True)]
 
 
 def test_a_vanished_ledger_ends_a_worker_that_is_meant_to_end(world, mac, script):
