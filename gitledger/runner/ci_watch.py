@@ -30,9 +30,11 @@ class CiWatch:
         ended = []
         for task in tasks:
             standing, before = now.get(task.id), self._last.get(task.id)
-            if standing is None or standing.state != "open" or standing.checks == "pending" or standing == before:
+            if standing is None or standing.state != "open" or standing.checks == "pending":
                 continue
-            if standing.checks == "failed":
+            # An older failure may be the base's, which the landing knows.
+            was_failed = before is not None and (before.head, before.checks) == (standing.head, "failed")
+            if standing.checks == "failed" and not was_failed:
                 self._send_back(task, standing)
             if before and before.checks == "pending":
                 ended.append(task.id)
