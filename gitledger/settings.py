@@ -285,7 +285,7 @@ def load(repository: Repository, base: str, flags: Mapping[str, Any], *, for_lan
     local = (_from_config(repository), _from_flags(repository, flags))
     values = dict(_values([shared, *local], for_landing))
     if not for_landing and values["agent"] in (None, _NO_AGENT):
-        hint = f"give its command after --, or --preset {'|'.join(PRESETS)}, or git config polaris.run.agent COMMAND"
+        hint = f"give its command after --, or --preset {'|'.join(PRESETS)}, or git config polaris.run.agent <CMD>"
         raise InputError("no_command", "no agent is configured", hint)
     return Settings(shared=shared, local=local, **values)
 

@@ -54,12 +54,52 @@ def test_the_shell_examples_run(request, world, stand_ins, page):
         mac.git("rm", "--quiet", ".polaris.toml")
         mac.commit({"Makefile": "test:\n\tpytest\n"})
         mac.git("push", "--quiet")
+    run_examples(mac, page)
+
+
+def run_examples(mac, page):
     script = "".join(blocks(page, "sh"))
     script = re.sub(r"(?m)^(.*?) +# exit (\d+)$", r'code=0; \1 || code=$?; test "$code" = \2', script)
     done = subprocess.run(
         ["sh", "-exc", script], cwd=mac.path, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_leaving_removes_all_of_ours_and_loses_nothing_of_the_users(world, mac):
+    settings = {
+        ".mcp.json": '{\n  "mcpServers": {\n    "db": {}\n  }\n}\n',
+        ".claude/settings.json": '{"model": "x"}',
+        ".codex/config.toml": "# Ours.\n[tui]\nx = 1\n",
+    }
+    mac.commit(settings)
+    mac.git("config", "polaris.sandbox.env", "MINE")
+    files = set(mac.git("ls-tree", "-r", "HEAD").splitlines())
+    hook = mac.path / ".git/hooks/commit-msg"
+    hook.write_text("#!/bin/sh\ntrue\n")
+    hook.chmod(0o755)
+    for command in ("connect claude", "connect codex", "init --ci"):
+        mac.run(*command.split())
+    mac.commit({})
+    mac.git("push", "--quiet")
+    mac.run("run", mac.ready_task("src/"), "--", "sh", "-c", "echo half > src/new.py; exit 1", exit=1)
+    mac.write({"README.md": "not committed\n"})
+
+    run_examples(mac, ROOT / "docs/leaving.md")
+
+    assert [line.split("\t")[1] for line in files ^ set(mac.git("ls-tree", "-r", "origin/main").splitlines())] == [
+        ".polaris.toml"
+    ]
+    assert (hook.read_text(), os.listdir(hook.parent)) == ("#!/bin/sh\ntrue\n", ["commit-msg"])
+    assert mac.git("status", "--porcelain") == "M README.md"
+    traces = [mac.git("ls-remote", "origin"), mac.git("for-each-ref"), mac.git("config", "--local", "--list")]
+    assert [text for text in traces if "polaris" in text.replace(str(world.path), "")] == []
+    assert not (mac.path / ".git/polaris").exists() and not mac.path.with_name("mac.runs").exists()
+    [kept] = mac.git("branch", "--list", "--format=%(refname)", "kept/*").split()
+    assert mac.git("show", f"{kept}:src/new.py") == "half"
+    saved = mac.path.with_name("mac.polaris")
+    assert "MINE" in (saved / "config.txt").read_text() and "task-001" in (saved / "tasks.json").read_text()
 
 
 @having("python")

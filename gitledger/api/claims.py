@@ -304,7 +304,7 @@ def _require_a_free_worktree(session: Session, snapshot: Snapshot, wanted: str |
         is_at_work = not each.in_review and not leases.has_lapsed(each)
         if is_here and is_at_work and each.task != wanted and not _is_ours(session, each):
             message = f"{each.claim.agent} is working on {each.task} in this worktree"
-            hint = "git worktree add --detach FOLDER, and start there"
+            hint = "git worktree add --detach <FOLDER>, and start there"
             raise Refused("worktree_in_use", message, hint, gate=4)
 
 

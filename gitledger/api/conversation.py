@@ -55,6 +55,13 @@ def listen(session: Session, task: Task, standing: Standing | None = None) -> Ta
     return now.task(task.id)
 
 
+def withdraw(session: Session, task: Task) -> None:
+    """Take a task that has left review out of the merge queue. That removal must not hold it when it is back."""
+    if own_removal := _dequeue(session, task):
+        known = session.snapshot(fetch=False).state.task(task.id).comments
+        session.writer.submit([session.propose(RecordComments(known, own_removal), task)])
+
+
 def park(session: Session, task: Task, pull: PullFact | None = None) -> Refused:
     """Park a task whose pull request was closed unmerged. Returns why it goes no further."""
     forge = _forge(session)

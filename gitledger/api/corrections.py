@@ -3,12 +3,12 @@
 import contextlib
 import time
 from dataclasses import replace
-from typing import cast
 
+from gitledger.api import conversation
 from gitledger.api.session import Session
 from gitledger.errors import Failed, Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.interface import HostedForge
+from gitledger.forge.interface import Forge, Standing
 from gitledger.format.events import Action, Event
 from gitledger.format.models import Task
 from gitledger.format.notes import AddNote
@@ -50,18 +50,28 @@ def stop_merge(session: Session, task: Task) -> None:
     policy = snapshot.state.policy
     if not policy.forge_traits.keeps_pulls:
         return
-    forge, pull = cast(HostedForge, session.forge(policy)), f"#{task.pr.number}"
+    forge, pull = session.forge(policy), f"#{task.pr.number}"
     try:
-        standing = (forge.standings([task]) or {}).get(task.id)
-        if standing and standing.state == "open" and (standing.is_queued or holder_of(snapshot, time.time())[0]):
+        standing = _standing(forge, task)
+        if standing and standing.state == "open" and not standing.is_queued and holder_of(snapshot, time.time())[0]:
             _move_head(session, policy.base, task)
-        is_merged = forge.recorded_pull(task).state == "merged"
+            standing = _standing(forge, task)
+        if standing and standing.is_queued:
+            conversation.withdraw(session, task)
+            standing = _standing(forge, task)
     except Failed as failure:
         message = f"{task.id} is sent back, but the forge may still merge {pull}: {failure.message}"
         raise Refused("pull_open", message, f"see that {pull} is in no merge queue", gate=7) from None
-    if is_merged:
+    if standing and standing.is_queued:
+        message = f"{task.id} is sent back, but the forge would not take {pull} out of its merge queue"
+        raise Refused("pull_open", message, f"take {pull} out on the forge", gate=7)
+    if standing and standing.state == "merged":
         message = f"{task.id} is sent back, but the forge had just merged {pull}; its next run goes on from there"
         raise Refused("merged_unchecked", message, f"git polaris status {task.id}", gate=7)
+
+
+def _standing(forge: Forge, task: Task) -> Standing | None:
+    return (forge.standings([task]) or {}).get(task.id)
 
 
 def _move_head(session: Session, base: str, task: Task) -> None:

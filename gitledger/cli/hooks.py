@@ -1,6 +1,8 @@
 """Commands that set up a clone for git and for agents: `hooks`, `check`, `mcp`, `skill` and `connect`."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib.resources import files as package
 from pathlib import Path
@@ -180,18 +182,21 @@ def skill(agents: tuple[str, ...], user: bool, force: bool) -> Output:
 
 @click.command(cls=Command)
 @click.argument("name", metavar="{claude|codex}", type=click.Choice(list(AGENTS), case_sensitive=False))
-@click.option("--force", is_flag=True, help="Replace a SKILL.md that differs.")
+@click.option("--force", is_flag=True, help="Replace a SKILL.md that differs; with --remove, delete it.")
+@click.option("--remove", is_flag=True, help="Take out the skill, the server and the agent's hook. Git's hooks stay.")
 @pass_invocation
-def connect(call: Invocation, name: str, force: bool) -> Output:
+def connect(call: Invocation, name: str, force: bool, remove: bool) -> Output:
     """Install the skill, the MCP server and the hooks for Claude Code or Codex.
 
     It writes to this worktree, and keeps the settings that are there. A repeat changes nothing.
     """
-    _require_sdk()
     repository = Repository()
     top = repository.work_tree
     if top is None:
         raise InputError("no_work_tree", "this repository has no work tree", "run it in a worktree")
+    if remove:
+        return _disconnect(repository, top, name, force)
+    _require_sdk()
     skill_path = _skill_path(top, name)
     server = servers.FOR_AGENT[name](top)
     hook = AgentSettings(repository, name)
@@ -216,6 +221,30 @@ def connect(call: Invocation, name: str, force: bool) -> Output:
     return Output({"paths": paths, "changed": changed, "hooks": report.hooks, "notes": [*notes, _TRUST[name]]}, lines)
 
 
+def _disconnect(repository: Repository, top: Path, name: str, force: bool) -> Output:
+    """A skill that differs may hold the user's own words, so it stays."""
+    skill_path, server = _skill_path(top, name), servers.WITHOUT_OURS[name](top)
+    wanted, notes = {server.path: server.content}, []
+    if force or not _skill_differs(skill_path):
+        wanted[skill_path] = b""
+    else:
+        notes.append(f"{skill_path.relative_to(top).as_posix()} differs from ours, so it stays; --force deletes it")
+    changes = {path: content for path, content in wanted.items() if shipped.content_of(path) != content}
+    for path in changes:
+        _require_inside(top, path, "remove the link")
+    report = Installation(repository).uninstall(only_agent=name)
+    for path, content in changes.items():
+        if content:
+            shipped.rewrite(path, content)
+            continue
+        path.unlink()
+        with suppress(OSError):
+            os.removedirs(path.parent)
+    changed = report.changed or bool(changes)
+    last = "removed; next: commit that" if changed else "there was nothing to remove"
+    return Output({"paths": list(changes), "changed": changed, "hooks": report.hooks, "notes": notes}, [*notes, last])
+
+
 def _skill_text() -> str:
     return (package("gitledger.cli") / "assets" / "SKILL.md").read_text("utf-8")
 
@@ -229,6 +258,10 @@ def _require_inside(top: Path, path: Path, hint: str) -> None:
         raise InputError("outside_repository", f"{path} leads out of the repository", hint)
 
 
+def _skill_differs(path: Path) -> bool:
+    return path.exists() and files.read_bytes(path).replace(b"\r\n", b"\n") != _skill_text().encode()
+
+
 def _require_no_other_skill(path: Path, force: bool) -> None:
-    if not force and path.exists() and files.read_bytes(path).replace(b"\r\n", b"\n") != _skill_text().encode():
+    if not force and _skill_differs(path):
         raise Refused("skill_differs", f"{path} is there already, and differs", "add --force to replace it")

@@ -7,7 +7,7 @@ from gitledger.errors import InputError
 from gitledger.format import gates, limits
 from gitledger.format.events import Action, Event, Traits, by_forge
 from gitledger.format.lifecycle import save
-from gitledger.format.models import Comment, Task
+from gitledger.format.models import FINISHED, Comment, Task
 from gitledger.format.record import record
 from gitledger.format.state import NextState, State
 
@@ -33,14 +33,15 @@ class RecordComments(Action, name="comments"):
         """So is old news of a review that has ended."""
         found = state.task(task)
         if found.state != "reviewing":
-            return True
+            return self.own_removal is None or found.state in ("merged", *FINISHED)
         return self.own_removal is None and sources(unsettled(found, self.comments)) == sources(found.comments)
 
 
 def record_comments(state: NextState, event: Event[RecordComments]) -> None:
     task, action = state.task(event.task), event.data
     gates.is_unmerged(task)
-    gates.has_reached(task, 7, state.policy)
+    if action.own_removal is None:
+        gates.has_reached(task, 7, state.policy)
     limits.check_size("comments in one event", action.comments, KEPT)
     for comment in action.comments:
         limits.check_text("comment", comment.text, LENGTH)

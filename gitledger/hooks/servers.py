@@ -71,7 +71,25 @@ def for_codex(root: Path) -> Registered:
     return Registered(path, shipped.with_its_line_ends(path, tomlkit.dumps(settings)))
 
 
+def without_claudes(root: Path) -> Registered:
+    path = root / ".mcp.json"
+    settings = _parsed(path, lambda text: json.loads(text.strip() or "{}"))
+    if not _remove(path, settings, "mcpServers"):
+        return Registered(path, shipped.content_of(path))
+    return Registered(path, shipped.as_json(path, settings) if settings else b"")
+
+
+def without_codexs(root: Path) -> Registered:
+    path = root / ".codex" / "config.toml"
+    settings = _parsed(path, tomlkit.parse)
+    if not _remove(path, settings, "mcp_servers"):
+        return Registered(path, shipped.content_of(path))
+    text = tomlkit.dumps(settings).rstrip()
+    return Registered(path, shipped.with_its_line_ends(path, f"{text}\n") if text else b"")
+
+
 FOR_AGENT = {"claude": for_claude, "codex": for_codex}
+WITHOUT_OURS = {"claude": without_claudes, "codex": without_codexs}
 
 
 def _parsed(path: Path, parse: Callable[[str], Any]) -> Any:
@@ -95,6 +113,17 @@ def _complete(path: Path, settings: Any, key: str, wanted: dict[str, Any]) -> bo
     else:
         entry.update(added)
     return bool(added)
+
+
+def _remove(path: Path, settings: Any, key: str) -> bool:
+    """Returns whether our server had an entry."""
+    servers = _table(path, _table(path, settings).get(key, {}))
+    if NAME not in servers:
+        return False
+    del servers[NAME]
+    if not servers:
+        del settings[key]
+    return True
 
 
 def _table(path: Path, value: Any) -> MutableMapping[str, Any]:

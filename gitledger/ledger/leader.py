@@ -48,12 +48,12 @@ class Pacing:
         if len(self._lost_replies) >= _LOST_REPLIES:
             message = f"the push got no reply: {self._lost_replies[-1].detail}"
             raise RetriesExhausted(
-                "reply_lost", message, "try again; git config polaris.timeout SECONDS allows more time"
+                "reply_lost", message, "try again; git config polaris.timeout <SECONDS> allows more time"
             )
         if time.monotonic() > self._deadline:
             message = f"gave up at the deadline, after losing {self._losses} races for the ledger"
             raise RetriesExhausted(
-                "contention", message, "try again; git config polaris.deadline SECONDS allows more time"
+                "contention", message, "try again; git config polaris.deadline <SECONDS> allows more time"
             )
 
     def lose_reply(self, pushed: Pushed) -> None:

@@ -87,7 +87,7 @@ class LedgerLocation:
         others = self.repository.remotes()
         if not others and not self.repository.refs(self.known_ref):
             return no_ledger("this repository has no ledger yet")
-        hint = f"git config polaris.remote {others[0]}" if others else f"git remote add {self.remote_name} URL"
+        hint = f"git config polaris.remote {others[0]}" if others else f"git remote add {self.remote_name} <URL>"
         return Failed("remote_missing", f"the ledger's remote, {self.remote_name}, is not configured here", hint)
 
     @cached_property

@@ -270,7 +270,8 @@ def follow(replica: Replica) -> str | None:
     """Forget what this clone has seen, and follow the remote. Returns the forgotten tip, which stays reachable."""
     location = replica.location
     if not location.has_remote:
-        raise InputError("remote_missing", "there is no remote to follow", f"git remote add {location.remote_name} URL")
+        hint = f"git remote add {location.remote_name} <URL>"
+        raise InputError("remote_missing", "there is no remote to follow", hint)
     with replica.sole_access():
         known = replica.repository.refs(location.known_ref).get(location.known_ref)
         keep = {f"{location.seen}/forgotten/{known}": known} if known else {}

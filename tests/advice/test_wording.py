@@ -42,3 +42,8 @@ def test_the_inboxs_commands_store_nothing_until_their_blanks_are_filled_in(mac)
     codes = [mac.run(*shlex.split(item.command)[2:], exit=2).error["code"] for item in mac.api().inbox()]
     assert (codes, mac.api().snapshot().commit) == (["placeholder"] * 2, before)
     assert mac.api().answer(asking, "A minute.").next.command == f"git polaris status {asking}"
+
+
+def test_a_blank_in_one_of_gits_own_commands_is_written_so_that_a_shell_refuses_it():
+    sources = [file.read_text(encoding="utf-8") for file in Path(gitledger.__file__).parent.rglob("*.py")]
+    assert re.findall(r"git (?:config polaris\S+|remote add \S+|worktree add \S+) [A-Z]{3,}\b", "".join(sources)) == []

@@ -76,3 +76,16 @@ def test_rework_fresh_closes_the_pull_request_and_keeps_its_branch(github):
     assert github.clone.git("ls-remote", "origin", task.branch)
     assert github.person.sync().changes == []
     assert github.agent.start(task.id).task.branch != task.branch
+
+
+def test_an_edit_takes_the_pull_request_out_of_the_merge_queue_and_the_new_work_goes_back_in(github, hub):
+    task, hub.graph.queue = github.in_review(), []
+    error_of(github.person.merge, task.id, integrate=True)
+    assert hub.graph.queue == [task.pr]
+    github.person.edit(task.id, description="Something else.")
+    assert hub.graph.queue == []
+
+    github.work(github.agent.assign(task.id))
+    github.agent.pr(task.id, create=True)
+    error_of(github.person.merge, task.id, integrate=True)
+    assert hub.graph.queue == [task.pr]

@@ -52,7 +52,7 @@ def trusted_api_url(remote: Remote, policy: Policy) -> str:
     url = policy.api_url.rstrip("/") if policy.api_url else next(iter(defaults), None)
     if url is None or not _API_URL.fullmatch(url):
         message = f"the API's address is not usable, or not known: the URL of {remote.label} names no host"
-        raise Failed("no_api_url", message, "git config polaris.apiUrl URL, such as https://api.github.com")
+        raise Failed("no_api_url", message, "git config polaris.apiUrl <URL>, such as https://api.github.com")
     if url.lower() not in [each.lower() for each in (*own, *confirmed)]:
         message = f"the ledger names the API at {url}, which is not that of {remote.label}; no token was sent there"
         hint = f"only if you trust that address with your token: git config polaris.apiUrl {argument(url)}"
