@@ -9,13 +9,14 @@ from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar, cast
 
 from gitledger.agents.presets import version_of
 from gitledger.api.queries import history_of
 from gitledger.api.session import Session
 from gitledger.checkout.store import Checkouts
-from gitledger.errors import InputError, PolarisError
+from gitledger.errors import Failed, InputError, PolarisError
+from gitledger.forge.interface import HostedForge
 from gitledger.format import versions
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
@@ -449,6 +450,7 @@ class _Examination:
     def _try_the_commands(self, clone: Repository) -> None:
         session = Session(clone, agent=None, node=None, fence=None, key=None)
         if base := self._attempt("base", session.base_commit):
+            self._note("base", lambda: batches(session))
             self._note("checks", lambda: setup_and_checks(session, base, self._starting))
             self._note("agent", lambda: agents(session, base, self._starting))
 
@@ -463,6 +465,26 @@ class _Examination:
         except OSError as error:
             self.findings.append(Diagnosis(check, "problem", str(error), "check the disk and that file's permissions"))
         return None
+
+
+def batches(session: Session) -> Iterator[Diagnosis]:
+    """On a hosted forge, whether one run of CI can land many tasks."""
+    policy = session.snapshot(fetch=False).state.policy
+    if not policy.forge_traits.keeps_pulls:
+        return
+    try:
+        pulls = cast(HostedForge, session.forge(policy)).batch_pulls()
+        has_queue, obstacle = pulls.has_queue(), pulls.obstacle()
+    except Failed as failure:
+        yield Diagnosis("base", "unknown", f"the forge's rules could not be read: {failure.message}", failure.hint)
+        return
+    if has_queue:
+        yield Diagnosis("base", "ok", f"tasks land through the merge queue of {policy.base}")
+    elif obstacle:
+        message = f"tasks land one at a time, each after its own run of CI, because {obstacle.why}"
+        yield Diagnosis("base", "warning", message, obstacle.remedy)
+    else:
+        yield Diagnosis("base", "ok", "the forge's rules let tasks land in batches, with one run of CI for each batch")
 
 
 def _ledger(snapshot: Snapshot) -> Iterator[Diagnosis]:

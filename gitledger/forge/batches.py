@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from gitledger.forge.branches import COPIES, Branches
-from gitledger.forge.interface import Standing
 from gitledger.format.models import Task
 from gitledger.format.state import State
 from gitledger.git import history
@@ -34,7 +33,7 @@ class BatchBranch(NamedTuple):
     name: str
     tip: str
     members: tuple[Member, ...]
-    """None if someone has pushed other commits to it."""
+    """Empty if someone has pushed other commits to it."""
 
     @property
     def base(self) -> str | None:
@@ -62,13 +61,10 @@ class BatchPulls(Protocol):
     def obstacle(self) -> Obstacle | None:
         """Why tasks must land one at a time, as far as the repository's settings show."""
 
+    def has_queue(self) -> bool:
+        """A merge queue makes its own batches."""
+
     def find(self, batch: BatchBranch) -> BatchPull | None: ...
-
-    def standing(self, batch: BatchBranch, number: int, like: Task) -> Standing | None:
-        """`like` is any task in review."""
-
-    def commenters(self, number: int) -> list[str]:
-        """The people with write access who have commented on it, and not approved it since."""
 
     def open(self, batch: BatchBranch, tasks: Sequence[Task]) -> int: ...
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from gitledger.errors import InputError, Refused
+from gitledger.forge.batches import BatchPulls
 from gitledger.format.events import Action, Event
 from gitledger.format.models import ClosingFact, Comment, IssueFact, MergeFact, Proof, PullFact, Task
 from gitledger.format.notes import NewNote
@@ -217,6 +218,8 @@ class Forge(Protocol):
 
 class HostedForge(Forge, Protocol):
     """One that keeps pull requests. Only a landing may have it merge one."""
+
+    def batch_pulls(self) -> BatchPulls: ...
 
     def reported_checks(self, commit: str) -> list[str]:
         """The names of the checks that its CI has begun on the commit."""

@@ -1,9 +1,10 @@
-"""The two back ends for a hosted forge, and following its pull requests until one of them can merge each.
+"""Following the pull requests on a hosted forge until a back end can merge each, and the two that merge one by itself.
 
 One query says how they all stand. Anything more costs calls for each, so it is asked only of one that has changed.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,7 +24,9 @@ from gitledger.format.models import ChecksFact, MergeFact, Task
 from gitledger.git import history
 from gitledger.landing import checks
 from gitledger.landing.back_end import Batch, Moved, Shared
+from gitledger.landing.batches import OnePullRequest
 from gitledger.landing.chains import Link, require_may_land
+from gitledger.landing.queue import MOST_RUNS_OVERTAKEN
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.system.backoff import Backoff
 from gitledger.wording import refusals
@@ -59,28 +62,47 @@ class PullRequests:
         """The heads whose checks failed while the base was red."""
         self._front: Task | None = None
         """The task that the others wait behind."""
-        self.is_moving = False
+        self._together = OnePullRequest(shared, timeout)
+        self._updates: Counter[str] = Counter()
+        """How often the base has been merged into each task's branch."""
+        self._is_moving = False
+
+    @property
+    def is_moving(self) -> bool:
         """Whether the last look found checks or a merge queue to wait for."""
+        return self._is_moving or self._together.is_moving
 
     def batches(self, snapshot: Snapshot, tasks: Sequence[Task]) -> Iterator[Batch]:
-        """One task each: the forge merges one pull request at a time, by its own rules. The others leave the queue."""
+        """The tasks that land by their own pull requests, and then a batch. What may not land leaves the queue."""
         self._snapshot, self._state, self._policy = snapshot, snapshot.state, snapshot.state.policy
         self._forge = cast(HostedForge, self._session.forge(self._policy))
         self._branches = Branches(self._session.location.arbiter, self._policy.base)
         self._standings = self._forge.standings([task for task in tasks if task.state == "reviewing"]) or {}
         self._answers = {task.id: self._answers.get(task.id, {}) for task in tasks}
-        self._front, self.is_moving = None, False
+        self._updates = Counter({task.id: self._updates[task.id] for task in tasks})
+        self._front, self._is_moving = None, False
+        if self._merges:
+            self._together.look(snapshot, self._standings)
         for task in tasks:
             try:
                 batch = self._follow(task)
             except Refused as refusal:
                 self._queue.turn_down(task, refusal)
                 continue
-            if batch:
+            if batch and not self._together.takes(batch, self._standings[task.id]):
                 yield batch
+        if not self._merges:
+            return
+        if not self._front:
+            yield from self._together.batches(self._fresh_status)
+        if self._front:
+            self._together.put_in_line(self._front)
 
     def _follow(self, task: Task) -> Batch | None:
         standing = self._standings.get(task.id)
+        if standing and self._merges and self._together.has_landed(standing.head):
+            self._queue.record(task)
+            return None
         if standing and standing.state == "closed" and self._queue.returns:
             raise conversation.park(self._session, task)
         if standing and standing.state == "open":
@@ -172,6 +194,7 @@ class PullRequests:
             raise holds.held(task, standing)
         if standing.checks in ("failed", "stopped") or standing.restriction:
             raise holds.held(task, standing)
+        self._together.require_turn(task, standing)
         if self._front:
             raise holds.in_line(task, self._front)
 
@@ -197,6 +220,9 @@ class PullRequests:
             if not (is_for_the_forge and self._forge.update_pull(task, head)):
                 carry = partial(self._session.writer.carry, self._session.actor)
                 chain.update_branch(self._branches, self._session.tickets, task, base, head, merged.tree, carry)
+            self._updates[task.id] += 1
+            if self._updates[task.id] > MOST_RUNS_OVERTAKEN:
+                self._queue.report_busy_base([task.id])
         elif head in (standing.head, None):
             return
         raise self._awaiting(task, standing._replace(changed_at=time.time()), holds.updated(task, self._policy.base))
@@ -208,14 +234,13 @@ class PullRequests:
             raise self._awaiting(task, standing, holds.checking(task))
         if not self._lease.take():
             return Moved()
-        self._answers[task.id].pop("status", None)
-        require_may_land(self._snapshot, task, self._status(task))
+        require_may_land(self._snapshot, task, self._fresh_status(task))
         try:
             self._cached(task, "merge", partial(self._integrate, task, standing.head))
         except Pending as why:
             raise self._awaiting(task, standing, why) if why.code == "branch_updated" else why from None
         if standing.has_queue:
-            self.is_moving = True
+            self._is_moving = True
             # Whoever records the merge later will not know that it passed.
             recorded(self._session, self._state, task, link.fact)
         if checked is None and standing.checks == "none":
@@ -245,13 +270,17 @@ class PullRequests:
     def _status(self, task: Task) -> MergeFact:
         return self._cached(task, "status", lambda: self._weighed(task))
 
+    def _fresh_status(self, task: Task) -> MergeFact:
+        self._answers[task.id].pop("status", None)
+        return self._status(task)
+
     def _weighed(self, task: Task) -> MergeFact:
         return weighed(self._session, self._state, task, self._forge.merge_status(task))
 
     def _awaiting(self, task: Task, standing: Standing, why: Pending) -> Pending:
         """Without a queue the others wait behind it: each merge before it would make its checks stale."""
         if time.time() - standing.changed_at < self._timeout:
-            self.is_moving = True
+            self._is_moving = True
             if not standing.has_queue:
                 self._front = self._front or task
         return why

@@ -65,6 +65,7 @@ def cost(hub, calls):
 
 
 def test_one_branch_at_a_time_is_updated_and_merged_only_once_the_forge_has_checked_that(github, hub, monkeypatch):
+    github.person.set_policy("merge_method", "squash")
     first, second = github.in_review(), github.in_review()
     push_to_base(github, {"other.py": ""})
     stale = [head_of(hub, task) for task in (first, second)]

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from gitledger.errors import Refused
 from gitledger.forge.branches import Branches
-from gitledger.forge.github import ci, conversation, issues, merging, mirror, pulls, readiness
+from gitledger.forge.github import batches, ci, conversation, issues, merging, mirror, pulls, readiness
 from gitledger.forge.github.changes import Changes, Search
 from gitledger.forge.github.checks import feedback_on, may_instruct
 from gitledger.forge.github.client import client_for, is_gitea, token_for, trusted_api_url
@@ -76,10 +76,13 @@ class EvidenceChecker:
         pulls = self.pulls
         number = task.pr.number if task.pr else None
         pull = self._pull(number) if number else None
-        if pull is None or not pull.merged:
+        is_as_recorded = pull and pull.merged and (pull.merge_commit_sha, pull.head.sha) == (fact.commit, fact.head)
+        if pull and not is_as_recorded and pull.head.sha == fact.head:
+            is_as_recorded = fact.commit is not None and pulls.batch_commit(fact.head) == fact.commit
+        if pull is None or not (pull.merged or is_as_recorded):
             yield f"pull request #{number} is not merged"
             return
-        if (pull.merge_commit_sha, pull.head.sha) != (fact.commit, fact.head):
+        if not is_as_recorded:
             yield f"#{number} was merged from {pull.head.sha[:12]} as {(pull.merge_commit_sha or '')[:12]}"
             return
         if not self._is_on_base(fact.commit or "", base):
@@ -120,6 +123,7 @@ class EvidenceChecker:
 
 _SEARCHES: dict[str, Search] = {
     pulls.OPEN: pulls.search_open,
+    batches.MERGE: batches.search_merge,
     merging.MERGE: merging.search_merge,
     merging.ENQUEUE: merging.search_merge,
     merging.UPDATE: merging.search_update,
@@ -241,7 +245,11 @@ class GitHubForge:
     def integrate(self, task: Task, head: str) -> None:
         merging.Merger(self.pulls, task, head).merge()
 
+    def batch_pulls(self) -> batches.GitHubBatchPulls:
+        return batches.GitHubBatchPulls(self.pulls)
+
     def close_issue(self, task: Task) -> ClosingFact:
+        self.batch_pulls().close_landed(task)
         return issues.close(self.changes, task)
 
     def reopen_issue(self, number: int) -> None:

@@ -8,9 +8,20 @@ from typing import Any
 
 from gitledger.errors import Failed, Unavailable
 from gitledger.forge.github.client import Call, Reply
-from gitledger.forge.github.replies import CommitReply, Label, Pull, Ref, ReviewReply, Shape, User, parse, unexpected
+from gitledger.forge.github.replies import (
+    CommitReply,
+    Label,
+    Pull,
+    Ref,
+    Repo,
+    ReviewReply,
+    Shape,
+    User,
+    parse,
+    unexpected,
+)
 from gitledger.forge.github.rules import Branch, branch_of
-from gitledger.forge.github.site import Site
+from gitledger.forge.github.site import Site, UpdateRule
 from gitledger.forge.github.standings import Glance
 from gitledger.forge.interface import Hold, Standing
 from gitledger.format.models import Task
@@ -33,6 +44,7 @@ class GiteaSite(Site):
     tells_of_blocks = False
     # It keeps an approval for as long as the diff stays the same, whoever pushes.
     updates_branches = False
+    notices_merges = False
     position_is_line = True
     awaited_issues = ("dependencies",)
 
@@ -85,6 +97,15 @@ class GiteaSite(Site):
     def last_force_push(self, number: int) -> datetime | None:
         """A review stays with the commit that it was given for."""
         return None
+
+    def update_rule(self, base: str) -> UpdateRule:
+        """The branch itself shows all its rules."""
+        return UpdateRule()
+
+    def method_for_a_batch(self) -> str:
+        """A fast-forward gives the base the very commit that was tested, and fails if the base has moved."""
+        found = self.get(Repo, "")
+        return "fast-forward-only" if found and found.allow_fast_forward_only_merge else "merge"
 
     def has_more(self, reply: Reply, seen: int) -> bool:
         """Some lists have no `Link` header."""

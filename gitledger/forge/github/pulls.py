@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gitledger.errors import Refused, Unavailable
+from gitledger.forge.batches import commit_that_merged
 from gitledger.forge.branches import Branches
 from gitledger.forge.chain import heads_before_updates
 from gitledger.forge.github import pull_text
@@ -68,7 +69,10 @@ class Pulls:
         pull, paths = self.with_paths(number, 7)
         commit = pull.merge_commit_sha if pull.merged else None
         note = None
-        if pull.merged and not (commit and self.is_on(self.policy.base, commit)):
+        if in_a_batch := self.batch_commit(pull.head.sha):
+            paths, note = self._work_in_a_batch(pull.head.sha, in_a_batch)
+            commit = None if note else in_a_batch
+        elif pull.merged and not (commit and self.is_on(self.policy.base, commit)):
             commit, note = None, f"#{number} was merged into {pull.base.ref}, but its merge commit is not on the base"
         elif commit and (note := self._loss(pull, paths)):
             commit = None
@@ -80,6 +84,19 @@ class Pulls:
             note = NO_CHANGE
         reviewer = self._reviewer(pull) or self.recorded_reviewer(pull, recorded)
         return MergeFact(pull.head.sha, paths, commit, reviewed_by=reviewer, note=note)
+
+    def batch_commit(self, head: str) -> str | None:
+        """The commit that merged this head, if a batch brought it onto the base."""
+        return commit_that_merged(self.branches.repository, self.branches.fetch()[0], head)
+
+    def _work_in_a_batch(self, head: str, commit: str) -> tuple[tuple[str, ...], str | None]:
+        """Its paths, and why they did not reach the base. A forge may list none once the base has the head."""
+        repository, before = self.branches.repository, f"{commit}^1"
+        base, _ = self.branches.fetch(deepen=bool(repository.shallow_commits()))
+        fork = history.merge_base(repository, before, head) or before
+        paths = tuple(sorted(history.paths_between(repository, fork, head)))
+        entry = entry_point(repository, base, head)
+        return paths, loss_on_the_way(repository, head, entry, [before], self.policy.shared_paths)
 
     def _loss(self, pull: Pull, paths: Sequence[str]) -> str | None:
         """A forge calls a pull request merged once the base has its head, whatever a pushed merge kept of it."""

@@ -24,6 +24,8 @@ class User(Shape, frozen=True):
 class Repo(Shape, frozen=True):
     full_name: str
     has_issues: bool = True
+    allow_fast_forward_only_merge: bool = False
+    """Gitea's."""
 
 
 class MergeSettings(Shape, frozen=True):

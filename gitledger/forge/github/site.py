@@ -22,6 +22,25 @@ _FORCE_PUSHES = """query ForcePushes($owner: String!, $name: String!, $number: I
 }"""
 
 
+_UPDATE_RULE = """query UpdateRule($owner: String!, $name: String!, $base: String!, $ref: String!) {
+  repository(owner: $owner, name: $name) {
+    mergeQueue(branch: $base) { id }
+    ref(qualifiedName: $ref) {
+      refUpdateRule { requiredApprovingReviewCount requiresCodeOwnerReviews requiresLinearHistory }
+    }
+  }
+}"""
+
+
+class UpdateRule(Shape, frozen=True):
+    """What GitHub's older kind of protection demands of this token. Over REST only an administrator may read that."""
+
+    requiredApprovingReviewCount: int | None = None
+    requiresCodeOwnerReviews: bool = False
+    requiresLinearHistory: bool = False
+    has_queue: bool = False
+
+
 class _ForcePush(Shape, frozen=True):
     createdAt: datetime
 
@@ -40,6 +59,8 @@ class Site:
     tells_of_blocks = True
     """It says when its rules forbid a merge."""
     updates_branches = True
+    notices_merges = True
+    """It calls a pull request merged soon after the base has its head."""
     position_is_line = False
     awaited_issues: tuple[str, ...] = ("dependencies/blocked_by", "sub_issues")
     """Below an issue, the lists of those that it waits for."""
@@ -176,6 +197,14 @@ class Site:
         """After a rebase, GitHub can show an old approval as one of the new head."""
         found = parse(_ForcePushes, self._about_repository(_FORCE_PUSHES, number=number).get("pullRequest"))
         return next((each.createdAt for each in found.timelineItems.nodes), None)
+
+    def update_rule(self, base: str) -> UpdateRule:
+        found = self._about_repository(_UPDATE_RULE, base=base, ref=f"refs/heads/{base}")
+        rule = (found.get("ref") or {}).get("refUpdateRule") or {}
+        return parse(UpdateRule, {**rule, "has_queue": bool(found.get("mergeQueue"))})
+
+    def method_for_a_batch(self) -> str:
+        return "merge"
 
     def has_more(self, reply: Reply, seen: int) -> bool:
         return reply.next_query is not None

@@ -75,6 +75,12 @@ class Graph:
         )
         return {"statusCheckRollup": {"state": state} if states else None}
 
+    def _updaterule(self, owner, name, base, ref):
+        rule = {"requiredApprovingReviewCount": self.hub.protection.approvals}
+        rule |= {"requiresCodeOwnerReviews": False, "requiresLinearHistory": False}
+        queue = None if self.queue is None else {"id": "MQ_1"}
+        return {"data": {"repository": {"mergeQueue": queue, "ref": {"refUpdateRule": rule}}}}
+
     def _forcepushes(self, owner, name, number):
         forced = [each for each in self.hub.refresh(self.hub.threads[number]).timeline if "createdAt" in each]
         return {"data": {"repository": {"pullRequest": {"timelineItems": {"nodes": forced[-1:]}}}}}

@@ -173,6 +173,11 @@ class Hub(Server):
         pull = self.refresh(thread)
         pull.merge_commit = land(self.remote, pull.base, pull.head, method, message)
         pull.merged_at, thread.state = shapes.now(), "closed"
+        # GitHub calls a pull request merged once the base has its head, whatever its own rules say.
+        for other in (each for each in self.threads.values() if each.pull and each.state == "open"):
+            is_in_the_base = other.pull.head and not self._apart(pull.merge_commit, other.pull.head)[1]
+            if is_in_the_base and other.pull.base == pull.base:
+                other.pull.merge_commit, other.pull.merged_at, other.state = pull.merge_commit, pull.merged_at, "closed"
         for number in re.findall(r"Closes #(\d+)", thread.body or "") if self.closes_by_keyword else ():
             self.threads[int(number)].state = "closed"
 
@@ -298,6 +303,7 @@ class Hub(Server):
 
     @route("PATCH", "/issues/N")
     def _edit_issue(self, request, thread):
+        thread.body = request.body.get("body", thread.body)
         thread.state, thread.closed_by = request.body["state"], request.login
         return self._issue(request, thread)
 
