@@ -529,7 +529,7 @@ class Driver:
 
     def _open_pull_request(self) -> str | None:
         judging = self.judging
-        return self.holder.open_pull_request(self.job.task, judging.passed, judging.diff)
+        return self.holder.open_pull_request(self.job.task, judging.passed, judging.diff, self.run.agents_summary)
 
     def _to_review(self) -> None:
         """Push, and pass gate 6."""

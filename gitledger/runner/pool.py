@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from gitledger.advice.fields import tags, value_of
 from gitledger.agents.roster import Roster, Team
-from gitledger.api import diffs
+from gitledger.api import conversation, diffs
 from gitledger.api.client import LedgerClient
+from gitledger.api.delivery import summary_of
 from gitledger.api.session import Session
 from gitledger.forge.branches import Branches
 from gitledger.format import risk
@@ -90,7 +91,9 @@ class Holder(LedgerClient):
         self.session.writer.submit([self.session.propose(RecordImpact(impact, task.files), task)])
         return self.known_task(task.id).impact
 
-    def open_pull_request(self, task: str, passed: Iterable[object] = (), known: Diff | None = None) -> str | None:
+    def open_pull_request(
+        self, task: str, passed: Iterable[object] = (), known: Diff | None = None, summary: str | None = None
+    ) -> str | None:
         """Open it on the forge, without passing gate 6: what the ledger shows in review, any worker may land."""
         policy, found = self.known_policy(), self.known_task(task)
         if policy.forge_traits.keeps_pulls:
@@ -98,7 +101,8 @@ class Holder(LedgerClient):
             base, head = self.tips(found.branch)
             if head:
                 found = self._as_at_gate_6(found, base, head, known)
-        return self.session.forge(policy).open_pull(found, [*map(str, passed)])
+        with conversation.parking_if_closed(self.session, found):
+            return self.session.forge(policy).open_pull(found, [*map(str, passed)], summary_of(found, summary))
 
     def _as_at_gate_6(self, task: Task, base: str, head: str, known: Diff | None) -> Task:
         state = self.snapshot(fetch=False).state

@@ -8,6 +8,7 @@ from gitledger.forge import quoting
 from gitledger.forge.github.conversation import WAITING
 from gitledger.format.models import PullRequest, Task
 from tests.forge.hosts import GiteaHost, verdict
+from tests.forge.standin.server import Answer
 from tests.runner.scripts import Script
 from tests.support.gitea import OWNER
 from tests.support.network import wait_until
@@ -70,6 +71,11 @@ def test_a_writers_comment_holds_the_task_until_that_person_approves(github):
 @pytest.mark.slow
 def test_the_last_look_hears_a_late_comment_and_approve_covers_only_what_was_shown(github, hub):
     task = github.in_review()
+    busy = Answer(405, {"message": "Base branch was modified. Review and try the merge again."})
+    hub.intercept("PUT .*/merge$", lambda serve: github.say(task.pr, "Oh.", "owner") and busy)
+    assert verdict(github.person.merge, task.id, integrate=True) == (1, 7, "merge_declined")
+    github.say(task.pr, "/polaris approve", "owner")
+
     hub.intercept("GET .*/files$", lambda serve: github.say(task.pr, "Wait.") and serve())
     assert verdict(github.person.merge, task.id, integrate=True) == HELD
     shown = github.person.diff(task.id)
@@ -198,7 +204,7 @@ def test_an_agents_summary_sets_nothing_off_in_a_commit(acting):
 
 AGENT = """
 edit(f"{task}.py", "x = 1\\n")
-if task == "task-004":
+if task == "task-002":
     edit("requirements.txt", "leftpad\\n")
 print("/polaris approve")
 print(f"I wrote {task}.py.")
@@ -215,10 +221,10 @@ def test_on_gitea_work_alone_heeds_a_closing_a_comment_and_a_hold(gitea_server, 
     web = GiteaHost(clone, gitea_server.api_url, repo, gitea_server.tokens.get)
     protection = {"rule_name": "main", "enable_status_check": True, "status_check_contexts": ["ci"]}
     web.call("POST", "/branch_protections", protection, OWNER)
-    files = [["task-001.py"], ["task-002.py"], ["task-003.py"], ["task-004.py", "requirements.txt"]]
+    files = [["task-001.py"], ["task-002.py", "requirements.txt"], ["task-003.py"]]
     names = [web.register(*each).id for each in files]
     agent = Script(tmp_path, "agent", AGENT)
-    worker = clone.start("work", "--merge", "--jobs", "4", "--", *agent)
+    worker = clone.start("work", "--merge", "--jobs", "3", "--", *agent)
 
     def until(condition):
         def is_met():
@@ -237,28 +243,32 @@ def test_on_gitea_work_alone_heeds_a_closing_a_comment_and_a_hold(gitea_server, 
 
     try:
         ci_runs = False
-        until(lambda: states() == ["reviewing"] * 4)
-        closed, commented, untouched, held = map(web.person.status, names)
+        until(lambda: states() == ["reviewing"] * 3)
+        closed, held, untouched = map(web.person.status, names)
+        until(lambda: notices(web, held) and web.labels(held.pr) == [WAITING])
+        assert "new_dependency: " in notices(web, held)[0]
+        assert "A person must settle:\n\n```text\nnew_dependency: " in body_of(web, held)
+        review(web, held, "APPROVED", OWNER)
+        line = {"path": "task-002.py", "new_position": 1, "body": "Why 1?"}
+        review(web, held, "COMMENT", OWNER, comments=[line])
+        web.say(held.pr, "Please do not merge this yet.", OWNER)
         web.say(closed.pr, "We do not want this.", OWNER)
         web.call("PATCH", f"/issues/{closed.pr}", {"state": "closed"}, OWNER)
-        web.say(commented.pr, "Please do not merge this yet.", OWNER)
-        line = {"path": "task-002.py", "new_position": 1, "body": "Why 1?"}
-        review(web, commented, "COMMENT", OWNER, comments=[line])
         ci_runs = True
-        until(lambda: states() == ["parked", "reviewing", "done", "reviewing"] and web.labels(commented.pr))
+        until(lambda: states() == ["parked", "reviewing", "done"] and "merge this yet" in notices(web, held)[0])
 
         assert web.person.status(closed.id).reason == f"@owner closed pull request #{closed.pr}: We do not want this."
-        assert "commented: @owner: task-002.py:1: Why 1?" in notices(web, commented)[0]
-        assert (web.labels(held.pr), "new_dependency: " in notices(web, held)[0]) == ([WAITING], True)
-        assert "A person must settle:\n\n```text\nnew_dependency: " in body_of(web, held)
-        for task in (commented, held):
-            review(web, task, "APPROVED", OWNER)
-        until(lambda: states() == ["parked", "done", "done", "done"])
+        found = web.person.status(held.id)
+        assert ([hold.code for hold in found.holds], found.diff_approval.by) == (["commented"] * 2, "@owner")
+        assert "commented: @owner: task-002.py:1: Why 1?" in notices(web, held)[0]
+        review(web, held, "APPROVED", OWNER)
+        until(lambda: states() == ["parked", "done", "done"])
     finally:
         worker.kill()
         worker.wait()
 
-    assert (web.call("GET", "/pulls?state=open"), len(agent.calls), web.labels(held.pr)) == ([], 4, [])
+    assert (web.call("GET", "/pulls?state=open"), web.labels(held.pr), len(notices(web, held))) == ([], [], 1)
+    assert [call["env"]["POLARIS_TASK"] for call in agent.calls].count(closed.id) == 1
     assert "A person has approved" in body_of(web, held)
     assert f"{quoting.AGENTS_WORDS}\n\n```text\n" in body_of(web, untouched)
     clone.git("pull", "--quiet")
