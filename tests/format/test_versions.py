@@ -202,3 +202,12 @@ def test_a_branch_in_review_cannot_become_the_base():
     ledger.submit(events.OpenPull(weighed(PullFact(branch, "main", "a" * 40, 1)), fence), task)
     policy = replace(ledger.state.policy, base=branch, revision=1)
     assert refusal(ledger.submit, events.SetPolicy(policy)).code == "tasks_in_flight"
+
+
+def test_the_upgrade_names_the_cause_for_which_format_1_parked_a_task():
+    ledger = MemoryLedger(format=1)
+    lost, other = ledger.register("a"), ledger.register("b")
+    for task in (lost, other):
+        ledger.submit(events.Park("issue #1 was deleted on the forge"), task)
+    ledger.submit(events.Upgrade(3))
+    assert [ledger.task(task).parked_for for task in (lost, other)] == ["lost_issue", None]
