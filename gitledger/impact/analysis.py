@@ -45,7 +45,11 @@ def covered(snapshot: CommitFiles, locks: Sequence[str]) -> dict[str, list[str]]
     found: dict[str, list[str]] = {lock: [] for lock in locks}
     folders = [(lock + "/", lock) for lock in found if not lock.endswith("/") and not is_glob(lock)]
     index = LockIndex([*((lock, lock) for lock in found), *folders])
+    # Comparing beginnings first spares most of a large repository the index.
+    beginnings = tuple(re.split(r"[^\w./-]", fold(lock))[0].rstrip("/") for lock in found)
     for path in (*snapshot.files, *snapshot.links):
+        if not fold(path).startswith(beginnings):
+            continue
         for lock in {lock for _, lock in index.covering(path)}:
             found[lock].append(path)
     return found
