@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+from tests.support import forked
+
 PROGRAM = [sys.executable, "-m", "gitledger"]
 LEDGER = "refs/polaris/ledger"
 FILES = {
@@ -78,16 +80,19 @@ class Clone:
 
     def run(self, *arguments, exit=0, **options):
         """Run the command with `--json` in a real process. `exit=None` accepts any exit code."""
-        reply = finish(self.start(*arguments, **options))
+        done = self.text("--json", *arguments, **options)
+        reply = Reply(done.returncode, done.stdout, done.stderr)
         assert exit is None or reply.exit == exit, f"exit {reply.exit}: {reply} {reply.stderr}"
         return reply
 
-    def text(self, *arguments, env=None, input=""):
+    def text(self, *arguments, env=None, input="", program=PROGRAM):
         """Run the command as a person would, and return the finished process."""
+        words, env = list(map(str, arguments)), {**os.environ, **(env or {})}
+        if program is PROGRAM and forked.can_run(env):
+            return forked.run(words, self.path, env, input)
         return subprocess.run(
-            [*PROGRAM, *map(str, arguments)], cwd=self.path, env={**os.environ, **(env or {})}, input=input,
-            capture_output=True, encoding="utf-8",
-        )  # fmt: skip
+            [*program, *words], cwd=self.path, env=env, input=input, capture_output=True, encoding="utf-8"
+        )
 
     def api(self, **who):
         """The same operations in this process: several times faster, so use it to set a scene."""
