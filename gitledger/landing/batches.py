@@ -68,8 +68,6 @@ class OnePullRequest:
     def look(self, snapshot: Snapshot, standings: Mapping[str, Standing]) -> None:
         """Learn what became of the open batch, and remove any that is of no more use."""
         self._snapshot, self._state, self._standings = snapshot, snapshot.state, standings
-        self._forge = cast(HostedForge, self._session.forge(self._state.policy))
-        self._pulls = self._forge.batch_pulls()
         self._branches = Branches(self._session.location.arbiter, self._state.policy.base)
         self._ready: dict[str, Batch] = {}
         self._passed: _Passed | None = None
@@ -79,6 +77,9 @@ class OnePullRequest:
         self.is_moving = False
 
         self._base, found = batches.on_the_remote(self._branches, self._state)
+        if found or standings:
+            self._forge = cast(HostedForge, self._session.forge(self._state.policy))
+            self._pulls = self._forge.batch_pulls()
         self._on_the_base = set(history.commits(self._session.repository, f"-{_RECENT_COMMITS}", self._base))
         self._ended_at = {each.name: self._ended_at[each.name] for each in found if each.name in self._ended_at}
         for batch in found:

@@ -98,6 +98,11 @@ class PullRequests:
         if self._front:
             self._together.put_in_line(self._front)
 
+    def remove_stray_batches(self, snapshot: Snapshot) -> None:
+        """For a landing that has no task to follow."""
+        if self._merges:
+            self._together.look(snapshot, {})
+
     def _follow(self, task: Task) -> Batch | None:
         standing = self._standings.get(task.id)
         if standing and self._merges and self._together.has_landed(standing.head):

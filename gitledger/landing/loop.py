@@ -210,9 +210,12 @@ class Landing:
             if task.state == "done":
                 self._queue.landed_elsewhere(task)
         tasks = [task for task in tasks if task.state != "done"]
+        is_hosted = state.policy.forge_traits.keeps_pulls
         if not tasks:
+            if is_hosted:
+                self._pulls.remove_stray_batches(self._snapshot)
             return
-        source = self._pulls if state.policy.forge_traits.keeps_pulls else self._pushing
+        source = self._pulls if is_hosted else self._pushing
         for batch in source.batches(self._snapshot, tasks):
             if not self._follow_plan(batch, was_red=red_base(state) is not None):
                 return

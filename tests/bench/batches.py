@@ -4,7 +4,6 @@ import os
 import shutil
 import threading
 import time
-from collections import Counter
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from unittest import mock
@@ -97,9 +96,9 @@ def on_gitea(folder):
     return _both(folder, "Gitea", _gitea)
 
 
-def an_hour(folder, tasks=60, minutes_a_run=10):
+def calls(folder, tasks=20, minutes_a_run=10):
     """A task comes to review each minute. Five workers share one token, on a simulated clock."""
-    world, clock = _world(folder / "hour"), SimpleNamespace(now=1000.0, time=time.time)
+    world, clock = _world(folder / "world"), SimpleNamespace(now=1000.0, time=time.time)
     clock.monotonic = lambda: clock.now
     with _stand_in(world) as (host, ci), ExitStack() as patches:
         for module in (backlog, hosted, batches):
@@ -117,11 +116,11 @@ def an_hour(folder, tasks=60, minutes_a_run=10):
             if len(landed_at) == tasks:
                 break
         assert (len(landed_at), ci.untested()) == (tasks, [])
-        calls = host.hub.counted()
-    changes = Counter(each.verb for each in calls if not each.line.startswith(("GET", "query"))).total()
+        counted = host.hub.counted()
+    changes = sum(not each.line.startswith(("GET", "query")) for each in counted)
     wait = max(landed_at[task] - minute for minute, task in enumerate(opened))
     work = f"{tasks} tasks in {tasks} minutes, with a CI of {minutes_a_run} minutes"
     yield Row(work, f"runs of CI beyond their own: {len(ci.runs) - tasks}; the longest wait: {wait} minutes")
-    fitting = min(5000 / len(calls), 500 / changes) * tasks
-    measured = f"{fitting:.0f}, at {len(calls) / tasks:.1f} calls a task, of which {changes / tasks:.1f} are changes"
+    fitting = min(5000 / len(counted), 500 / changes) * tasks
+    measured = f"{fitting:.0f}, at {len(counted) / tasks:.1f} calls a task, of which {changes / tasks:.1f} are changes"
     yield Row("tasks an hour that fit 5,000 calls and 500 changes", measured, "at least 60", fitting >= 60)

@@ -12,6 +12,7 @@ from gitledger.runner import load_settings
 from tests.forge.ci import Ci, in_review, protect_on_gitea
 from tests.forge.hosts import GiteaHost, error_of
 from tests.forge.standin.hub import Protection
+from tests.forge.standin.rulesets import Ruleset
 from tests.forge.test_protection import push_to_base
 from tests.support.gitea import OWNER
 
@@ -150,6 +151,13 @@ def test_where_the_forge_declines_a_batch_the_tasks_land_one_at_a_time(protected
     assert protected.person.land().landed == [task.id for task in tasks]
     assert (ci.untested(), open_pulls(hub), ci.branches("polaris-batch-*")) == ([], [], [])
 
+    # A landing with nothing to land still removes a batch that was left behind.
+    [withdrawn] = (each for each in hub.threads.values() if each.pull and each.pull.branch.startswith("polaris-"))
+    ci.git("update-ref", f"refs/heads/{withdrawn.pull.branch}", withdrawn.pull.head)
+    withdrawn.state = "open"
+    protected.person.land()
+    assert (open_pulls(hub), ci.branches("polaris-batch-*")) == ([], [])
+
 
 def test_doctor_says_what_forbids_batches_and_what_would_allow_them(protected, hub):
     def finding():
@@ -162,6 +170,10 @@ def test_doctor_says_what_forbids_batches_and_what_would_allow_them(protected, h
     assert "policy set merge_method merge" in finding()[1]
     hub.merge_methods = ("squash",)
     assert "does not allow merge commits" in finding()[1]
+    hub.rulesets = [Ruleset("tidy", kinds=("required_linear_history",))]
+    assert "linear history" in finding()[1]
+    hub.graph.requires_resolution = True
+    assert "resolved conversations" in finding()[1]
     hub.protection.approvals = 1
     assert "require_review" in finding()[1]
     hub.graph.queue = []

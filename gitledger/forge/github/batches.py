@@ -29,11 +29,15 @@ class GitHubBatchPulls:
         self._policy = pulls.policy
 
     def obstacle(self) -> Obstacle | None:
-        base, found = self._policy.base, rules.BaseRules(self._site, self._policy.base).summary()
-        older = self._site.update_rule(base)
+        base = self._policy.base
+        of_base, older = rules.BaseRules(self._site, base), self._site.update_rule(base)
+        found = of_base.summary()
         if found.approvals or older.requiredApprovingReviewCount or older.requiresCodeOwnerReviews:
             why = f"{base} requires an approving review, which the pull request of a batch would not have"
             return Obstacle(why, "git polaris policy set require_review true, and drop that rule on the forge")
+        if of_base.requires_resolved_threads or older.requiresConversationResolution:
+            why = f"{base} requires resolved conversations, and a batch could land a pull request that has open ones"
+            return Obstacle(why, "drop that rule on the forge; a comment by anyone who may write still holds its task")
         if "required_linear_history" in found.kinds or older.requiresLinearHistory:
             why = f"{base} requires a linear history, and a batch is made of merge commits"
             return Obstacle(why, "drop that rule on the forge, and git polaris policy set merge_method merge")

@@ -123,6 +123,10 @@ class BaseRules:
         return None
 
     @property
+    def requires_resolved_threads(self) -> bool:
+        return any(rule.parameters.required_review_thread_resolution for rule in self._rules)
+
+    @property
     def restricts_updates(self) -> bool:
         return any(rule.type == "update" for rule in self._rules)
 

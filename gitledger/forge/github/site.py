@@ -26,7 +26,9 @@ _UPDATE_RULE = """query UpdateRule($owner: String!, $name: String!, $base: Strin
   repository(owner: $owner, name: $name) {
     mergeQueue(branch: $base) { id }
     ref(qualifiedName: $ref) {
-      refUpdateRule { requiredApprovingReviewCount requiresCodeOwnerReviews requiresLinearHistory }
+      refUpdateRule {
+        requiredApprovingReviewCount requiresCodeOwnerReviews requiresConversationResolution requiresLinearHistory
+      }
     }
   }
 }"""
@@ -37,6 +39,7 @@ class UpdateRule(Shape, frozen=True):
 
     requiredApprovingReviewCount: int | None = None
     requiresCodeOwnerReviews: bool = False
+    requiresConversationResolution: bool = False
     requiresLinearHistory: bool = False
     has_queue: bool = False
 

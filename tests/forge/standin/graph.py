@@ -6,6 +6,7 @@ class Graph:
         self.hub = hub
         self.queue = None
         """The numbers in the merge queue; `None` when the repository has none."""
+        self.requires_resolution = False
         self.options = ["Todo", "In Progress", "Done"]
         self.items = {}
         """Each issue's node id, with its option."""
@@ -78,6 +79,7 @@ class Graph:
     def _updaterule(self, owner, name, base, ref):
         rule = {"requiredApprovingReviewCount": self.hub.protection.approvals}
         rule |= {"requiresCodeOwnerReviews": False, "requiresLinearHistory": False}
+        rule["requiresConversationResolution"] = self.requires_resolution
         queue = None if self.queue is None else {"id": "MQ_1"}
         return {"data": {"repository": {"mergeQueue": queue, "ref": {"refUpdateRule": rule}}}}
 
