@@ -21,6 +21,7 @@ STAND_INS = {
             task-002) mkdir migrations && echo "create table orders (id int);" > migrations/1.sql ;;
             task-003) git polaris ask task-003 "Within how many days?" ;;
         esac
+        echo '{"type": "result", "subtype": "success", "total_cost_usd": 0.5}'
     """,
 }
 

@@ -20,9 +20,11 @@ from typing import Any, cast
 import acp
 from acp import schema
 from acp.client import ClientSideConnection
+from acp.connection import StreamEvent
 from pydantic import ValidationError
 
 from gitledger import __version__
+from gitledger.agents.replies import Document
 from gitledger.errors import InputError
 from gitledger.sandbox.child import startable
 from gitledger.sandbox.commands import CANCEL
@@ -74,6 +76,8 @@ class Client:
         self._calls: dict[str, dict[str, Any]] = {}
         self._message: list[str] = []
         self._message_id: str | None = None
+        self._last_message = ""
+        self._has_failed = False
         self._usage: dict[str, float] = {}
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
@@ -107,6 +111,23 @@ class Client:
         outcome = schema.AllowedOutcome(outcome="selected", option_id=chosen.option_id)
         return schema.RequestPermissionResponse(outcome=outcome)
 
+    def observe(self, event: StreamEvent) -> None:
+        """For what agents send beside the protocol, which the library leaves out."""
+        message = Document(event.message)
+        if status := message.text("params.update._meta.codex.threadStatus.type"):
+            self._has_failed = status == "systemError"
+        if tokens := message.number("result.usage.totalTokens"):
+            self._usage["turn_tokens"] = tokens
+            _print("usage", **self._usage)
+
+    def report_stop(self, reason: str) -> None:
+        """codex-acp gives most errors as its last message, and then says that it has finished."""
+        self.end_message()
+        if self._has_failed and reason == "end_turn":
+            _print("error", message=self._last_message)
+        else:
+            _print("stop", reason=reason)
+
     def report(self, event: str, **fields: object) -> None:
         """After the message that was under way."""
         self.end_message()
@@ -115,6 +136,7 @@ class Client:
     def end_message(self) -> None:
         if text := "".join(self._message).strip():
             _print("message", text=text)
+            self._last_message = text
         self._message = []
 
     def _hear(self, chunk: schema.AgentMessageChunk) -> None:
@@ -155,12 +177,13 @@ def main(orders: Mapping[str, Any], command: Sequence[str]) -> int:
 async def _take_turn(orders: Orders, command: Sequence[str], prompt: str) -> int:
     """With no session nothing is printed, so the runner reads the agent's own complaint and its status."""
     client, trouble = Client(orders), None
-    async with acp.spawn_agent_process(cast(acp.Client, client), *command, env=os.environ) as (agent, process):
+    started = acp.spawn_agent_process(cast(acp.Client, client), *command, env=os.environ, observers=[client.observe])
+    async with started as (agent, process):
         try:
             session = await asyncio.wait_for(_open_session(agent, orders.session), _START_SECONDS)
             client.is_listening = True
             client.report("session", session=session)
-            client.report("stop", reason=await _prompt(agent, client, session, prompt))
+            client.report_stop(await _prompt(agent, client, session, prompt))
         except acp.RequestError as error:
             trouble = _in_words(error)
             if client.is_listening or error.code == acp.RequestError.auth_required().code:

@@ -260,18 +260,20 @@ class Acp(Format):
         if not events:
             return None
         words = [each.text("text") for each in of_type(events, "acp.message")]
-        sessions, usage = of_type(events, "acp.session"), of_type(events, "acp.usage")
+        sessions = of_type(events, "acp.session")
+        usage = next(reversed(of_type(events, "acp.usage")), Document(None))
         reply = Reply(
             text="\n".join(words),
             summary=words[-1] if words else "",
             denied=tuple(each.text("title") for each in of_type(events, "acp.denied")),
             session=sessions[-1].session("session") if sessions else None,
-            tokens=token_count([usage[-1].number("tokens")]) if usage else None,
-            cost_usd=usage[-1].number("cost_usd") if usage else None,
-            cumulative=("tokens", "cost_usd"),
+            tokens=token_count([usage.number("tokens") or usage.number("turn_tokens")]),
+            cost_usd=usage.number("cost_usd"),
+            cumulative=("tokens", "cost_usd") if usage.number("tokens") else ("cost_usd",),
         )
         ends = of_type(events, "acp.stop", "acp.error")
-        if not ends:
+        # Only we cancel a turn, and how its process ended says why.
+        if not ends or ends[-1].at("reason") == "cancelled":
             return reply
         last, reply = ends[-1], replace(reply, is_final=True)
         if last.at("type") == "acp.error":
@@ -285,6 +287,8 @@ class Acp(Format):
 
     def tell(self, event: Document) -> Iterator[str]:
         yield event.text("text") or event.text("message")
+        if event.at("type") == "acp.denied":
+            yield _using(f"denied: {event.text('title')}")
         if event.at("type") == "acp.tool":
             yield _using(event.text("title"))
 

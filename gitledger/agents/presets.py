@@ -295,10 +295,11 @@ class CodexOverAcp(AnyAcpAgent):
     reports_cost = False
 
     def variables(self) -> dict[str, str]:
-        """It uses a key only when it is told to."""
+        """A login shell would lose the PATH. It uses a key only when it is told to."""
+        variables = {"CODEX_CONFIG": json.dumps({"allow_login_shell": False})}
         if os.environ.get("CODEX_API_KEY") or os.environ.get("OPENAI_API_KEY"):
-            return {"DEFAULT_AUTH_REQUEST": json.dumps({"methodId": "api-key"})}
-        return {}
+            variables["DEFAULT_AUTH_REQUEST"] = json.dumps({"methodId": "api-key"})
+        return {name: os.environ.get(name, value) for name, value in variables.items()}
 
 
 PRESETS: dict[str, Agent] = {"claude": Claude(), "codex": Codex(), "openclaw": OpenClaw(), "opencode": Opencode()}
