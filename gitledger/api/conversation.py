@@ -84,19 +84,19 @@ def parking_if_closed(session: Session, task: Task) -> Iterator[None]:
         raise park(session, task, closed.pull) from None
 
 
-def show(session: Session, task: str) -> None:
+def show(session: Session, task: str, standing: Standing | None = None) -> None:
     """Bring the pull request's text, label and notice up to date with the ledger."""
     state = session.snapshot(fetch=False).state
     found = state.task(task)
     pull = found.latest_pull
     if state.policy.forge_traits.keeps_pulls and pull and pull.number:
-        _forge(session).show(found, pull.number)
+        _forge(session).show(found, pull.number, standing)
 
 
-def try_to_show(session: Session, task: str) -> None:
+def try_to_show(session: Session, task: str, standing: Standing | None = None) -> None:
     """No gate reads what is shown, so a failure stops nothing. `sync` reports it."""
     with contextlib.suppress(PolarisError):
-        show(session, task)
+        show(session, task, standing)
 
 
 def _approval(session: Session, task: Task, proof: Proof) -> Event[Action]:

@@ -134,11 +134,17 @@ def _follow_review(session: Session, task: Task, standing: Standing | None, resu
         result.changes.extend(_news(before, task))
     if returned := return_if_objected(session, task, standing):
         result.changes.append(Note(task.id, "returned", str(returned.reason)))
-    elif standing and (standing.may_have_comments or risk.is_held(task) or (task.pr and task.pr.stall)):
+    elif standing and _may_need_a_notice(task, standing):
         try:
-            conversation.show(session, task.id)
+            conversation.show(session, task.id, standing)
         except PolarisError as error:
             result.mirror_failures.append(Note(task.id, error.code, f"pull request: {error.message}", error.hint))
+
+
+def _may_need_a_notice(task: Task, standing: Standing) -> bool:
+    """Or need one withdrawn. An untouched pull request costs no call."""
+    waits = risk.is_held(task) or bool(task.pr and task.pr.stall)
+    return waits or standing.may_have_comments or standing.notice is not None
 
 
 def _news(before: Task, task: Task) -> Iterator[Note]:

@@ -104,6 +104,9 @@ class Standing(NamedTuple):
     removal: Comment | None = None
     """That a person took this head out of the queue."""
     may_have_comments: bool = True
+    """Or reviews. Our own notice is none."""
+    notice: str | None = None
+    """Our comment that says why it waits, where the glance shows that."""
     base_is_red: bool = False
     """A check that has failed here fails on the base too."""
     why_checks: str = ""
@@ -245,7 +248,7 @@ class HostedForge(Forge, Protocol):
     def closing(self, number: int) -> Remark | None:
         """Who closed the pull request, and their last comment on it."""
 
-    def show(self, task: Task, number: int) -> None:
+    def show(self, task: Task, number: int, standing: Standing | None = None) -> None:
         """Have the pull request show the task's proof and holds; and, while it waits for a person, why."""
 
     def dequeue(self, task: Task) -> None:

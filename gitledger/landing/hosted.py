@@ -131,7 +131,7 @@ class PullRequests:
         session = self._session
         listen = partial(conversation.listen, session, task, standing)
         task = self._cached(task, "comments", listen, _LONGEST_PAUSE_FOR_COMMENTS)
-        self._cached(task, "notice", partial(conversation.try_to_show, session, task.id))
+        self._cached(task, "notice", partial(conversation.try_to_show, session, task.id, standing))
         return task
 
     def _objection(self, task: Task, standing: Standing) -> Refused | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from gitledger.errors import Failed
 from gitledger.forge.github.client import Call, Declined, NoReply, Reply, declined
+from gitledger.forge.github.replies import MARK
 from gitledger.forge.github.site import Site
 from gitledger.text import duration
 from gitledger.tickets import effects
@@ -105,12 +106,12 @@ class Changes:
 
 def mark(operation: str, key: str = "") -> str:
     """The first line of a text that we post. It does not show on the page."""
-    return f"<!-- polaris {key + ' ' if key else ''}operation:{operation} -->"
+    return f"{MARK}{key + ' ' if key else ''}operation:{operation} -->"
 
 
 def carries(body: str | None, word: str) -> bool:
     first = (body or "").partition("\n")[0]
-    return first.startswith("<!-- polaris ") and word in first.split()
+    return first.startswith(MARK) and word in first.split()
 
 
 def seen(is_there: object, what: str, result: Any = None) -> Finding | None:

@@ -93,23 +93,26 @@ class Conversation:
         given = [*reviews, *(said for said, _ in self._commands)]
         return any((each.url, each.login.lower()) == (proof.value, proof.by.lower()) for each in given)
 
-    def show(self, task: Task) -> None:
-        """The label comes last, and goes last: while it is off, and nothing waits, no comment needs to be read."""
-        changes, pull = self._pulls.changes, self._pull
-        self._edit(f"/pulls/{self._number}", pull.body, pull_text.brought_up_to_date(pull.body or "", task))
+    def show(self, task: Task, shown: str | None) -> None:
+        """`shown` is the notice as it was last seen.
+
+        The order saves calls: a notice that is right vouches for the body and the label, and without the label no
+        notice says that the task waits.
+        """
         notice = pull_text.notice(task, self._policy)
-        label = next((each for each in pull.labels or () if each.name.casefold() == WAITING), None)
-        if notice is None and label is None:
+        if notice and _digest(notice) == _digest(shown):
             return
-        if ours := self._notice:
-            text = f"{ours.body.splitlines()[0]}\n{notice or pull_text.last_notice(task)}"
-            self._edit(f"/issues/comments/{ours.id}", ours.body, text)
-        elif notice:
-            issues.post_comment(changes, self._number, notice, _NOTICE, self._is_ours)
-        if notice and label is None:
-            Labels(changes).add(self._number, [WAITING])
-        elif label and notice is None:
-            Labels(changes).remove(self._number, label)
+        labels, pull = Labels(self._pulls.changes), self._pull
+        self._edit(f"/pulls/{self._number}", pull.body, pull_text.brought_up_to_date(pull.body or "", task))
+        label = next((each for each in pull.labels or () if each.name.casefold() == WAITING), None)
+        if notice:
+            if label is None:
+                labels.add(self._number, [WAITING])
+            self._say(notice)
+        elif label:
+            if self._notice:
+                self._say(pull_text.last_notice(task))
+            labels.remove(self._number, label)
 
     # What was said
 
@@ -218,6 +221,12 @@ class Conversation:
     @cached_property
     def _notice(self) -> PageComment | None:
         return issues.comment_for(self._page, _NOTICE, self._is_ours)
+
+    def _say(self, notice: str) -> None:
+        if ours := self._notice:
+            self._edit(f"/issues/comments/{ours.id}", ours.body, f"{ours.body.splitlines()[0]}\n{notice}")
+        else:
+            issues.post_comment(self._pulls.changes, self._number, notice, _NOTICE, self._is_ours)
 
     def _is_ours(self, comment: PageComment) -> bool:
         """A stranger can copy the mark."""

@@ -236,8 +236,8 @@ class GitHubForge:
     def closing(self, number: int) -> Remark | None:
         return Conversation(self.pulls, number).closing()
 
-    def show(self, task: Task, number: int) -> None:
-        Conversation(self.pulls, number).show(task)
+    def show(self, task: Task, number: int, standing: Standing | None = None) -> None:
+        Conversation(self.pulls, number).show(task, standing.notice if standing else None)
 
     def dequeue(self, task: Task) -> None:
         merging.dequeue(self.pulls, pull_number(task))

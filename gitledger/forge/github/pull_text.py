@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gitledger.errors import Failed
 from gitledger.forge.branches import Branches
 from gitledger.forge.quoting import AGENTS_WORDS, block, inert
-from gitledger.format import risk
+from gitledger.format import proof, risk
 from gitledger.format.models import Task
 from gitledger.format.policy import Policy
 from gitledger.text import count, printable, shorten
@@ -42,13 +42,14 @@ def notice(task: Task, policy: Policy) -> str | None:
     """Why the task waits for a person, and what settles that. `None` if it does not."""
     if task.state != "reviewing" or task.pr is None:
         return None
+    opening = f"**{task.id} waits for a person.** It is {proof.level_of(task)}."
     if risk.is_held(task):
         why = block("\n".join(steps.hold_lines(risk.open_holds(task))))
         ways = "\n".join(f"- {way}" for way in _ways_to_settle(task, policy))
-        return f"{offer(task)}\n**{task.id} waits for a person.** It is held as:\n\n{why}\n\n{ways}"
+        return f"{offer(task)}\n{opening} It is held as:\n\n{why}\n\n{ways}"
     if task.pr.stall:
         step = steps.stalled(task, task.pr.stall, policy)
-        return f"**{task.id} waits for a person.**\n\n{block(f'It {step.reason}')}\n\nNext: `{step.command}`"
+        return f"{opening}\n\n{block(f'It {step.reason}')}\n\nNext: `{step.command}`"
     return None
 
 

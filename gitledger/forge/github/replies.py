@@ -7,6 +7,8 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from gitledger.errors import Failed
 
+MARK = "<!-- polaris "
+"""Begins the first line of each text that we post."""
 Oid = Annotated[str, Field(pattern="^[0-9a-f]{40,64}$")]
 
 

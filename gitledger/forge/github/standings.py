@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, Generic, Literal, NamedTuple
 
-from gitledger.forge.github.replies import S, Shape, User, parse
+from gitledger.forge.github.replies import MARK, S, Shape, User, parse
 from gitledger.forge.interface import Checks, Hold, Standing
 from gitledger.format.comments import DEQUEUED
 from gitledger.format.models import Comment, Task
@@ -16,7 +16,7 @@ BATCH = 50
 _FRAGMENT = """fragment standing on PullRequest {
   state headRefOid updatedAt isDraft mergeStateStatus reviewDecision isMergeQueueEnabled isInMergeQueue
   commits(last: 1) { nodes { commit { oid statusCheckRollup { state } } } }
-  comments { totalCount } reviews { totalCount }
+  comments(last: 1) { totalCount nodes { body viewerDidAuthor } } reviews { totalCount }
   latestOpinionatedReviews(last: 30) { nodes { state authorCanPushToRepository author { __typename login } } }
   timelineItems(
     last: 1, itemTypes: [REMOVED_FROM_MERGE_QUEUE_EVENT, PULL_REQUEST_COMMIT, HEAD_REF_FORCE_PUSHED_EVENT]
@@ -89,6 +89,23 @@ class _Count(Shape, frozen=True):
     totalCount: int
 
 
+class _Said(Shape, frozen=True):
+    body: str
+    viewerDidAuthor: bool
+
+
+class _Comments(_Count, frozen=True):
+    nodes: tuple[_Said, ...]
+
+    @property
+    def only_ours(self) -> str | None:
+        """The text below the mark, if there is one comment and we wrote it."""
+        for said in self.nodes:
+            if self.totalCount == 1 and said.viewerDidAuthor and said.body.startswith(MARK):
+                return said.body.partition("\n")[2]
+        return None
+
+
 class _Happening(Shape, frozen=True):
     reason: str | None = ""
     """Only a removal from the merge queue has this field, and there it may be null."""
@@ -115,7 +132,7 @@ class _Pull(Shape, frozen=True):
     isMergeQueueEnabled: bool
     isInMergeQueue: bool
     commits: Nodes[_Listed]
-    comments: _Count
+    comments: _Comments
     reviews: _Count
     latestOpinionatedReviews: Nodes[_Verdict]
     timelineItems: Nodes[_Happening]
@@ -162,7 +179,8 @@ def standing_in(answer: Any, approvers: Collection[str]) -> Standing | None:
         is_queued=pull.isInMergeQueue,
         dropped_for=_dropped_for(pull),
         removal=_removal(pull),
-        may_have_comments=bool(pull.comments.totalCount or pull.reviews.totalCount),
+        may_have_comments=_has_others_comments(pull),
+        notice=pull.comments.only_ours,
     )
 
 
@@ -206,6 +224,12 @@ def _dropped_for(pull: _Pull) -> str | None:
         if "reason" in last.model_fields_set and not last.is_a_persons:
             return last.reason or "it gave no reason"
     return None
+
+
+def _has_others_comments(pull: _Pull) -> bool:
+    if pull.reviews.totalCount:
+        return True
+    return pull.comments.totalCount > 0 and pull.comments.only_ours is None
 
 
 def _removal(pull: _Pull) -> Comment | None:

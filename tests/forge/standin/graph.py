@@ -12,7 +12,7 @@ class Graph:
         """Each issue's node id, with its option."""
 
     def answer(self, request):
-        variables = request.body["variables"]
+        variables, self.viewer = request.body["variables"], request.login
         return getattr(self, "_" + request.line.split()[1].lower())(**variables.get("input", variables))
 
     def drop(self, number, reason="failed_checks", login="github-merge-queue"):
@@ -51,6 +51,10 @@ class Graph:
             }
             for login, state in hub.verdicts(pull).items()
         ]
+        said = [
+            {"body": each["body"], "viewerDidAuthor": each["user"]["login"] == self.viewer}
+            for each in thread.comments[-1:]
+        ]
         last = [{key: each[key] for key in each.keys() - {"createdAt"}} for each in pull.timeline[-1:]]
         return {
             "state": "MERGED" if pull.merged_at else thread.state.upper(),
@@ -62,7 +66,7 @@ class Graph:
             "isMergeQueueEnabled": self.queue is not None,
             "isInMergeQueue": thread.state == "open" and thread.number in (self.queue or ()),
             "commits": self._last_commit(pull),
-            "comments": {"totalCount": len(thread.comments)},
+            "comments": {"totalCount": len(thread.comments), "nodes": said},
             "reviews": {"totalCount": len(pull.reviews)},
             "latestOpinionatedReviews": {"nodes": verdicts},
             "timelineItems": {"nodes": last},
@@ -102,6 +106,8 @@ class Graph:
         return {"data": {"enqueuePullRequest": {"mergeQueueEntry": {"id": "MQE_1"}}}}
 
     def _dequeue(self, id):
+        if int(id[3:]) not in (self.queue or ()):
+            return _error("UNPROCESSABLE", {"dequeuePullRequest": None})
         self.drop(int(id[3:]), "manual", "owner")
         return {"data": {"dequeuePullRequest": {"mergeQueueEntry": {"id": "MQE_1"}}}}
 
