@@ -7,6 +7,7 @@ from dataclasses import replace
 from gitledger.api import conversation
 from gitledger.api.session import Session
 from gitledger.errors import Failed, Refused
+from gitledger.forge import batches
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import Forge, Standing
 from gitledger.format.events import Action, Event
@@ -54,7 +55,7 @@ def stop_merge(session: Session, task: Task) -> None:
     try:
         standing = _standing(forge, task)
         if standing and standing.state == "open" and not standing.is_queued and holder_of(snapshot, time.time())[0]:
-            _move_head(session, policy.base, task)
+            _move_heads(session, snapshot.state, task)
             standing = _standing(forge, task)
         if standing and standing.is_queued:
             conversation.withdraw(session, task)
@@ -74,14 +75,19 @@ def _standing(forge: Forge, task: Task) -> Standing | None:
     return (forge.standings([task]) or {}).get(task.id)
 
 
-def _move_head(session: Session, base: str, task: Task) -> None:
-    """A merge call names the head that was checked, so an empty commit makes the forge refuse one on its way."""
-    remote, repository = session.location.arbiter, session.repository
-    _, head = Branches(remote, base).fetch(task.branch)
-    if head:
-        message = f"Send {task.id} back\n\nPolaris-Task: {task.id}\n"
-        commit = commit_tree(repository, f"{head}^{{tree}}", [head], message, "git polaris")
-        remote.push([Update(f"refs/heads/{task.branch}", head, commit)])
+def _move_heads(session: Session, state: State, task: Task) -> None:
+    """Of its branch, and of a batch that has it.
+
+    A merge call names the head that was checked, so an empty commit makes the forge refuse one that is on its way.
+    """
+    branches = Branches(session.location.arbiter, state.policy.base)
+    _, heads = branches.fetch_all([str(task.branch)])
+    _, found = batches.on_the_remote(branches, state)
+    heads |= {batch.name: batch.tip for batch in found if task.id in batch.tasks}
+    message = f"Send {task.id} back\n\nPolaris-Task: {task.id}\n"
+    for name, head in heads.items():
+        commit = commit_tree(session.repository, f"{head}^{{tree}}", [head], message, "git polaris")
+        branches.remote.push([Update(f"refs/heads/{name}", head, commit)])
 
 
 def start_afresh(session: Session, state: State, tasks: list[Task], steps: list[Event[Action]]) -> Answer:

@@ -66,6 +66,10 @@ class PushTheBase:
         update = Update(f"refs/heads/{self._state.policy.base}", self._chains.base, tip)
         if self._takes_ledger:
             return self._push_with_ledger(links, checked, update)
+        state = session.snapshot().state
+        if any(state.task(link.task.id).claim != link.task.claim for link in links):
+            # Nothing judges this push, so a task that was just sent back would land.
+            return Moved()
         # The tasks are then merged like any others, and the next look records that.
         look = partial(effects.look_at_push, session.repository)
         try:

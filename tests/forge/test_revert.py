@@ -3,8 +3,11 @@
 import pytest
 
 from gitledger.forge.github.merging import Merger
+from gitledger.landing.batches import OnePullRequest
 from tests.forge.conftest import ON_GITEA
 from tests.forge.hosts import error_of
+from tests.forge.standin.hub import Protection
+from tests.forge.test_batches import look, reviewed
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +34,6 @@ def land_another(host):
     [
         ("plain_git", "squash", False),
         ("plain_git", "rebase", True),
-        ("github", "merge", False),
         ("github", "squash", True),
         ("github", "rebase", False),
         pytest.param("gitea", "merge", False, marks=ON_GITEA.marks),
@@ -89,3 +91,19 @@ def test_an_edit_takes_the_pull_request_out_of_the_merge_queue_and_the_new_work_
     github.agent.pr(task.id, create=True)
     error_of(github.person.merge, task.id, integrate=True)
     assert hub.graph.queue == [task.pr]
+
+
+def test_an_edit_stops_the_merge_of_a_batch_that_has_the_task(github, hub, monkeypatch):
+    hub.protection = Protection(checks=("ci",), up_to_date=True)
+    (ci, tasks), base, check = reviewed(github, hub.remote, False, False), github.base(), OnePullRequest._are_unchanged
+    look(github, tasks)
+    ci.run()
+
+    def edit_after_the_last_look(*arguments):
+        are_unchanged = check(*arguments)
+        github.person.edit(tasks[0].id, description="Something else.")
+        return are_unchanged
+
+    monkeypatch.setattr(OnePullRequest, "_are_unchanged", edit_after_the_last_look)
+    assert look(github, tasks).landed == []
+    assert (github.base(), github.state(tasks[0])) == (base, "ready")

@@ -50,3 +50,19 @@ a machine's trouble:
   - [ok, ~, machine, ~, {trouble: {part: agent, reason: r}}]
   - [ok, ~, machine, ~, {}]
   - [too_large, ~, machine, ~, {trouble: {part: agent, reason: !times [r, 1001]}}]
+corrected:
+  after: in review
+  events: [[edit, task-001, {description: Other.}]]
+  cases:
+  - [not_claimed, 4, merge, task-001, {fence: 18, fact: {head: h, commit: c}}]
+  - [claim_lost, 4, pr, task-001, !pull {}]
+a revert is ordered:
+  after: merged
+  events:
+  - [done, task-001, {fact: {issue_closed: true}}]
+  - [order_revert, task-001, {revision: 1, reason: r}]
+  - [register, ~, !task {depends_on: [task-001]}]
+  cases:
+  - [not_done, ~, order_revert, task-012, {revision: 2, reason: r}]
+  - [revert_outdated, ~, order_revert, task-001, {revision: 1, reason: r}]
+  - [revert_outdated, ~, take_order, task-002, {undoes: {task: task-001, start: s, commit: c, risk: LOW}}]
