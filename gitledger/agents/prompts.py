@@ -109,10 +109,14 @@ def require_approval(turn: Turn, answer: str) -> None:
 def verdict_of(answer: str) -> str | None:
     """The last verdict, wherever it stands. A line of the change that is quoted can object, and cannot approve."""
     text, verdict = "\n".join(_answer_lines(answer)), None
+    searched, is_quoted = 0, bool(_QUOTATION.match(text))
     for found in _VERDICT.finditer(text):
+        if (line_end := text.rfind("\n", searched, found.start())) >= 0:
+            is_quoted = bool(_QUOTATION.match(text, line_end + 1))
+        searched = found.start()
         if not found["yes"]:
             verdict = "OBJECT"
-        elif not found["choice"] and not _QUOTATION.match(text, text.rfind("\n", 0, found.start()) + 1):
+        elif not found["choice"] and not is_quoted:
             verdict = "APPROVE"
     return verdict
 
@@ -124,7 +128,7 @@ def _first_point(answer: str) -> str:
 
 def _answer_lines(answer: str) -> list[str]:
     """Inside JSON, the breaks between lines are spelled out."""
-    return _plain_lines(re.sub(r"\\+[nrt]", "\n", answer))
+    return _plain_lines(re.sub(r"(?<!\\)\\++[nrt]", "\n", answer))
 
 
 def _plain_lines(text: str) -> list[str]:

@@ -114,6 +114,8 @@ def documents(output: str) -> list[Document]:
 
 
 def _decoded(text: str) -> list[Document]:
+    if "}" not in text:
+        return []
     try:
         value, _ = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError):

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,7 +52,9 @@ DIALECTS = {
     TODO: Dialect(("[Tt][Oo][Dd][Oo].md", "tasks.md")),
 }
 _MARKS: dict[str, Standing] = {"": "open", "x": "done", "X": "done", "✓": "done", "✔": "done", "✅": "done"}
+_MOST_IN_A_LIST = 2 * limits.TASKS_PER_EVENT
 _TITLE_WIDTH = 120
+_LONGEST_PLAN = 2_000
 _MOST_WAITS = 200_000
 
 _TASK_ID = r"T-?[0-9]{1,6}[a-z]?"
@@ -158,6 +161,10 @@ class _Entry:
     children: list["_Entry"] = field(default_factory=list)
     details: list[int] = field(default_factory=list)
 
+    @cached_property
+    def short_text(self) -> str:
+        return shorten(self.text, limits.TITLE)
+
 
 class _List:
     """One file's items, as they are added to a source."""
@@ -204,7 +211,7 @@ class _List:
         if entry.box.section.headings:
             parts.append(f"Under: {' > '.join(entry.box.section.headings)}")
         if entry.parent:
-            parts.append(f"Part of: {shorten(entry.parent.text, limits.TITLE)}")
+            parts.append(f"Part of: {entry.parent.short_text}")
         if entry.children:
             others = "".join(f"\n- {shorten(child.text, _TITLE_WIDTH)}" for child in entry.children)
             parts.append(f"Leave these, which are tasks of their own:{others}")
@@ -213,7 +220,7 @@ class _List:
 
 def read_page(page: Page, path: Path, dialect: str, states: StateWords) -> Source:
     source = Source(dialect, states=states)
-    at_most(2 * limits.TASKS_PER_EVENT, page.boxes, str(path))
+    at_most(_MOST_IN_A_LIST, page.boxes, str(path))
     listed = _List(page, path, source)
     for line in page.hidden_boxes:
         source.losses.add(listed.place(line), "a box in a code block or a comment", "it is taken for an example")
@@ -277,7 +284,7 @@ def _add_in_order(listed: _List) -> None:
     items: dict[_Entry, Item] = {}
     aside = set()
     for entry in entries:
-        name = entry.number or shorten(entry.text, limits.TITLE)
+        name = entry.number or entry.short_text
         if what := _other_than_work(entry, waves, listed.page):
             listed.source.leave_out(listed.scope + name, what)
             continue
@@ -440,9 +447,10 @@ def read_ralph(document: SourceRecord, states: StateWords) -> Source:
     source = Source(RALPH, states=states)
     branch = document.line("branch_name").removeprefix("ralph/")
     scope = f"{branch}/" if branch else ""
-    plan = shorten(document.text("description"), limits.REASON)
+    plan = shorten(document.text("description"), _LONGEST_PLAN)
     ranked = []
-    for story in document.parts("user_stories" if document.get("user_stories") else "stories"):
+    stories = document.parts("user_stories" if document.get("user_stories") else "stories")
+    for story in at_most(_MOST_IN_A_LIST, stories, document.place):
         criteria = "\n".join(f"- {each}" for each in story.texts("acceptance_criteria"))
         sections = {"Acceptance criteria": criteria, "Notes": "\n".join(story.texts("notes")), "Plan": plan}
         title = story.line("title")

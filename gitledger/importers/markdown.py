@@ -28,6 +28,7 @@ BOX = re.compile(
     re.MULTILINE,
 )
 _PLAIN_BULLET = re.compile(rf"\s*{_BULLET}\s")
+_MARGIN = re.compile(rf"^(?:[ \t>]|{_BULLET}(?=\s))++", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FRONT_MATTER = re.compile(r"\A\s*+---[ \t]*\n[\w-]+:.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
 
@@ -75,6 +76,9 @@ def read_page(text: str, name: str) -> Page:
     limits.check_size(f"characters in {name}", text, MOST_CHARACTERS, hint)
     text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
     limits.check_size(f"lines in {name}", range(text.count("\n")), MOST_LINES, hint)
+    # One line can open many lists, and each costs the parser as much as a line.
+    marks = sum(len(margin.replace(">", "> ").split()) for margin in _MARGIN.findall(text))
+    limits.check_size(f"bullets and quotation marks in {name}", range(marks), MOST_LINES, hint)
     reader = _Reader(Page(dict(enumerate(text.split("\n"), 1))), name)
     for block in _blocks(text, name):
         reader.add(block)

@@ -130,6 +130,8 @@ class Arrivals:
 
 # Turning the source's dependencies into the ledger's.
 
+_MOST_STEPS = 5_000_000
+
 
 class Dependencies:
     """For each new item, the new items and the registered tasks that it depends on."""
@@ -144,8 +146,7 @@ class Dependencies:
         self._ids = {names.tidy(item.id): item.id for item in items} | {item.id: item.id for item in items}
         self._dangling: set[str] = set()
         self._targets = {item.id: self._resolve(item) for item in self._new.values()}
-        while self._break_a_cycle():
-            pass
+        self._break_cycles()
 
     def references(self, item: Item) -> tuple[str, ...]:
         targets = self._targets[item.id].values()
@@ -182,6 +183,18 @@ class Dependencies:
 
     def _name(self, typed: str) -> str:
         return self._ids.get(typed) or self._ids.get(names.tidy(typed), typed)
+
+    def _break_cycles(self) -> None:
+        """Each search goes through the whole graph."""
+        size = len(self._targets) + sum(map(len, self._targets.values()))
+        broken = 0
+        while self._break_a_cycle():
+            broken += 1
+            if broken * size > _MOST_STEPS:
+                message = (
+                    f"the dependencies and the order of these tasks contradict each other {broken:,} times or more"
+                )
+                raise InputError("too_large", message, "put each task after those that it depends on")
 
     def _break_a_cycle(self) -> bool:
         """Drop one edge that is only implied, or only history. A cycle of live tasks is left for gate 2 to refuse."""

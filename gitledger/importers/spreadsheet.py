@@ -3,6 +3,7 @@
 import csv
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -157,11 +158,14 @@ def _columns(headings: list[str], chosen: Mapping[str, str]) -> dict[str, list[i
     if language is not None and len(links) == 2 and not set(links) & {*usual["depends_on"], *usual["blocks"]}:
         # Jira does not translate a link's type, and writes its inward columns first.
         usual = {**usual, "depends_on": [*usual["depends_on"], links[0]], "blocks": [*usual["blocks"], links[1]]}
+    places = defaultdict(list)
+    for index, key in enumerate(keys):
+        places[key].append(index)
     columns: dict[str, list[int]] = {}
     for field in [*chosen, *(field for field in COLUMNS if field not in chosen)]:
         taken = {index for indexes in columns.values() for index in indexes}
         for key in [_key(chosen[field])] if field in chosen else usual[field]:
-            indexes = [index for index, each in enumerate(keys) if each == key and index not in taken]
+            indexes = [index for index in places.get(key, ()) if index not in taken]
             if indexes and (field in _LISTS or field not in columns):
                 columns[field] = columns.get(field, []) + indexes
     return columns

@@ -11,6 +11,8 @@ from gitledger.reading.languages import CONVENTIONS, python
 from gitledger.reading.project import Project
 from gitledger.reading.tree import Unreadable, name_of, understanding
 
+_MOST_DEPENDENCIES = 10_000
+_MOST_CHARACTERS = 4_000_000
 _LOCK_FILES = {
     "package-lock.json",
     "npm-shrinkwrap.json",
@@ -38,8 +40,16 @@ def declared(path: str, project: Project) -> list[Dependency]:
     conventions = manifest_kind(path, project)
     if conventions is None or path not in project.tree:
         return []
+    found, characters = [], 0
     with understanding(path):
-        return list(conventions.dependencies(path, project.tree))
+        for dependency in conventions.dependencies(path, project.tree):
+            if not all(isinstance(part, str) for part in dependency):
+                raise TypeError(dependency)
+            found.append(dependency)
+            characters += len(dependency.line)
+            if len(found) > _MOST_DEPENDENCIES or characters > _MOST_CHARACTERS:
+                raise Unreadable(path, "names too many dependencies")
+    return found
 
 
 def new_dependencies(old: Project, new: Project, changed: Sequence[str]) -> Iterator[Finding]:
@@ -109,5 +119,8 @@ def _new_hosts(path: str, old: Project, new: Project) -> Iterator[Finding]:
         for found in _LOCKED_SOURCE.finditer(new.tree.text(path)):
             if known and found[1] not in known:
                 known.add(found[1])
+                if len(known) > _MOST_DEPENDENCIES:
+                    yield finding("new_dependency", f"{path} names too many hosts to list", path)
+                    return
                 host = found[1].rpartition("@")[2]
                 yield finding("new_dependency", f"{path} takes a package from {host}", path, "", "", found[0])

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _ASSIGNMENT = re.compile(r"([\w.-]+)\s*(?::{1,3}|[?+!])?=\s*(.*)")
@@ -27,8 +27,8 @@ class _Piece(NamedTuple):
 
 class Needed(NamedTuple):
     lines: list[str]
-    commands: list[str]
-    """The lines of the recipes, with plain variables filled in."""
+    commands: Iterator[str]
+    """The lines of the recipes, with plain variables filled in. Each can grow long, so it is made when asked for."""
     skippable: list[str]
     """The targets that make would skip if a file had their name."""
 
@@ -51,7 +51,8 @@ def needed(text: str, goals: Sequence[str]) -> Needed:
     recipes = [line.strip().lstrip("@+-") for line in kept_lines if line.startswith("\t")]
     recipes += [piece.lines[0].partition(";")[2] for piece in kept]
     skippable = [name for piece in kept for name in piece.names if name not in phony and name not in values]
-    return Needed(kept_lines, [_expanded(line, values) for line in recipes if line], skippable)
+    known = {"MAKE": "make", "CURDIR": ".", **values}
+    return Needed(kept_lines, (_expanded(line, known) for line in recipes if line), skippable)
 
 
 def _pieces(lines: list[str], exports_all: bool) -> list[_Piece]:
@@ -91,8 +92,7 @@ def _reached(pieces: list[_Piece], goals: Sequence[str]) -> list[_Piece]:
     return [pieces[number] for number in sorted(kept)]
 
 
-def _expanded(line: str, values: dict[str, str]) -> str:
-    known = {"MAKE": "make", "CURDIR": ".", **values}
+def _expanded(line: str, known: dict[str, str]) -> str:
     for _ in range(_MOST_EXPANSIONS):
         line = _REFERENCE.sub(lambda found: known.get(found[1], "$" + found[1])[:500], line[:_LONGEST_LINE])
     return line.replace("$$", "$")

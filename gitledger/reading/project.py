@@ -28,6 +28,7 @@ _SETUP_KEY = re.compile(
 )
 _EXCLUDES = re.compile(r"ignore|exclude|norecurse|deselect", re.IGNORECASE)
 _SELECTS = re.compile(r"testpaths|python_files|\bspec\b|\broots\b|testMatch|\binclude\b")
+_PLUGINS = re.compile(r"pytest_plugins\b[^=\n]{0,200}=\s*([\[(][^\])]*|.*)")
 _PATH = re.compile(r"[\w.*/-]+")
 _DEFINED = re.compile(
     rb"\b(?:def|func|function|fn|const|let|var|static|macro_rules!)\s+(\w+)|^(\w+) *[:=]", re.MULTILINE
@@ -114,7 +115,7 @@ class Project:
         plugins = re.findall(r"(?<!\S)-p(?:\s*|\n.* = )([\w.]+)", self.options)
         with suppress(Unreadable):
             for conftest in ("conftest.py", "tests/conftest.py"):
-                for listed in re.findall(r"pytest_plugins\b[^=\n]*=\s*([\[(][^\])]*|.*)", self.tree.text(conftest)):
+                for listed in _PLUGINS.findall(self.tree.text(conftest)):
                     plugins += _PATH.findall(listed)
         words += [folder + name.replace(".", "/") + ".py" for name in plugins for folder in ("", "src/")]
         paths = (joined("", word) + ending for word in words if {"/", "."} & set(word) for ending in ("", ".js", ".ts"))

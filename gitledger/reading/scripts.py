@@ -13,6 +13,8 @@ from gitledger.reading.documents import Table, at, document, flattened, strings
 from gitledger.reading.tree import Tree, Unreadable, name_of, understanding
 
 _MOST_WORDS = 500_000
+_WORDS_A_LINE = 4
+"""What it costs to begin a line, measured in words."""
 _MOST_ARGUMENTS = 200
 _LONGEST_LINE = 20_000
 _SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".ps1", ".bat", ".cmd")
@@ -45,7 +47,7 @@ _STARTS_PROGRAM = re.compile(
     r"\(([^()]{0,2000})"
 )
 _QUOTED = re.compile(r"""["'`]([^"'`\n]*)["'`]|(sys\.executable|process\.execPath)""")
-_IMPORTED = re.compile(r"""^\s*(?:from|import) +([\w.]+)(?: import (\w+))?|["'](\.\.?/[\w./-]+)["']""", re.MULTILINE)
+_IMPORTED = re.compile(r"""^[ \t]*(?:from|import) +([\w.]+)(?: import (\w+))?|["'](\.\.?/[\w./-]+)["']""", re.MULTILINE)
 _MODULE_ENDINGS = ("", ".py", "/__main__.py", ".js", ".mjs", ".cjs", ".ts", "/index.js")
 _PINNED = re.compile(r"(?<=[\w\]])(?:[=~>]=|@v?)\d+\.\d[\w.]*|(?<=rev: )\S+")
 _INSTALLS = re.compile(r"\b(?:install|npx|uvx|go run|deps|requires|rev:)\s")
@@ -93,9 +95,10 @@ class Started:
     def _shell(self, script: str, folder: str, home: str) -> None:
         """`folder` is where it runs, and `home` where its file lies."""
         variables: dict[str, str] = {}
-        for line in script.replace("\\\n", " ").split("\n"):
+        for line in filter(None, script.replace("\\\n", " ").split("\n")):
             line = _OWN_FOLDER.sub("$HERE", line[:_LONGEST_LINE])
             line = re.sub(r"\$\{?(\w+)\}?", lambda found: variables.get(found[1], found[0]), line)
+            self._spend(_WORDS_A_LINE + len(line) // 8)
             for words in _simple_commands(line[:_LONGEST_LINE]):
                 if assigned := re.fullmatch(r"(\w+)=([\w./ -]{1,200})", words[-1]):
                     variables[assigned[1]] = assigned[2]
@@ -252,6 +255,7 @@ class Started:
         self._tree.load(manifests)
         for path in manifests:
             scripts = at(self._document(path), "scripts")
+            self._spend(len(scripts) * len(names) // 4)
             for key in sorted(scripts):
                 is_named = any(fnmatchcase(key, hook + name) for name in names for hook in ("", "pre", "post"))
                 if is_named and self._is_new("package script", path, key):
@@ -269,6 +273,7 @@ class Started:
         for path in paths:
             for name in makefiles.includes(self._text(path)):
                 pattern = joined(folder, name)
+                self._spend(_WORDS_A_LINE + len(self._tree.inside(folder_of(pattern))))
                 found = [each for each in self._tree.inside(folder_of(pattern)) if fnmatchcase(each, pattern)]
                 paths += [each for each in found if each not in paths]
         needed = makefiles.needed("\n".join(map(self._text, paths)), goals)

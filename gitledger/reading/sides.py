@@ -86,7 +86,8 @@ class Sides:
         if old_lines == new_lines:
             kept = set(_lines(after, Change.REMOVAL))
             old_lines = [line for line in _lines(before, Change.REMOVAL) if line not in kept and line[-2:] != "[]"]
-            new_lines = [setting.line for setting in after if setting not in before][:1] if old_lines else []
+            known = set(before)
+            new_lines = [setting.line for setting in after if setting not in known][:1] if old_lines else []
         if old_lines != new_lines and not self._is_in_own_package(path):
             lines = first_difference(old_lines, new_lines)
             self._steering.append(finding("changes_checks", f"{path} changes how the checks run", path, "", *lines))

@@ -28,7 +28,7 @@ def understanding(path: str) -> Iterator[None]:
     """Around code that takes a file apart, and meets whatever shape its author gave it."""
     try:
         yield
-    except RecursionError as error:
+    except (RecursionError, MemoryError) as error:  # Python's own parser raises either.
         raise Unreadable(path, "is nested too deeply") from error
     except (ValueError, SyntaxError) as error:
         raise Unreadable(path, f"does not parse ({error})") from error

@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.bench import board, contention, fleet, globs, large, latency, mcp_claims, planner, sandbox, scale
+from tests.bench import board, contention, fleet, fuzz, globs, large, latency, mcp_claims, planner, sandbox, scale
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -34,6 +34,7 @@ PARTS = {
     "finished": scale.finished,
     "history": scale.history,
     "planner": planner.promises,
+    "fuzz": fuzz.readers,
 }
 
 

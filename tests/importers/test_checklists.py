@@ -213,9 +213,10 @@ def test_a_tracker_comes_first_and_two_tools_need_a_choice(preview, project, fix
     [
         ("".join(f"{'  ' * depth}- [ ] a\n" for depth in range(30)), "nested more than 20 deep"),
         ("- [ ] a\n" + "\n" * 100_001, "over the limit of 100,000"),
+        ("- [ ] a\n" + ("- " * 19 + "a\n") * 6000, "bullets and quotation marks"),
         ("".join(f"# {n // 500}\n" * (n % 500 == 0) + f"- [ ] T{n} [P] a\n" for n in range(1000)), "dependencies in"),
     ],
-    ids=["deep", "long", "tangled"],
+    ids=["deep", "long", "stacked", "tangled"],
 )
 def test_a_list_past_a_limit_is_refused(preview, text, problem):
     with pytest.raises(InputError, match=problem):

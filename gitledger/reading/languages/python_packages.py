@@ -37,7 +37,10 @@ def dependencies(path: str, tree: Tree) -> Iterator[Dependency]:
         yield from _in_toml(path, tree)
     elif name == "setup.py":
         keywords = (node for node in ast.walk(ast.parse(tree.read(path))) if isinstance(node, ast.keyword))
-        lists = [each for node in keywords if node.arg in _SETUP_KEYS for each in ast.walk(node)]
+        lists: dict[ast.AST, None] = {}
+        for node in keywords:
+            if node.arg in _SETUP_KEYS and node not in lists:
+                lists |= dict.fromkeys(ast.walk(node))
         items = [item for each in lists if isinstance(each, ast.List | ast.Tuple) for item in each.elts]
         yield from _listed([item.value for item in items if isinstance(item, ast.Constant)], path, tree)
     elif name in ("setup.cfg", "tox.ini"):
@@ -85,7 +88,7 @@ def _listed(value: Any, path: str, tree: Tree) -> Iterator[Dependency]:
     """Lines as pip reads them, and those of the files that they include."""
     texts, seen = [(path, text) for text in strings(value)], {path}
     for home, text in texts:
-        for line in text.replace("\\\n", " ").split("\n"):
+        for line in dict.fromkeys(text.replace("\\\n", " ").split("\n")):
             line = " ".join(re.split(r"(?:^|\s)(?:#|--hash\b)", line, maxsplit=1)[0].split())
             if len(line) > _LONGEST_LINE:
                 raise Unreadable(home, f"has a line of more than {_LONGEST_LINE:,} characters")
