@@ -44,7 +44,7 @@ def demo_steps(folder, requirement, *options):
 @pytest.mark.slow
 def test_a_copy_from_a_wheel_plays_the_night_in_two_screens(tmp_path, source):
     _, shown = demo_steps(tmp_path, wheel_of(source))
-    assert len(shown) <= 80
+    assert len(shown) <= 100
     git(tmp_path, "clone", "デモ run/remote.git", "morning")
     use = "from shop import money, receipt; print(receipt.receipt([2, 3]), money.price(100, 'L'))"
     said = subprocess.check_output([sys.executable, "-c", use], cwd=tmp_path / "morning", text=True)

@@ -132,7 +132,7 @@ def _card(task: Task, state: State, leases: Leases, reverted: dict[str, str]) ->
         "state": shown_state(task.state, step),
         "has_work": task.diff is not None or (step is not None and task.branch is not None and task.claim is None),
         "digest": decisions.digest_of(task, step),
-        "holds": list(map(hold_of, risk.holds_of(task.diff))) if task.pr else [],
+        "holds": list(map(hold_of, risk.comment_holds(task) + risk.holds_of(task.diff))) if task.pr else [],
         "question": task.question and _prose(task.question.text),
         "reason": task.reason,
         "next": step and vars(step),

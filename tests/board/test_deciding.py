@@ -10,7 +10,7 @@ from tests.board.conftest import URL, Running
 from tests.board.test_page import MARKUP
 from tests.support.tools import program
 from tests.support.world import FILES, World
-from tests.unattended.scene import begun
+from tests.unattended.scene import begun, refusal
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("deciding")]
 TEST = "def test_total():\n    assert total([5, 7]) == {}\n"
@@ -133,10 +133,11 @@ def test_a_task_that_another_clone_parked_shows_its_work_its_failure_and_its_cos
     page = desk.open(task)
     assert page.text(".output").endswith("AssertionError: only half")
     assert page.text("""[data-key="The agent's last words"] .prose""") == "All is well."
+    assert page.texts(".file .added code") == ["half = 1"]
     assert page.texts("#details dd")[0] == page.texts(".figures b")[-1] == "$1.25"
     assert desk.decide("unpark", tick=True) == f"Unparked {task}."
     assert desk.person.status(task).state == "ready"
-    assert "fresh" in json.dumps(vars(desk.person.log(task=task)[-1]), default=str)
+    assert refusal(desk.person.diff, task) == ("no_diff", 6)
 
 
 def test_the_fleet_is_paused_and_resumed(desk):

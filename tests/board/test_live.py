@@ -16,6 +16,7 @@ import pytest
 from gitledger.system.terminal import width
 from tests.board import scenes
 from tests.board.conftest import URL
+from tests.conftest import GIT_CONFIG
 from tests.support.tools import leave_out
 from tests.support.world import PROGRAM
 
@@ -120,6 +121,13 @@ def test_the_token_is_on_no_command_line_and_leaves_the_disk_once_the_page_is_op
     assert (launcher.as_uri(), launcher.parent) == (address, mac.path / ".git/polaris")
     assert token not in address
     assert launcher.stat().st_mode & 0o077 == 0 or sys.platform == "win32"
+    # The usual config of the tests grants their whole folder to the sandbox.
+    (tmp_path / "gitconfig").write_text(GIT_CONFIG)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    polaris = mac.api()
+    reads = polaris.run_settings(agent=[sys.executable, "-c", f"open({str(launcher)!r})"], rounds=1)
+    run = polaris.run(mac.ready_task("a.py"), reads).runs[0]
+    assert "PermissionError" in Path(run.log).read_text() or run.sandbox == "off"
     browser.open(address).until(lambda: browser.text("#freshness") == "Live")
     assert (holders(), browser.driver.get_cookies()) == ([], [])
 

@@ -180,6 +180,8 @@ def test_on_github_it_links_issues_and_pull_requests_and_asks_for_a_diffs_approv
         task = github.start()
         github.clone.commit({"deploy.py": ""})
         task = github.agent.pr(task.id, create=True)
+        github.say(task.pr, "Why <b>now</b>?")
+        github.person.sync(mirror=False)
         github.agent.ask(github.register().id, "Which <b>region</b>?")
         requests = len(hub.requests)
         browser.open(written(github.clone) + f"#{task.id}")
@@ -188,6 +190,8 @@ def test_on_github_it_links_issues_and_pull_requests_and_asks_for_a_diffs_approv
         links = browser.run("return [...document.querySelectorAll('#details dl a')].map((each) => each.href)")
         assert links == [task.issue_url, task.pull_request.url]
         assert browser.texts("#details dl a") == [f"#{task.issue}", f"#{task.pr}"]
+        assert browser.texts(".hold .badge") == ["commented", "floor"]
+        assert "Why <b>now</b>?" in browser.text(".hold")
         assert browser.texts(".file .path") == ["deploy.py"]
         assert browser.texts("[data-decision]") == []
         browser.find("#details header button").click()

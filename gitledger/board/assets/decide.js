@@ -15,12 +15,13 @@ const FLEET = "fleet";
 const NOTICE_SECONDS = 8;
 
 // The chosen task as it was when it was opened.
-const opened = { id: null, updated: null, digest: null, work: null, runs: null, reading: null };
+const opened = { id: null, version: null, digest: null, work: null, runs: null, reading: null };
 // For a task or the fleet: the action whose form is open, whether it is under way, and why it was refused.
 const desks = new Map();
 const deskOf = (subject) => desks.get(subject) ?? desks.set(subject, {}).get(subject);
 
 const isApproval = (action) => action === "approve" || action === "review";
+const versionOf = (task) => `${task.updated} ${task.digest}`;
 const isAtGate3 = (task) => task.next?.gate === 3;
 const isOutdated = (task) => Boolean(opened.digest) && opened.digest !== task.digest && task.actions.some(isApproval);
 
@@ -40,7 +41,7 @@ async function request(url, options, ifSilent) {
 function followChosen() {
   const task = view.chosen;
   if (opened.id !== (task?.id ?? null)) openAnew(task);
-  else if (task && opened.updated !== task.updated && !isOutdated(task)) readWork(task);
+  else if (task && opened.version !== versionOf(task) && !isOutdated(task)) readWork(task);
 }
 
 function openAnew(task) {
@@ -49,7 +50,7 @@ function openAnew(task) {
 }
 
 async function readWork(task) {
-  opened.updated = task.updated;
+  opened.version = versionOf(task);
   if (isAtGate3(task) || !task.digest) opened.digest = task.digest;
   if (!isServed()) return (opened.work = feed.edition.work?.[task.id]);
   const reading = (opened.reading = request(address("task.json", { id: task.id })));

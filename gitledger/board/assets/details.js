@@ -47,7 +47,7 @@ function drawNext(task) {
   if (!step) return null;
   const isApprovedHere = task.actions.some(isApproval) && (!opened.work || isOutdated(task) || !whyNotApprove(task));
   const hasButton = canDecide() && (isApprovedHere || ["question", "parked"].includes(step.code));
-  const isSaidAbove = step.code === "question" || (step.code === "approval_needed" && task.holds.length > 0);
+  const isSaidAbove = step.code === "question" || heldAs(task).length > 0;
   return [!isSaidAbove && html("p", "", sentence(task, step.reason ?? step.why)), !hasButton && commandLine(step.command)];
 }
 

@@ -17,10 +17,9 @@ const LONGEST_ROW = 500;
 
 function drawHolds(task, work) {
   const holds = work?.holds ?? task.holds;
-  const tone = task.diff_approved_by ? "good" : "bad";
   return [
-    holds.length > 0 && task.diff_approved_by && html("p", "settled", `Approved by ${task.diff_approved_by}`),
-    paged(`holds of ${task.id}`, holds, (hold) => drawHold(hold, tone, work)),
+    holds.some((hold) => isSettled(task, hold)) && html("p", "settled", `Approved by ${task.diff_approved_by}`),
+    paged(`holds of ${task.id}`, holds, (hold) => drawHold(hold, isSettled(task, hold) ? "good" : "bad", work)),
   ];
 }
 

@@ -64,9 +64,7 @@ function drawWanted({ task: id, node, code, kind, why, command }) {
   );
 }
 
-function heldFor({ holds, next }) {
-  return next.code === "approval_needed" && [...new Set(holds.map((hold) => `${HOLDS[hold.code] ?? hold.code}.`))].join(" ");
-}
+const heldFor = (task) => heldAs(task).map((code) => `${HOLDS[code] ?? code}.`).join(" ");
 
 // The ledger has no list of machines. These hold a claim, are landing, or have lately claimed or run something.
 function machines(held) {

@@ -55,11 +55,20 @@ const WAITS_FOR = {
   issue_open: "issue still open",
 };
 
-function waitsFor({ next, reason, needs, holds }) {
+// A comment is listed only until it is settled, so it may be newer than the approval.
+const isSettled = (task, hold) => Boolean(task.diff_approved_by) && hold.code !== "commented";
+
+function heldAs(task) {
+  const open = task.next?.code === "approval_needed" ? task.holds.filter((hold) => !isSettled(task, hold)) : [];
+  return [...new Set(open.map((hold) => hold.code))];
+}
+
+function waitsFor(task) {
+  const { next, reason, needs } = task;
   const [first, ...others] = next.tasks;
   const inTheWay = others.length ? `${first} +${others.length}` : first;
   if (next.code === "parked") return reason;
-  if (next.code === "approval_needed" && holds.length) return `held: ${[...new Set(holds.map((hold) => hold.code))].join(", ")}`;
+  if (heldAs(task).length) return `held: ${heldAs(task).join(", ")}`;
   if (next.code === "dependency_not_done") return next.needs_person ? `${inTheWay} cancelled` : `after ${inTheWay}`;
   if (next.code === "lock_conflict") return `${next.holders.length ? "locked by" : "behind"} ${inTheWay}`;
   if (next.code === "not_merged" && next.needs_person) return "needs a person";
@@ -114,6 +123,7 @@ const DEEDS = {
   revert: ["warn", "saw the revert of"],
   order_revert: ["warn", "asked to revert"],
   take_order: ["waiting", "gave a revert to"],
+  comments: ["warn", "read the comments on"],
   machine: ["warn", "reported on its machine"],
   repair: ["bad", "repaired the ledger"],
 };
