@@ -60,6 +60,7 @@ def for_agent(context: str, task: str, allow_commits: bool, history: Sequence[st
         "",
         "## This run",
         "When you exit with status 0, the runner checks your edits, commits them and opens the pull request.",
+        "End with a few sentences on what you changed and why. They go in the pull request and the commit.",
         f"{git} Do not push, stash, switch branches, or change git's config or hooks: that stops the run.",
         *_PROOF,
         f"{ask}If the task cannot be done, say why: git polaris park {task} --reason TEXT",
