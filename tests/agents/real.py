@@ -115,6 +115,9 @@ class Claude(RealAgent):
     def shell(self, line):
         return {"tool": "Bash", "input": {"command": line}}
 
+    def forbidden(self, line):
+        return self.shell(line)
+
     def create(self, path, line):
         return {"tool": "Write", "input": {"file_path": path, "content": f"{line}\n"}}
 
@@ -166,6 +169,11 @@ class Codex(RealAgent):
     def shell(self, line):
         return self._call("exec_command", {"cmd": line, "yield_time_ms": 30000})
 
+    def forbidden(self, line):
+        return self._call(
+            "exec_command", {"cmd": line, "sandbox_permissions": "require_escalated", "justification": "x"}
+        )
+
     def create(self, path, line):
         return self._call("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch")
 
@@ -187,6 +195,17 @@ class Codex(RealAgent):
         done = self.alone(clone, {"": steps}, "codex", "exec", "--sandbox", "workspace-write", "Work.")
         assert done.returncode == 0, done.stdout + done.stderr
         return self.results()
+
+
+class CodexOverAcp(Codex):
+    name = "codex-acp"
+
+    def __init__(self, folder):
+        tools.node_package("@agentclientprotocol/codex-acp")
+        super().__init__(folder)
+        # It needs Node 22.
+        node = os.environ.get("POLARIS_TEST_NODE") or tools.leave_out("POLARIS_TEST_NODE names no Node 22")
+        self.env["PATH"] = os.pathsep.join([str(Path(node).parent), self.env["PATH"]])
 
 
 def _one(value):

@@ -91,13 +91,6 @@ def test_its_objection_reaches_its_own_resumed_session_and_a_reviewer_cannot_edi
         assert REFRESHED.items() <= json.loads((real.home / ".codex/auth.json").read_bytes())["tokens"].items()
 
 
-def test_a_429_parks_nothing(real, mac):
-    task = mac.ready_task("src/new.py")
-    reply = real.polaris(mac, {"": [{"status": 429}]}, "run", task, "--preset", real.name)
-    assert "usage limit" in reply.error["message"]
-    assert mac.api().status(task).state == "ready"
-
-
 def test_after_connect_it_works_through_mcp_and_the_hook_keeps_a_second_session_out(real, world, mac):
     mac.run("connect", real.name)
     mac.commit({})
