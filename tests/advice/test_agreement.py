@@ -67,7 +67,7 @@ def test_status_inbox_work_the_board_and_mcp_name_the_same_cause(mac, monkeypatc
         inbox = polaris.inbox()
         wanted = [(name, step.code, step.reason, step.command) for name, step in steps.items() if step.needs_person]
         wanted = [each for each in wanted if each[1] != "base_red"]
-        assert [tuple(vars(item).values()) for item in inbox if item.task] == wanted
+        assert [(item.task, item.code, item.reason, item.command) for item in inbox if item.task] == wanted
 
         tasks = TOOLS["status"].answer(lambda: polaris, {"full": True})
         items = TOOLS["inbox"].answer(lambda: polaris, {})
