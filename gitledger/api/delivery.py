@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -164,7 +165,21 @@ def merge(
     if accept:
         # What was accepted may be other work than the task's own, so that stays.
         return session.views(writer.submit(steps))[0]
-    return session.views(landing.submit_and_tidy(session, snapshot.state, found, head, steps))[0]
+    return session.views(landing.submit_and_tidy(session, snapshot.state, {found.id: head}, steps))[0]
+
+
+def finish_together(session: Session, tasks: Sequence[str]) -> None:
+    """Gate 8 in one push, for tasks that have just passed gate 7."""
+    state = session.snapshot(fetch=False).state
+    forge = session.forge(state.policy)
+    steps: list[Event[Action]] = []
+    heads = {}
+    for task in map(state.task, tasks):
+        assert task.pr
+        conversation.try_to_show(session, task.id)
+        steps.append(session.propose(events.Done(forge.close_issue(task)), task))
+        heads[task.id] = task.pr.head
+    landing.submit_and_tidy(session, state, heads, steps)
 
 
 def _opened(

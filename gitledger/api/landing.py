@@ -48,9 +48,11 @@ def deletions(session: Session, state: State, merged_heads: Mapping[str, str]) -
     ]
 
 
-def submit_and_tidy(session: Session, state: State, task: Task, head: str, steps: Sequence[Event[Action]]) -> Answer:
-    """Submit a task's last events, and remove its refs in the same push. A remote may refuse that, and keep them."""
-    unwanted = deletions(session, state, {task.id: head})
+def submit_and_tidy(
+    session: Session, state: State, merged_heads: Mapping[str, str], steps: Sequence[Event[Action]]
+) -> Answer:
+    """Submit tasks' last events, and remove their refs in the same push. A remote may refuse that, and keep them."""
+    unwanted = deletions(session, state, merged_heads)
     try:
         written = session.writer.submit(steps, riders=unwanted)
     except RidersRefused:
@@ -58,7 +60,7 @@ def submit_and_tidy(session: Session, state: State, task: Task, head: str, steps
         for deletion in unwanted:
             with contextlib.suppress(PolarisError):
                 session.location.arbiter.push([deletion])
-    remove_local_refs(session, [task.id])
+    remove_local_refs(session, list(merged_heads))
     return written
 
 

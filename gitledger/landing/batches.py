@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
+from gitledger.api import delivery
 from gitledger.api.conversation import last_look
 from gitledger.errors import Pending, Refused, Unavailable
 from gitledger.forge import batches, chain, holds
@@ -358,8 +359,8 @@ class OnePullRequest:
         # A merge call cannot name the base, so a person's push may have come just before it.
         is_tested = not history.paths_between(session.repository, batch.tip, landed)
         if is_tested:
-            self._record_merges(batch, facts, checked)
-        for task, _ in facts:
+            self._record_together(batch, facts, checked)
+        for task in (task for task, _ in facts if task.id in self._queue.tasks):
             try:
                 self._queue.record(task)
             except Refused as refusal:
@@ -384,10 +385,10 @@ class OnePullRequest:
                 return entry_point(repository, base, tip)
         raise Pending("not_merged", f"the forge has not merged the batch #{passed.number} yet", "git polaris land")
 
-    def _record_merges(
+    def _record_together(
         self, batch: BatchBranch, facts: Sequence[tuple[Task, MergeFact]], checked: ChecksFact | None
     ) -> None:
-        """Gate 7 for all, in one push."""
+        """One push for gate 7, and one for gate 8."""
         steps = []
         for member, (task, fact) in zip(batch.members, facts, strict=True):
             assert task.claim
@@ -396,6 +397,9 @@ class OnePullRequest:
         # Each is then recorded by itself, which shows whom the refusal concerns.
         with contextlib.suppress(Refused):
             self._session.writer.submit(steps)
+            delivery.finish_together(self._session, batch.tasks)
+            for name in batch.tasks:
+                self._queue.landed(name)
 
     def _withdraw(self, batch: BatchBranch, number: int, why: str) -> None:
         if self._lease.take():

@@ -8,7 +8,20 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.bench import board, contention, fleet, fuzz, globs, large, latency, mcp_claims, planner, sandbox, scale
+from tests.bench import (
+    batches,
+    board,
+    contention,
+    fleet,
+    fuzz,
+    globs,
+    large,
+    latency,
+    mcp_claims,
+    planner,
+    sandbox,
+    scale,
+)
 from tests.bench.measure import Row
 from tests.support.world import git
 
@@ -23,6 +36,9 @@ PARTS = {
     "larger": partial(large.tasks, files=50_000),
     "refs": large.old_refs,
     "hosted": fleet.hosted,
+    "batches": batches.on_the_stand_in,
+    "batches-gitea": batches.on_gitea,
+    "batches-calls": batches.calls,
     "claims": contention.claims,
     "paced": contention.paced,
     "lfs": contention.lfs,
