@@ -65,13 +65,6 @@ Checks = Literal["none", "pending", "failed", "stopped", "passed"]
 Hold = Literal["unknown", "conflict", "behind", "draft", "review", "blocked"]
 
 
-class Ci(NamedTuple):
-    """What a commit's checks come to. Where the base requires some, the others do not count."""
-
-    state: Checks
-    why: str = ""
-
-
 class Rules(NamedTuple):
     """What the base's protection and rulesets demand, as far as the forge tells one who is no administrator."""
 
@@ -227,17 +220,8 @@ class HostedForge(Forge, Protocol):
     def reported_checks(self, commit: str) -> list[str]:
         """The names of the checks that its CI has begun on the commit."""
 
-    def ci(self, commit: str) -> Ci:
-        """A queued workflow, and a required check that has not reported, are pending. `none` may mean "not yet"."""
-
-    def failures(self, commit: str) -> list[NewNote]:
-        """One for each failed check that counts, with the failing part of its log."""
-
     def rerun(self, commit: str) -> bool:
         """Start its cancelled runs again, twice at most. `False`: only a person can."""
-
-    def rules(self) -> Rules:
-        """Of the base."""
 
     def update_pull(self, task: Task, head: str) -> bool:
         """Have the forge merge the base into this head, which keeps its approvals. `False`: it will not."""

@@ -131,7 +131,7 @@ class Backlog:
         tasks = [task for task in state.open_tasks() if self._is_a_chore(task)]
         self._chores = {task.id: self._chore(task, state) for task in tasks}
         self._is_hosted = state.policy.forge_traits.keeps_pulls
-        if self._is_hosted and self._look_at_ci(state, [task for task in tasks if task.state == "reviewing"]):
+        if self._is_hosted and self._look_at_ci(state, tasks):
             return True
         due = [task for task in tasks if self._chores[task.id].due <= time.monotonic()]
         if self.pool.merge or self._is_hosted:
@@ -193,6 +193,7 @@ class Backlog:
 
     def _look_at_ci(self, state: State, tasks: list[Task]) -> bool:
         now = time.monotonic()
+        tasks = [task for task in tasks if task.state == "reviewing" and not self._chores[task.id].waits_for_the_base]
         if not tasks or now < max(self._ci_is_due, self._limited_until):
             return False
         is_busy = self._landing is not None and now - self._landing.began > _BETWEEN_LOOKS_AT_CI

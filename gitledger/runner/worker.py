@@ -127,7 +127,7 @@ class Worker:
         pause = self._pauses.next_pause()
         if len(self._jobs) >= self.slots:
             pause = max(pause, self._pauses_while_full.next_pause())
-        self.pool.news.wait(pause)
+        self.pool.news.wait(min(pause, self.backlog.seconds_to_spare()))
 
     def _look(self) -> Snapshot:
         snapshot = self.holder.snapshot(fetch=False) if self._jobs else None

@@ -93,6 +93,8 @@ def test_every_method_of_the_protocol_answers_as_the_traits_say(host):
 
     if traits.keeps_pulls:
         assert forge.reported_checks(head) == []
+        assert (forge.rerun(head), forge.update_pull(task, head)) == (False, False)
+        assert not forge.batch_pulls().has_queue()
         host.say(task.pr.number, "Wait.")
         [comment] = forge.heard(task, forge.standings([task])[task.id]).comments
         forge.show(replace(task, comments=(comment,)), task.pr.number)

@@ -126,10 +126,13 @@ def test_land_waits_for_the_queue_and_returns_what_it_drops(github, hub, monkeyp
 def test_checks_that_failed_with_a_red_base_run_again_when_it_is_mended(github, hub, clock):
     task, workers = github.in_review(), [worker(github.clone)]
     hub.checks = {github.base(): {"ci": "failure"}, head_of(hub, task): {"ci": "failure"}}
+    # This one keeps the worker looking at CI all the while.
+    other = github.in_review()
+    hub.checks[head_of(hub, other)], hub.threads[other.pr].pull.is_draft = {"ci": "pending"}, True
     let_pass(20, clock, workers)
     push_to_base(github, {"mended.py": ""})
     let_pass(20, clock, workers)
-    hub.checks[head_of(hub, task)] = {"ci": "success"}
+    hub.checks = {head_of(hub, each): {"ci": "success"} for each in (task, other)}
     let_pass(20, clock, workers)
     found = github.person.status(task.id)
     assert (found.state, found.returns) == ("done", 0)

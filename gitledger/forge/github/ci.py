@@ -14,7 +14,7 @@ from gitledger.forge.github.changes import Changes, seen
 from gitledger.forge.github.client import Declined
 from gitledger.forge.github.replies import Shape, parse
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import OUR_WORKFLOW, STEP_THAT_JUDGES, Ci, is_our_job
+from gitledger.forge.interface import OUR_WORKFLOW, STEP_THAT_JUDGES, Checks, is_our_job
 from gitledger.format.notes import NewNote
 from gitledger.text import shorten
 from gitledger.tickets.ticket import Finding, Ticket
@@ -236,6 +236,11 @@ def _of_status(status: _Status) -> Check:
 
 
 # Which checks count, and what they come to.
+
+
+class Ci(NamedTuple):
+    state: Checks
+    why: str = ""
 
 
 def names_the_tests(required: Collection[str]) -> bool:

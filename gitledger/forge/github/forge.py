@@ -16,12 +16,11 @@ from gitledger.forge.github.gitea import GiteaSite
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.rules import BaseRules
 from gitledger.forge.github.site import Site
-from gitledger.forge.interface import Ci, Feedback, Heard, Issue, Mirror, Remark, Rules, Standing
+from gitledger.forge.interface import Feedback, Heard, Issue, Mirror, Remark, Standing
 from gitledger.format import authority, events
 from gitledger.format.delivery import Accept
 from gitledger.format.events import Action, Event
 from gitledger.format.models import ClosingFact, IssueFact, MergeFact, Proof, PullFact, Task
-from gitledger.format.notes import NewNote
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.git.remote import Remote, seconds_setting
@@ -213,19 +212,9 @@ class GitHubForge:
     def reported_checks(self, commit: str) -> list[str]:
         return [check.name for check in ci.Reports(self.site, commit).checks if check.is_reported]
 
-    def ci(self, commit: str) -> Ci:
-        return ci.verdict(ci.Reports(self.site, commit).checks, self.rules().required_checks)
-
-    def failures(self, commit: str) -> list[NewNote]:
-        checks = ci.that_count(ci.Reports(self.site, commit).checks, self.rules().required_checks)
-        return ci.notes_on(self.site, [check for check in checks if check.outcome == "failed"])
-
     def rerun(self, commit: str) -> bool:
-        checks = ci.that_count(ci.Reports(self.site, commit).checks, self.rules().required_checks)
-        return ci.rerun(self.changes, checks)
-
-    def rules(self) -> Rules:
-        return BaseRules(self.site, self.policy.base).summary()
+        required = BaseRules(self.site, self.policy.base).required_checks
+        return ci.rerun(self.changes, ci.that_count(ci.Reports(self.site, commit).checks, required))
 
     def update_pull(self, task: Task, head: str) -> bool:
         return merging.update(self.changes, task, head)

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from gitledger.forge.github import ci
-from gitledger.forge.github.ci import Reports
+from gitledger.forge.github.ci import Ci, Reports
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.rules import BaseRules
 from gitledger.forge.github.standings import Glance
-from gitledger.forge.interface import Ci, Standing
+from gitledger.forge.interface import Standing
 from gitledger.format.models import Task
 
 _SECONDS_TO_LIST_A_RUN = 90
