@@ -174,7 +174,7 @@ def paused(pause: Paused, policy: Policy) -> NextStep:
 
 def broken_machine(node: str, cause: str, time: str) -> NextStep:
     """Its reason is a whole sentence, since it is about no task."""
-    reason = f"the machine {node} cannot do tasks, as of {time[:16]}Z: {cause}; look into it on that machine"
+    reason = f"someone must mend the machine {node}, which could do no task at {time[:16]}Z: {cause}"
     return NextStep(reason, "git polaris doctor")
 
 
