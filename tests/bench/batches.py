@@ -1,5 +1,6 @@
 """Landing in batches on a protected base with required CI, "up to date" and no merge queue."""
 
+import json
 import os
 import shutil
 import threading
@@ -68,7 +69,7 @@ def _land(name, host, ci, clashing):
     ci.run()
     with _running(ci):
         began = time.monotonic()
-        landed = host.clone.run("land")["landed"]
+        landed = json.loads(host.clone.text("land", "--json").stdout)["landed"]
         seconds = time.monotonic() - began
     left_open = [task for task in tasks if task.id in landed and host.issue_state(task.pr) == "open"]
     assert (ci.untested(), left_open, ci.branches("polaris-batch-*")) == ([], [], [])
