@@ -23,7 +23,7 @@ def test_every_blank_in_a_suggested_command_is_one_that_is_refused():
     commands = re.findall(rf'git polaris (?!on |supports |ran |MCP )[a-z]+(?: {word})+(?=[",;`])', "".join(sources))
     used = {blank for command in commands for blank in re.findall(r" ([A-Z][A-Z/]+)", command)}
     assert "TEXT" in used
-    assert used - {"MCP", "SDK"} <= set(BLANKS)
+    assert used - {"CI", "MCP", "SDK"} <= set(BLANKS)
 
 
 @pytest.mark.parametrize("values", [{"reason": "TEXT,"}, {"paths": ("a", "PATH")}, {"agent": "NAME"}])

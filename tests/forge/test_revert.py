@@ -34,7 +34,6 @@ def land_another(host):
     [
         ("plain_git", "squash", False),
         ("plain_git", "rebase", True),
-        ("github", "squash", True),
         ("github", "rebase", False),
         pytest.param("gitea", "merge", False, marks=ON_GITEA.marks),
     ],

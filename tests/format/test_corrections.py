@@ -20,8 +20,8 @@ def begin(ledger, task, *, to_review=True, diff=None):
     return fence
 
 
-def finished(ledger):
-    task = ledger.register("a")
+def finished(ledger, task=None):
+    task = task or ledger.register("a")
     fence = begin(ledger, task)
     ledger.submit(events.Merge(weighed(MergeFact(task, commit="c")), fence), task)
     ledger.submit(events.Done(ClosingFact(True)), task)
@@ -29,7 +29,7 @@ def finished(ledger):
 
 
 def ordered(ledger, task):
-    ledger.submit(reverts.OrderRevert(1, "Wrong."), task)
+    ledger.submit(reverts.OrderRevert(reverts.stored(ledger.state).revision + 1, "Wrong."), task)
     carrier = ledger.register("a", risk=None)
     ledger.submit(reverts.TakeOrder(Undoing(task, "s", "c", "LOW")), carrier)
     return carrier
@@ -91,3 +91,13 @@ def test_a_revert_that_format_2_recorded_holds_its_dependants_after_the_upgrade(
     assert ledger.task(dependant).state == "ready"
     ledger.submit(events.Upgrade(3))
     assert ledger.task(dependant).state == "blocked"
+
+
+def test_reverting_a_revert_brings_the_task_back():
+    ledger = MemoryLedger()
+    task = finished(ledger)
+    dependant = ledger.register("b", depends_on=(task,))
+    carrier = finished(ledger, ordered(ledger, task))
+    assert (list(reverts.known_reverts(ledger.state)), ledger.task(dependant).state) == ([task], "blocked")
+    finished(ledger, ordered(ledger, carrier))
+    assert (list(reverts.known_reverts(ledger.state)), ledger.task(dependant).state) == ([carrier], "ready")

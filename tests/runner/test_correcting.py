@@ -114,11 +114,6 @@ def test_revert_takes_the_tasks_tests_with_it_names_done_dependants_and_stops_op
     assert [(item.task, item.code) for item in report.inbox] == [(waiting, "dependency_reverted")]
     assert linux.api().revert(task, "Again.").through.id == reply["through"]["id"]
 
-    linux.api().revert(reply["through"]["id"], "It was right after all.")
-    assert on_main(world, "tax.py") == "RATE = 10"
-    assert (mac.api().status(task).reverted, mac.api().status(waiting).state) == (None, "ready")
-    mac.run("verify", "--full")
-
 
 def test_a_revert_that_conflicts_changes_nothing_but_a_changelog_does_not_stop_one(world, mac):
     mac.api().set_policy("shared_paths", ["CHANGELOG.md"])
