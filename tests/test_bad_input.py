@@ -66,6 +66,11 @@ def test_a_verdict_is_found_after_a_flood_of_backslashes_and_quoted_verdicts():
     assert (verdict_of(flood), verdict_of(flood + "\\\\nVERDICT: APPROVE")) == (None, "APPROVE")
 
 
+def test_a_request_for_a_context_of_any_length_is_answered(tmp_path):
+    with fuzz_readers.requests(tmp_path) as read:
+        assert "task-001" in read("context", f'{{"task": "task-001", "lines": {10**400}}}')[0]
+
+
 def test_a_list_that_contradicts_its_order_everywhere_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("gitledger.importers.plan._MOST_STEPS", 1000)
     text = "".join(f"- [ ] T{number} Work (depends on T{number + 1})\n" for number in range(50))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from gitledger.advice.summaries import figure, total
 
 _OPENING = re.compile(r'\[?\s?\{\s*("|$)|\[\s*$')
+_DECODER = json.JSONDecoder()
 _SESSION = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)
 
 
@@ -95,7 +96,7 @@ def pieces(lines: Iterable[str]) -> Iterator[tuple[list[str], list[Document]]]:
         if is_inside:
             opened.append(line)
         if opened and not line.startswith((" ", "\t")):
-            yield opened, _decoded("\n".join(opened))
+            yield opened, _decoded_together(opened)
             opened = []
         if is_inside:
             continue
@@ -106,18 +107,23 @@ def pieces(lines: Iterable[str]) -> Iterator[tuple[list[str], list[Document]]]:
         else:
             opened = [line]
     if opened:
-        yield opened, _decoded("\n".join(opened))
+        yield opened, _decoded_together(opened)
 
 
 def documents(output: str) -> list[Document]:
     return [each for _, found in pieces(output.split("\n")) for each in found]
 
 
+def _decoded_together(lines: list[str]) -> list[Document]:
+    """The first line has been tried alone."""
+    return _decoded("\n".join(lines)) if len(lines) > 1 else []
+
+
 def _decoded(text: str) -> list[Document]:
     if "}" not in text:
         return []
     try:
-        value, _ = json.JSONDecoder().raw_decode(text)
+        value, _ = _DECODER.raw_decode(text)
     except (ValueError, RecursionError):
         return []
     return list(map(Document, value if isinstance(value, list) else [value]))

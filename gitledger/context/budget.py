@@ -6,6 +6,8 @@ from enum import IntEnum
 
 from gitledger.text import count, printable, shorten
 
+_MOST_LINES = 10**9
+"""No context is as long, and a share of a far larger budget would overflow a float."""
 _WIDTH = 400
 _FRAME = 2
 """A part's heading, and the blank line above it."""
@@ -70,6 +72,7 @@ class _Allowance:
 
 def fit(title: str, parts: Sequence[Part], skipped: Sequence[Omission], budget: int) -> tuple[str, list[Omission]]:
     """The text, which has at most `budget` lines with its own list of what was left out, and that list in full."""
+    budget = min(budget, _MOST_LINES)
     reserved = 0
     while True:
         given = _allot(parts, budget - 1 - reserved, budget)

@@ -100,6 +100,7 @@ def requests(folder):
         box.answer(answer)
         if answer["error"]:
             raise PolarisError.unpack(answer["error"])
+        return answer["text"]
 
     caller = mock.patch.dict(os.environ, POLARIS_AGENT="fuzz", POLARIS_TASK=task)
     with closing(mailbox.Mailbox(folder)) as box, chdir(clone.path), caller, redirect_stderr(StringIO()):
