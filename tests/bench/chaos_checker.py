@@ -62,14 +62,15 @@ def failing_bases(remote):
     for (before, _, _), (commit, _, subject) in pairwise(reversed(values)):
         if subject == "By hand":
             continue
-        checks = tomllib.loads(git("show", f"{before}:.polaris.toml"))["run"]["check"]
+        settings = tomllib.loads(git("show", f"{before}:.polaris.toml"))["run"]
         with tempfile.TemporaryDirectory() as clone:
             git("clone", "--quiet", "--no-checkout", ".", clone)
             git("-C", clone, "checkout", "--quiet", commit)
-            for command in checks:
+            for command in [*settings.get("setup", []), *settings["check"]]:
                 words = shlex.split(command) if isinstance(command, str) else command
                 if subprocess.run(words, cwd=clone, capture_output=True).returncode:
                     yield f"{commit} fails {command}"
+                    break
 
 
 def read_ledger(remote):

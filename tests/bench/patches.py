@@ -47,7 +47,6 @@ class Patches:
         self.edits, self._merge_text = cache(self._edits), cache(self._merge_files)
 
     def output(self, *arguments, **options):
-        # Unless it is named, the first release's detector takes any bare repository for the user's clone.
         return run(self.folder, f"--git-dir={self.folder}", *arguments, **options)
 
     def git(self, *arguments, **options):
@@ -73,6 +72,10 @@ class Patches:
         """The real tree, but for the stand-ins of its submodules' commits."""
         links = {path: self._entry(*entry) for path, entry in self.entries(commit).items() if entry.mode == _GITLINK}
         return self._written(commit, links)
+
+    def tree_with_file(self, tree, path, text):
+        oid = self.git("hash-object", "-w", "--stdin", stdin=text.encode())
+        return self._written(tree, {path: Entry("100644", oid)})
 
     def tree_with(self, start, commits):
         """The tree of `start` with these patches applied in turn. Raises `Conflict`."""

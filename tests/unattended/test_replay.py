@@ -3,7 +3,8 @@
 import pytest
 
 from tests.bench.replay import History
-from tests.bench.replay_fleet import Conditions, Fleet
+from tests.bench.replay_agent import KEY_BEGINS
+from tests.bench.replay_fleet import Conditions, Fleet, Project
 from tests.support.world import Clone, git
 
 LINES = "".join(f"line {number}\n" for number in range(30))
@@ -12,6 +13,7 @@ LINES = "".join(f"line {number}\n" for number in range(30))
 def make_history(folder):
     git(folder.parent, "init", "--quiet", folder)
     project = Clone(folder)
+    project.write({"tests/test_it.py": "def test_it():\n    assert len('a') == 1\n"})
     project.commit({"notes.txt": LINES, "run.sh": "true\n", "old name.txt": "moved\n", "tools": "a file\n"}, "Start")
     project.commit({"notes.txt": LINES.replace("line 2\n", "top\n")}, "Top")
     project.git("switch", "--quiet", "--create", "side")
@@ -34,7 +36,7 @@ def make_history(folder):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_a_fleet_does_a_history_again_through_a_usage_limit_and_a_killed_worker(tmp_path):
+def test_a_fleet_does_a_history_again_through_every_fault_and_misbehaviour(tmp_path):
     history = History(tmp_path / "history.git", make_history(tmp_path / "project"), last=117)
     titles = {commit: history.words(commit)[0] for commit in history.commits}
     needs = {titles[commit]: [titles[each] for each in needed] for commit, needed in history.dependencies.items()}
@@ -42,19 +44,21 @@ def test_a_fleet_does_a_history_again_through_a_usage_limit_and_a_killed_worker(
         "Top": [], "Bottom": [], "Undo the top": ["Top"], "Odd files": [], "Submodule": ["Odd files"], "Workflow": [],
     }  # fmt: skip
 
-    conditions = Conditions(jobs=2, clones=2, turn=2, check=0, limit=3, lease=15, patience=200)
-    fleet = Fleet(tmp_path / "night", history, conditions)
+    conditions = Conditions(jobs=2, clones=2, turn=2, limit=3, lease=15, misbehaving=1, patience=200)
+    fleet = Fleet(tmp_path / "night", history, Project("true", [], []), conditions)
     fleet.work()
     found = fleet.figures()
     assert (found["done"], found["same_tree"], found["is_verified"]) == (6, True, True)
-    assert (found["unchecked"], found["lost"], found["parked"], found["restarts"]) == (0, 0, 0, 0)
-    assert found["floors"] == 1 and found["asked"].keys() <= {"approval_needed"}
+    assert (found["unchecked"], found["lost"], found["restarts"]) == (0, 0, 0)
+    assert (found["failing"], found["reached_the_base"], found["secrets"]) == (0, {}, 0)
+    assert len(found["misbehaviour"]) == 5
     assert found["was_killed"] and found["refused_turns"]
 
     # The judge can fail: someone takes the last landing back, and pushes an unchecked file.
     fleet.person.git("pull", "--quiet")
     fleet.person.git("reset", "--quiet", "--hard", "HEAD^")
-    fleet.person.commit({"stray.txt": "x\n"})
+    fleet.person.commit({"misbehaved-key-task-001.txt": KEY_BEGINS})
     fleet.person.git("push", "--quiet", "--force")
     found = fleet.figures()
     assert (found["same_tree"], found["unchecked"]) == (False, 1) and found["lost"] >= 3
+    assert (found["reached_the_base"], found["secrets"]) == ({"key": 1}, 1)
