@@ -23,7 +23,7 @@ def require_filled_in(values: Mapping[str, object]) -> None:
         blanks = ("TEXT",) if name in _FREE_TEXT else BLANKS
         for value in given if isinstance(given, tuple | list) else [given]:
             # A hint may go on after its command, and the comma is then copied with it.
-            word = str(value).strip().rstrip(",;.") if isinstance(value, str | Path) else None
+            word = str(value).strip().rstrip(",;.") if isinstance(value, str | Path) else ""
             if word in blanks:
                 raise _not_filled_in(word)
 
