@@ -353,8 +353,7 @@ def agents(session: Session, base: str, starting: Callable[[Program], None]) -> 
         else:
             yield replace(problem_from("agent", error), status="warning")
         return
-    named = [settings.agent, *settings.fallbacks, *(agent for _, agent in settings.agents_for), *settings.reviewers]
-    for agent in {each.words[0]: each for each in named}.values():
+    for agent in {each.words[0]: each for each in settings.all_agents}.values():
         if command := version_of(agent):
             starting(command)
             yield _version(session, settings, base, command)
