@@ -28,7 +28,7 @@ def test_a_question_reaches_another_machine_and_its_answer_the_context(mac, linu
 
     command = f"git polaris answer {task.id} TEXT"
     item = {"task": task.id, "code": "question", "reason": "asks: Argon2 or bcrypt?", "command": command}
-    assert linux.run("inbox")["items"] == [item]
+    assert linux.run("inbox")["items"] == [{**item, "node": None}]
     assert linux.api().locks() == []
     assert linux.run("unpark", "--all")["tasks"] == []
 
