@@ -25,7 +25,7 @@ class Budget:
         self._usd, self._tokens = usd, tokens
         self._spent_usd = 0.0
         self._spent_tokens = 0
-        self._uncounted: Program | None = None
+        self._uncounted: Turn | None = None
         self._lock = threading.Lock()
 
     @property
@@ -41,7 +41,7 @@ class Budget:
         for program in programs:
             agent = agent_of(program)
             if agent and not agent.reports_cost:
-                raise InputError(NOT_COUNTED, *self._blindness(program))
+                raise InputError(NOT_COUNTED, *self._blindness(program, has_tokens=True))
 
     def count(self, turn: Turn) -> None:
         reply = turn.reply
@@ -54,7 +54,7 @@ class Budget:
         # A reviewer in no agent's format may be a linter, which costs nothing.
         may_cost = turn.program.role == "agent" or reply.text is not None
         if is_uncounted and may_cost and turn.end is End.FINISHED:
-            self._uncounted = turn.program
+            self._uncounted = turn
 
     def spent(self) -> Refused | None:
         """Why no turn may start."""
@@ -67,12 +67,13 @@ class Budget:
 
     def refusal(self) -> Refused | None:
         """Why no more tasks may be taken."""
-        if self._uncounted:
-            return Refused(NOT_COUNTED, *self._blindness(self._uncounted))
+        if turn := self._uncounted:
+            return Refused(NOT_COUNTED, *self._blindness(turn.program, has_tokens=turn.reply.tokens is not None))
         return self.spent()
 
-    def _blindness(self, program: Program) -> tuple[str, str]:
+    def _blindness(self, program: Program, *, has_tokens: bool) -> tuple[str, str]:
         who = f"the {program.role} {program.name}"
+        hint = "add --budget-tokens N" if has_tokens else "use a preset, or leave out the budget"
         if self._tokens is None:
-            return f"{who} reports no cost, so --budget-usd cannot limit it", "add --budget-tokens N"
-        return f"{who} reports no tokens, so --budget-tokens cannot limit it", "use a preset, or leave out the budget"
+            return f"{who} reports no cost, so --budget-usd cannot limit it", hint
+        return f"{who} reports no tokens, so --budget-tokens cannot limit it", hint
