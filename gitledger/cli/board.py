@@ -9,7 +9,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -198,7 +197,7 @@ def _serve(call: Invocation, port: int | None, interval: float, since: str | Non
         if browse:
             _browse(live.launcher(url))
 
-    live = server.LiveBoard(partial(Polaris, offline=call.offline, **call.who), interval, since)
+    live = server.LiveBoard(lambda: Polaris(offline=call.offline, **call.who), interval, since)
     with contextlib.suppress(KeyboardInterrupt, Terminated):
         live.serve(port, announce, note)
     return Output({})

@@ -28,7 +28,7 @@ METHODS = {"import": "import_tasks", "export": "export_tasks"} | {
 }
 RUN_SETTINGS = "fallback reviewer_fallback agent_for "
 RUN_SETTINGS += "preset setup check check_retries reviewer rounds timeout allow_commits context_lines worktrees command"
-RUN_SETTINGS += " copy commit_message"
+RUN_SETTINGS += " copy commit_message silence"
 # Where a command and its method differ: the parameters that only the command has, and those that only the method has.
 DIFFERENCES = {
     "approve": ("more", ""),
