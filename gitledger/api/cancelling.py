@@ -1,6 +1,6 @@
 """Setting a task aside or ending it for good, and closing its pull request."""
 
-from gitledger.api import conversation
+from gitledger.api import conversation, corrections
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Failed, Pending, Refused
@@ -15,8 +15,11 @@ def park(session: Session, task: str, reason: str) -> TaskView:
     """Free the task's locks, keep its branch, and dispatch it no more until `unpark`."""
     limits.check_reason(reason)
     state = session.snapshot().state
-    proposal = _set_aside(session, state, session.find(state, task), events.Park, reason)
-    return session.views(session.writer.submit([proposal]))[0]
+    found = session.find(state, task)
+    answer = session.writer.submit([_set_aside(session, state, found, events.Park, reason)])
+    if found.state == "reviewing":
+        corrections.stop_merge(session, found)
+    return session.views(answer)[0]
 
 
 def cancel(session: Session, task: str, reason: str) -> TaskView:

@@ -30,7 +30,7 @@ from gitledger.tickets import journal
 from gitledger.wording import steps
 
 with lazy.imports():
-    from gitledger.api import acceptance
+    from gitledger.api import acceptance, corrections
     from gitledger.forge.branches import Branches
     from gitledger.ledger import heartbeats
 
@@ -118,7 +118,10 @@ def release(
     if found.claim is None:
         raise Refused("not_claimed", f"{found.id} is not claimed", f"git polaris status {found.id}", gate=4)
     proposal = session.propose(events.Release(reason, found.claim.fence, forced=True), found)
-    return session.views(session.writer.submit([session.as_person(proposal, state)]))[0]
+    answer = session.writer.submit([session.as_person(proposal, state)])
+    if found.state == "reviewing":
+        corrections.stop_merge(session, found)
+    return session.views(answer)[0]
 
 
 def heartbeat(session: Session, task: str | None = None, *, publish: bool = False) -> Heartbeat:

@@ -1,4 +1,4 @@
-"""What goes with a correction outside the ledger: stopping the forge's merge, and putting old work aside."""
+"""What goes with a correction or a pause outside the ledger: stopping the forge's merge, and putting old work aside."""
 
 import contextlib
 import time
@@ -61,14 +61,35 @@ def stop_merge(session: Session, task: Task) -> None:
             conversation.withdraw(session, task)
             standing = _standing(forge, task)
     except Failed as failure:
-        message = f"{task.id} is sent back, but the forge may still merge {pull}: {failure.message}"
+        message = f"{task.id} has left review, but the forge may still merge {pull}: {failure.message}"
         raise Refused("pull_open", message, f"see that {pull} is in no merge queue", gate=7) from None
     if standing and standing.is_queued:
-        message = f"{task.id} is sent back, but the forge would not take {pull} out of its merge queue"
+        message = f"{task.id} has left review, but the forge would not take {pull} out of its merge queue"
         raise Refused("pull_open", message, f"take {pull} out on the forge", gate=7)
     if standing and standing.state == "merged":
-        message = f"{task.id} is sent back, but the forge had just merged {pull}; its next run goes on from there"
+        message = f"{task.id} has left review, but the forge had just merged {pull}; its next run goes on from there"
         raise Refused("merged_unchecked", message, f"git polaris status {task.id}", gate=7)
+
+
+def empty_the_queue(session: Session, state: State) -> None:
+    """A merge queue knows nothing of a pause. The tasks stay in review, and a landing queues them again."""
+    waiting = [task for task in state.open_tasks() if task.state == "reviewing"]
+    if not waiting or not state.policy.forge_traits.keeps_pulls:
+        return
+    forge, hint = session.forge(state.policy), "see that the forge's merge queue has none of the fleet's pull requests"
+    try:
+        standings = forge.standings(waiting) or {}
+        queued = [task for task in waiting if task.id in standings and standings[task.id].is_queued]
+        for task in queued:
+            conversation.withdraw(session, task)
+        if queued:
+            standings = forge.standings(queued) or {}
+    except Failed as failure:
+        message = f"the fleet is paused, but a merge queue may still merge its tasks: {failure.message}"
+        raise Refused("pull_open", message, hint, gate=7) from None
+    if left := [name for name, standing in standings.items() if standing.is_queued]:
+        message = f"the fleet is paused, but the forge would not take {', '.join(left)} out of its merge queue"
+        raise Refused("pull_open", message, hint, gate=7)
 
 
 def _standing(forge: Forge, task: Task) -> Standing | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from gitledger import lazy
 from gitledger.advice.waits import InboxItem, for_a_person
 from gitledger.api import names, shown
 from gitledger.api.session import Session
@@ -21,6 +22,9 @@ from gitledger.format.state import State
 from gitledger.text import fenced, redact, shorten
 from gitledger.wording import steps
 
+with lazy.imports():
+    from gitledger.api import corrections
+
 
 def inbox(session: Session) -> list[InboxItem]:
     """All that waits for a person."""
@@ -33,7 +37,9 @@ def inbox(session: Session) -> list[InboxItem]:
 def pause(session: Session, reason: str, *, now: bool = False, issue: int | str | None = None) -> Paused | None:
     """Let nothing be claimed or landed. With `now`, running agents are stopped too, and keep their work."""
     limits.check_reason(reason)
-    return _steer(session, lambda revision: Pause(revision, reason, now), issue)
+    found = _steer(session, lambda revision: Pause(revision, reason, now), issue)
+    corrections.empty_the_queue(session, session.snapshot(fetch=False).state)
+    return found
 
 
 def resume(session: Session, *, issue: int | str | None = None) -> None:

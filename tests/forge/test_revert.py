@@ -92,6 +92,30 @@ def test_an_edit_takes_the_pull_request_out_of_the_merge_queue_and_the_new_work_
     assert hub.graph.queue == [task.pr]
 
 
+@pytest.mark.parametrize("command", ["park", "release"])
+def test_ending_a_claim_takes_the_pull_request_out_of_the_merge_queue(github, hub, command):
+    task, hub.graph.queue = github.in_review(), []
+    error_of(github.person.merge, task.id, integrate=True)
+    assert hub.graph.queue == [task.pr]
+    if command == "park":
+        github.person.park(task.id, "Not now.")
+    else:
+        github.person.release(task.id, force=True, reason="Not now.")
+    assert hub.graph.queue == []
+
+
+def test_a_pause_empties_the_merge_queue_and_the_task_goes_back_in_afterwards(github, hub):
+    task, hub.graph.queue = github.in_review(), []
+    look(github, [task])
+    assert hub.graph.queue == [task.pr]
+    github.person.pause("A freeze.")
+    assert hub.graph.queue == []
+    github.person.sync()
+    github.person.resume()
+    look(github, [task])
+    assert (hub.graph.queue, github.state(task)) == ([task.pr], "reviewing")
+
+
 def test_an_edit_stops_the_merge_of_a_batch_that_has_the_task(github, hub, monkeypatch):
     hub.protection = Protection(checks=("ci",), up_to_date=True)
     (ci, tasks), base, check = reviewed(github, hub.remote, False, False), github.base(), OnePullRequest._are_unchanged
