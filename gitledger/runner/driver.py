@@ -239,10 +239,11 @@ class Driver:
     def _set_up(self) -> None:
         for command in self.settings.setup:
             self.job.enter(Phase.SETUP, f"setup: {command}")
-            name = f"the setup command {command.name}"
+            # Git may not be asked in a checkout whose `.git` the command has damaged.
+            name, fork = f"the setup command {command.name}", self.worktree.fork(self.base)
             if failure := failure_of(self.commands, command, name, self._variables(command)):
                 self.run.output = end_of(failure.output)
-                if self.judging.base_fails_too(failure, self.worktree.fork(self.base), is_last=True):
+                if self.judging.base_fails_too(failure, fork, is_last=True):
                     raise self.judging.red_base(failure)
                 raise failure.refusal or Refused("setup_failed", failure.message)
         if self.settings.setup:
