@@ -220,11 +220,13 @@ def test_after_unpark_the_edits_to_held_paths_are_taken_up_again(world, mac, scr
     assert world.git("diff", "--name-only", "main^", "main") == "src/auth.py"
 
 
-def test_a_crashed_agents_edits_are_not_taken_up(mac, script, run):
+def test_a_crashed_agents_edits_land_only_after_another_has_finished_them(mac, script, run):
     first = run(mac, mac.ready_task("src/auth.py"), script("edit(); sys.exit(1)"))
     mac.api().unpark(first.task)
 
-    assert run(mac, first.task, script("pass")).code == "no_changes"
+    agent = script("pass")
+    assert run(mac, first.task, agent).state == "done"
+    assert "an attempt that did not finish" in agent.calls[0]["given"]
 
 
 def test_a_closed_gate_refuses_the_run_and_leaves_nothing(mac, script):
