@@ -28,6 +28,9 @@ class ReleasedClone(Clone):
     def start(self, *arguments, **options):
         return super().start(*arguments, program=self.program, **options)
 
+    def text(self, *arguments, **options):
+        return super().text(*arguments, program=self.program, **options)
+
     def ready_task(self, path):
         words = ("--title", "Work", "--description", "What to do.", "--files", path, "--risk", "LOW")
         return self.run("register", *words)["task"]["id"]

@@ -7,7 +7,7 @@ from tests.support.gitea import OWNER, Gitea
 from tests.support.tools import program
 from tests.support.world import World
 
-ON_GITEA = pytest.param("gitea", marks=pytest.mark.xdist_group("gitea"))
+ON_GITEA = pytest.param("gitea", marks=[pytest.mark.slow, pytest.mark.xdist_group("gitea")])
 
 
 @pytest.fixture(autouse=True)

@@ -67,7 +67,7 @@ def test_a_colleagues_pull_request_finishes_the_task_once_it_is_merged(github):
     assert verdict(github.person.merge, task.id, accept=True, reason="r", pr=number) == (1, 7, "not_merged")
     github.call("PUT", f"/pulls/{number}/merge", {"merge_method": "squash"})
 
-    follow(github, error_of(github.agent.pr, task.id, number).hint)
+    follow(github, error_of(github.agent.pr, task.id, number).hint, TEXT="a colleague did it")
 
     done = github.person.status(task.id)
     assert (done.state, done.pr, done.merge_commit) == ("done", number, github.base())

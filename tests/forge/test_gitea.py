@@ -7,10 +7,9 @@ from tests.forge.hosts import GiteaHost, error_of
 from tests.support.gitea import OWNER
 from tests.support.world import LEDGER
 
-pytestmark = pytest.mark.xdist_group("gitea")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("gitea")]
 
 
-@pytest.mark.slow
 def test_the_whole_story_through_the_command_line(gitea_server, new_gitea_clone, monkeypatch):
     monkeypatch.setenv("GITEA_TOKEN", gitea_server.tokens[OWNER])
     clone, repo = new_gitea_clone("story")

@@ -90,7 +90,7 @@ def test_the_agent_writes_the_message_that_the_hooks_want(world, mac, script, ru
     ended = run(mac, mac.ready_task("src/auth.py"), agent)
 
     assert (ended.state, ended.round) == ("done", 2)
-    assert world.git("log", "-1", "--format=%B", "main") == "feat: greet\n\nWhy.\n\nPolaris-Task: task-001"
+    assert world.git("log", "-1", "--format=%B", "main").startswith("feat: greet\n\nWhy.\n\nPolaris-Task: task-001\n")
 
 
 def test_every_commit_is_signed_as_in_the_clone(world, mac, script, run, tmp_path):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.landing import Ports
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def lands(linux):

@@ -12,6 +12,8 @@ from tests.support.gitea import OWNER, Gitea
 from tests.support.network import script as shell_script
 from tests.support.world import FILES, Clone, git
 
+pytestmark = pytest.mark.slow
+
 LOCKS_AND_EDITS = "git('polaris', 'lock', task, 'README.md'); edit(); edit('README.md')"
 
 

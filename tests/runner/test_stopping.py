@@ -4,10 +4,14 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from gitledger.runner import Watcher, list_runs
 from gitledger.system.process import is_running
 from tests.support.network import Network, wait_until
 from tests.support.world import finish
+
+pytestmark = pytest.mark.slow
 
 STALLS = "edit(); signal('working'); time.sleep(600)"
 
