@@ -40,7 +40,8 @@ def create(location: LedgerLocation, walls: Walls, branch: str, commit: str, set
     """With `branch` at `commit`, and no file checked out."""
     clone, git_dir = location.repository, walls.checkout / ".git"
     options = ("--quiet", "--template=", f"--object-format={clone.object_format}", f"--initial-branch={branch}")
-    run_git(["init", *options, "--", str(walls.checkout)], cwd=walls.checkout.parent)
+    init = ["init", *options, "--", str(walls.checkout)]
+    run_git(init, cwd=walls.checkout.parent, env={"GIT_DEFAULT_REF_FORMAT": "files"})
     alternates = b"".join(os.fsencode(folder.as_posix()) + b"\n" for folder in _object_folders(clone))
     (git_dir / "objects/info/alternates").write_bytes(alternates)
     # With the clone's id, our hooks in here know the run's claim as its own.
@@ -63,8 +64,11 @@ def create(location: LedgerLocation, walls: Walls, branch: str, commit: str, set
     if walls.is_on:
         # For the other repositories that a command makes, such as submodules and those of tests.
         (walls.home / ".gitconfig").write_bytes(_as_config([*_copied_settings(clone), *settings]))
+    # `git update-ref` would write a file for each of thousands of tags.
+    packed = clone.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags/", location.known_ref).stdout
+    (git_dir / "packed-refs").write_bytes(b"# pack-refs with: sorted \n" + packed)
     repository = Repository(walls.checkout)
-    repository.update_refs({**clone.refs("refs/tags/", location.known_ref), f"refs/heads/{branch}": commit})
+    repository.update_refs({f"refs/heads/{branch}": commit})
     return repository
 
 

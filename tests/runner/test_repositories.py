@@ -159,3 +159,10 @@ def test_a_command_in_some_bare_repository_is_not_taken_for_one_in_the_clone(wor
     agent = script(f"git('-C', {str(tmp_path / 'scratch.git')!r}, 'branch', 'trial'); edit()")
 
     assert mac.run("run", mac.ready_task("src/auth.py"), "--", *agent)["run"]["state"] == "reviewing"
+
+
+def test_a_checkout_has_the_clones_tags(mac, script, run):
+    for name in ("v1.0", "v1/rc", "v1-old"):
+        mac.git("tag", "--annotate", "--message", name, name)
+    agent = script("assert git('tag').split() == ['v1-old', 'v1.0', 'v1/rc']; edit(text='# ' + git('describe'))")
+    assert run(mac, mac.ready_task("src/auth.py"), agent).state == "done"
