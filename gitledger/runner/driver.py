@@ -131,6 +131,10 @@ class Driver:
                 message = f"{objection.message}, after {count(self._rounds, 'round')}"
                 raise Refused(objection.code, message, gate=objection.gate, details=objection.details)
         self._to_review()
+        if self.job.pool.merge:
+            # Git made this at the push. Another machine may land the task, and could not remove it with the branch.
+            tracking = f"refs/remotes/{self.holder.location.remote_name}/{self.run.branch}"
+            self.clone.run("update-ref", "-d", tracking, check=False)
         if self.job.known_task.last_claim:
             kept.drop(self.holder, self.job.task)
 
