@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -132,6 +133,9 @@ class Judge:
             self.runs += 1
             began_at = time.time()
             failure, flaky = self._run(worktree, base, task, must_go_on)
+        if failure:
+            # The agent works in another folder, and a hold's name must not depend on the job or the machine.
+            failure = failure._replace(output=failure.output.replace(f"{worktree.path}{os.sep}", ""))
         verdict = Verdict(self._tree_of(commit), self.digest(base), failure, flaky, began_at, time.time())
         self._remember(self._note(base, commit), verdict)
         return verdict

@@ -16,12 +16,14 @@ def on_the_base(clone, **lists):
 def test_a_pass_that_rests_on_what_git_does_not_keep_is_none(world, mac, script, run, leftover):
     mac.commit({".gitignore": "/uploads\n"})
     needs = "'uploads' in Path('src/auth.py').read_text()"
-    on_the_base(mac, check=[script(f"sys.exit({needs} and not os.path.exists('uploads'))")])
+    says = "print('at', os.path.abspath('src/auth.py'))"
+    on_the_base(mac, check=[script(f"{says}; sys.exit({needs} and not os.path.exists('uploads'))")])
     base, agent = world.git("rev-parse", "main"), script(f"{leftover}; edit(text='# uploads')")
 
     ended = run(mac, mac.ready_task("src/auth.py"), agent, rounds=1)
 
     assert (ended.state, ended.code, ended.fault) == ("parked", "check_failed", "task")
+    assert ended.output.strip() == "at src/auth.py"
     assert world.git("rev-parse", "main") == base
 
 
