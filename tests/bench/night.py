@@ -73,8 +73,9 @@ class Night:
             for network in self.networks:
                 network.remove()
             for worker in self.workers.values():
-                worker.terminate()
-                worker.wait()
+                if worker.poll() is None:
+                    worker.terminate()
+                    worker.wait()
         return samples
 
     def _start(self, number):
@@ -111,6 +112,8 @@ class Night:
             self.cpu_of_the_killed += sum(self.workers[number].cpu_times()[:4])
             self.workers[number].kill()
             self.workers[number].wait()
+            # A worker waits out an outage, but does not start in one.
+            self.networks[number].mend()
             self._start(number)
         elif fault == "partition":
             self.networks[number].cut()
