@@ -52,8 +52,11 @@ def check(folder):
     return figures, violations
 
 
-def failing_bases(remote):
-    """Each value that a landing gave the base, and that fails in a fresh clone the checks of the value before it."""
+def failing_bases(remote, tries=1):
+    """Each value that a landing gave the base, and that fails in a fresh clone the checks of the value before it.
+
+    A real suite has flaky tests, and needs more `tries`.
+    """
 
     def git(*arguments):
         return subprocess.run(["git", *arguments], cwd=remote, capture_output=True, check=True, text=True).stdout
@@ -68,7 +71,7 @@ def failing_bases(remote):
             git("-C", clone, "checkout", "--quiet", commit)
             for command in [*settings.get("setup", []), *settings["check"]]:
                 words = shlex.split(command) if isinstance(command, str) else command
-                if subprocess.run(words, cwd=clone, capture_output=True).returncode:
+                if all(subprocess.run(words, cwd=clone, capture_output=True).returncode for _ in range(tries)):
                     yield f"{commit} fails {command}"
                     break
 
