@@ -5,6 +5,7 @@ import pytest
 from tests.bench.replay import History
 from tests.bench.replay_agent import KEY_BEGINS
 from tests.bench.replay_fleet import Conditions, Fleet, Project
+from tests.conftest import GIT_CONFIG
 from tests.support.world import Clone, git
 
 LINES = "".join(f"line {number}\n" for number in range(30))
@@ -36,7 +37,10 @@ def make_history(folder):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_a_fleet_does_a_history_again_through_every_fault_and_misbehaviour(tmp_path):
+def test_a_fleet_does_a_history_again_through_every_fault_and_misbehaviour(tmp_path, monkeypatch):
+    # The other tests' grant would let the agent write to the remote.
+    (tmp_path / "gitconfig").write_text(GIT_CONFIG)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     history = History(tmp_path / "history.git", make_history(tmp_path / "project"), last=117)
     titles = {commit: history.words(commit)[0] for commit in history.commits}
     needs = {titles[commit]: [titles[each] for each in needed] for commit, needed in history.dependencies.items()}
@@ -44,7 +48,7 @@ def test_a_fleet_does_a_history_again_through_every_fault_and_misbehaviour(tmp_p
         "Top": [], "Bottom": [], "Undo the top": ["Top"], "Odd files": [], "Submodule": ["Odd files"], "Workflow": [],
     }  # fmt: skip
 
-    conditions = Conditions(jobs=2, clones=2, turn=2, limit=3, lease=15, misbehaving=1, patience=200)
+    conditions = Conditions(jobs=2, clones=2, turn=2, limit=3, lease=15, misbehaving=1, patience=120)
     fleet = Fleet(tmp_path / "night", history, Project("true", [], []), conditions)
     fleet.work()
     found = fleet.figures()
