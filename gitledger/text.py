@@ -9,6 +9,7 @@ from gitledger.masking import mask
 # C0 and C1 controls, line separators, bidirectional overrides and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MISREAD = re.compile(rf"{_UNSAFE.pattern}|[\\,\U0010fffc\U0010fffd]|^[\s~:\"'`]|(?<=^\w):|\s\Z")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _URL_SECRET = re.compile(r"(?<=://)[^/\s]+@")
 _TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-)[\w-]{16,}")
 
@@ -23,6 +24,15 @@ def printable(text: str) -> str:
 def redact(text: str) -> str:
     """Mask every secret, and also what only may be one: whatever stands before a URL's host, or is half a token."""
     return _TOKEN.sub("***", _URL_SECRET.sub("***@", mask(text)))
+
+
+def uncoloured(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def safe_lines(text: str) -> str:
+    """Text of several lines as it may be stored or posted: secrets masked, and each line printable."""
+    return "\n".join(printable(line.expandtabs(4)) for line in redact(text).strip().splitlines())
 
 
 def shorten(text: str, width: int = 60) -> str:

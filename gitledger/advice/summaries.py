@@ -6,14 +6,13 @@ from typing import TypeVar
 
 from gitledger.format.extra import Extra
 from gitledger.format.record import Record, record
-from gitledger.text import printable, redact
+from gitledger.text import printable, redact, uncoloured
 
 KEY = "run"
 MOST_BYTES = 3000
 """Of the last words, and of the output. JSON can double each, and the open map holds 16 KiB."""
 MOST_DENIED = 5
 _MOST_READ = 100_000
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 RUN_NAME = re.compile(r"(?P<agent>.*)/run-(?P<run>[0-9a-f]{8})")
 """The name in which a run claims its task."""
 _Number = TypeVar("_Number", int, float)
@@ -104,7 +103,7 @@ def end_of(text: str) -> str | None:
 
 def _cleaned(text: str) -> str:
     """It is masked before it is cut, since half of a secret could no longer be found."""
-    lines = redact(_COLOUR.sub("", text)).splitlines()
+    lines = redact(uncoloured(text)).splitlines()
     return "\n".join(printable(line.expandtabs(4).rstrip()) for line in lines).strip("\n")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gitledger.agents.turns import End, Turn
 from gitledger.context.briefing import DATA
 from gitledger.errors import Refused
-from gitledger.text import printable, shorten
+from gitledger.text import printable, shorten, uncoloured
 
 CUT_SHORT = "turn_cut_short"
 OWN_LINES = 11
@@ -19,7 +19,6 @@ _VERDICT = re.compile(
     re.IGNORECASE,
 )
 _QUOTATION = re.compile(r"[ \t]*[>+]")
-COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _WITH_COMMITS = "You may commit on this branch. If you add a branch or a worktree, merge its work into this one."
 _WITHOUT_COMMITS = "Do not commit, and add no branch or worktree: this folder is yours alone, and is on its branch."
 _PROOF = (
@@ -133,7 +132,7 @@ def _answer_lines(answer: str) -> list[str]:
 
 
 def _plain_lines(text: str) -> list[str]:
-    return COLOUR.sub("", text).strip().splitlines()
+    return uncoloured(text).strip().splitlines()
 
 
 def _with_next(context: str, step: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from gitledger.api.names import PathResolver, Paths
 from gitledger.api.session import Session
 from gitledger.errors import InputError, Refused
-from gitledger.forge.diffs import scratch_commit
+from gitledger.forge.diffs import scratch_commit_with
 from gitledger.format import acceptance, paths
 from gitledger.format.models import AcceptanceFile, GivenFile, Task
 from gitledger.git import history
@@ -139,13 +138,7 @@ def on_base(session: Session, task: Task, base: str) -> OnBase | None:
 
 def _on_top(repository: Repository, commit: str, files: Sequence[GivenFile]) -> str:
     store(repository, files)
-    with tempfile.TemporaryDirectory(prefix="polaris-index-") as folder:
-        env = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
-        plain = ("-c", "core.splitIndex=false", "-c", "index.sparse=false")
-        repository.run(*plain, "read-tree", commit, env=env)
-        repository.run(*plain, "update-index", "-z", "--index-info", stdin=_index_info(files), env=env)
-        tree = repository.run(*plain, "write-tree", "--missing-ok", env=env).text
-    return scratch_commit(repository, tree, commit)
+    return scratch_commit_with(repository, commit, _index_info(files))
 
 
 def store(repository: Repository, files: Sequence[GivenFile]) -> None:

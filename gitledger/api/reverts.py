@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from gitledger.forge.reverts import Revert
 
 
-RECENT_SECONDS = RECENT_REVERT_SECONDS
 _CLOCK_SKEW_SECONDS = 86400
 
 
@@ -43,7 +42,7 @@ def notice(session: Session, *, full: bool = False) -> list[Undone]:
     """Record the recent reverts, or with `full` all, and the work that is back. Returns those that nobody explained."""
     state = session.snapshot(fetch=False).state
     base = session.base_commit()
-    standing = _standing(session, state, base, None if full else time.time() - RECENT_SECONDS)
+    standing = _standing(session, state, base, None if full else time.time() - RECENT_REVERT_SECONDS)
     found = list(_of_tasks(session, state, base, standing))
     seen = {each.task.id for each in found}
     steps = _news(session, state, found)

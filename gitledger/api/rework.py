@@ -15,7 +15,7 @@ from gitledger.forge.interface import Standing
 from gitledger.format import comments, delivery, gates, notes, risk
 from gitledger.format.models import Note, NoteKind, Task
 from gitledger.format.notes import AddNote, NewNote, Rework
-from gitledger.text import printable, redact, shorten
+from gitledger.text import printable, redact, safe_lines, shorten
 
 
 def note(session: Session, task: str, text: str) -> TaskView:
@@ -105,7 +105,7 @@ def headline(found: Sequence[NewNote | Note]) -> str:
 
 def _fitted(text: str) -> str:
     """A program's output, as a note can hold it. What went wrong is mostly at its two ends."""
-    text = "\n".join(printable(line.expandtabs(4)) for line in redact(text).strip().splitlines())
+    text = safe_lines(text)
     if len(text) <= notes.LENGTH:
         return text
     gap, head = "\n(the middle is left out)\n", notes.LENGTH // 3

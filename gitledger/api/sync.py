@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
 
+from gitledger.advice.waits import RECENT_REVERT_SECONDS
 from gitledger.api import conversation, delivery, issues, reverts, steering
 from gitledger.api.rework import return_if_objected
 from gitledger.api.session import Session
@@ -56,7 +57,7 @@ def sync(session: Session, *, mirror: bool = True, full: bool = False) -> Synced
     result, state = Synced(), session.snapshot().state
     forge = session.forge(state.policy)
     _follow_pulls(session, forge, list(state.open_tasks()), result)
-    since = None if full else time.time() - reverts.RECENT_SECONDS
+    since = None if full else time.time() - RECENT_REVERT_SECONDS
     result.unreconciled.extend(
         Note(task.id, "reverted", message, f"git polaris reopen {task.id} --reason TEXT")
         for task, _, message in reverts.notice(session, full=full)

@@ -1,6 +1,8 @@
 """Finding from git objects what a task changes on the base, and whether that is still the change that was recorded."""
 
 import hashlib
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 from gitledger.forge.branches import Branches
@@ -14,6 +16,17 @@ _NOBODY = {
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "polaris"), ("EMAIL", "polaris@localhost"), ("DATE", "@1 +0000"))
 }
+
+
+def scratch_commit_with(repository: Repository, commit: str, index_info: bytes) -> str:
+    """A scratch commit on top of `commit`, changed by these rows for `git update-index -z --index-info`."""
+    with tempfile.TemporaryDirectory(prefix="polaris-index-") as folder:
+        env = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
+        plain = ("-c", "core.splitIndex=false", "-c", "index.sparse=false")
+        repository.run(*plain, "read-tree", commit, env=env)
+        repository.run(*plain, "update-index", "-z", "--index-info", stdin=index_info, env=env)
+        tree = repository.run(*plain, "write-tree", "--missing-ok", env=env).text
+    return scratch_commit(repository, tree, commit)
 
 
 def scratch_commit(repository: Repository, tree: str, parent: str) -> str:

@@ -1,13 +1,11 @@
 """The change that undoes a landed task, worked out from git objects, however the task was merged."""
 
 import os
-import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
-from gitledger.forge.diffs import ChangeFinder, scratch_commit
+from gitledger.forge.diffs import ChangeFinder, scratch_commit_with
 from gitledger.forge.merged import fingerprint
 from gitledger.format.models import MergeFact, Task
 from gitledger.format.paths import index_of
@@ -68,10 +66,4 @@ def _put_back(repository: Repository, commit: str, entries: Mapping[str, Entry |
     removed = [f"0 {'0' * len(commit)}\t{history.path_on_disk(path)}" for path in entries if entries[path] is None]
     restored = [f"{old.mode} {old.oid}\t{history.path_on_disk(path)}" for path, old in entries.items() if old]
     rows = os.fsencode("".join(f"{row}\0" for row in (*removed, *restored)))
-    with tempfile.TemporaryDirectory(prefix="polaris-index-") as folder:
-        env = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
-        plain = ("-c", "core.splitIndex=false", "-c", "index.sparse=false")
-        repository.run(*plain, "read-tree", commit, env=env)
-        repository.run(*plain, "update-index", "-z", "--index-info", stdin=rows, env=env)
-        tree = repository.run(*plain, "write-tree", "--missing-ok", env=env).text
-    return merge_commits(repository, base, scratch_commit(repository, tree, commit))
+    return merge_commits(repository, base, scratch_commit_with(repository, commit, rows))

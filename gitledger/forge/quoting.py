@@ -4,7 +4,7 @@ import re
 
 from gitledger.format import limits, proof
 from gitledger.format.models import Task
-from gitledger.text import fenced, printable, redact, shorten
+from gitledger.text import fenced, printable, redact, safe_lines, shorten
 from gitledger.wording import steps
 
 AGENTS_WORDS = "The agent's own words, which nothing has checked:"
@@ -31,8 +31,7 @@ def inert(text: str) -> str:
 
 def _without_keywords(text: str) -> str:
     """A squash can make a pull request's text a commit's message, where a fence protects nothing."""
-    lines = [printable(line.expandtabs(4)) for line in redact(text).strip().splitlines()]
-    return _ACTS.sub(rf"\1{_JOINER}", "\n".join(lines))
+    return _ACTS.sub(rf"\1{_JOINER}", safe_lines(text))
 
 
 def block(text: str) -> str:

@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from gitledger.agents.formats import Narrator
-from gitledger.agents.prompts import COLOUR
 from gitledger.format.times import seconds_of
 from gitledger.runner.pool import Watcher
 from gitledger.runner.records import Run
 from gitledger.system.terminal import has_colour, show
-from gitledger.text import duration, redact, shorten
+from gitledger.text import duration, redact, shorten, uncoloured
 
 
 class Progress(Watcher):
@@ -44,7 +43,7 @@ class Progress(Watcher):
             if not self._raw:
                 lines = list(self._narrators[task].tell(lines))
             label = f"{task} | " if self._labelled else ""
-            self._print([label + COLOUR.sub("", line).expandtabs(4) for line in lines], self._echo)
+            self._print([label + uncoloured(line).expandtabs(4) for line in lines], self._echo)
 
     def tick(self, running: Sequence[Run]) -> None:
         if self._can_redraw:

@@ -25,7 +25,7 @@ from gitledger.format import comments, risk
 from gitledger.format.models import Comment, Proof, Task
 from gitledger.format.times import seconds_of, stamp
 from gitledger.masking import mask
-from gitledger.text import printable, redact, shorten
+from gitledger.text import safe_lines, shorten
 from gitledger.tickets.ticket import Finding, Ticket
 
 EDIT = "edit-text"
@@ -282,5 +282,5 @@ def _of_review(review: ReviewReply) -> _Said:
 
 
 def _recorded(said: _Said) -> Comment:
-    text = "\n".join(printable(line.expandtabs(4)) for line in redact(said.text).strip().splitlines())
+    text = safe_lines(said.text)
     return Comment(said.source, f"@{said.login}", shorten(text, comments.LENGTH // 2), stamp(said.time))

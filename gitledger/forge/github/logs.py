@@ -5,14 +5,13 @@ import re
 from gitledger.errors import Failed
 from gitledger.forge.github.site import Site
 from gitledger.system.backoff import Backoff
-from gitledger.text import redact
+from gitledger.text import redact, uncoloured
 
 _LENGTH = 7000
 """With a check's summary and annotations, it must fit in a note."""
 _LONGEST_LINE = 400
 _LINES_AFTER_A_SIGN = 6
 _TIME = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.MULTILINE)
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SIGN_OF_FAILURE = re.compile(r"\bFAIL|^not ok\b|^E  |\bpanic|\b[Ee]rror[:\[]|Error:|Traceback|[✕✖✗●]")
 _STEP, _ERROR = "##[group]Run ", "##[error]"
 
@@ -37,7 +36,7 @@ def of_job(site: Site, job: int) -> str:
 
 def failing_part(log: str) -> str:
     """The steps that ended in an error, or else all, without their settings. It is masked before anything is cut."""
-    lines = redact(_COLOUR.sub("", _TIME.sub("", log))).splitlines()
+    lines = redact(uncoloured(_TIME.sub("", log))).splitlines()
     steps = _steps(lines)
     shown = [line for step in steps for line in _up_to_its_error(step)]
     if not shown:
