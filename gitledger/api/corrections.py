@@ -16,6 +16,7 @@ from gitledger.format.notes import AddNote
 from gitledger.format.state import State
 from gitledger.git.remote import Update
 from gitledger.git.repository import commit_tree
+from gitledger.ledger import kept_refs
 from gitledger.ledger.heartbeats import holder_of
 from gitledger.ledger.writer import Answer
 
@@ -134,14 +135,14 @@ def start_afresh(session: Session, state: State, tasks: list[Task], steps: list[
 def _lasting_copies(session: Session, task: Task) -> list[Update]:
     """The next run, and the landing, delete a task's kept work."""
     location = session.location
-    here = session.repository.refs(f"{location.seen}/kept/{task.id}/")
+    here = session.repository.refs(f"{kept_refs.local_prefix(location, task.id)}/")
     if here:
         # Work that holds a secret, or that the remote declined, is only in this clone.
         session.repository.update_refs({ref.replace("/kept/", "/former/", 1): tip for ref, tip in here.items()})
     prefix = location.heartbeats.removesuffix("heartbeats/")
-    kept, former = f"{prefix}kept/{task.id}-", f"{prefix}former/{task.id}-"
+    kept, former = f"{kept_refs.remote_prefix(location, task.id)}-", f"{prefix}former/{task.id}-"
     found = location.arbiter.list_refs(f"{kept}*", f"{former}*")
     wanted = {former + ref.removeprefix(kept): tip for ref, tip in found.items() if ref.startswith(kept)}
     if wanted:
-        location.arbiter.fetch([f"+{kept}*:{location.seen}/kept/{task.id}-*"])
+        kept_refs.fetch(location, task.id)
     return [Update(ref, None, tip) for ref, tip in wanted.items() if ref not in found]
