@@ -1,5 +1,8 @@
 """Finding secrets in text: the known forms of tokens and keys, and the values that this process has been told of.
 
+Text is masked in three places: `Session` for every event, the forge's client for every request, and `shorten` before
+any cut. The values are known to the whole process, so that no caller has to pass them on.
+
 A pattern is compiled only when a text holds one of its hints, so importing this costs nothing. Each takes time in
 proportion to the text: a repeat is either bounded, or possessive with nothing after it that can fail.
 """

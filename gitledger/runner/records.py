@@ -85,7 +85,10 @@ class Run:
     head: str | None = None
     """The last commit in the worktree that the runner has vouched for."""
     turn_finished: bool = False
-    """The agent has ended its last turn. It needs another only if its work meets an objection."""
+    """The agent has ended its last turn. It needs another only if its work meets an objection.
+
+    It is stored when the turn ends and cleared when the next begins, never inferred from the phase.
+    """
     work: str | None = None
     """A snapshot of the work, as it was after the last turn. During a turn the worktree's files are newer."""
     kept: str | None = None

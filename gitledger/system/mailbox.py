@@ -104,7 +104,10 @@ def of(common_dir: Path) -> Path | None:
 
 
 def find() -> Path | None:
-    """The mailbox of the repository that git would use here. It starts no process, since every command asks."""
+    """The mailbox of the repository that git would use here. It starts no process, since every command asks.
+
+    No variable names it: a task's own tests would inherit that in their scratch repositories.
+    """
     try:
         git_dir = _git_dir_here()
     except OSError:
