@@ -50,6 +50,6 @@ with lazy.imports():
     from gitledger.runner import WorkResult as WorkResult
     from gitledger.tickets.ticket import Ticket as Ticket
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Failed", "InputError", "OutcomeUnknown", "Pending", "PolarisError", "Refused", "Unavailable", "__version__"]
 __getattr__ = lazy.exports(globals())

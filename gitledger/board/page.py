@@ -181,7 +181,7 @@ def _claim(task: Task, state: State, leases: Leases) -> dict[str, Any] | None:
 
 
 def _wanted(item: InboxItem, state: State, leases: Leases) -> dict[str, Any]:
-    """An item of the inbox, under the first release's names."""
+    """An item of the inbox, with the words for its badge."""
     kind = _KINDS.get(item.code, item.code.replace("_", " "))
     if item.code == "not_merged" and item.task and is_long_review(state.task(item.task), state, leases):
         kind = "long review"

@@ -27,8 +27,6 @@ from gitledger.system.backoff import Backoff
 from gitledger.text import printable, redact, shorten
 from gitledger.tickets.journal import report
 
-_RELEASED_CODES = {"dependency_not_done": "dependency_cancelled"}
-"""Where `waiting` has another code than the task's `next`."""
 _HEAD_START_SECONDS = 3
 _LONGEST_PAUSE = 60
 _SECONDS_PER_CHORE = 20
@@ -351,4 +349,4 @@ class Backlog:
 
 def _as_waiting(item: InboxItem) -> Waiting:
     reason = f"it {item.reason}" if item.task else item.reason
-    return Waiting(item.task, _RELEASED_CODES.get(item.code, item.code), reason, item.command)
+    return Waiting(item.task, item.code, reason, item.command)

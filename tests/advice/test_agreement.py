@@ -82,7 +82,7 @@ def test_status_inbox_work_the_board_and_mcp_name_the_same_cause(mac, monkeypatc
 
         for waiting, item in zip(worker.waiting(state, leases), inbox, strict=True):
             assert (waiting.task, waiting.command) == (item.task, item.command) and item.reason in waiting.reason
-            assert waiting.code == item.code.replace("dependency_not_done", "dependency_cancelled")
+            assert waiting.code == item.code
 
         offered = {task.id for task in polaris.dispatchable().tasks}
         assert offered == {name for name, step in steps.items() if step.is_claimable}

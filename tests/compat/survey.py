@@ -16,11 +16,12 @@ from contextlib import contextmanager, redirect_stdout
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from urllib.request import urlopen
 
 PROGRAM = [sys.executable, "-m", "gitledger"]
 PACKAGES = ["", ".context", ".guard", ".memory"]
 """Those that docs/scripting.md calls public."""
+BUILT_BY_CALLERS = ["Draft", "Attachment"]
+"""Other records are only returned, so their constructors were not promised."""
 PLAIN = (bool, int, float, str, type(None))
 
 
@@ -76,7 +77,9 @@ def described(name, value):
     if not inspect.isclass(value):
         return {name: call_of(value)}
     bases = {base.__name__: True for base in value.__mro__ if issubclass(base, BaseException)}
-    names = {name: {**call_of(value.__init__, skip=1), "bases": bases, "fields": fields_of(value)}}
+    names = {name: {"bases": bases, "fields": fields_of(value)}}
+    if not dataclasses.is_dataclass(value) or value.__name__ in BUILT_BY_CALLERS:
+        names[name] |= call_of(value.__init__, skip=1)
     for member, method in inspect.getmembers(value, inspect.isfunction):
         if not member.startswith("_"):
             names[f"{name}.{member}"] = call_of(method, skip=1)
@@ -191,7 +194,9 @@ def merged(shapes):
 
 def tools():
     subprocess.run([*PROGRAM, "init"], check=True, capture_output=True)
+    subprocess.run([*PROGRAM, "policy", "set", "approve_at", "landing"], check=True, capture_output=True)
     task = {"task": "task-001"}
+    part = {"title": "Part", "description": "Text", "files": ["docs/"], "risk": "LOW"}
     calls = [
         ("register", {"title": "One", "description": "Text", "files": ["src/auth.py"]}),
         ("edit", {**task, "title": "Two"}),
@@ -213,6 +218,11 @@ def tools():
         ("status", task),
         ("locks", {}),
         ("pr", {**task, "create": True}),
+        ("diff", task),
+        ("note", {**task, "text": "Mind"}),
+        ("rework", {**task, "note": "Better"}),
+        ("start", task),
+        ("pr", {**task, "create": True}),
         ("merge", {**task, "integrate": True}),
         ("register", {"title": "Next", "description": "Text", "files": ["docs/"], "risk": "LOW"}),
         ("assign", {}),
@@ -224,13 +234,18 @@ def tools():
         ("memo_promote", {"memo": "{memo.id}"}),
         ("memo_add", {"text": "Forget"}),
         ("memo_archive", {"memos": ["{memo.id}"]}),
+        ("split", {"task": "task-003", "parts": [json.dumps(part)]}),
+        ("start", {}),
+        ("ask", {"task": "task-004", "text": "Which?"}),
+        ("reopen", {**task, "reason": "Wrong"}),
+        ("land", {}),
+        ("inbox", {}),
+        ("report", {}),
         ("log", {}),
         ("tickets", {}),
         ("recover", {}),
     ]
     git("switch", "--quiet", "--create", "fix/issue-1-work")
-    Path("src/auth.py").write_text("changed = True\n")
-    git("commit", "--quiet", "--all", "--message", "Work")
     with serving("mcp", "--agent", "claude") as server:
 
         def ask(method, **params):
@@ -243,6 +258,9 @@ def tools():
         found = {tool["name"]: tool_of(tool) for tool in ask("tools/list")["tools"]}
         answers = {}
         for name, given in calls:
+            if name == "pr":
+                Path("src/auth.py").write_text(f"changed = {len(answers)}\n")
+                git("commit", "--quiet", "--all", "--message", "Work")
             arguments = json.loads(filled(json.dumps(given), answers.values()))
             answer = ask("tools/call", name=name, arguments=arguments)["structuredContent"]
             answers[f"{name}({', '.join(given)})"] = answer
@@ -259,27 +277,10 @@ def types_of(schema):
     return {each["type"]: types_of(each["items"]) if "items" in each else {} for each in schema.get("anyOf", [schema])}
 
 
-def routes():
-    from gitledger import Polaris
-
-    polaris = Polaris(".", agent="codex")
-    polaris.init()
-    first = polaris.register(title="One", description="Text", files=["src/auth.py"], risk="LOW")
-    polaris.register(title="Two", description="Text", files=["src/cart.py"], risk="LOW", depends_on=[first.id])
-    polaris.assign(first.id)
-    with serving("board", "--serve", stderr=subprocess.STDOUT) as server:
-        url = next(found[0] for line in server.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+/\S*", line)))
-        with urlopen(url) as page, urlopen(re.sub(r"(?<=\d/)", "board.json", url, count=1)) as data:
-            return {
-                "/": {"type": page.headers["Content-Type"]},
-                "/board.json": {"type": data.headers["Content-Type"], "fields": shape(json.load(data))},
-            }
-
-
 @contextmanager
-def serving(*arguments, **options):
+def serving(*arguments):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-    with subprocess.Popen([*PROGRAM, *arguments], **pipes, **options) as server:
+    with subprocess.Popen([*PROGRAM, *arguments], **pipes) as server:
         try:
             yield server
         finally:
@@ -290,7 +291,7 @@ def git(*arguments):
     subprocess.run(["git", *arguments], check=True, capture_output=True)
 
 
-PARTS = {part.__name__: part for part in (commands, python, replies, tools, routes)}
+PARTS = {part.__name__: part for part in (commands, python, replies, tools)}
 
 if __name__ == "__main__":
     found = PARTS[sys.argv[1]]()

@@ -1,4 +1,4 @@
-"""All that the first release offered is still offered: an addition passes, and a removal or a change fails."""
+"""All that the last release offered is still offered: an addition passes, and a removal or a change fails."""
 
 import json
 import subprocess
@@ -8,9 +8,17 @@ from pathlib import Path
 import pytest
 
 from tests.compat import survey
+from tests.support.installs import RELEASES
 
 RELEASED = Path(__file__).with_name("released")
 QUICK = ("commands", "python")
+NOT_PROMISED = (
+    # Only a command that made several changes lists them, and how many pushes it takes is no promise.
+    "> fields > operations is gone",
+    # The manual showed neither this property of a run, nor this field of its summary.
+    "> awaits_review is gone",
+    "> finished is gone",
+)
 
 
 def surveyed(python, part, world):
@@ -43,8 +51,7 @@ def breaks(old, new, where=""):
 )
 def test_what_was_released_is_still_there(world, part):
     found = list(breaks(recorded(part), surveyed(sys.executable, part, world)))
-    # Only a command that made several changes lists them, and how many pushes it takes is no promise.
-    found = [line for line in found if not line.endswith("> fields > operations is gone")]
+    found = [line for line in found if not line.endswith(NOT_PROMISED)]
     assert not found, "\n".join(found)
 
 
@@ -53,7 +60,7 @@ def test_what_was_released_is_still_there(world, part):
 @pytest.mark.parametrize("part", survey.PARTS)
 def test_the_record_is_what_the_release_says_of_itself(world, release, part):
     """To record more, run `survey.py PART` with the release's Python, in a clone of a new `World`."""
-    found = list(breaks(surveyed(release(1)[0], part, world), recorded(part)))
+    found = list(breaks(surveyed(release(max(RELEASES))[0], part, world), recorded(part)))
     assert not found, "\n".join(found)
 
 

@@ -58,18 +58,26 @@ def test_a_time_limit_is_read_from_both_places(mac, monkeypatch, name, source):
 
 @pytest.mark.parametrize("source", ["config", ".polaris.toml"])
 def test_the_runner_reads_each_of_its_keys(mac, source):
-    commands = {role: f"git {role}" for role in ("agent", "setup", "check", "reviewer")}
-    values = {**commands, "rounds": 7, "timeout": 8, "context_lines": 900, "allow_commits": "true"}
+    commands = {
+        role: f"git {role}" for role in ("agent", "setup", "check", "reviewer", "fallback", "reviewer_fallback")
+    }
+    values = {"rounds": 7, "timeout": 8, "context_lines": 900, "allow_commits": "true"}
+    values |= {"check_retries": 2, "log_megabytes": 3}
+    texts = {"copy": ".env", "commit_message": "fix: {title}", "agent_for": "gpu=git gpu", **commands}
+    values |= texts
     mac.git("config", "polaris.run.worktrees", "../trees")
     if source == "config":
         for key, value in values.items():
             mac.git("config", f"polaris.run.{key.replace('_', '')}", value)
     else:
-        lines = [f"{key} = {value if key not in commands else repr(value)}\n" for key, value in values.items()]
+        lines = [f"{key} = {value if key not in texts else repr(value)}\n" for key, value in values.items()]
         mac.commit({source: "".join(["[run]\n", *lines])})
         mac.git("push", "--quiet")
     read = load_settings(mac.api())
-    assert [each.words[-1] for each in (read.agent, *read.setup, *read.checks, read.reviewer)] == list(commands)
+    programs = (read.agent, *read.setup, *read.checks, read.reviewer, *read.fallbacks, *read.reviewer_fallbacks)
+    assert [each.words[-1] for each in programs] == list(commands)
+    assert [each.words[-1] for each in read.agents(["gpu"])] == ["gpu"]
+    assert (read.check_retries, read.log_megabytes, read.copy, read.commit_message) == (2, 3, (".env",), "fix: {title}")
     assert (read.rounds, read.timeout, read.context_lines, read.allow_commits) == (7, 8, 900, True)
     assert read.worktrees.name == "trees"
 
@@ -79,7 +87,7 @@ def test_an_agent_and_a_reviewer_are_given_the_released_variables(mac, tmp_path)
     polaris = mac.api()
     run_task(polaris, mac.ready_task("src/auth.py"), load_settings(polaris, agent=agent, reviewer=reviewer))
     shared = {f"POLARIS_{name}" for name in ("TASK", "AGENT", "NODE", "BRANCH", "ROUND", "RUN", "CONTEXT", "BASE")}
-    assert agent.calls[0]["env"].keys() >= {*shared, "POLARIS_FENCE"}
+    assert agent.calls[0]["env"].keys() >= {*shared, "POLARIS_FENCE", "POLARIS_JOB"}
     assert reviewer.calls[0]["env"].keys() >= {*shared, "POLARIS_PULL_REQUEST"}
 
 

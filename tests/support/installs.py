@@ -12,8 +12,7 @@ import click
 from tests.support.world import git
 
 ROOT = Path(__file__).parents[2]
-FIRST_RELEASE = "21b90d73924131b7af476c9cda5b26b1a44238c2"
-RELEASES = {1: FIRST_RELEASE, 2: "cd3037b7468adb6f4482537c84c63d69a6bcf63e"}
+RELEASES = {1: "21b90d73924131b7af476c9cda5b26b1a44238c2", 2: "cd3037b7468adb6f4482537c84c63d69a6bcf63e"}
 """The commit of each release, by the ledger format that it wrote."""
 
 
@@ -36,7 +35,7 @@ def install(folder, requirement):
     return paths["scripts"]
 
 
-def install_release(folder, commit=FIRST_RELEASE):
+def install_release(folder, commit):
     """Returns the words that start it, for `Clone.run(program=...)`. The first of them is its Python."""
     archive = folder / "source.zip"
     if git(ROOT, "archive", "--output", archive, commit, check=False).returncode:
