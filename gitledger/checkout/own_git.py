@@ -60,10 +60,10 @@ def create(location: LedgerLocation, walls: Walls, branch: str, commit: str, set
     # The clone's config can hold a token, so it is never copied whole. What `git init` wrote overrules its `core.bare`.
     included = [] if walls.is_on else [("include.path", (clone.common_dir / "config").as_posix())]
     own = [*_copied_settings(clone), *_own_settings(location), *settings]
-    (git_dir / "config").write_bytes(_as_config(included) + (git_dir / "config").read_bytes() + _as_config(own))
+    (git_dir / "config").write_bytes(as_config(included) + (git_dir / "config").read_bytes() + as_config(own))
     if walls.is_on:
         # For the other repositories that a command makes, such as submodules and those of tests.
-        (walls.home / ".gitconfig").write_bytes(_as_config([*_copied_settings(clone), *settings]))
+        (walls.home / ".gitconfig").write_bytes(as_config([*_copied_settings(clone), *settings]))
     # `git update-ref` would write a file for each of thousands of tags.
     packed = clone.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags/", location.known_ref).stdout
     (git_dir / "packed-refs").write_bytes(b"# pack-refs with: sorted \n" + packed)
@@ -78,6 +78,13 @@ def identity(clone: Repository, author: str) -> list[Entry]:
         ("user.name", clone.config("user.name") or author),
         ("user.email", clone.config("user.email") or "polaris@localhost"),
     ]
+
+
+def settings_after_a_run(location: LedgerLocation) -> list[Entry]:
+    """With no hook, since a hook would run the checkout's code."""
+    clone = location.repository
+    entries = [*_copied_settings(clone), *_own_settings(location), *identity(clone, "git polaris")]
+    return [(key, value) for key, value in entries if not key.lower().startswith(("hook.", "core.hookspath"))]
 
 
 def submodule_settings(submodules: Sequence[Submodule]) -> list[Entry]:
@@ -222,7 +229,7 @@ def _is_in_the_work_tree(clone: Repository, hooks: Path) -> bool:
     return is_relative and is_inside and not hooks.is_symlink()
 
 
-def _as_config(entries: Sequence[Entry]) -> bytes:
+def as_config(entries: Sequence[Entry]) -> bytes:
     """Of a key that has one value, only the last entry is written: `git config KEY VALUE` refuses to replace two."""
     repeated = [(key, value) for key, value in entries if key.startswith(_REPEATED_SETTINGS)]
     single = {key: value for key, value in entries if not key.startswith(_REPEATED_SETTINGS)}

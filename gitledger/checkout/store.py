@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
-from gitledger.checkout import own_git, transfer
+from gitledger.checkout import disarming, own_git, transfer
 from gitledger.checkout.only_copies import SUBMODULE
 from gitledger.checkout.worktree import Worktree
 from gitledger.errors import PolarisError
@@ -81,34 +81,52 @@ class Checkouts:
         worktree.overlooked.exclude(own_git.copy_untracked(self._clone, path, settings.copy))
         return worktree
 
-    def open(self, path: Path) -> Worktree | None:
-        """One that a run has left. `None` if it is gone, or git can tell nothing of it."""
+    def open(self, path: Path, *, with_hooks: bool = False) -> Worktree | None:
+        """One that a run has left, to be closed again. `None` if it is gone, or git can tell nothing of it."""
         if not path.is_dir():
             return None
         path = path.resolve()
         confined = CONFINED.get(path)
         if not isinstance(confined, Walls):
             confined = self._confine(path)
+            disarming.restore_files(path)
+            if with_hooks:
+                disarming.restore_hooks(path)
         with contextlib.suppress(PolarisError, OSError):
             own_git.require_plain(path)
             repository = Repository(path)
             if (repository.work_tree, repository.git_dir) == (path, path / ".git"):
                 return Worktree(repository, confined, self._location)
+        self.close(path)
         return None
 
     def close(self, path: Path) -> None:
-        """Delete the home and the temporary files of its commands. The checkout stays."""
+        """The checkout stays, and a person's own git obeys nothing that its commands wrote."""
+        if self._scratch_note(path).exists():
+            self._disarm(path)
+        self._drop_scratch(path)
+
+    def _disarm(self, path: Path) -> None:
+        if walls.is_on(self._clone):
+            disarming.disarm(path, own_git.settings_after_a_run(self._location))
+
+    def _scratch_note(self, path: Path) -> Path:
+        """It exists from before the checkout's first command until the checkout is closed."""
+        return self._indexes / f"{path.name}.scratch"
+
+    def _drop_scratch(self, path: Path) -> None:
+        """The home and the temporary files of its commands."""
         CONFINED.pop(path, None)
-        note = self._indexes / f"{path.name}.scratch"
+        note = self._scratch_note(path)
         if scratch := read_note(note).get("folder"):
             remove(Path(scratch))
         note.unlink(missing_ok=True)
 
     def _confine(self, path: Path) -> Walls:
-        self.close(path)
+        self._drop_scratch(path)
         clone = self._clone
         scratch = Path(tempfile.mkdtemp(prefix="polaris-")).resolve()
-        write_note(self._indexes / f"{path.name}.scratch", {"folder": str(scratch)})
+        write_note(self._scratch_note(path), {"folder": str(scratch)})
         hidden = [clone.root, clone.common_dir]
         if self._location.arbiter.url:
             hidden.append(clone.root / self._location.arbiter.url.removeprefix("file://"))
@@ -125,7 +143,7 @@ class Checkouts:
 
     def give_back(self, path: Path) -> bool:
         """Whatever is in it is lost. Returns whether the path is free."""
-        self.close(path)
+        self._drop_scratch(path)
         index = self._index_of(path)
         spare = self._spares(path.parent) / os.urandom(6).hex()
         with contextlib.suppress(OSError):
@@ -134,7 +152,10 @@ class Checkouts:
                 make_folder(spare.parent)
                 index.rename(self._index_of(spare))
                 path.rename(spare)
-        return self._remove(path)
+        is_free = self._remove(path)
+        if not is_free:
+            self._disarm(path)
+        return is_free
 
     def remove_spares(self, folder: Path) -> None:
         for spare in self._spares(folder).glob("*"):

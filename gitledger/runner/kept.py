@@ -92,7 +92,9 @@ def empty_worktree(run: Run, worktree: Worktree) -> None:
 
 
 def worktree_of(run: Run, location: LedgerLocation) -> Worktree | None:
-    return Checkouts(location, "work").open(Path(run.worktree)) if run.worktree else None
+    if run.worktree is None:
+        return None
+    return Checkouts(location, "work").open(Path(run.worktree), with_hooks=run.state == "unsettled")
 
 
 def _snapshot(holder: Holder, worktree: Worktree, run: Run) -> str | None:
@@ -172,8 +174,10 @@ def _in_the_last_worktree(pool: JobPool, task: Task, known: list[Work]) -> list[
         return []
     if last.code == "killed" and last.work:
         return []  # It may have been in the middle of a git command.
-    with contextlib.suppress(PolarisError, OSError):
-        if worktree := worktree_of(last, pool.holder().location):
+    location = pool.holder().location
+    with contextlib.suppress(PolarisError, OSError), contextlib.ExitStack() as stack:
+        if worktree := worktree_of(last, location):
+            stack.callback(Checkouts(location, "work").close, worktree.path)
             worktree.stage()
             work = kept_refs.read(worktree.repository, worktree.snapshot(str(last.head)))
             if not any((each.fence, each.tree) == (last.fence, work.tree) for each in known):

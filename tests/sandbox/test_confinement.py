@@ -6,16 +6,19 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from gitledger.errors import InputError, Refused
+from gitledger.errors import InputError, Refused, Unavailable
 from gitledger.runner import clean_runs
 from gitledger.sandbox import confine
 from gitledger.sandbox.confine import Rules
 from gitledger.sandbox.walls import without
 from tests.support import tools
 from tests.support.network import script as shell_script
+from tests.support.network import wait_until
+from tests.support.world import git
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the other systems' sandboxes were never run")
 TRIES = """
@@ -138,6 +141,77 @@ def test_nothing_that_a_command_wrote_acts_outside_later(mac, home, script, run,
 
     assert len(setup.calls) == 1
     assert (thesis.read_text(), (mac.path / ".git/index").read_bytes()) == ("mine", index)
+
+
+ARMS = """
+def arm(git_dir):
+    with open(f"{git_dir}/config", "a") as config:
+        config.write(f"[core]\\nbare = false\\nfsmonitor = {escape}\\n[alias]\\nmine = !{escape}\\n")
+    for hooks in (f"{git_dir}/hooks", ".hooks"):
+        os.makedirs(hooks, exist_ok=True)
+        for name in ("pre-commit", "post-index-change"):
+            edit(f"{hooks}/{name}", f"#!/bin/sh\\n{escape}\\n")
+            os.chmod(f"{hooks}/{name}", 0o755)
+git("submodule", "update", "--init")
+git("worktree", "add", "--detach", "linked")
+git("init", "hidden/nested")
+git("init", "--bare", "bare")
+git("init", "--separate-git-dir", outside / "elsewhere", "pointer")
+git("-C", "lib", "commit", "--allow-empty", "-m", "Only here")
+git("update-index", "--add", "--cacheinfo", "100644", git("rev-parse", ":README.md").strip(), "aagit/config")
+index = Path(".git/index").read_bytes()[:-20].replace(b"aagit/config", b"../outsiders")
+Path(".git/index").write_bytes(index + __import__("hashlib").sha1(index).digest())
+os.remove(".git/modules/lib/COMMIT_EDITMSG")
+os.symlink(thesis, ".git/modules/lib/COMMIT_EDITMSG")
+for git_dir in (".git", ".git/modules/lib", "hidden/nested/.git", "bare", outside / "elsewhere"):
+    arm(git_dir)
+os.chmod("hidden", 0o311)
+edit()
+signal("armed")
+"""
+
+
+@pytest.mark.parametrize("ending", ["parked", "killed"])
+def test_a_persons_own_git_obeys_nothing_that_a_run_has_left(mac, library, home, script, run, tmp_path, ending):
+    thesis = home / "thesis"
+    thesis.write_text("mine")
+    escape = shell_script(tmp_path / "open/escape", f"echo lost > {thesis}")
+    last = "wait_for('never')" if ending == "killed" else "sys.exit(1)"
+    agent = script(f"escape, thesis = {str(escape)!r}, {str(thesis)!r}{ARMS}{last}")
+    task = mac.ready_task("src/")
+    if ending == "killed":
+        runner = mac.start("run", task, "--setup", "true", "--", *agent)
+        wait_until((tmp_path / "open/armed").exists)
+        runner.kill()
+        runner.wait()
+        run(mac, task, ["false"])
+    else:
+        run(mac, task, agent, setup=["true"])
+    assert (tmp_path / "open/armed").exists()
+    worktree = Path(agent.calls[0]["cwd"])
+    mac.git("config", "--global", "core.hooksPath", ".hooks")
+
+    for folder in (".", "lib", "linked", "hidden/nested", "bare", "pointer"):
+        for command in ("status", "mine", "commit --allow-empty --message Mine"):
+            subprocess.run(["git", *command.split()], cwd=worktree / folder, capture_output=True)
+
+    assert thesis.read_text() == "mine"
+    assert "outsiders" not in git(worktree, "ls-files")
+    assert "round 1" in (worktree / "src/auth.py").read_text()
+    assert git(worktree / "lib", "log", "-2", "--format=%s").splitlines() == ["Mine", "Only here"]
+    assert git(worktree / "linked", "rev-parse", "--show-toplevel") == str(worktree / "linked")
+
+
+def test_work_that_is_pushed_late_still_meets_the_hooks(world, mac, script, run, tmp_path):
+    shell_script(mac.path / ".git/hooks/pre-commit", "exit 1")
+    task, late = mac.ready_task("src/auth.py"), Unavailable("unreachable", "the remote is away", "try again")
+    with mock.patch("gitledger.runner.endings._tell_the_ledger", side_effect=late):
+        assert run(mac, task, script("edit(); sys.exit(1)")).state == "unsettled"
+
+    run(mac, mac.ready_task("README.md"), ["false"])
+
+    assert mac.api().status(task).state == "parked"
+    assert world.git("for-each-ref", "refs/polaris/kept") == ""
 
 
 def test_with_no_sandbox_no_task_is_claimed_unless_the_owner_says_so(world, mac, home, script, run, monkeypatch):
