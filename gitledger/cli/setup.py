@@ -61,7 +61,7 @@ def init(
         payload["workflow"] = path = write_workflow(call.polaris.repository, started.policy, started.ref)
         lines.append(f"the workflow is in {path}; commit it")
         if install_source() is None:
-            lines.append("its jobs are skipped until the repository variable POLARIS_SOURCE says where git polaris is")
+            lines.append("its check fails until the repository variable POLARIS_SOURCE says where git polaris is")
     payload["settings"] = proposed = call.polaris.propose_settings()
     if proposed:
         lines += _proposal_lines(proposed, started)

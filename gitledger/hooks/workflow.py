@@ -51,7 +51,12 @@ _SET_UP = """\
           python-version: "3.12"
       # Never by its name: a package of that name on an index may be a stranger's.
       - name: Install git polaris
-        run: python -m pip install --quiet -- "${POLARIS_SOURCE:-$DEFAULT_SOURCE}"
+        run: |
+          if [ -z "$POLARIS_SOURCE$DEFAULT_SOURCE" ]; then
+            echo "::error::Set the repository variable POLARIS_SOURCE, as to git+https://HOST/OWNER/git-polaris@COMMIT"
+            exit 1
+          fi
+          python -m pip install --quiet -- "${POLARIS_SOURCE:-$DEFAULT_SOURCE}"
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0
@@ -69,8 +74,7 @@ _SET_UP = """\
 _OF_A_PULL = "github.event_name == 'pull_request' || github.event_name == 'merge_group'"
 _OF_NO_PULL = "github.event_name != 'pull_request' && github.event_name != 'merge_group'"
 _WITHOUT_SOURCE = """\
-  # Both are skipped until the repository variable POLARIS_SOURCE names a git polaris that you trust,
-  # such as git+https://HOST/OWNER/git-polaris@COMMIT.
+  # Until the repository variable POLARIS_SOURCE names a git polaris that you trust, check fails and verify is skipped.
 """
 _CHECK = f"""\
       - name: {STEP_THAT_JUDGES}
@@ -135,8 +139,9 @@ def workflow_text(policy: Policy, ref: str, source: str | None) -> str:
             message = f"GitHub Actions would evaluate {value!r}, so no workflow can name it"
             raise InputError("bad_name", message, "choose a name without ${{")
     head = re.sub("@([A-Z]+)@", lambda found: json.dumps(values[found[1]], ensure_ascii=False), _HEAD)
+    # GitHub counts a skipped job as passed, even a required one. So only the job that gates nothing is ever skipped.
+    check = f"  check:\n    if: {_OF_A_PULL}\n{_SET_UP}{_CHECK}"
     needs_source = "" if source else " && vars.POLARIS_SOURCE != ''"
-    check = f"  check:\n    if: ({_OF_A_PULL}){needs_source}\n{_SET_UP}{_CHECK}"
     verify = f"  verify:\n    if: ({_OF_NO_PULL}){needs_source}\n"
     if policy.forge_traits.keeps_issues:
         verify += _FOR_SYNC + _SET_UP + _REMEMBER + _SYNC

@@ -108,7 +108,7 @@ def test_the_check_step_takes_a_branch_name_as_text(mac):
     assert not (mac.path / "ran").exists()
 
 
-def test_the_install_step_takes_the_variable_then_the_default(tmp_path):
+def test_the_install_step_takes_the_variable_then_the_default_and_fails_with_neither(tmp_path):
     script(tmp_path / "bin/python", '#!/bin/sh\nprintf "%s|" "$@"\n')
 
     def install(variable, default):
@@ -118,6 +118,8 @@ def test_the_install_step_takes_the_variable_then_the_default(tmp_path):
 
     assert install("a b", "default").stdout.endswith("|--|a b|")
     assert install("", "default").stdout.endswith("|--|default|")
+    neither = install("", "")
+    assert (neither.returncode, "POLARIS_SOURCE" in neither.stdout, "pip" in neither.stdout) == (1, True, False)
 
 
 def jobs_that_run(event, variable, default):
@@ -130,9 +132,9 @@ def jobs_that_run(event, variable, default):
 @pytest.mark.parametrize(
     ("event", "job"), [("pull_request", "check"), ("merge_group", "check"), ("push", "verify"), ("schedule", "verify")]
 )
-def test_an_event_pays_for_one_job_and_for_none_while_there_is_no_source(event, job):
+def test_an_event_pays_for_one_job_and_a_pull_request_never_skips_its_check(event, job):
     assert jobs_that_run(event, "", "https://example.com/b.whl") == jobs_that_run(event, "set", None) == [job]
-    assert jobs_that_run(event, "", None) == []
+    assert jobs_that_run(event, "", None) == (["check"] if job == "check" else [])
 
 
 def test_the_schedule_starts_four_jobs_a_day():
