@@ -33,6 +33,10 @@ _START_SECONDS = 180
 _POLL_SECONDS = 0.2
 _READING = ("read", "search", "think")
 _WRITING = ("edit", "delete", "move")
+_FINISHED = "TURN-FINISHED"
+_SAY_SO = f"When you have finished, end your last message with the word {_FINISHED} on a line of its own."
+_GO_ON = f"If anything is left to do, go on. {_SAY_SO} If nothing is left, say only that word."
+_SAID_SO = re.compile(rf"^\W{{0,9}}{_FINISHED}\W{{0,9}}$", re.MULTILINE)
 _SHELL_SYNTAX = re.compile(r"[;&|<>`$(){}\n\r]")
 
 
@@ -76,8 +80,10 @@ class Client:
         self._calls: dict[str, dict[str, Any]] = {}
         self._message: list[str] = []
         self._message_id: str | None = None
-        self._last_message = ""
-        self._has_failed = False
+        self.last_message = ""
+        self._said_it_has_finished = False
+        self._status = ""
+        """Only codex-acp gives one."""
         self._usage: dict[str, float] = {}
 
     async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
@@ -115,16 +121,20 @@ class Client:
         """For what agents send beside the protocol, which the library leaves out."""
         message = Document(event.message)
         if status := message.text("params.update._meta.codex.threadStatus.type"):
-            self._has_failed = status == "systemError"
+            self._status = status
         if tokens := message.number("result.usage.totalTokens"):
-            self._usage["turn_tokens"] = tokens
+            self._usage["turn_tokens"] = self._usage.get("turn_tokens", 0) + tokens
             _print("usage", **self._usage)
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Many agents say `end_turn` after an error too, but no error says our word. A reviewer has its verdict."""
+        return not (self._said_it_has_finished or self._status or self._orders.reviews)
+
     def report_stop(self, reason: str) -> None:
-        """codex-acp gives most errors as its last message, and then says that it has finished."""
-        self.end_message()
-        if self._has_failed and reason == "end_turn":
-            _print("error", message=self._last_message)
+        """An agent that hides an error gives it as its last message, if at all."""
+        if reason == "end_turn" and (self.is_in_doubt or self._status == "systemError"):
+            _print("error", message=self.last_message)
         else:
             _print("stop", reason=reason)
 
@@ -134,9 +144,11 @@ class Client:
         _print(event, **fields)
 
     def end_message(self) -> None:
-        if text := "".join(self._message).strip():
+        text, times = _SAID_SO.subn("", "".join(self._message))
+        self._said_it_has_finished |= times > 0
+        if text := text.strip():
             _print("message", text=text)
-            self._last_message = text
+            self.last_message = text
         self._message = []
 
     def _hear(self, chunk: schema.AgentMessageChunk) -> None:
@@ -183,7 +195,11 @@ async def _take_turn(orders: Orders, command: Sequence[str], prompt: str) -> int
             session = await asyncio.wait_for(_open_session(agent, orders.session), _START_SECONDS)
             client.is_listening = True
             client.report("session", session=session)
-            client.report_stop(await _prompt(agent, client, session, prompt))
+            reason = await _prompt(agent, client, session, prompt if orders.reviews else f"{prompt}\n{_SAY_SO}\n")
+            if reason == "end_turn" and client.is_in_doubt:
+                client.last_message = ""  # What it said while it worked is no error.
+                reason = await _prompt(agent, client, session, _GO_ON)
+            client.report_stop(reason)
         except acp.RequestError as error:
             trouble = _in_words(error)
             if client.is_listening or error.code == acp.RequestError.auth_required().code:
@@ -233,6 +249,7 @@ async def _prompt(agent: ClientSideConnection, client: Client, session: str, pro
         if not answer.done() and not client.is_cancelled and cancel.exists():
             client.is_cancelled = True
             await agent.cancel(session_id=session)
+    client.end_message()
     if client.is_cancelled:
         answer.exception()
         return "cancelled"

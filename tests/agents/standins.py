@@ -64,6 +64,8 @@ def openclaw():
 
 
 class Acp:
+    ending = None
+
     def serve(self):
         print("Not every line is JSON.", flush=True)
         while line := sys.stdin.readline():
@@ -85,7 +87,11 @@ class Acp:
         return {"result": {}}
 
     def prompt(self, given):
-        ending = ending_in(given["prompt"][0]["text"])
+        is_asked_again = self.ending is not None
+        ending = self.ending = self.ending or ending_in(given["prompt"][0]["text"])
+        if ending in ("hides an error", "hides a limit"):
+            self.say("Ran into this: " + ("429 Too Many Requests" if "limit" in ending else "the prompt is too long"))
+            return {"result": {"stopReason": "end_turn"}}
         if ending == "not logged in":
             return {"error": {"code": -32000, "message": "Who are you?"}}
         if ending == "limited":
@@ -101,6 +107,8 @@ class Acp:
             assert self.ask("other", "make tables") == "reject_once"
         self.say("Do")
         self.say("ne.")
+        if ending != "forgets the word" or is_asked_again:
+            self.say("\n**" + re.search(r"with the word (\S+)", given["prompt"][0]["text"])[1] + "**")
         self.update("usage_update", used=1, size=9, cumulativeUsage={"totalTokens": self.tokens})
         return {"result": {"stopReason": "max_tokens" if ending == "cut short" else "end_turn"}}
 

@@ -26,6 +26,8 @@ CONTRACT = {
     "cannot start": ["cannot_start"],
     "hangs": ["hung"],
 }
+OVER_ACP = {"hides an error": ["failed"], "hides a limit": ["limited"], "forgets the word": ["finished"]}
+"""In each, the agent gives the stop reason `end_turn`."""
 LIMIT_SECONDS = 7200
 
 
@@ -33,9 +35,9 @@ def require_contract(done, *, resumes=True, tokens=1100):
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout)
     for name, ending in seen.items():
-        assert ending["ends"] == CONTRACT[name], (name, ending["output"])
+        assert ending["ends"] == (CONTRACT | OVER_ACP)[name], (name, ending["output"])
         assert any("make tables" in each for each in ending["denied"]) == (name == "denied"), ending["output"]
-        assert bool(ending["rests"]) == (name in ("limited", "not logged in", "cannot start"))
+        assert bool(ending["rests"]) == (ending["ends"][0] in ("limited", "not_logged_in", "cannot_start"))
     second = seen["cut short"]
     assert (second["summary"], second["tokens"], second["resumed"]) == ("Done.", tokens, resumes), second
     return seen
@@ -82,6 +84,8 @@ def test_a_stand_in_meets_it(name, mac, tmp_path, monkeypatch):
     agent = "acp:acp" if name == "acp" else f"preset:{name}"
     # OpenClaw reports no denial, and keeps no session.
     endings = [each for each in CONTRACT if (name, each) != ("openclaw", "denied")]
+    if name == "acp":
+        endings += OVER_ACP
 
     done = subprocess.run([*TURNS, agent, *endings], cwd=mac.path, capture_output=True, text=True)
 
