@@ -11,6 +11,7 @@ from gitledger.api.acceptance import OnBase
 from gitledger.forge import chain
 from gitledger.forge.diffs import scratch_commit
 from gitledger.format.models import Hold, Trial
+from gitledger.format.policy import Policy
 from gitledger.git.repository import Repository
 from gitledger.judge.checks import Failure, Judge
 from gitledger.reading import Finding, Reading, failed_tests
@@ -27,10 +28,16 @@ def is_due(trial: Trial | None, judge: Judge, base: str) -> bool:
     return not trial.is_conclusive and (trial.base, trial.checks) != (base, judge.digest(base))
 
 
+def opens_a_gate(policy: Policy) -> bool:
+    """Whether proof can spare a change the wait for a person."""
+    return policy.trust_proof or bool(policy.require_proof)
+
+
 class Prover:
     """For one change. `after` is `base` with it merged, and `say` is told of each run before it begins.
 
     With `is_red`, some machine has seen the base fail, so no earlier pass of it counts.
+    With `confirms`, a failure that would be proof is run once more.
     """
 
     def __init__(
@@ -43,6 +50,7 @@ class Prover:
         task: str | None = None,
         tests: OnBase | None = None,
         is_red: bool = False,
+        confirms: bool = False,
         must_go_on: Callable[[], None] = lambda: None,
         say: Callable[[str], None] = lambda _: None,
     ) -> None:
@@ -53,6 +61,7 @@ class Prover:
         self._task = task
         self._tests = tests
         self._is_red = is_red
+        self._confirms = confirms
         self._must_go_on = must_go_on
         self._say = say
         self._settings = judge.settings_on(base)
@@ -88,7 +97,7 @@ class Prover:
         """A red base, or a check that cannot start, shows nothing."""
         if self._tests is None or not self._settings.checks:
             return "unknown"
-        failure = self._outcome(self._tests.whole, "the acceptance tests on the base")
+        failure = self._failure_as_proof(self._tests.whole, "the acceptance tests on the base")
         if failure is None:
             return "pass"
         return "fail" if _is_a_tests_failure(failure) and not self._base_fails else "unknown"
@@ -105,8 +114,11 @@ class Prover:
         broken = self._broken_tests()
         if broken is None:
             return Trial(self._base, digest, False, holds)
+        if broken:
+            # A test that was bent to fit wrong code fails on the base too, so that would show nothing.
+            return Trial(self._base, digest, True, broken + holds)
         shows_the_change = self.acceptance_on_the_base == "fail" or self._fails_on_the_old_code()
-        return Trial(self._base, digest, True, broken + holds, shows_the_change)
+        return Trial(self._base, digest, True, holds, shows_the_change)
 
     def _broken_tests(self) -> tuple[Hold, ...] | None:
         """`None` if the failure may be another's: the base fails too, or the change fails with its own tests."""
@@ -137,10 +149,12 @@ class Prover:
 
     def _fails_on_the_old_code(self) -> bool:
         commit = scratch_commit(self._repository, self.reading.with_old_code(), self._base)
-        failure = self._outcome(commit, "the change's tests on the base")
+        failure = self._failure_as_proof(commit, "the change's tests on the base")
         if failure is None or not _is_a_tests_failure(failure):
             return False
         names = failed_tests(failure.output)
+        if names and not self._confirms and all(map(self._is_untouched, names)):
+            return False
         is_known = self._is_red or self._judge.known(self._base, self._base) is not None
         if not is_known and names and all(map(self._is_new, names)):
             return True
@@ -148,13 +162,26 @@ class Prover:
 
     def _is_new(self, test: str) -> bool:
         """A failure of tests that only the change has is not the base's own, which saves a run of the base."""
+        return bool(self._files_naming(test, self._after)) and not self._files_naming(test, self._base)
+
+    def _is_untouched(self, test: str) -> bool:
+        """Whether it is an old test, in no file that the change edits. One failure of such a test may be by chance."""
+        files = self._files_naming(test, self._after)
+        return bool(files) and files.isdisjoint(self.reading.judge_paths)
+
+    def _files_naming(self, test: str, commit: str) -> set[str]:
         if not re.search(r"\w", test):
-            return False
-        search = ("grep", "--quiet", "--fixed-strings", "--word-regexp", "--no-recurse-submodules", "-e", test)
-        in_base, in_change = (
-            self._repository.run(*search, commit, "--", ":/", check=False).ok for commit in (self._base, self._after)
-        )
-        return in_change and not in_base
+            return set()
+        listing = ("--files-with-matches", "--full-name", "-z", "--no-color", "--no-recurse-submodules")
+        search = ("grep", *listing, "--fixed-strings", "--word-regexp", "-e", test, commit, "--", ":/")
+        found = self._repository.run(*search, check=False).text.split("\0")
+        return {each.partition(":")[2] for each in found if each}
+
+    def _failure_as_proof(self, commit: str, what: str) -> Failure | None:
+        failure = self._outcome(commit, what)
+        if failure and self._confirms and _is_a_tests_failure(failure):
+            return self._run(commit, f"{what}, once more")
+        return failure
 
     @cached_property
     def _base_fails(self) -> bool:

@@ -58,6 +58,7 @@ class Trials:
             task=task.id,
             tests=acceptance.on_base(session, task, base),
             is_red=fleet.red_base(state) is not None,
+            confirms=proof.opens_a_gate(state.policy),
             must_go_on=self._must_go_on,
             say=self._announce(task),
         )

@@ -79,6 +79,7 @@ def test_an_edited_test_is_told_once_then_waits_for_a_person(world, mac, script,
     assert mac.api().land().landed == [task]
     assert shop.runs == runs
     assert "price + count" in world.git("show", "main:shop.py")
+    assert shop.status(task).proof.level == "checked"
 
 
 @pytest.mark.slow
@@ -195,6 +196,21 @@ def test_a_script_that_only_this_machines_check_starts_is_a_judge_too(mac, scrip
 def test_a_flaky_test_causes_no_hold(mac, script):
     once = "if not (outside / 'failed').exists(): signal('failed'); sys.exit(1)\n"
     assert Shop(mac, script, once).landed_by_hand(REWORDED).state == "done"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("flaky", "required", "holds"), [("test_tax", [], []), ("test_nothing", ["*.py"], ["unproved"])]
+)
+def test_a_flaky_failure_on_the_old_code_is_no_proof(mac, script, flaky, required, holds):
+    once = (
+        "if Path('tests/test_nothing.py').exists() and 'To do' not in Path('shop.py').read_text():\n"
+        f"    if not (outside / 'failed').exists(): signal('failed'); sys.exit('FAIL: {flaky} (tests)')\n"
+    )
+    shop = Shop(mac, script, once)
+    mac.api().set_policy("require_proof", required)
+    task = shop.landed_by_hand(STUB)
+    assert (task.proof.level == "proved", codes(task), shop.runs) == (False, holds, 3)
 
 
 @pytest.mark.slow
