@@ -73,7 +73,6 @@ class Rules(NamedTuple):
     merge_methods: tuple[str, ...]
     """Those that no ruleset forbids. The repository's settings may allow fewer."""
     approvals: int
-    up_to_date: bool
     """Only a ruleset is known to demand it. The older protection, and Gitea's, may too."""
     kinds: frozenset[str]
     """GitHub's names for its rulesets' rules, such as `update` and `required_linear_history`."""
@@ -238,9 +237,10 @@ class HostedForge(Forge, Protocol):
     def dequeue(self, task: Task) -> None:
         """Take its pull request out of the merge queue."""
 
-    def integrate(self, task: Task, head: str) -> None:
+    def integrate(self, task: Task, head: str, onto: str | None = None) -> None:
         """Merge exactly this head. Having returned proves nothing: ask `merge_status`.
 
+        `onto` is the commit of the base with which it was checked. If the base has another, the code is `base_moved`.
         Raises `Pending` when the forge will not merge yet, and may with nobody's help.
         """
 

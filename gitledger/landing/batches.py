@@ -350,7 +350,7 @@ class OnePullRequest:
 
     def _merge(self, passed: _Passed, facts: Sequence[tuple[Task, MergeFact]], checked: ChecksFact | None) -> Moved:
         session, batch = self._session, passed.batch
-        if self._branches.fetch()[0] != batch.base or not self._are_unchanged([task for task, _ in facts]):
+        if not self._are_unchanged([task for task, _ in facts]) or self._branches.fetch()[0] != batch.base:
             return Moved()
         self._pulls.merge(batch, passed.number, chain.checked_trailers(batch.tasks, checked) if checked else "")
         landed = self._await_on_base(passed)
@@ -360,6 +360,8 @@ class OnePullRequest:
         is_tested = not history.paths_between(session.repository, batch.tip, landed)
         if is_tested:
             self._record_together(batch, facts, checked)
+        else:
+            self._record_together(batch, [(task, _untested(fact)) for task, fact in facts], None)
         for task in (task for task, _ in facts if task.id in self._queue.tasks):
             try:
                 self._queue.record(task)
@@ -421,6 +423,11 @@ def _as_task(batch: BatchBranch, number: int, member: Task) -> Task:
     """A forge is asked about a pull request through its task. This stands in for one, and is never recorded."""
     pull = PullRequest(batch.tip, member.updated_at, number)
     return replace(member, branch=batch.name, pr=pull, diff=None, returned=None, comments=())
+
+
+def _untested(fact: MergeFact) -> MergeFact:
+    assert fact.diff
+    return replace(fact, diff=replace(fact.diff, passed=False))
 
 
 def _in_line(number: int) -> Pending:

@@ -240,22 +240,27 @@ class PullRequests:
         if not self._lease.take():
             return Moved()
         require_may_land(self._snapshot, task, self._fresh_status(task))
+        is_unchecked = checked is None and standing.checks == "none"
+        onto = None if is_unchecked else self._chains.base
         try:
-            self._cached(task, "merge", partial(self._integrate, task, standing.head))
+            self._cached(task, "merge", partial(self._integrate, task, standing.head, onto))
         except Pending as why:
+            if why.code == "base_moved":
+                del self._answers[task.id]["merge"]
+                return Moved()
             raise self._awaiting(task, standing, why) if why.code == "branch_updated" else why from None
         if standing.has_queue:
             self._is_moving = True
             # Whoever records the merge later will not know that it passed.
             recorded(self._session, self._state, task, link.fact)
-        if checked is None and standing.checks == "none":
+        if is_unchecked:
             self._queue.record(task)
             return Moved()
         return self._record_merge(link, checked)
 
-    def _integrate(self, task: Task, head: str) -> None:
+    def _integrate(self, task: Task, head: str, onto: str | None) -> None:
         conversation.last_look(self._session, task, head)
-        self._forge.integrate(task, head)
+        self._forge.integrate(task, head, onto)
 
     def _record_merge(self, link: Link, checked: ChecksFact | None) -> Moved:
         """The forge's merge call cannot name the base, so it counts as checked only if it made the same tree."""
@@ -264,13 +269,12 @@ class PullRequests:
             self._queue.record(task)
             return Moved()
         self._branches.fetch()
-        if history.paths_between(self._session.repository, link.commit, fact.commit):
-            self._queue.record(task)
-            return Moved(unchecked=fact.commit)
         assert task.claim and fact.diff and link.fact.diff
-        fact = replace(fact, diff=replace(fact.diff, passed=link.fact.diff.passed))
-        self._queue.record(task, [self._session.propose(events.Merge(fact, task.claim.fence, checked=checked), task)])
-        return Moved(fact.commit)
+        is_tested = not history.paths_between(self._session.repository, link.commit, fact.commit)
+        fact = replace(fact, diff=replace(fact.diff, passed=is_tested and link.fact.diff.passed))
+        merged = events.Merge(fact, task.claim.fence, checked=checked if is_tested else None)
+        self._queue.record(task, [self._session.propose(merged, task)])
+        return Moved(fact.commit) if is_tested else Moved(unchecked=fact.commit)
 
     def _status(self, task: Task) -> MergeFact:
         return self._cached(task, "status", lambda: self._weighed(task))

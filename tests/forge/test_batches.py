@@ -178,3 +178,13 @@ def test_doctor_says_what_forbids_batches_and_what_would_allow_them(protected, h
     assert "require_review" in finding()[1]
     hub.graph.queue = []
     assert finding()[0] == "ok"
+
+
+def test_a_push_during_the_merge_call_of_a_batch_leaves_its_tasks_unchecked(github, hub):
+    ci, tasks = reviewed(github, hub.remote, False, False)
+    look(github, tasks)
+    ci.run()
+    hub.intercept("PUT .*/merge$", lambda serve: push_to_base(github, {"theirs": ""}) or serve())
+
+    assert look(github, tasks).landed == [task.id for task in tasks]
+    assert [github.person.status(task.id).proof.level for task in tasks] == ["unchecked"] * 2

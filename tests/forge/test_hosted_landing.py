@@ -8,9 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from gitledger.forge.github.merging import Merger
 from gitledger.landing import hosted, loop
 from gitledger.ledger.leader import Pacing
-from gitledger.runner import backlog, load_settings
+from gitledger.runner import backlog, load_settings, run_task
 from gitledger.runner.pool import JobPool
 from tests.forge.standin.hub import Protection
 from tests.forge.test_protection import head_of, push_to_base
@@ -203,3 +204,27 @@ def test_a_diff_approved_by_comment_has_its_checks_run_again_and_lands(github, h
     let_pass(60, clock, workers)
     found = github.person.status(task.id)
     assert (found.state, found.returns) == ("done", 0)
+
+
+def test_a_push_to_the_base_just_before_the_merge_call_is_checked_first(github, monkeypatch):
+    task, call, pushes = github.in_review(), Merger._try, [{"bad": ""}]
+
+    def push_then_call(*arguments):
+        while pushes:
+            push_to_base(github, pushes.pop())
+        return call(*arguments)
+
+    monkeypatch.setattr(Merger, "_try", push_then_call)
+    done = github.person.land(check=[NO_BAD_FILE])
+    assert (done.landed, done.error.code, github.state(task)) == ([], "base_red", "reviewing")
+
+
+def test_a_push_during_the_merge_call_leaves_the_task_unchecked_and_the_base_is_checked(github, hub):
+    task = github.register("a.py").id
+    settings = load_settings(github.person, agent=["sh", "-c", "echo > a.py"], check=[NO_BAD_FILE])
+    run_task(github.person, task, settings)
+    hub.intercept("PUT .*/merge$", lambda serve: push_to_base(github, {"bad": ""}) or serve())
+
+    assert github.person.land(check=[NO_BAD_FILE]).landed == [task]
+    assert github.person.status(task).proof.level == "unchecked"
+    assert [item.code for item in github.person.inbox()] == ["base_red"]

@@ -4,6 +4,7 @@ import pytest
 
 from gitledger.forge.github.merging import Merger
 from gitledger.landing.batches import OnePullRequest
+from gitledger.landing.loop import Landing
 from tests.forge.conftest import ON_GITEA
 from tests.forge.hosts import error_of
 from tests.forge.standin.hub import Protection
@@ -130,3 +131,27 @@ def test_an_edit_stops_the_merge_of_a_batch_that_has_the_task(github, hub, monke
     monkeypatch.setattr(OnePullRequest, "_are_unchanged", edit_after_the_last_look)
     assert look(github, tasks).landed == []
     assert (github.base(), github.state(tasks[0])) == (base, "ready")
+
+
+@pytest.mark.parametrize("through", ["a batch", "the queue"])
+def test_revert_undoes_one_of_the_tasks_that_landed_together(github, hub, monkeypatch, through):
+    ci, (undone, other) = reviewed(github, hub.remote, False, False)
+
+    def let_the_forge_work(*_):
+        ci.run()
+        if hub.graph.queue:
+            queue, hub.graph.queue = hub.graph.queue, None
+            for number in queue:
+                github.call("PUT", f"/pulls/{number}/merge", {"merge_method": "squash"})
+            hub.graph.queue = []
+
+    hub.protection = Protection(checks=("ci",), up_to_date=through == "a batch")
+    hub.graph.queue = [] if through == "the queue" else None
+    monkeypatch.setattr(Landing, "_pause", let_the_forge_work)
+    assert sorted(github.person.land().landed) == [undone.id, other.id]
+    before = files_on_the_base(github)
+
+    done = github.person.revert(undone.id, "It broke the login.")
+
+    assert before - files_on_the_base(github) == set(undone.pull_request.paths)
+    assert (done.through.state, github.person.status(other.id).reverted) == ("done", None)

@@ -231,8 +231,8 @@ class GitHubForge:
     def dequeue(self, task: Task) -> None:
         merging.dequeue(self.pulls, pull_number(task))
 
-    def integrate(self, task: Task, head: str) -> None:
-        merging.Merger(self.pulls, task, head).merge()
+    def integrate(self, task: Task, head: str, onto: str | None = None) -> None:
+        merging.Merger(self.pulls, task, head, onto).merge()
 
     def batch_pulls(self) -> batches.GitHubBatchPulls:
         return batches.GitHubBatchPulls(self.pulls)

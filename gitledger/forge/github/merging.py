@@ -47,7 +47,7 @@ class _StandingReply(Shape, frozen=True):
 
 
 class Merger:
-    def __init__(self, pulls: Pulls, task: Task, head: str) -> None:
+    def __init__(self, pulls: Pulls, task: Task, head: str, onto: str | None) -> None:
         assert task.pr and task.pr.number
         self.pulls = pulls
         self.changes = pulls.changes
@@ -55,6 +55,7 @@ class Merger:
         self.task = task
         self.number = task.pr.number
         self.head = head
+        self.onto = onto
 
     def merge(self) -> None:
         """Only a call that the forge has plainly declined is followed by another."""
@@ -126,6 +127,7 @@ class Merger:
     def _try(self, turn: Turn, method: str) -> Declined | None:
         message = summary_for_commit(self.task) + chain.trailers_of(self.task)
         call = self.site.merge(self.number, self.head, method, message)
+        self._require_the_checked_base()
         try:
             ticket = self.changes.send(turn, MERGE, f"merging #{self.number}", self._intent, call, _merged)
         except Declined as error:
@@ -135,6 +137,12 @@ class Merger:
         if ticket.state == "SUCCEEDED":
             self._await_sight_of_merge()
         return None
+
+    def _require_the_checked_base(self) -> None:
+        """The merge call cannot name the base, so nothing comes between this look and that call."""
+        branches = self.pulls.branches
+        if self.onto and branches.fetch()[0] != self.onto:
+            raise Pending("base_moved", f"{branches.base} has moved since the checks", self._hint, gate=7)
 
     def _squash(self, turn: Turn) -> Declined | None:
         """A rebase drops the merge commit that settled a conflict. One commit has the same tree, and is as linear."""

@@ -45,7 +45,6 @@ class _Context(Shape, frozen=True):
 
 class _Parameters(Shape, frozen=True):
     required_status_checks: tuple[_Context, ...] = ()
-    strict_required_status_checks_policy: bool = False
     required_approving_review_count: int = 0
     required_review_thread_resolution: bool = False
     required_reviewers: tuple[object, ...] = ()
@@ -102,8 +101,7 @@ class BaseRules:
         if "required_linear_history" in kinds and "merge" in methods:
             methods.remove("merge")
         approvals = [self.branch.required_approvals, *(each.required_approving_review_count for each in parameters)]
-        up_to_date = any(each.strict_required_status_checks_policy for each in parameters)
-        return Rules(self.required_checks, tuple(methods), max(approvals), up_to_date, frozenset(kinds))
+        return Rules(self.required_checks, tuple(methods), max(approvals), frozenset(kinds))
 
     def restriction(self, bypassed: Collection[str]) -> str | None:
         """Why no pull request can merge, however good, and what would allow it.
