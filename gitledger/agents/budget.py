@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from gitledger.agents.presets import agent_of
 from gitledger.agents.turns import End, Turn
@@ -11,12 +12,13 @@ from gitledger.sandbox.commands import Program
 
 SPENT = "budget_spent"
 NOT_COUNTED = "budget_not_counted"
+_CENT = 0.01
 
 
 class Budget:
-    """`None` is no limit."""
+    """`None` is no limit. `jobs` is how many turns can run at once."""
 
-    def __init__(self, usd: float | None = None, tokens: int | None = None) -> None:
+    def __init__(self, usd: float | None = None, tokens: int | None = None, jobs: int = 1) -> None:
         if usd is not None and not usd > 0:
             raise InputError("bad_budget", "a budget is a number of dollars above 0", "give --budget-usd 20, or none")
         if tokens is not None and not tokens > 0:
@@ -25,14 +27,52 @@ class Budget:
         self._usd, self._tokens = usd, tokens
         self._spent_usd = 0.0
         self._spent_tokens = 0
+        self._dearest_usd = 0.0
+        self._dearest_tokens = 0
         self._uncounted: Turn | None = None
-        self._lock = threading.Lock()
+        self._jobs = jobs
+        self._shares: list[float | None] = []
+        """One for each turn that is running."""
+        self._lock = threading.Condition()
 
-    @property
-    def usd_left(self) -> float | None:
-        if self._usd is None or math.isinf(self._usd):
+    @contextmanager
+    def share(self, must_go_on: Callable[[], None]) -> Iterator[float | None]:
+        """Around a turn: the dollars that it may spend, which no other turn gets. Raises `Refused` with none left."""
+        while True:
+            with self._lock:
+                if spent := self.spent():
+                    raise spent
+                if not self._shares or self._has_room():
+                    share = self._next_share()
+                    self._shares.append(share)
+                    break
+                self._lock.wait(0.5)
+            must_go_on()
+        try:
+            yield share
+        finally:
+            with self._lock:
+                self._shares.remove(share)
+                self._lock.notify_all()
+
+    def _has_room(self) -> bool:
+        """For one more turn. Most agents cannot be stopped at a share, so each is taken to cost as much as any has."""
+        turns = len(self._shares) + 1
+        if self._tokens is not None and self._spent_tokens + turns * self._dearest_tokens > self._tokens:
+            return False
+        if self._usd is None:
+            return True
+        return self._free_usd() >= _CENT and self._spent_usd + turns * self._dearest_usd <= self._usd
+
+    def _next_share(self) -> float | None:
+        free = self._free_usd()
+        if math.isinf(free):
             return None
-        return max(0, self._usd - self._spent_usd)
+        even = free / max(1, self._jobs - len(self._shares))
+        return min(free, max(even, self._dearest_usd, _CENT))
+
+    def _free_usd(self) -> float:
+        return (self._usd or math.inf) - self._spent_usd - sum(filter(None, self._shares))
 
     def require_to_limit(self, programs: Iterable[Program]) -> None:
         """Before any work. Of a program that we do not know, only its first turn can tell."""
@@ -48,6 +88,8 @@ class Budget:
         with self._lock:
             self._spent_usd = round(self._spent_usd + (reply.cost_usd or 0), 6)
             self._spent_tokens += reply.tokens or 0
+            self._dearest_usd = max(self._dearest_usd, reply.cost_usd or 0)
+            self._dearest_tokens = max(self._dearest_tokens, reply.tokens or 0)
         pairs = [(self._usd, reply.cost_usd), (self._tokens, reply.tokens)]
         reported = [figure for limit, figure in pairs if limit is not None]
         is_uncounted = bool(reported) and all(figure is None for figure in reported)

@@ -14,7 +14,7 @@ from gitledger.text import shorten
 OUT_OF_OUTPUT = "it reached its limit on output"
 BROKE_OFF = "its output broke off before a final result"
 _OUT_OF_TURNS = "it reached its limit on turns"
-_OUT_OF_BUDGET = "it reached its budget"
+OUT_OF_BUDGET = "it reached its budget"
 _STOPPED = "it stopped before it was done"
 
 
@@ -31,7 +31,7 @@ class Format(Protocol):
 class Claude(Format):
     _CUTS = (
         ("subtype", "error_max_turns", _OUT_OF_TURNS),
-        ("subtype", "error_max_budget_usd", _OUT_OF_BUDGET),
+        ("subtype", "error_max_budget_usd", OUT_OF_BUDGET),
         ("terminal_reason", "max_turns", _OUT_OF_TURNS),
         ("api_error", "max_output_tokens", OUT_OF_OUTPUT),
         ("api_error", "unexpected_response", BROKE_OFF),

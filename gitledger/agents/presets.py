@@ -49,7 +49,7 @@ class Launch(NamedTuple):
     timeout: int = 3600
     checks: Sequence[Sequence[str]] = ()
     budget_usd: float | None = None
-    """What is left."""
+    """The turn's share of what is left."""
 
     @property
     def prompt(self) -> str:
@@ -120,7 +120,7 @@ class Claude(Agent):
         if launch.session:
             words += ["--resume", launch.session]
         # The last one counts, and a limit of the user's own must hold.
-        if launch.budget_usd and not any(word.startswith("--max-budget-usd") for word in launch.arguments):
+        if launch.budget_usd and not has_own_budget(launch.arguments):
             words += ["--max-budget-usd", f"{launch.budget_usd:.6f}"]
         return [*words, *launch.arguments]
 
@@ -327,6 +327,10 @@ def parse_agent(role: Role, given: str | Sequence[str], source: str, folder: Pat
         raise InputError("bad_preset", f"{source} names no preset", f"give {', '.join(PRESETS)} or {ACP}:COMMAND")
     command = PRESETS[name].command(Launch(role == "reviewer", arguments))
     return located(Program(role, tuple(command), name, arguments), source, folder)
+
+
+def has_own_budget(arguments: Sequence[str]) -> bool:
+    return any(word.startswith("--max-budget-usd") for word in arguments)
 
 
 def agent_of(command: Program) -> Agent | None:

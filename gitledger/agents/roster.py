@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from gitledger.agents.budget import Budget
-from gitledger.agents.formats import read_reply
-from gitledger.agents.presets import Launch, agent_of, launched
+from gitledger.agents.formats import OUT_OF_BUDGET, read_reply
+from gitledger.agents.presets import Launch, agent_of, has_own_budget, launched
 from gitledger.agents.replies import Reply
 from gitledger.agents.turns import End, Turn, TurnFailed
 from gitledger.errors import InputError, Refused
@@ -112,11 +112,9 @@ class Conversation:
     def turn(self, team: Team, start: Callable[[Program], Exit]) -> Turn:
         """The turn of the first that can work. Raises `TurnFailed` if none can, and `Refused` with no budget left."""
         for program in self._roster.available(team):
-            if program.role == "agent" or agent_of(program):
-                self._require_budget()
-            turn = self._take(program, start)
-            if turn.end is End.CUT_SHORT:
-                self._require_budget()
+            turn = self._take_within_budget(program, start)
+            if turn.end is End.CUT_SHORT and (spent := self._roster.budget.spent()):
+                raise spent
             if not (turn.end.is_the_machines or turn.end.is_the_services):
                 self._roster.note_service(program)
                 return turn
@@ -127,16 +125,23 @@ class Conversation:
                 self._say("note: the sandbox hides a login in a keychain or a database, so give the agent a key")
         raise self._roster.refusal(team)
 
-    def _require_budget(self) -> None:
-        if spent := self._roster.budget.spent():
-            raise spent
+    def _take_within_budget(self, program: Program, start: Callable[[Program], Exit]) -> Turn:
+        """One that was stopped at its share goes on with another, in the same round."""
+        if program.role != "agent" and not agent_of(program):
+            return self._take(program, start, None)
+        while True:
+            with self._roster.budget.share(self._sandbox.must_go_on) as share:
+                turn = self._take(program, start, share)
+            was_limited_by_us = share and program.preset and not has_own_budget(program.arguments)
+            if not (was_limited_by_us and turn.reply.cut == OUT_OF_BUDGET and turn.reply.cost_usd):
+                return turn
 
-    def _take(self, program: Program, start: Callable[[Program], Exit]) -> Turn:
+    def _take(self, program: Program, start: Callable[[Program], Exit], share: float | None) -> Turn:
         earlier = self._sessions.pop(program, Reply())
         ended = Exit(-signal.SIGTERM, "")
         try:
             with self._sandbox.turn(partial(self._allowance, program)):
-                ended = start(self._launched(program, earlier.session))
+                ended = start(self._launched(program, earlier.session, share))
         except InputError as error:
             if error.code != "cannot_start":
                 raise
@@ -147,7 +152,7 @@ class Conversation:
             self._roster.budget.count(turn)
             self._record(turn)
         if earlier.session and turn.end is End.CANNOT_START:
-            return self._take(program, start)  # It could not resume the session.
+            return self._take(program, start, share)  # It could not resume the session.
         if program.role == "agent" and program.preset and reply.session:
             self._sessions[program] = reply
         return turn
@@ -162,7 +167,7 @@ class Conversation:
             seconds = min(seconds, _AFTER_A_FAILED_CALL)
         return Allowance(seconds, has_helpers=bool(program.preset) or reply.text is not None)
 
-    def _launched(self, program: Program, session: str | None) -> Program:
+    def _launched(self, program: Program, session: str | None, share: float | None) -> Program:
         agent, is_confined = agent_of(program), self._sandbox.walls.is_on
         is_first = program.role == "agent" and session is None
         if agent and program.preset and is_first and not is_confined and (lack := agent.shortfall()):
@@ -173,6 +178,6 @@ class Conversation:
             session=session,
             timeout=self._sandbox.timeout,
             checks=self._checks,
-            budget_usd=self._roster.budget.usd_left,
+            budget_usd=share,
         )
         return launched(program, launch, is_confined=is_confined)

@@ -124,7 +124,7 @@ def work(
     """Run whatever becomes dispatchable, until Ctrl-C; with `until_empty`, until only a person could add work."""
     if jobs < 1:
         raise InputError("bad_jobs", "a worker needs at least one job", "give --jobs 1 or more")
-    budget = Budget(budget_usd, budget_tokens)
+    budget = Budget(budget_usd, budget_tokens, jobs)
     budget.require_to_limit(settings.all_agents)
     notifier = parse("notify", notify, "--notify", polaris.repository.cwd) if notify else None
     require_sandbox(polaris.repository)

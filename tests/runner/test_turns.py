@@ -133,6 +133,37 @@ def test_a_run_that_spends_the_budget_is_given_back_with_its_work(mac, script, t
     assert (ended.cost_usd, bool(ended.kept_ref)) == (2.1, True)
 
 
+@pytest.mark.slow
+def test_jobs_share_the_budget_and_a_spent_share_uses_no_round(mac, script, tmp_path, monkeypatch):
+    claude = script(
+        SAY + "share = float(sys.argv[sys.argv.index('--max-budget-usd') + 1])\n"
+        "signal(task); wait_for('task-001'); wait_for('task-002')\n"
+        "share += float((outside / task).read_text() or 0); (outside / task).write_text(str(share))\n"
+        "say(subtype='error_max_budget_usd', total_cost_usd=share)"
+    )
+    shell_script(tmp_path / "bin/claude", f'exec {claude.line} "$@"')
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    mac.ready_task("src/auth.py"), mac.ready_task("src/cart.py")
+    polaris = mac.api()
+
+    worked = work(polaris, load_settings(polaris, agent="claude", rounds=1), jobs=3, until_empty=True, budget_usd=6)
+
+    assert [(run.state, run.code) for run in worked.runs] == [("released", "budget_spent")] * 2
+    assert (sum(run.cost_usd for run in worked.runs), len(claude.calls)) == (6, 3)
+
+
+def test_a_turn_waits_while_those_that_run_may_use_up_the_tokens():
+    def stop():
+        raise TimeoutError
+
+    budget = Budget(tokens=100, jobs=4)
+    budget.count(Turn(Program("agent", ("mine",)), Exit(0, ""), Reply(tokens=30)))
+    with budget.share(stop), budget.share(stop), pytest.raises(TimeoutError), budget.share(stop):
+        pass
+    with budget.share(stop), budget.share(stop):
+        pass
+
+
 @pytest.mark.parametrize("flags", [["--preset", "codex"], ["--reviewer", "acp:codex-acp", "--", "git"]])
 def test_dollars_alone_are_refused_for_an_agent_that_reports_no_cost(world, mac, tmp_path, monkeypatch, flags):
     for name in ("codex", "codex-acp"):
