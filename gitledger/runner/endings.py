@@ -29,6 +29,7 @@ from gitledger.runner import kept
 from gitledger.runner.pool import Holder, JobPool
 from gitledger.runner.records import Ending, Fault, Phase, Run, RunState, run_of
 from gitledger.sandbox.box import kill_commands
+from gitledger.sandbox.user_hooks import PUSH_REFUSED
 from gitledger.text import printable, redact, shorten
 
 WAITS = "waits_for_paths"
@@ -50,6 +51,7 @@ _FAULTS = {
 }
 _ABOUT_THE_WORK = ("push_declined", "git_failed")
 _MAY_BE_QUICK = ("agent_failed", CUT_SHORT, "no_changes")
+_OF_A_HOOK = ("hook_cannot_run", "commit_refused", "commit_message_refused", PUSH_REFUSED)
 _QUICK_SECONDS = 60
 _RECENT_EVENTS = 50
 _MOST_GIVE_BACKS = {"released": 2, WAITS: 5}
@@ -284,6 +286,8 @@ def _doubt_the_fault(pool: JobPool, run: Run, snapshot: Snapshot) -> None:
     task = snapshot.state.task(run.task)
     if run.code == "reviewer_failed":
         pool.health.suspect(run, "reviewer", pool.settings.reviewers, has_company=_has_company(pool, run, snapshot))
+    elif run.code in _OF_A_HOOK:
+        pool.health.suspect(run, "other", None, has_company=_has_company(pool, run, snapshot))
     elif _failed_quickly(run, task):
         pool.health.suspect(run, "agent", pool.agents_for(task), has_company=_has_company(pool, run, snapshot))
 

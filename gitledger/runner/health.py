@@ -1,7 +1,7 @@
 """Whether this machine can do tasks: telling its failures from a task's, resting after them, and what the fleet hears.
 
-A *suspect* is a task whose agent or reviewer failed in a way that says nothing of whose failure it was. If other tasks
-then fail so too, it was the machine's. If another gets through, and the suspect fails again, it was the task's.
+A *suspect* is a task whose agent, reviewer or hook failed in a way that says nothing of whose failure it was. If other
+tasks then fail so too, it was the machine's. If another gets through, and the suspect fails again, it was the task's.
 """
 
 import threading
@@ -30,9 +30,16 @@ _SAID_IT_WAS_DONE = "no_changes"
 @dataclass
 class _Suspect:
     run: Run
-    team: Team
+    part: Part
+    team: Team | None
     due: float
     team_has_worked: bool = False
+
+    def failed_like(self, other: "_Suspect") -> bool:
+        """A hook that works refuses many a task, but each for its own reason."""
+        if self.team_has_worked or (self.part, self.team) != (other.part, other.team):
+            return False
+        return self.team is not None or _output_of(self.run) == _output_of(other.run)
 
 
 @dataclass(frozen=True)
@@ -71,14 +78,15 @@ class Health:
 
     # Whose failure it is
 
-    def suspect(self, run: Run, part: Part, team: Team, *, has_company: bool) -> None:
+    def suspect(self, run: Run, part: Part, team: Team | None, *, has_company: bool) -> None:
         """Settle the fault of a run that would be parked. `has_company`: another task or machine could tell more."""
         with self._lock:
             earlier = self._suspects.pop(str(run.task), None)
             if earlier and earlier.team_has_worked:
                 return
-            others = [each for each in self._suspects.values() if each.team == team and not each.team_has_worked]
-            self._suspects[str(run.task)] = _Suspect(run, team, time.monotonic() + _SECONDS_LEFT_TO_OTHERS)
+            suspect = _Suspect(run, part, team, time.monotonic() + _SECONDS_LEFT_TO_OTHERS)
+            others = [each for each in self._suspects.values() if each.failed_like(suspect)]
+            self._suspects[str(run.task)] = suspect
             said_done = run.code == _SAID_IT_WAS_DONE
             if len(others) >= (2 if said_done else 1) or self._concerns(part, team):
                 self._wrongly_parked += [each.run for each in others if each.run.parks]
@@ -112,7 +120,7 @@ class Health:
     def note_working(self, part: Part, team: Team | None = None) -> None:
         with self._lock:
             for name, each in list(self._suspects.items()):
-                if each.team == team:
+                if (each.part, each.team) == (part, team):
                     each.team_has_worked = True
                     if each.run.parks:
                         del self._suspects[name]
@@ -177,6 +185,11 @@ class Health:
         if last is None or (last.code, known.trouble.part) != (failure.code, failure.trouble.part):
             return True
         return time.time() - seconds_of(known.time) > _SECONDS_BETWEEN_REPORTS
+
+
+def _output_of(run: Run) -> str:
+    """Without the names by which one run's checkout differs from another's."""
+    return (run.output or "").replace(run.id, "").replace(str(run.task), "")
 
 
 def _own_report(session: Session) -> Broken | None:

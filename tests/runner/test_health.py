@@ -9,6 +9,7 @@ from gitledger.runner.health import Health
 from gitledger.runner.records import Ending, Fault, Run
 from tests.bench import broken
 from tests.runner.test_checks import on_the_base
+from tests.support.network import script as shell_script
 
 TEAM, OTHER_TEAM = ("claude",), ("codex",)
 
@@ -127,3 +128,26 @@ def test_a_task_that_was_parked_before_the_machine_was_known_to_be_broken_comes_
     assert "park" in [event.type for event in mac.api().log(first)]
     assert {task.state for task in mac.api().tasks()} == {"ready"}
     assert {run.state for run in worked.runs} == {"released"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("hook", "reviewer"), [("echo no licence for $PWD; exit 1", "pass"), ("", "sys.exit(2)")])
+def test_a_hook_or_reviewer_that_fails_each_task_alike_parks_none(mac, script, work_off, hook, reviewer):
+    mac.ready_task("src/auth.py"), mac.ready_task("src/cart.py")
+    shell_script(mac.path / ".git/hooks/pre-commit", hook)
+    agent = script("edit('src/auth.py' if task == 'task-001' else 'src/cart.py')")
+
+    work_off(mac, agent, rounds=1, max_failures=1, reviewer=script(reviewer).line)
+
+    assert {task.state for task in mac.api().tasks()} == {"ready"}
+    assert [item.code for item in mac.api().inbox()] == ["machine_failed"]
+
+
+def test_a_hook_that_refuses_two_tasks_for_their_own_reasons_is_not_broken():
+    health = Health()
+    health.is_a_workers = True
+    for task in ("task-001", "task-002"):
+        run = Run("id", "agent", "node", "", "log", "parked", task, output=f"line {task[-1]} is too long")
+        run.end_with(Ending("commit_refused", "git refused the commit", Fault.TASK))
+        health.suspect(run, "other", None, has_company=False)
+        assert (run.parks, health.failing) == (True, None)
