@@ -18,6 +18,8 @@ with lazy.imports():
 
 _TOKEN = re.compile(r'//.*|/\*(?s:.*?)\*/|("(?:[^"\\\n]++|\\.)*+"?|/\*(?s:.*)|[^\s\ufeff\x1a,"/\[\]{}]+|[/\[\]{}])')
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
+_MOST_OBJECTS = 1_000_000
+"""And lists, in one value. That is 50 for each of the most tasks that a file may have."""
 _HASH_COMMENT = re.compile(r"^[ \t]*#", re.MULTILINE)
 _HALF_PAIR = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
@@ -94,17 +96,22 @@ def _records(text: str, name: str) -> Iterator[tuple[int, int, bool]]:
     if first is None:
         return
     in_array = first[0] == "["
-    depth = start = 0
+    depth = start = objects = 0
     for token in tokens if in_array else chain([first], tokens):
         if token[0].startswith("/*"):
             raise bad_line(name, _line_at(text, token.start()), "not valid JSON (a comment is never closed)")
         if depth == 0:
-            start = token.start()
+            start, objects = token.start(), 0
             if in_array and token[0] == "]":
                 if next(tokens, None):
                     raise bad_line(name, _line_at(text, start), "not valid JSON (nothing may follow the array)")
                 return
-        depth = max(0, depth + _NESTING.get(token[0], 0))
+        nesting = _NESTING.get(token[0], 0)
+        objects += nesting > 0
+        if objects > _MOST_OBJECTS:
+            message = f"{name} has a value with more than {_MOST_OBJECTS:,} objects and lists in it"
+            raise InputError("too_large", message, "split it into several files")
+        depth = max(0, depth + nesting)
         if depth == 0:
             yield start, token.end(), in_array
     if depth:

@@ -210,3 +210,10 @@ def test_a_bad_file_is_refused_with_its_cause(preview, content, options, said):
     with pytest.raises(InputError, match=said) as refused:
         preview(content, **options)
     assert refused.value.hint
+
+
+def test_a_huge_document_is_refused_before_it_is_parsed(preview):
+    """The parser would complain of its end."""
+    with pytest.raises(InputError) as refusal:
+        preview('{"tasks": ' + "[" * 1_000_000)
+    assert refusal.value.code == "too_large"
