@@ -27,7 +27,7 @@ def cancel(session: Session, task: str, reason: str) -> TaskView:
     limits.check_reason(reason)
     state = session.snapshot().state
     found = _unfinished(session, state, task)
-    return _cancel(session, _set_aside(session, state, found, events.Cancel, reason))
+    return _cancel(session, found, _set_aside(session, state, found, events.Cancel, reason))
 
 
 def reject(session: Session, task: str, reason: str) -> TaskView:
@@ -41,10 +41,8 @@ def reject(session: Session, task: str, reason: str) -> TaskView:
         raise Refused("not_in_review", message, f"git polaris cancel {found.id} --reason TEXT", gate=7)
     action = events.Cancel(reason, found.claim.fence, forced=True)
     proposal = session.as_person(session.propose(action, found), state)
-    if session.forge(state.policy).recorded_pull(found).state == "merged":
-        message = f"the work of {found.id} is on {state.policy.base} already"
-        raise Refused("merged", message, f"git polaris merge {found.id}", gate=7)
-    return _cancel(session, proposal)
+    corrections.unmerged_pull(session, state, found)
+    return _cancel(session, found, proposal)
 
 
 def _unfinished(session: Session, state: State, task: str) -> Task:
@@ -56,11 +54,13 @@ def _unfinished(session: Session, state: State, task: str) -> Task:
     return found
 
 
-def _cancel(session: Session, proposal: Event[Action]) -> TaskView:
+def _cancel(session: Session, task: Task, proposal: Event[Action]) -> TaskView:
     """The ledger comes first, so that no landing merges the task whatever the forge does."""
     answer = session.writer.submit([proposal])
     state = answer.revision.state
-    _close_pull(session, state, state.task(proposal.task))
+    _close_pull(session, state, state.task(task.id))
+    if task.state == "reviewing":
+        corrections.require_not_pushed(session, task)
     return session.views(answer)[0]
 
 

@@ -11,31 +11,35 @@ from gitledger.forge import batches
 from gitledger.forge.branches import Branches
 from gitledger.forge.interface import Forge, Standing
 from gitledger.format.events import Action, Event
-from gitledger.format.models import Task
+from gitledger.format.models import PullFact, Task
 from gitledger.format.notes import AddNote
 from gitledger.format.state import State
 from gitledger.git.remote import Update
 from gitledger.git.repository import commit_tree
 from gitledger.ledger import kept_refs
-from gitledger.ledger.heartbeats import holder_of
+from gitledger.ledger.heartbeats import PUSHING, holder_of
 from gitledger.ledger.writer import Answer
+from gitledger.system.backoff import Backoff
 
 
 def require_unmerged(session: Session, state: State, task: Task) -> None:
     """The ledger may not know of a merge yet. A forge that is down must not keep a person from correcting a task."""
     with contextlib.suppress(Failed):
-        if task.state == "reviewing" and session.forge(state.policy).recorded_pull(task).state == "merged":
-            message = f"the work of {task.id} is on {state.policy.base} already"
-            raise Refused("merged", message, f"git polaris merge {task.id}", gate=7)
+        if task.state == "reviewing":
+            unmerged_pull(session, state, task)
+
+
+def unmerged_pull(session: Session, state: State, task: Task) -> PullFact:
+    """Of a task in review."""
+    pull = session.forge(state.policy).recorded_pull(task)
+    if pull.state == "merged":
+        message = f"the work of {task.id} is on {state.policy.base} already"
+        raise Refused("merged", message, f"git polaris merge {task.id}", gate=7)
+    return pull
 
 
 def stop_merges(session: Session, since: State) -> None:
-    """Keep a hosted forge from merging the tasks that were sent back after that state.
-
-    On the git forge there is no such race, since one push moves the base and the ledger.
-    """
-    if not since.policy.forge_traits.keeps_pulls:
-        return
+    """Of the tasks that were sent back after that state."""
     for task in session.snapshot(fetch=False).state.open_tasks():
         if task.corrected_at > since.counters.seq and task.claim is None and task.latest_pull:
             stop_merge(session, replace(task, pr=task.latest_pull))
@@ -48,10 +52,11 @@ def stop_merge(session: Session, task: Task) -> None:
     lease. So either it sees the correction, or we see its lease.
     """
     assert task.pr
-    snapshot = session.snapshot()
-    policy = snapshot.state.policy
+    policy = session.snapshot(fetch=False).state.policy
     if not policy.forge_traits.keeps_pulls:
+        require_not_pushed(session, task)
         return
+    snapshot = session.snapshot()
     forge, pull = session.forge(policy), f"#{task.pr.number}"
     try:
         standing = _standing(forge, task)
@@ -68,8 +73,28 @@ def stop_merge(session: Session, task: Task) -> None:
         message = f"{task.id} has left review, but the forge would not take {pull} out of its merge queue"
         raise Refused("pull_open", message, f"take {pull} out on the forge", gate=7)
     if standing and standing.state == "merged":
-        message = f"{task.id} has left review, but the forge had just merged {pull}; its next run goes on from there"
-        raise Refused("merged_unchecked", message, f"git polaris status {task.id}", gate=7)
+        raise _too_late(task, f"the forge had just merged {pull}")
+
+
+def require_not_pushed(session: Session, task: Task) -> None:
+    """For a task that has just left review. A push of the base alone cannot be stopped, so see what it brings."""
+    snapshot = session.snapshot()
+    policy = snapshot.state.policy
+    if PUSHING not in snapshot.heartbeat_refs:
+        return
+    for _ in Backoff(0.5, factor=1.4).tries(10):
+        if holder_of(snapshot, time.time(), PUSHING)[0] is None:
+            break
+        snapshot = session.snapshot()
+    else:
+        raise _too_late(task, f"a landing is pushing to {policy.base}, and may bring its work")
+    if session.forge(policy).recorded_pull(task).state == "merged":
+        raise _too_late(task, f"its work had just reached {policy.base}")
+
+
+def _too_late(task: Task, why: str) -> Refused:
+    message = f"{task.id} has left review, but {why}"
+    return Refused("merged_unchecked", message, f"git polaris status {task.id}", gate=7)
 
 
 def empty_the_queue(session: Session, state: State) -> None:

@@ -35,10 +35,7 @@ def rework(session: Session, task: str, note: str, *, fresh: bool = False) -> Ta
         message = f"{found.id} is not in review, so it cannot be sent back"
         raise Refused("not_in_review", message, f"git polaris note {found.id} TEXT", gate=7)
     delivery.in_review(state, found)
-    pull = session.forge(state.policy).recorded_pull(found)
-    if pull.state == "merged":
-        message = f"the work of {found.id} is on {state.policy.base} already"
-        raise Refused("merged", message, f"git polaris merge {found.id}", gate=7)
+    pull = corrections.unmerged_pull(session, state, found)
     session.learn_secrets()
     if state.policy.forge_traits.keeps_pulls:
         found = conversation.listen(session, found)
@@ -54,7 +51,7 @@ def rework(session: Session, task: str, note: str, *, fresh: bool = False) -> Ta
         answer = corrections.start_afresh(session, state, [found], [proposal])
     else:
         answer = session.writer.submit([proposal])
-        corrections.stop_merge(session, found)
+    corrections.stop_merge(session, found)
     conversation.try_to_show(session, found.id)
     return for_a_worker(session, session.views(answer)[0])
 

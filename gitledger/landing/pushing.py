@@ -7,7 +7,7 @@ from functools import partial
 
 from gitledger.advice.waits import waits_for
 from gitledger.api import landing
-from gitledger.errors import Failed, Refused
+from gitledger.errors import Failed, Pending, Refused
 from gitledger.forge import chain
 from gitledger.format import events
 from gitledger.format.delivery import in_review
@@ -19,7 +19,7 @@ from gitledger.landing.back_end import Batch, Moved, Shared
 from gitledger.landing.chains import Link, require_may_land
 from gitledger.landing.checks import rests_on_the_forge
 from gitledger.landing.planner import next_to_offer
-from gitledger.ledger.heartbeats import holder_of
+from gitledger.ledger.heartbeats import PUSHING, LandingLease, holder_of
 from gitledger.ledger.queue import RidersRefused
 from gitledger.ledger.snapshot import Snapshot
 from gitledger.tickets import effects
@@ -66,21 +66,32 @@ class PushTheBase:
         update = Update(f"refs/heads/{self._state.policy.base}", self._chains.base, tip)
         if self._takes_ledger:
             return self._push_with_ledger(links, checked, update)
+        # Nothing judges this push. So we take a lease and then read the ledger, and a correction does the reverse.
+        pushing = LandingLease(session.replica, session.actor, PUSHING)
+        try:
+            pushing.respect(session.snapshot(fetch=False))
+            return self._push_alone(links, update) if pushing.take() else Moved()
+        except Pending:
+            return Moved()
+        finally:
+            pushing.give_up()
+
+    def _push_alone(self, links: Sequence[Link], update: Update) -> Moved:
+        """The tasks are then merged like any others, and the next look records that."""
+        session, names = self._session, [link.task.id for link in links]
         state = session.snapshot().state
         if any(state.task(link.task.id).claim != link.task.claim for link in links):
-            # Nothing judges this push, so a task that was just sent back would land.
             return Moved()
-        # The tasks are then merged like any others, and the next look records that.
         look = partial(effects.look_at_push, session.repository)
         try:
             with effects.turn(session.tickets, chain.BASE_TARGET, look) as turn:
-                is_pushed = effects.push(turn, remote, [update], f"land {', '.join(names)}")
+                is_pushed = effects.push(turn, session.location.arbiter, [update], f"land {', '.join(names)}")
         except Failed as failure:
             if failure.code != "push_declined":
                 raise
             self._narrow_down(names, failure)
             return Moved()
-        return Moved(tip if is_pushed else None)
+        return Moved(update.new if is_pushed else None)
 
     def _narrow_down(self, declined: list[str], why: Failed) -> None:
         """A task that the remote declines by itself stays in review, and the others go on."""

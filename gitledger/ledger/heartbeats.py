@@ -3,7 +3,7 @@
 import contextlib
 import json
 import time
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
 
@@ -25,6 +25,8 @@ from gitledger.tickets.ticket import Finding, Ticket
 KIND = "heartbeat"
 _REMEMBERED_PUSHES = 16
 _ATTEMPTS = 10
+PUSHING = "pushing"
+"""The lease around a push of the base alone. Only a remote that takes the base and the ledger apart has its ref."""
 
 
 def beat(replica: Replica, tickets: Tickets, claims: Sequence[Claim], *, publish: bool = False) -> bool:
@@ -249,22 +251,27 @@ class Told:
     def __init__(self, replica: Replica, snapshot: Snapshot) -> None:
         self._replica = replica
         self._commit = snapshot.heartbeat_refs.get(_TOLD_REF)
-        self.keys = self._read()
+        self.keys, self.telling = self._read()
+        """`telling` has a time for each key that a worker is telling of now. After it, that worker counts as dead."""
 
-    def replace(self, keys: Set[str]) -> bool:
+    def replace(self, keys: Set[str], telling: Mapping[str, float]) -> bool:
         """`False` if another machine was quicker, or the push failed."""
         # Two who push the same bytes would both win.
         message = f"told {new_operation_id()}"
-        update = ref_update(self._replica, _TOLD_REF, self._commit, {_TOLD_FILE: {"keys": sorted(keys)}}, message)
+        content = {"keys": sorted(keys), "telling": dict(telling)}
+        update = ref_update(self._replica, _TOLD_REF, self._commit, {_TOLD_FILE: content}, message)
         if self._replica.location.arbiter.push([update]).status is not PushStatus.APPLIED:
             return False
         self._replica.note_pushed([update])
-        self._commit, self.keys = update.new, set(keys)
+        self._commit, self.keys, self.telling = update.new, set(keys), dict(telling)
         return True
 
-    def _read(self) -> set[str]:
+    def _read(self) -> tuple[set[str], dict[str, float]]:
         content = file_in(self._replica.objects, self._commit, _TOLD_FILE)
         try:
-            return set(map(str, json.loads(content or "{}")["keys"]))
+            stored = json.loads(content or "{}")
+            keys, telling = set(map(str, stored["keys"])), dict(stored.get("telling", {}))
+            live = {key: until for key, until in telling.items() if until > time.time()}
+            return keys - (telling.keys() - live.keys()), live
         except (ValueError, TypeError, KeyError, RecursionError):
-            return set()
+            return set(), {}

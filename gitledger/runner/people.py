@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from itertools import takewhile
 
 from gitledger.advice.waits import InboxItem, for_a_person
 from gitledger.api import steering
@@ -15,6 +16,7 @@ from gitledger.ledger.heartbeats import Told
 from gitledger.runner.pool import Holder, Watcher
 from gitledger.sandbox.box import run_owners
 from gitledger.sandbox.commands import Program
+from gitledger.system.backoff import Backoff
 
 _SHORTEST_PAUSE = 30
 _SECONDS_PER_QUESTION = 20
@@ -28,7 +30,7 @@ class Notifier:
         self._due = 0.0
 
     def tell(self) -> None:
-        """New items are marked first, so that no other worker tells of them too. One that fails is unmarked again."""
+        """New items are marked first, so that no other worker tells of them too. That mark lapses if this one dies."""
         if time.monotonic() < self._due:
             return
         snapshot = self._holder.snapshot(fetch=False)
@@ -37,16 +39,22 @@ class Notifier:
         }
         told = Told(self._holder.session.replica, snapshot)
         new = [key for key in items if key not in told.keys]
-        if told.keys == items.keys() or not told.replace(items.keys()):
+        telling = dict.fromkeys(new, time.time() + (len(new) + 1) * _NOTIFY_SECONDS)
+        if told.keys == items.keys() or not told.replace(items.keys(), told.telling | telling) or not new:
             return
-        for place, key in enumerate(new):
-            line = json.dumps(codec.plain(items[key])) + "\n"
-            if trouble := run_owners(self._command, line, _NOTIFY_SECONDS):
-                self._watcher.event(items[key].task, f"cannot notify: {trouble}; it is tried again later")
-                self._due = time.monotonic() + _NOTIFY_SECONDS
-                latest = Told(self._holder.session.replica, self._holder.snapshot())
-                latest.replace(latest.keys - set(new[place:]))
+        done = set(takewhile(lambda key: self._notify(items[key]), new))
+        for _ in Backoff(0.5).tries(3):
+            others = {key: until for key, until in told.telling.items() if key not in new}
+            if told.replace(told.keys.difference(new) | done, others):
                 return
+            told = Told(self._holder.session.replica, self._holder.snapshot())
+
+    def _notify(self, item: InboxItem) -> bool:
+        trouble = run_owners(self._command, json.dumps(codec.plain(item)) + "\n", _NOTIFY_SECONDS)
+        if trouble:
+            self._watcher.event(item.task, f"cannot notify: {trouble}; it is tried again later")
+            self._due = time.monotonic() + _NOTIFY_SECONDS
+        return not trouble
 
 
 def _key(item: InboxItem, state: State) -> str:

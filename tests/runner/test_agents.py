@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gitledger.runner import load_settings, work
+from gitledger.runner import load_settings, people, work
 from tests.support.network import script as shell_script
 
 pytestmark = pytest.mark.slow
@@ -39,6 +39,11 @@ def test_a_task_that_its_agent_keeps_giving_back_goes_to_a_person_who_is_told_on
         return work(clone.api(), settings, until_empty=True, **flags)
 
     assert [run.state for run in work_on(mac).runs] == ["released", "parked"]
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        # This worker dies before it has told anyone, and its mark lapses at once.
+        patch.setattr(people, "run_owners", lambda *_: sys.exit())
+        patch.setattr(people, "_NOTIFY_SECONDS", 0)
+        work_on(mac, notify=notify)
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda clone: work_on(clone, notify=notify), [mac, linux]))
     work_on(linux, notify=notify)

@@ -2,11 +2,15 @@
 
 import re
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from gitledger import Refused, Watcher
+from gitledger.landing import pushing
 from gitledger.landing.pushing import PushTheBase
+from gitledger.tickets import effects
+from tests.support.network import wait_until
 
 pytestmark = pytest.mark.slow
 AS_DESCRIBED = "Path('docs/guide.md').write_text('60' if 'sixty' in given else '30')\n"
@@ -72,6 +76,24 @@ def test_an_edit_wins_against_a_landing_that_has_passed_its_checks(world, mac, l
     monkeypatch.setattr(PushTheBase, "move", edit_then_move)
     assert mac.api().land().landed == []
     assert (on_main(world, "docs/guide.md"), mac.api().status(task).state) == ("# Guide", "ready")
+
+
+def test_an_edit_during_a_push_of_the_base_alone_says_that_it_came_too_late(world, mac, linux, monkeypatch):
+    world.git("config", "receive.advertiseAtomic", "false")
+    task = mac.ready_task("docs/guide.md")
+    in_review(mac, task, {"docs/guide.md": "30"})
+    push, editors = effects.push, []
+
+    def edit_then_push(*arguments, **options):
+        editors.append(linux.start("edit", task, "--description", "Say sixty."))
+        wait_until(lambda: mac.api().status(task).state == "ready")
+        return push(*arguments, **options)
+
+    monkeypatch.setattr(pushing, "effects", SimpleNamespace(**vars(effects) | {"push": edit_then_push}))
+    assert mac.api().land().landed == []
+    said = editors[0].communicate()
+    assert (editors[0].returncode, on_main(world, "docs/guide.md")) == (1, "30"), said
+    assert "has left review, but" in "".join(said)
 
 
 def test_unpark_fresh_starts_from_the_base_and_the_old_work_stays_fetchable(world, mac, linux, script, run):
