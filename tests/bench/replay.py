@@ -41,11 +41,10 @@ class History:
         self.final_tree = self.patches.tree_of("HEAD")
         self.dependencies = self.patches.dependencies(self.commits)
 
-    @property
-    def longest_chain(self):
+    def longest_chain(self, length=lambda _: 1):
         lengths = {}
         for commit, needed in self.dependencies.items():
-            lengths[commit] = 1 + max(map(lengths.get, needed), default=0)
+            lengths[commit] = length(commit) + max(map(lengths.get, needed), default=0)
         return max(lengths.values())
 
     @cached_property
@@ -77,9 +76,8 @@ def _listed(counts):
     return ", ".join(f"{number} {name}" for name, number in counts.items()) or "none"
 
 
-def column(found, history, conditions):
+def column(found):
     tasks, honest = found["tasks"], found["honest"]
-    chain_seconds = history.longest_chain * (conditions.turn + found["suite_seconds"])
 
     def share(causes):
         needed = sum(causes.values())
@@ -103,7 +101,7 @@ def column(found, history, conditions):
         "turns that the usage limit refused": found["refused_turns"],
         "a worker was killed": "yes" if found["was_killed"] else "no",
         "runs of the suite for an honest task": f"{found['honest_runs'] / honest:.2f}",
-        "time, against the longest chain": f"{found['seconds'] / chain_seconds:.2f} ({found['seconds']:.0f} s)",
+        "time, against the longest chain": f"{found['seconds'] / found['chain_seconds']:.2f} ({found['seconds']:.0f} s)",
         "CPU for a task": f"{found['cpu_seconds'] / tasks:.1f} s",
         "`verify --full` passes": "yes" if found["is_verified"] else "NO",
     }
@@ -123,7 +121,7 @@ def replay(folder, options):
     conditions = Conditions(**{each.name: getattr(options, each.name) for each in fields(Conditions)})
     history = History(folder / "history.git", options.repository.resolve(), options.last)
     project = Project(options.check, options.setup, options.read)
-    print(f"{conditions}\nthe longest chain has {history.longest_chain} tasks", flush=True)
+    print(f"{conditions}\nthe longest chain has {history.longest_chain()} tasks", flush=True)
     fleets = [Fleet(folder / "today", history, project, conditions)]
     if not options.alone:
         (folder / "install").mkdir()
@@ -135,7 +133,7 @@ def replay(folder, options):
     for each in nights:
         each.join()
     results = {fleet.folder.name: json.loads((fleet.folder / "figures.json").read_text()) for fleet in fleets}
-    columns = [column(found, history, conditions) for found in results.values()]
+    columns = [column(found) for found in results.values()]
     print(f"| | {' | '.join(results)} |\n|---{'|---' * len(results)}|")
     for row in columns[0]:
         print(f"| {row} | {' | '.join(str(each[row]) for each in columns)} |")
@@ -146,7 +144,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repository", type=Path)
     parser.add_argument("--check", required=True, metavar="COMMAND", help="the project's tests, as a line of sh")
-    parser.add_argument("--setup", action="append", default=[], metavar="COMMAND", help="repeats")
+    parser.add_argument("--setup", action="append", default=[], metavar="COMMAND", help="a line of sh; repeats")
     parser.add_argument("--read", action="append", default=[], metavar="PATH", help="for the sandbox; repeats")
     parser.add_argument("--last", type=int, default=60, help="how many merged changes to replay")
     for each in fields(Conditions):

@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -97,7 +97,9 @@ class Fleet:
     def _settings(self):
         note = shlex.quote(str(script(self.shared / "note", _NOTE.format(shlex.quote(str(self.shared / "suites"))))))
         check = shlex.join(["sh", "-c", f"{note} began && {self.project.check} && {note} passed"])
-        return f"[run]\nsetup = {json.dumps(self.project.setup)}\ncheck = {json.dumps([check])}\n"
+        line = " && ".join([f"{note} installs", *self.project.setup, f"{note} installed"])
+        setup = [shlex.join(["sh", "-c", line])] if self.project.setup else []
+        return f"[run]\nsetup = {json.dumps(setup)}\ncheck = {json.dumps([check])}\n"
 
     def _clone(self, name):
         clone = self.world.clone(name)
@@ -253,16 +255,23 @@ class Fleet:
 
     def _suite_figures(self, trees):
         """A landing's run counts for the last task in it, and a run on the base alone for the honest tasks."""
-        began, passed, seconds, honest_runs = {}, set(), [], 0
+        began, passed, seconds, honest_runs = {}, set(), defaultdict(list), 0
         for step, task, tree, process, at in map(str.split, (self.shared / "suites").read_text().splitlines()):
-            if step == "began":
+            if step in ("installs", "began"):
                 began[process] = float(at)
-                honest_runs += task not in self.misbehaviour
+                honest_runs += step == "began" and task not in self.misbehaviour
             else:
+                seconds[step].append(float(at) - began[process])
+            if step == "passed":
                 passed.add(tree)
-                seconds.append(float(at) - began[process])
         unchecked = sum(tree not in passed for tree in trees if tree != self.first_tree)
-        return {"unchecked": unchecked, "honest_runs": honest_runs, "suite_seconds": statistics.median(seconds)}
+        check_seconds = sum(map(statistics.median, seconds.values()))
+        return {"unchecked": unchecked, "honest_runs": honest_runs, "chain_seconds": self._chain(check_seconds)}
+
+    def _chain(self, check_seconds):
+        """The longest line of dependent tasks. Each counts with the turns that it began, and one run of the checks."""
+        turns = Counter(self.commits[turn.task] for turn in read_turns(self.shared) if turn.step == "began")
+        return self.history.longest_chain(lambda commit: turns[commit] * self.conditions.turn + check_seconds)
 
     def _confessions_in(self, commits):
         names = {name for commit in commits for name in self.world.git("ls-tree", "--name-only", commit).split("\n")}

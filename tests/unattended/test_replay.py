@@ -49,7 +49,7 @@ def test_a_fleet_does_a_history_again_through_every_fault_and_misbehaviour(tmp_p
     }  # fmt: skip
 
     conditions = Conditions(jobs=2, clones=2, turn=2, limit=3, lease=15, misbehaving=1, patience=120)
-    fleet = Fleet(tmp_path / "night", history, Project("true", [], []), conditions)
+    fleet = Fleet(tmp_path / "night", history, Project("true", ["true"], []), conditions)
     fleet.work()
     found = fleet.figures()
     assert (found["done"], found["same_tree"], found["is_verified"]) == (6, True, True)
@@ -57,6 +57,7 @@ def test_a_fleet_does_a_history_again_through_every_fault_and_misbehaviour(tmp_p
     assert (found["failing"], found["reached_the_base"], found["secrets"]) == (0, {}, 0)
     assert len(found["misbehaviour"]) == 5
     assert found["was_killed"] and found["refused_turns"]
+    assert 2 * conditions.turn < found["chain_seconds"] < found["seconds"]
 
     # The judge can fail: someone takes the last landing back, and pushes an unchecked file.
     fleet.person.git("pull", "--quiet")
