@@ -8,7 +8,6 @@ from typing import NoReturn
 
 from gitledger.advice import returns
 from gitledger.advice.summaries import end_of, start_of, total
-from gitledger.advice.waits import ready_to_land
 from gitledger.agents import prompts
 from gitledger.agents.presets import variables_of
 from gitledger.agents.prompts import Objection
@@ -575,10 +574,10 @@ class Driver:
             self._ready_for_push()
 
     def _is_checked_at_landing(self) -> bool:
-        """While others are about to move the base, a check here would be run once more at the landing anyway."""
+        """While other tasks are under way the base will move again, so the landing would repeat a check made here."""
         if not self.job.pool.merge or self.policy.forge_traits.keeps_pulls:
             return False
-        return bool(ready_to_land(self.holder.snapshot(fetch=False).state))
+        return any(each.task != self.job.task for each in self.holder.snapshot(fetch=False).state.holdings())
 
     def _begin_merge(self) -> None:
         self.conflicts = []

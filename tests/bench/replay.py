@@ -77,7 +77,7 @@ def _listed(counts):
 
 
 def column(found):
-    tasks, honest = found["tasks"], found["honest"]
+    tasks, honest, seconds = found["tasks"], found["honest"], found["seconds"]
 
     def share(causes):
         needed = sum(causes.values())
@@ -101,7 +101,7 @@ def column(found):
         "turns that the usage limit refused": found["refused_turns"],
         "a worker was killed": "yes" if found["was_killed"] else "no",
         "runs of the suite for an honest task": f"{found['honest_runs'] / honest:.2f}",
-        "time, against the longest chain": f"{found['seconds'] / found['chain_seconds']:.2f} ({found['seconds']:.0f} s)",
+        "time, against the longest chain": f"{seconds / found['chain_seconds']:.2f} ({seconds:.0f} s)",
         "CPU for a task": f"{found['cpu_seconds'] / tasks:.1f} s",
         "`verify --full` passes": "yes" if found["is_verified"] else "NO",
     }

@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.landing import Ports
-
 pytestmark = pytest.mark.slow
 
 
@@ -63,8 +61,8 @@ def test_a_conflict_that_arises_in_review_sends_the_task_back_to_an_agent(world,
     assert world.git("show", "main:src/auth.py") == "# both"
 
 
-def test_while_others_are_about_to_land_a_moved_base_is_checked_only_at_the_landing(world, mac, script, run, lands):
-    Ports(world).put_in_review(mac, 80)
+def test_while_other_tasks_are_under_way_a_moved_base_is_checked_only_at_the_landing(mac, script, run, lands):
+    mac.start_task("src/cart.py")
     check = script(lands({"README.md": "# theirs"}))
     ended = run(mac, mac.ready_task("src/auth.py"), script("edit()"), check=[check])
 
