@@ -27,6 +27,7 @@ from gitledger.system import files
 from gitledger.system.filelock import FileLock
 
 _PASS_KEPT_SECONDS = 7 * 86400
+_MOST_PASSES = 200
 _MOST_REMEMBERED = 1000
 
 
@@ -219,10 +220,8 @@ class Judge:
                 files.write_note(path, {})
             return
         files.write_note(path, {"flaky": verdict.flaky, "began_at": verdict.began_at, "ended_at": verdict.ended_at})
-        for each in path.parent.iterdir():
-            with contextlib.suppress(OSError):
-                if time.time() - each.stat().st_mtime > _PASS_KEPT_SECONDS:
-                    each.unlink()
+        files.prune(path.parent.glob("*.json"), _PASS_KEPT_SECONDS)
+        files.prune(path.parent.glob("*.json"), 0, keep=_MOST_PASSES)
 
     def _forget_if_full(self) -> None:
         """A worker lives for weeks."""

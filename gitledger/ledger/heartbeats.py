@@ -140,7 +140,8 @@ def _noted_alive(replica: Replica, snapshot: Snapshot) -> dict[Claim, float]:
         with contextlib.suppress(OSError, ValueError):
             if claim and note.get("claim") == claim.claimed_at:
                 alive[claim] = seconds_of(str(note.get("at")))
-            elif not claim and time.time() - path.stat().st_mtime > 86400:
+            elif not claim and int(path.name) <= snapshot.state.counters.seq:
+                # A higher fence is that of a claim which is newer than the snapshot.
                 path.unlink()
     return alive
 

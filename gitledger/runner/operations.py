@@ -133,7 +133,6 @@ def work(
     pool.roster.budget = budget
     if merge:
         require_checks(polaris.session, settings)
-    pool.records.prune()
 
     def all_jobs() -> Worker:
         worker = Worker(pool, jobs, until_empty, max_failures, notifier)

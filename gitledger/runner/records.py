@@ -9,7 +9,7 @@ import os
 import platform
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -30,6 +30,7 @@ RunState = Literal["running", "killed", "done", "reviewing", "parked", "released
 CUT_OFF = ("killed", "lease_ended")
 """The machine's failures that say nothing of its next run."""
 _KEPT_SECONDS = 30 * 86400
+MOST_OF_DONE_TASKS = 100
 _QUOTED_CHARACTERS = 240
 
 
@@ -252,12 +253,15 @@ class RunStore:
     def forget(self, run: Run) -> None:
         shutil.rmtree(self.folder(run.id), ignore_errors=True)
 
-    def prune(self) -> None:
+    def prune(self, is_done: Callable[[str | None], bool]) -> None:
+        """Forget old runs, and all but the newest of those whose task is done. The ledger keeps their summaries."""
         oldest = stamp(time.time() - _KEPT_SECONDS)
-        for run in self.all():
-            is_old = run.ended_at and run.ended_at < oldest
-            if is_old and not run.worktree and run.state != "unsettled" and not run.results.exists():
-                self.forget(run)
+        ended = [run for run in self.all() if run.ended_at and run.state != "unsettled"]
+        spare = [run for run in ended if not run.worktree and not run.results.exists()]
+        # A record that names no sandbox is an earlier release's, which kept each for the whole time.
+        of_done_tasks = [run for run in spare if run.sandbox and is_done(run.task)]
+        for run in [*of_done_tasks[:-MOST_OF_DONE_TASKS], *(run for run in spare if str(run.ended_at) < oldest)]:
+            self.forget(run)
 
     @contextlib.contextmanager
     def job_number(self) -> Iterator[int]:

@@ -11,7 +11,7 @@ from gitledger.errors import Failed, OutcomeUnknown, PolarisError, Refused
 from gitledger.format.models import Task
 from gitledger.judge.checks import Caller, Judge
 from gitledger.ledger.snapshot import Snapshot
-from gitledger.runner import driver, endings
+from gitledger.runner import driver, endings, tidying
 from gitledger.runner.backlog import Backlog, Waiting
 from gitledger.runner.job import Job
 from gitledger.runner.people import AnswerWatch, Notifier
@@ -34,6 +34,7 @@ _LONGEST_OUTAGE = 6 * 3600
 """For a worker that is meant to end. It outlasts a usage limit of five hours."""
 _MOST_NAMED_BRANCHES = 100
 """Other workers claim meanwhile, so names are made for more tasks than this one takes."""
+_RUNS_BETWEEN_TIDYING = 20
 _AT_GATE_3 = ("unknown_impact", "approval_needed")
 
 
@@ -64,6 +65,7 @@ class Worker:
         self._health = pool.health
         self._health.is_a_workers = True
         self._has_loose_ends = True
+        self._next_tidying = 0
         self._has_advised = False
         self._tip = ""
         self._trouble: tuple[float, str] | None = None
@@ -141,7 +143,10 @@ class Worker:
             self._pauses.reset()
         if self._has_loose_ends:
             self._has_loose_ends = not endings.settle_abandoned(self.pool)
-            return self.holder.snapshot(fetch=False)
+            snapshot = self.holder.snapshot(fetch=False)
+        if len(self.runs) >= self._next_tidying:
+            self._next_tidying = len(self.runs) + _RUNS_BETWEEN_TIDYING
+            tidying.tidy(self.pool.records, self.holder, snapshot.state)
         return snapshot
 
     def _dispatch(self, snapshot: Snapshot) -> bool:

@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,6 +59,18 @@ def read_note(path: Path) -> dict[str, Any]:
 
 def write_note(path: Path, note: dict[str, Any]) -> None:
     write_atomically(path, json.dumps(note).encode())
+
+
+def prune(paths: Iterable[Path], seconds: float, keep: int = 0) -> None:
+    """Delete the files that are older than `seconds`, but for the newest `keep` of all."""
+    ages = {}
+    for path in paths:
+        with contextlib.suppress(OSError):
+            ages[path] = time.time() - path.stat().st_mtime
+    for path in sorted(ages, key=ages.__getitem__)[keep:]:
+        if ages[path] > seconds:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 def _publish_exclusively(temporary: Path, path: Path) -> None:

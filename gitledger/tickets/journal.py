@@ -33,16 +33,19 @@ def record(operation: str, read: Callable[[], Ticket | None]) -> None:
         journal[operation] = read
 
 
+def remember(ticket: Ticket) -> None:
+    """A settled ticket never changes, and its file may be pruned before a long command reports."""
+    if ticket.is_settled and ticket.id in (_current.get() or {}):
+        record(ticket.id, lambda: ticket)
+
+
 def forget(operation: str) -> None:
     if (journal := _current.get()) is not None:
         journal.pop(operation, None)
 
 
 def condense() -> None:
-    """Keep only what a report needs: the open tickets, and the last change that was made.
-
-    For a command that runs for weeks, whose early tickets get pruned.
-    """
+    """For a command that runs for weeks: keep only the open tickets, and the last change that was made."""
     journal = _current.get() or {}
     settled = [ticket for ticket in tickets_of(journal) if ticket.state in ("SUCCEEDED", "REJECTED")]
     last = [ticket.id for ticket in settled if ticket.state == "SUCCEEDED"][-1:]

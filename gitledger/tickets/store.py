@@ -19,6 +19,8 @@ from gitledger.tickets import journal
 from gitledger.tickets.ticket import Finding, Ticket, decode
 
 KEEP_SECONDS = 14 * 86400
+MOST_SETTLED = 500
+_LEAST_SECONDS = 600
 _PRIVATE = 0o600
 _PRUNED = ("settled/*", ".*.tmp", "*.waiting")
 
@@ -55,6 +57,7 @@ class Tickets:
         """The ticket as it is on disk now. This never raises: what cannot be read is `UNKNOWN`."""
         for path in (ticket.path, self._settled_path(ticket.id)):
             if found := _read(path, ticket.id):
+                journal.remember(found)
                 return found
         return Ticket(ticket.id, "UNKNOWN", ticket.path, evidence="the ticket's file is gone")
 
@@ -81,7 +84,10 @@ class Tickets:
             return replace(ticket, evidence=finding.evidence)
         ticket = replace(ticket, state=finding.state, evidence=finding.evidence, result=finding.result)
         files.write_atomically(ticket.path, ticket.encode(), mode=self._mode)
-        return self._file_away(ticket) if ticket.is_settled else ticket
+        if ticket.is_settled:
+            ticket = self._file_away(ticket)
+            journal.remember(ticket)
+        return ticket
 
     def abandon(self, ticket: Ticket, evidence: str) -> Ticket:
         if ticket.state != "UNKNOWN":
@@ -98,18 +104,19 @@ class Tickets:
             path.unlink(missing_ok=True)
 
     def prune(self) -> None:
-        """Remove old settled tickets, looking at most once a day."""
+        """Remove old settled tickets, looking at most once a minute."""
         marker = self.folder / "pruned"
         with contextlib.suppress(OSError):
-            if marker.exists() and abs(time.time() - marker.stat().st_mtime) < 86400:
+            if marker.exists() and abs(time.time() - marker.stat().st_mtime) < 60:
                 return
             files.write_atomically(marker, b"")
             # What killed processes leave: answers that were not filed away, half-written files and unheld locks.
             unfiled = [ticket.path for ticket in self._list(self.folder) if ticket.is_settled]
-            for path in [*unfiled, *(path for each in _PRUNED for path in self.folder.glob(each))]:
-                with contextlib.suppress(OSError):
-                    if time.time() - path.stat().st_mtime > KEEP_SECONDS:
-                        path.unlink()
+            files.prune([*unfiled, *(path for each in _PRUNED for path in self.folder.glob(each))], KEEP_SECONDS)
+            # A process that is suspended has yet to read its answer.
+            awaited = {path.stem for path in self.folder.glob("*.waiting")}
+            read = [path for path in self.folder.glob("settled/*.json") if path.stem not in awaited]
+            files.prune(read, _LEAST_SECONDS, keep=MOST_SETTLED)
 
     @property
     def _mode(self) -> int:

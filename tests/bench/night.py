@@ -41,6 +41,13 @@ class Sample(NamedTuple):
     """In the remote and the workers' clones."""
     disk_megabytes: float
     """In and beside the workers' clones, git's objects apart."""
+    objects_megabytes: float
+    """Those objects: the history, and what git has not yet packed."""
+
+
+def _megabytes(*arguments):
+    sizes = subprocess.run(["du", "-sck", *arguments], capture_output=True, text=True).stdout
+    return round(int(sizes.split()[-2]) / 1000, 1)
 
 
 class Night:
@@ -133,13 +140,13 @@ class Night:
         workers, paths = self.workers.values(), [clone.path for clone in self.clones]
         refs = [each.git("for-each-ref") for each in (self.world, *self.clones)]
         folders = [*paths, *filter(Path.exists, (path.with_suffix(".runs") for path in paths))]
-        sizes = subprocess.run(["du", "-sck", "--exclude=objects", *folders], capture_output=True, text=True).stdout
         return Sample(
             done,
             round(self.cpu_of_the_killed + sum(sum(worker.cpu_times()[:4]) for worker in workers), 1),
             round(max(worker.memory_info().rss for worker in workers) / 1e6, 1),
             sum(len(listing.splitlines()) for listing in refs),
-            round(int(sizes.split()[-2]) / 1000, 1),
+            _megabytes("--exclude=objects", *folders),
+            _megabytes(*(path / ".git/objects" for path in paths)),
         )
 
     def violations(self):

@@ -13,6 +13,7 @@ from gitledger.cli import boundary
 from gitledger.errors import Failed, InputError, Refused
 from gitledger.git.remote import Remote
 from gitledger.ledger.writer import Writer
+from gitledger.tickets import journal, store
 from gitledger.tickets.journal import Terminated
 from gitledger.tickets.store import Tickets
 from tests.faults.scenes import home, nobody_leading, outcome, register, ticket_files, titles, wait_for_queue
@@ -97,15 +98,15 @@ def test_with_an_open_or_corrupt_ticket_every_exception_reads_as_unknown(command
         mac.api().snapshot()
 
 
-@pytest.mark.parametrize("state", ["SUCCEEDED", "REJECTED", "UNKNOWN"])
-def test_with_a_settled_or_lost_ticket_every_exception_reads_as_unknown(command, world, link, monkeypatch, state):
+@pytest.mark.parametrize(("state", "is_lost"), [("SUCCEEDED", False), ("REJECTED", False), ("SUCCEEDED", True)])
+def test_with_a_settled_ticket_every_exception_reads_as_unknown(command, world, link, monkeypatch, state, is_lost):
     left = []
     if state == "REJECTED":
         world.hook("pre-receive", "exit 1")
 
     def read_answer(_, ticket, __):
         left.append((ticket, ticket.path.read_bytes()))
-        if state == "UNKNOWN":
+        if is_lost:
             ticket.path.unlink()
         raise exception
 
@@ -115,7 +116,16 @@ def test_with_a_settled_or_lost_ticket_every_exception_reads_as_unknown(command,
         ticket, content = left.pop()
         assert (reply["ok"], outcome(reply), reply.error["cause"]) == (False, (3, None, state), code), exception
         assert (reply["operation"]["id"], link.pushes()) == (ticket.id, sends)
-        assert state == "UNKNOWN" or ticket.path.read_bytes() == content
+        assert is_lost or ticket.path.read_bytes() == content
+
+
+def test_a_ticket_that_is_lost_before_its_answer_was_read_is_unknown(command, monkeypatch):
+    def lose(_, ticket, __):
+        ticket.path.unlink()
+        raise RuntimeError("a bug")
+
+    monkeypatch.setattr(Writer, "_await", lose)
+    assert outcome(command(*register("Work"))) == (3, None, "UNKNOWN")
 
 
 def test_a_result_that_cannot_be_printed_is_still_reported_from_its_ticket(command, monkeypatch):
@@ -217,3 +227,15 @@ def test_old_settled_tickets_are_pruned_and_open_ones_never(mac, clock):
     clock.set(15 * 86400)
     mac.api().recover()
     assert [ticket.path for ticket in mac.api().tickets()] == [corrupt]
+
+
+def test_only_the_newest_settled_tickets_stay_and_a_long_command_still_reports_its_own(mac, clock, monkeypatch):
+    monkeypatch.setattr(store, "MOST_SETTLED", 1)
+    with journal.recording() as issued:
+        mac.ready_task()
+        mac.ready_task(title="Another")
+        clock.set(3600)
+        mac.api().recover()
+
+    assert len(mac.api().tickets()) == 1
+    assert [ticket["state"] for ticket in journal.report(issued).tickets] == ["SUCCEEDED"] * 2
