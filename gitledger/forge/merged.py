@@ -158,7 +158,7 @@ def fingerprint(repository: Repository, old: str, new: str) -> str | None:
 
 def entry_point(repository: Repository, base: str, head: str) -> str:
     """The merge commit that brought an ancestor into the base; or itself, when it is on the base's own line."""
-    parent = history.first_parents(repository, "--ancestry-path", f"{head}..{base}")
+    parent = {commit: parents[0] for commit, parents in history.descendants(repository, head, base).items()}
     entry = base
     while entry != head and (parent[entry] == head or parent[entry] in parent):
         entry = parent[entry]

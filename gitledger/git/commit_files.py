@@ -7,7 +7,8 @@ from typing import NamedTuple
 from gitledger.errors import Failed
 from gitledger.git.command import complaint
 from gitledger.git.history import path_on_disk, path_text
-from gitledger.git.objects import CatFile, MissingObject
+from gitledger.git.in_process import reading
+from gitledger.git.objects import MissingObject, sizes_of
 from gitledger.git.repository import Repository
 
 _NOT_FILES = {"120000": "a symbolic link", "160000": "a submodule"}
@@ -40,7 +41,7 @@ def _list(repository: Repository, tree: str) -> _Listing:
 
 class CommitFiles:
     def __init__(self, repository: Repository, commit: str) -> None:
-        listing = _list(repository, repository.run("rev-parse", f"{commit}^{{tree}}").text)
+        listing = _list(repository, repository.tree_of(commit))
         self._repository = repository
         self.commit = commit
         self.files = listing.files
@@ -61,17 +62,17 @@ class CommitFiles:
         self.fetch(wanted)
         if not wanted:
             return
-        with CatFile(self._repository) as git:
+        with reading(self._repository) as git:
             yield from zip(wanted, git.read_many([self.files[path] for path in wanted]), strict=True)
 
     def sizes(self, paths: Sequence[str]) -> list[int]:
         """In bytes, without reading the files."""
         self.fetch(paths)
-        oids = "".join(f"{self.files[path]}\n" for path in paths).encode()
-        lines = self._repository.run("cat-file", "--batch-check=%(objectsize)", stdin=oids).text.splitlines()
-        if absent := next((line for line in lines if not line.isdigit()), None):
-            raise MissingObject(absent.split()[0])
-        return list(map(int, lines))
+        oids = [self.files[path] for path in paths]
+        sizes = sizes_of(self._repository, oids)
+        if absent := next((oid for oid in oids if oid not in sizes), None):
+            raise MissingObject(absent)
+        return [sizes[oid] for oid in oids]
 
     def fetch(self, paths: Iterable[str]) -> None:
         """Left to itself, git would fill a partial clone with one round trip per blob."""

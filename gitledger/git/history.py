@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gitledger.errors import Failed
+from gitledger.git import in_process
 from gitledger.git.command import complaint
 from gitledger.git.repository import Repository
 from gitledger.system.process import Finished
@@ -23,6 +24,10 @@ class Entry(NamedTuple):
 
 def commits(repository: Repository, *arguments: str) -> list[str]:
     """`git rev-list`, newest first."""
+    excluded = [each[1:] for each in arguments[1:] if each.startswith("^")]
+    own = in_process.of(repository) if len(excluded) == len(arguments) - 1 > 0 else None
+    if own and (line := own.line(arguments[0], excluded)) is not None:
+        return line
     return repository.run("rev-list", *arguments, "--").text.split()
 
 
@@ -34,6 +39,8 @@ def first_parents(repository: Repository, *arguments: str) -> dict[str, str]:
 
 def descendants(repository: Repository, start: str, end: str) -> dict[str, list[str]]:
     """The commits that lead from `start` to `end`, each with its parents and after them."""
+    if (own := in_process.of(repository)) and (step := own.only_step(start, end)):
+        return step
     options = ("--parents", "--ancestry-path", "--topo-order", "--reverse")
     lines = repository.run("rev-list", *options, f"{start}..{end}", "--").text.splitlines()
     return {commit: parents for commit, *parents in map(str.split, lines)}
@@ -59,11 +66,15 @@ def committed_at(repository: Repository, commit: str) -> int:
 
 def is_ancestor(repository: Repository, older: str, newer: str) -> bool:
     """A commit that this clone lacks is nobody's ancestor."""
+    if (own := in_process.of(repository)) and (answer := own.is_ancestor(older, newer)) is not None:
+        return answer
     return _merge_base(repository, "--is-ancestor", older, newer).ok
 
 
 def merge_base(repository: Repository, one: str, *others: str) -> str | None:
     """With several others, as if they had been merged first."""
+    if (own := in_process.of(repository)) and (base := own.merge_base(one, others)):
+        return base
     return _merge_base(repository, one, *others).text or None
 
 
@@ -77,6 +88,10 @@ def _merge_base(repository: Repository, *arguments: str) -> Finished:
 
 def paths_of_commits(repository: Repository, oids: Sequence[str]) -> set[str]:
     """Every path that one of the commits changes: both sides of a rename, and what a merge adds of its own."""
+    if not oids:
+        return set()
+    if len(oids) == 1 and (own := in_process.of(repository)) and len(own.parents(oids[0]) or ()) == 1:
+        return paths_between(repository, f"{oids[0]}^1", oids[0])
     options = ("--stdin", "--cc", "--root", "--no-commit-id", "--name-only", "-z")
     listing = repository.run(*DIFF_TREE, *options, stdin="".join(f"{oid}\n" for oid in oids).encode())
     return split_paths(listing.stdout)
@@ -84,6 +99,8 @@ def paths_of_commits(repository: Repository, oids: Sequence[str]) -> set[str]:
 
 def paths_by_commit(repository: Repository, parents: Mapping[str, str]) -> dict[str, set[str]]:
     """What each commit changes against the given parent. One that changes nothing is left out."""
+    if not parents:
+        return {}
     pairs = "".join(f"{commit} {parent}\n" for commit, parent in parents.items())
     fields = iter(repository.run(*DIFF_TREE, "--stdin", "-z", stdin=pairs.encode()).stdout.split(b"\0"))
     changed: dict[str, set[str]] = {}
@@ -97,11 +114,13 @@ def paths_by_commit(repository: Repository, parents: Mapping[str, str]) -> dict[
 
 
 def paths_between(repository: Repository, old: str, new: str) -> set[str]:
-    return split_paths(repository.run(*DIFF_TREE, "--name-only", "-z", old, new).stdout)
+    return set(changes_between(repository, old, new))
 
 
 def changes_between(repository: Repository, old: str, new: str) -> dict[str, tuple[Entry | None, Entry | None]]:
     """Each changed path as it was and as it is. `None` where there is no such file."""
+    if (own := in_process.of(repository)) and (known := own.changes(old, new)) is not None:
+        return {path_text(name): (was and Entry(*was), now and Entry(*now)) for name, was, now in known}
     fields = repository.run(*DIFF_TREE, "-z", old, new).stdout.split(b"\0")
     changes = {}
     for row, name in zip(fields[::2], fields[1::2], strict=False):

@@ -10,12 +10,13 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from gitledger.errors import Failed
 from gitledger.format.paths import index_of
-from gitledger.git import changelogs, history
+from gitledger.git import changelogs, history, in_process
 from gitledger.git.command import complaint, run_git
-from gitledger.git.objects import CatFile, object_id
+from gitledger.git.objects import EMPTY_TREE, CatFile
 from gitledger.git.repository import Repository
 from gitledger.system.process import Finished
 
@@ -52,9 +53,30 @@ class Merged(NamedTuple):
     unmerged: tuple[Version, ...] = ()
 
 
+_made: WeakKeyDictionary[in_process.InProcess, dict[tuple[str, ...], Merged]] = WeakKeyDictionary()
+"""A landing weighs a merge, and then makes it."""
+
+
 def merge_commits(repository: Repository, base: str, head: str, shared: Sequence[str] = ()) -> Merged:
     """Merge `head` into `base`, touching no work tree and no ref. `shared` is policy's `shared_paths`."""
-    base, head = repository.run("rev-parse", f"{base}^{{commit}}", f"{head}^{{commit}}").text.split()
+    base, head = _commit(repository, base), _commit(repository, head)
+    own = in_process.of(repository)
+    if own is None or repository.shallow_commits():
+        return _merge(repository, base, head, shared)
+    if own.is_ancestor(base, head):
+        return Merged(repository.tree_of(head), ())
+    known = _made.setdefault(own, {})
+    if (key := (base, head, *shared)) not in known:
+        known[key] = _merge(repository, base, head, shared)
+    return known[key]
+
+
+def _commit(repository: Repository, revision: str) -> str:
+    """If there is none, git says why."""
+    return repository.commit_of(revision) or repository.run("rev-parse", f"{revision}^{{commit}}").text
+
+
+def _merge(repository: Repository, base: str, head: str, shared: Sequence[str]) -> Merged:
     with tempfile.TemporaryDirectory(prefix="polaris-merge-") as folder:
         scratch = _Scratch(repository, Path(folder), base, head)
         done = scratch.run(*_MERGE_TREE, "base", "branch", check=False)
@@ -120,8 +142,7 @@ class _Scratch:
         return run_git([*settings, *arguments], cwd=self.work_tree, env=env, stdin=stdin, check=check)
 
     def _copy_attributes(self, commit: str) -> None:
-        nothing = object_id("tree", b"")
-        listing = self.repository.run(*history.DIFF_TREE, "-z", nothing, commit, "--", "*.gitattributes")
+        listing = self.repository.run(*history.DIFF_TREE, "-z", EMPTY_TREE, commit, "--", "*.gitattributes")
         fields = listing.stdout.split(b"\0")
         for row, name in zip(fields[::2], fields[1::2], strict=False):
             _, mode, _, oid, _ = row.split()

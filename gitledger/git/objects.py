@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Literal, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from gitledger.system.process import on_path
 
 Kind = Literal["commit", "tree", "blob"]
 FILE, FOLDER = b"100644", b"40000"
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _MEBIBYTE = 1 << 20
 # So many fit in the smallest pipe, of 4 KiB. Asking for more could block while git waits for us to read.
 _OIDS_PER_PIPE = 60
@@ -169,6 +170,13 @@ class CatFile:
 
     def __exit__(self, *_: object) -> None:
         self._child.communicate()
+
+
+def sizes_of(repository: Repository, oids: Iterable[str]) -> dict[str, int]:
+    """In bytes, without reading them. One that is missing is left out."""
+    asked = "".join(f"{oid}\n" for oid in sorted(oids)).encode()
+    listing = repository.run("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=asked).text
+    return {oid: int(size) for oid, size in map(str.split, listing.splitlines()) if size.isdigit()}
 
 
 def import_pygit2() -> ModuleType:

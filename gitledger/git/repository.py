@@ -143,6 +143,9 @@ class Repository:
         done = self.run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}", check=False)
         return done.text if done.ok else None
 
+    def tree_of(self, revision: str) -> str:
+        return self.run("rev-parse", f"{revision}^{{tree}}").text
+
     def current_branch(self) -> str | None:
         done = self.run("symbolic-ref", "--quiet", "HEAD", check=False)
         return done.text.removeprefix("refs/heads/") if done.ok else None

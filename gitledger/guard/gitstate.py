@@ -74,6 +74,7 @@ def common_dirs_around(folder: Path) -> list[Path]:
 
 REFLOG_ANCHOR = 5
 _INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
+_TYPE_IF_HEAD = "%(if)%(HEAD)%(then)%(objecttype)%(end)"
 _FLAGGED = re.compile(r"\0([^HM\0]) ([^\0]+)")
 # `git gc` writes info/refs, by way of a temporary file.
 _WRITTEN_BY_GC = re.compile(r"refs(_\w{6})?")
@@ -184,10 +185,14 @@ def _conceal(entries: Iterable[str], secret: str) -> list[list[str]]:
 
 def _ask_git(snapshot: GitState, secret: str) -> None:
     site = snapshot.site
-    lines = site.git("for-each-ref", "--format=%(refname) %(objectname)").text.split("\n")
-    snapshot.refs = {name: oid for name, _, oid in (line.partition(" ") for line in lines if line)}
-    snapshot.head_ref = site.git("symbolic-ref", "--quiet", "HEAD", check=False).text or None
-    snapshot.head = site.git("rev-parse", "--quiet", "--verify", "HEAD^{commit}", check=False).text or None
+    lines = site.git("for-each-ref", f"--format=%(refname) %(objectname) {_TYPE_IF_HEAD}").text.split("\n")
+    rows = [line.split(" ") for line in lines if line]
+    snapshot.refs = {name: oid for name, oid, _ in rows}
+    if head_ref := next((name for name, _, kind in rows if kind == "commit"), None):
+        snapshot.head_ref, snapshot.head = head_ref, snapshot.refs[head_ref]
+    else:
+        snapshot.head_ref = site.git("symbolic-ref", "--quiet", "HEAD", check=False).text or None
+        snapshot.head = site.git("rev-parse", "--quiet", "--verify", "HEAD^{commit}", check=False).text or None
     snapshot.reflog = [move.mark for move in read_reflog(site, "HEAD", REFLOG_ANCHOR)]
     stash = read_reflog(site, "refs/stash") if "refs/stash" in snapshot.refs else []
     snapshot.stash = {move.oid: _stashed_on(move.subject) for move in stash}

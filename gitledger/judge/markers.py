@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gitledger.errors import Refused
 from gitledger.git import history, merges
-from gitledger.git.objects import CatFile
+from gitledger.git.in_process import reading
 from gitledger.git.repository import Repository
 from gitledger.text import count
 
@@ -37,13 +37,13 @@ class _Edit(NamedTuple):
 
 def find(repository: Repository, base: str, head: str) -> list[Marker]:
     """The markers that `head`, a commit or a tree, would bring to the base."""
-    fork = repository.run("merge-base", base, head, check=False).text or base
+    fork = history.merge_base(repository, base, head) or base
     edits = list(_edits_that_may_matter(repository, fork, head))
     if not edits:
         return []
     sizes = merges.attribute_values(repository, base, "conflict-marker-size", [edit.path for edit in edits])
     found = []
-    with CatFile(repository) as git:
+    with reading(repository) as git:
         for edit in edits:
             size = _size(sizes[edit.path])
             old_text = git.read(edit.old_blob) if edit.old_blob else b""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from gitledger import masking
 from gitledger.errors import Refused
 from gitledger.git import history, lfs
-from gitledger.git.objects import CatFile
+from gitledger.git.in_process import reading
+from gitledger.git.objects import Reader, sizes_of
 from gitledger.git.repository import Repository
 from gitledger.leaks import sources
 from gitledger.text import printable
@@ -75,15 +76,16 @@ class Scanner:
     def _findings(self, head: str, commits: Sequence[str], suspects: list[_Suspect]) -> list[Finding]:
         """`commits` are lines for `git diff-tree --stdin`."""
         edits = list(self._edits(commits))
-        sizes = self._sizes({edit.blob for edit in edits if edit.blob})
+        sizes = sizes_of(self._clone, {edit.blob for edit in edits if edit.blob})
         too_large = []
-        with CatFile(self._clone) as git:
+        with reading(self._clone) as git:
             for edit in edits:
                 if not edit.old_blobs:
                     suspects += self._in_name(edit)
                 if edit.blob is None:
                     continue
-                if sizes[edit.blob] > LARGEST and self._is_new(edit):
+                # One that is missing is reported when it is read.
+                if sizes.get(edit.blob, 0) > LARGEST and self._is_new(edit):
                     too_large.append(Finding(edit.commit, _shown(edit.path), _TOO_LARGE))
                 else:
                     suspects += self._in_content(git, edit, edit.blob)
@@ -106,16 +108,11 @@ class Scanner:
                 old_blobs = tuple(oid for old_mode, oid in old if int(old_mode) and old_mode != _SUBMODULE)
                 yield _Edit(commit, path, None if mode == _SUBMODULE else blob, old_blobs)
 
-    def _sizes(self, blobs: set[str]) -> dict[str, int]:
-        listing = self._clone.run("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=_lines(blobs)).text
-        # One that is missing is reported when it is read.
-        return {blob: int(size) if size.isdigit() else 0 for blob, size in map(str.split, listing.splitlines())}
-
     def _in_name(self, edit: _Edit) -> list[_Suspect]:
         suspects = list(_in_words(edit.commit, f"the name of {_shown(edit.path)}", edit.path))
         return [each for each in suspects if not any(each.parts[0] in path for path in self._on_the_base)]
 
-    def _in_content(self, git: CatFile, edit: _Edit, blob: str) -> Iterator[_Suspect]:
+    def _in_content(self, git: Reader, edit: _Edit, blob: str) -> Iterator[_Suspect]:
         text = self._text(git, blob)
         secrets = masking.secrets_in(text)
         if not secrets or blob in self._blobs_on_the_base:
@@ -130,7 +127,7 @@ class Scanner:
                 reported = secret.end
                 yield _Suspect(Finding(edit.commit, f"{place}:{line}", secret.kind), parts, edit, secret.is_value)
 
-    def _text(self, git: CatFile, blob: str) -> str:
+    def _text(self, git: Reader, blob: str) -> str:
         """For a pointer of Git LFS, the file that the push would upload."""
         content = git.read(blob)
         if pointer := _LFS_POINTER.match(content):
