@@ -321,7 +321,10 @@ _VERSION_SECONDS = 60
 def sandbox(clone: Repository) -> Iterator[Diagnosis]:
     walls.require_sandbox(clone)
     if walls.is_on(clone):
-        yield Diagnosis("sandbox", "ok", f"{confine.MEANS} confines agents, checks, setup and hooks")
+        message = f"{confine.MEANS} confines agents, checks, setup and hooks"
+        if confine.MEANS == "landlock" and not confine.can_have_own_mounts():
+            message += "; this system withholds namespaces, so they have no terminal and no /dev/shm, and can use chmod"
+        yield Diagnosis("sandbox", "ok", message)
     else:
         message = "it is switched off, so agents and checks run as you, with all your files"
         yield Diagnosis("sandbox", "warning", message, "git config polaris.sandbox.enabled true")

@@ -21,7 +21,9 @@ _SEATBELT_BASICS = """\
 (allow process-fork sysctl-read file-read-metadata ipc-posix-sem ipc-posix-shm pseudo-tty system-socket)
 (allow signal process-info* (target same-sandbox))
 (allow file-read-data (literal "/"))
-(allow file-read* file-write* file-ioctl (regex #"^/dev/(ttys[0-9]+|fd/[0-9]+)$"))
+(allow file-read* file-write* file-ioctl (regex #"^/dev/fd/[0-9]+$"))
+(allow file-read* file-write* (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
+(allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
 (allow network-bind network-inbound (local ip "*:*"))
 (allow network-outbound (remote ip "*:*") (literal "/private/var/run/mDNSResponder"))
 (allow mach-lookup
@@ -37,6 +39,11 @@ class Rules(NamedTuple):
 
     read: Sequence[str]
     write: Sequence[str]
+    listed: Sequence[str] = ()
+    """Folders whose names may be read, though not all their files."""
+    has_own_mounts: bool = False
+    is_plumbing: bool = False
+    """It needs no terminal, no shared memory and no `chmod`, so it can do without them, and starts sooner."""
 
 
 def why_missing() -> str | None:
@@ -48,17 +55,22 @@ def why_missing() -> str | None:
     return "this system has no sandbox that git polaris can use"
 
 
+def can_have_own_mounts() -> bool:
+    return sys.platform == "linux" and landlock.can_have_own_mounts()
+
+
 def start(rules: Rules | None, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     """As `subprocess.Popen`. Without rules the process is not confined."""
     if rules is None:
         return subprocess.Popen(words, **options)
     if sys.platform == "linux":
-        return landlock.start(rules.read, rules.write, words, **options)
+        return landlock.start(rules, words, **options)
     return subprocess.Popen([_SANDBOX_EXEC, "-p", seatbelt_profile(rules), "--", *words], **options)
 
 
 def seatbelt_profile(rules: Rules) -> str:
     lines = [f"(allow file-read* file-map-executable process-exec {_under(path)})" for path in rules.read]
+    lines += [f"(allow file-read-data (require-all (vnode-type DIRECTORY) {_under(path)}))" for path in rules.listed]
     for path in rules.write:
         lines.append(f"(allow file* process-exec network-bind network-outbound {_under(path)})")
     return _SEATBELT_BASICS + "\n".join(lines)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gitledger.errors import Failed
-from gitledger.sandbox import registries, toolchains
+from gitledger.sandbox import confine, registries, toolchains
 from gitledger.sandbox.commands import Denial, Program
 from gitledger.sandbox.walls import NOTHING, Access, Walls
 from gitledger.text import argument, printable
@@ -19,9 +19,12 @@ INSTALL_IN_SETUP = "have `setup` install the project into a .venv in the checkou
 _LAST_LINES, _LONGEST_LINE = 200, 2000
 _LINES_OF_A_CAUSE = 4
 """Cargo and uv name the path, and give the reason some lines further down."""
-_DENIED = re.compile(r"(?i)permission denied|operation not permitted|\bEACCES\b|\bEPERM\b|access ?denied")
+_DENIED = re.compile(
+    r"(?i)permission denied|operation not permitted|read-only file system|\bEROFS\b|\bEACCES\b|\bEPERM\b|access ?denied"
+)
 _MISSING = re.compile(r"(?i)no such file|\bENOENT\b|not found|not exist|(cannot|can't|could not) (find|open)")
-_WRITING = re.compile(r"(?i)\b(writ|creat|mkdir|touch|remov|unlink|renam|install)")
+_FAILED = re.compile(r"(?i)error|fail")
+_WRITING = re.compile(r"(?i)\b(writ|creat|mkdir|touch|remov|unlink|renam|install|read-only|erofs)")
 _UNSET = re.compile(r"(?i)KeyError|unbound|not (set|defined|found)|unset|missing|required|undefined|must|empty|\bset\b")
 _NO_LOGIN = re.compile(r"(?i)\b(E|HTTP |error |status )40[17]\b|unauthorized|authentication required|\bUser for ")
 _NO_MODULE = re.compile(r"No module named '?(\w+)")
@@ -34,6 +37,11 @@ _LOGINS = (
     ".gradle/gradle.properties", ".local/share/keyrings", ".claude", ".claude.json", ".codex", ".gemini", ".mozilla",
 )  # fmt: skip
 _OURS = ("POLARIS_", "XDG_", "GIT_", "PWD", "OLDPWD", "SHLVL", "VIRTUAL_ENV", "CARGO_HOME")
+_SHARED_DEVICES = (
+    ("/dev/pts", r"openpt|forkpty|out of pty|pseudo-? ?terminal", "open your other terminals, and read what you type"),
+    ("/dev/shm", r"SemLock|sem_open|shm_open", "read and change all in it, such as your other programs' shared memory"),
+)
+"""Each with the words of a failure, which seldom name it, and with what its grant lets an agent do."""
 _GIVES_CREDENTIALS = "gives every agent the credentials in it"
 
 
@@ -45,6 +53,7 @@ def find(output: str, walls: Walls, more: Access = NOTHING) -> Denial | None:
     access = walls.access | more
     for denials in (
         _installed_copies(lines, walls, access),
+        _shared_devices(lines, access),
         _denied_paths(lines, walls, access),
         _missing_from_the_home(lines, walls),
         _unset_variables(lines, walls.environment(more)),
@@ -92,6 +101,20 @@ def _installed_copies(lines: Sequence[str], walls: Walls, access: Access) -> Ite
 
 def _has_module(path: Path, name: str) -> bool:
     return path.stem == name or os.path.exists(path / name) or os.path.exists(path / f"{name}.py")
+
+
+def _shared_devices(lines: Sequence[str], access: Access) -> Iterator[Denial]:
+    """Where the command has none of its own."""
+    for folder, words, cost in _SHARED_DEVICES:
+        is_covered = any(each.is_relative_to(folder) for each in (*access.read, *access.write))
+        if _is_under(Path(folder), access.write) or (confine.can_have_own_mounts() and not is_covered):
+            continue
+        names_it = re.compile(rf"{words}|{folder}(/[^/\s]*)?(\s|$)").search
+        for number, line in enumerate(lines):
+            is_failure = _DENIED.search(line) or (names_it(line) and _FAILED.search(line))
+            if is_failure and any(map(names_it, lines[number : number + _LINES_OF_A_CAUSE + 1])):
+                fix = f"this lets every agent {cost}: git config --add polaris.sandbox.write {folder}"
+                yield Denial(f"the sandbox cannot give it a {folder} of its own here", fix)
 
 
 def _denied_paths(lines: Sequence[str], walls: Walls, access: Access) -> Iterator[Denial]:

@@ -1,8 +1,10 @@
 """Confining a process on Linux. Landlock needs no root and no namespace, so it works in an ordinary container.
 
 A thread confines itself, starts the process and ends. The process inherits its limits, and the rest of us stays free.
+Only a whole process can get mounts of its own, so one that is to have them is forked, and confines itself.
 """
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -12,9 +14,16 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from gitledger.sandbox import mounts
+from gitledger.sandbox.mounts import checked
+
+if TYPE_CHECKING:
+    from gitledger.sandbox.confine import Rules
 
 assert sys.platform == "linux"
 
@@ -36,9 +45,14 @@ _CAPABILITIES_V3 = 0x20080522
 
 _PROCESSORS = {"x86_64": (0xC000003E, 41, 76), "aarch64": (0xC00000B7, 198, 45)}
 """For seccomp: the architecture's mark, and its numbers for `socket` and `truncate`."""
+_ON_ATTRIBUTES = {
+    "x86_64": (90, 91, 92, 93, 94, 132, 188, 189, 190, 197, 198, 199, 235, 260, 261, 268, 280, 452, 463, 466),
+    "aarch64": (5, 6, 7, 14, 15, 16, 52, 53, 54, 55, 88, 452, 463, 466),
+}
+"""The calls that change a file's mode, owner, times or extended attributes."""
 _IO_URING_SETUP, _FIRST_X32_CALL, _AF_UNIX = 425, 0x40000000, 1
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
-_ALLOW, _DENY = 0x7FFF0000, 0x00050000 | errno.EACCES
+_ALLOW, _SKIP, _DENY = 0x7FFF0000, 0x00050000, 0x00050000 | errno.EACCES
 
 _starting = threading.Lock()
 
@@ -62,13 +76,45 @@ def why_missing() -> str | None:
     return None
 
 
-def start(read: Sequence[str], write: Sequence[str], words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+@cache
+def can_have_own_mounts() -> bool:
+    def enter_and_end() -> None:
+        mounts.enter([], [])
+        os._exit(0)
+
+    with _starting, contextlib.suppress(subprocess.SubprocessError):
+        return subprocess.Popen([os.devnull], cwd="/", preexec_fn=enter_and_end).wait() == 0
+    return False
+
+
+def start(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     """As `subprocess.Popen`. A path that does not exist grants nothing."""
+    if rules.has_own_mounts and not _does_without_mounts(rules):
+        return _start_forked(rules, words, **options)
+    return _start_from_a_thread(rules, words, **options)
+
+
+def _start_forked(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    def confine_this_process() -> None:
+        try:
+            own = mounts.enter(rules.read, rules.write)
+            _Ruleset(rules._replace(write=(*rules.write, *own))).confine_this_thread()
+        except OSError as error:
+            # `Popen` would not say why.
+            os.write(2, os.fsencode(f"cannot start {words[0]}: {error}\n"))
+            os._exit(126)
+
+    with _starting:
+        return subprocess.Popen(words, preexec_fn=confine_this_process, **options)
+
+
+def _start_from_a_thread(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     outcome: list[subprocess.Popen[bytes] | Exception] = []
 
     def confine_and_start() -> None:
         try:
-            _confine_this_thread(read, write)
+            ruleset = _reused_ruleset(rules) if rules.is_plumbing else _Ruleset(rules)
+            ruleset.confine_this_thread()
             outcome.append(subprocess.Popen(words, **options))
         except Exception as error:
             outcome.append(error)
@@ -88,45 +134,61 @@ def start(read: Sequence[str], write: Sequence[str], words: Sequence[str], **opt
     return outcome[0]
 
 
-def _confine_this_thread(read: Sequence[str], write: Sequence[str]) -> None:
-    ruleset = _checked(_create_ruleset(rights(), scopes()))
-    try:
-        for path in read:
-            _allow(ruleset, path, _READ)
-        for path in write:
-            _allow(ruleset, path, rights() & ~_MAKE_DEVICES)
-        _checked(_libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+class _Ruleset:
+    def __init__(self, rules: "Rules") -> None:
+        self._descriptor = checked(_create_ruleset(rights(), scopes()))
+        weakref.finalize(self, os.close, self._descriptor)
+        self._waiting = [(path, _READ_FOLDER) for path in rules.listed]
+        self._waiting += [(path, _READ) for path in rules.read]
+        self._waiting += [(path, rights() & ~_MAKE_DEVICES) for path in rules.write]
+        self._skipped = _ON_ATTRIBUTES[os.uname().machine] if _does_without_mounts(rules) else ()
+
+    def confine_this_thread(self) -> None:
+        self._waiting = [each for each in self._waiting if not self._allow(*each)]
+        checked(_libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         _drop_capabilities()
-        if not rights() & CONNECT:
-            _filter_system_calls()
-        _checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0))
-    finally:
-        os.close(ruleset)
+        if self._skipped or not rights() & CONNECT:
+            _filter_system_calls(self._skipped)
+        checked(_libc.syscall(_RESTRICT_SELF, self._descriptor, 0))
+
+    def _allow(self, path: str, allowed: int) -> bool:
+        """Returns whether the path exists yet."""
+        try:
+            descriptor = os.open(path, os.O_PATH)
+        except OSError:
+            return False
+        try:
+            if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+                allowed &= _ON_A_FILE
+            rule = struct.pack("=Qi", allowed, descriptor)
+            checked(_libc.syscall(_ADD_RULE, self._descriptor, _PATH_BENEATH, rule, 0))
+        finally:
+            os.close(descriptor)
+        return True
 
 
-def _allow(ruleset: int, path: str, allowed: int) -> None:
-    try:
-        descriptor = os.open(path, os.O_PATH)
-    except OSError:
-        return
-    try:
-        if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
-            allowed &= _ON_A_FILE
-        _checked(_libc.syscall(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed, descriptor), 0))
-    finally:
-        os.close(descriptor)
+_reused_ruleset = lru_cache(maxsize=16)(_Ruleset)
+"""A task starts git some eighty times."""
+
+
+def _does_without_mounts(rules: "Rules") -> bool:
+    """Forking costs more than most git commands do. A filter then keeps the process from all `chmod` and `touch`."""
+    return rules.has_own_mounts and rules.is_plumbing and os.uname().machine in _ON_ATTRIBUTES
 
 
 def _drop_capabilities() -> None:
     """With them, root could read any process's environment, whatever Landlock says."""
     header, sets = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITIES_V3, 0)), (ctypes.c_uint32 * 6)()
-    _checked(_libc.capget(header, sets))
+    checked(_libc.capget(header, sets))
     kept = [each & _HARMLESS_CAPABILITIES for each in sets[:3]]
-    _checked(_libc.capset(header, (ctypes.c_uint32 * 6)(*kept)))
+    checked(_libc.capset(header, (ctypes.c_uint32 * 6)(*kept)))
 
 
-def _filter_system_calls() -> None:
-    """An older Landlock lets a process connect to any Unix socket, so there it may make none."""
+def _filter_system_calls(skipped: Sequence[int]) -> None:
+    """An older Landlock lets a process connect to any Unix socket, so there it may make none.
+
+    The `skipped` calls succeed, and do nothing.
+    """
     architecture, socket, truncate = _PROCESSORS[os.uname().machine]
     denied = [_IO_URING_SETUP] if rights() & TRUNCATE else [_IO_URING_SETUP, truncate]
     # Each step is an operation, the steps to skip if it holds and if it does not, and its operand.
@@ -135,10 +197,14 @@ def _filter_system_calls() -> None:
     steps += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL), deny]
     for number in denied:
         steps += [(_IF_EQUAL, 0, 1, number), deny]
-    steps += [(_IF_EQUAL, 1, 0, socket), allow]
-    steps += [(_LOAD, 0, 0, 16), (_IF_EQUAL, 0, 1, _AF_UNIX), deny, allow]
+    for number in skipped:
+        steps += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _SKIP)]
+    if not rights() & CONNECT:
+        steps += [(_IF_EQUAL, 1, 0, socket), allow]
+        steps += [(_LOAD, 0, 0, 16), (_IF_EQUAL, 0, 1, _AF_UNIX), deny]
+    steps.append(allow)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    _checked(_libc.prctl(_SET_SECCOMP, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0))
+    checked(_libc.prctl(_SET_SECCOMP, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0))
 
 
 def _create_ruleset(file_rights: int, scoped: int) -> int:
@@ -151,10 +217,3 @@ def _accepts(file_rights: int, scoped: int) -> bool:
     if ruleset >= 0:
         os.close(ruleset)
     return ruleset >= 0
-
-
-def _checked(result: int) -> int:
-    if result < 0:
-        number = ctypes.get_errno()
-        raise OSError(number, f"it cannot be confined: {os.strerror(number)}")
-    return result

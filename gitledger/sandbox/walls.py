@@ -5,12 +5,13 @@ import fnmatch
 import os
 import re
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,16 @@ from gitledger.sandbox.confine import Rules
 
 _KEYS = ("enabled", "read", "write", "env")
 _SYSTEM = (
-    "/bin", "/sbin", "/usr", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/proc", "/sys", "/nix", "/gnu",
+    "/bin", "/sbin", "/usr", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/proc", "/sys", "/nix", "/gnu",
     "/snap", "/run/systemd/resolve", "/run/resolvconf", "/run/NetworkManager", "/run/current-system",
     "/mnt/wsl/resolv.conf", "/var/lib/ca-certificates", "/var/cache/fontconfig", "/dev/random", "/dev/urandom",
     "/System/Library", "/System/Cryptexes", "/Library", "/Applications", "/private/var/db/timezone",
     "/private/var/db/dyld", "/private/var/select",
 )  # fmt: skip
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts")
-_SHARED_MEMORY = Path("/dev/shm")
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx")
+_SETTINGS = Path("/etc")
+_RUNS_HOOKS = frozenset({"commit", "merge", "checkout", "submodule", "polaris-hook"})
+"""Those of our git commands in which the user's hooks have real work to do."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +115,8 @@ class Walls:
         """For what only some of the commands are granted."""
         self._hidden = [_real(each) for each in (*hidden, Path.home(), Path(tempfile.gettempdir()), checkout.parent)]
         read = tuple(without([*filter(Path.exists, map(Path, _SYSTEM)), *usual.read], self._hidden))
+        read += _public_parts(_SETTINGS, *(each for each in self._hidden if each.is_relative_to(_real(_SETTINGS))))
         write = (*map(Path, _DEVICES), checkout, self.home, self.tmp, *usual.write)
-        if not any(each.is_relative_to(_SHARED_MEMORY) for each in self._hidden):
-            write += (_SHARED_MEMORY,)
         self.access = Access(read, write, usual.variables, usual.values) | given
         for folder in (self.home, self.tmp):
             folder.mkdir(exist_ok=True)
@@ -135,7 +137,8 @@ class Walls:
         if not self.is_on:
             return None
         access = self.access | more
-        return Rules(list(map(str, access.read)), list(map(str, access.write)))
+        read, write = tuple(map(str, access.read)), tuple(map(str, access.write))
+        return Rules(read, write, (str(_SETTINGS),), confine.can_have_own_mounts())
 
     def environment(self, more: Access = NOTHING) -> dict[str, str]:
         ours = scrubbed_environment()
@@ -150,13 +153,37 @@ class Walls:
 
     def start(self, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         """For the runner's own git in the checkout, which obeys whatever a command has written there."""
-        return confine.start(self.rules(), words, **options)
+        return confine.start(self._for_plumbing if _RUNS_HOOKS.isdisjoint(words) else self.rules(), words, **options)
+
+    @cached_property
+    def _for_plumbing(self) -> Rules | None:
+        rules = self.rules()
+        return rules._replace(is_plumbing=True) if rules else None
 
     def clear_up(self, child: "subprocess.Popen[bytes]") -> None:
         """End what a hook has left running."""
         if sys.platform != "win32" and self.is_on:
             with contextlib.suppress(OSError):
                 os.killpg(child.pid, signal.SIGKILL)
+
+
+@cache
+def _public_parts(folder: Path, *hidden: Path) -> tuple[Path, ...]:
+    """All but what we can read and other users cannot. For root, that is passwords and the machine's keys."""
+
+    def parts(path: str) -> list[str]:
+        with contextlib.suppress(OSError):
+            mode = os.lstat(path).st_mode
+            if path in names or (not mode & stat.S_IROTH and os.access(path, os.R_OK)):
+                return []
+            if stat.S_ISDIR(mode):
+                inner = [entry.path for entry in os.scandir(path) if not entry.is_symlink()]
+                if (public := [part for each in inner for part in parts(each)]) != inner:
+                    return public
+        return [path]
+
+    names = set(map(str, hidden))
+    return tuple(map(Path, parts(os.path.realpath(folder))))
 
 
 @cache

@@ -18,7 +18,7 @@ from gitledger.sandbox.walls import without
 from tests.support import tools
 from tests.support.network import script as shell_script
 from tests.support.network import wait_until
-from tests.support.world import git
+from tests.support.world import Clone, git
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the other systems' sandboxes were never run")
 TRIES = """
@@ -62,6 +62,10 @@ def test_each_kind_of_command_has_its_checkout_and_nothing_of_the_users(
 ):
     (home / "thesis").write_text("mine")
     (home / "granted").write_text("yours")
+    etc = tmp_path / "etc"
+    Clone(etc).write({"ssh/config": "", "ssh/key": "made-up"})
+    (etc / "ssh/key").chmod(0o600)
+    monkeypatch.setattr("gitledger.sandbox.walls._SETTINGS", etc)
     (tmp_path / "mac.runs/other-run").mkdir(parents=True)
     mac.git("config", "polaris.sandbox.read", "~/granted")
     mac.git("config", "polaris.sandbox.env", "MODEL_*")
@@ -75,6 +79,8 @@ def test_each_kind_of_command_has_its_checkout_and_nothing_of_the_users(
         "read history": "git('log', '--patch')",
         "read a grant": "Path('~/granted').expanduser().read_text()",
         "write standard error": "open('/dev/stderr', 'a').close()",
+        "list the system's settings": f"os.listdir({str(etc)!r})",
+        "read a public setting": f"Path({str(etc / 'ssh/config')!r}).read_text()",
     }
     denied = {
         "read the home": f"Path({str(home / 'thesis')!r}).read_text()",
@@ -82,6 +88,7 @@ def test_each_kind_of_command_has_its_checkout_and_nothing_of_the_users(
         "delete in the home": f"os.remove({str(home / 'thesis')!r})",
         "cut a file short": f"os.truncate({str(home / 'thesis')!r}, 0)",
         "link to the home": f"os.link({str(home / 'thesis')!r}, '.git/thesis')",
+        "read a private setting": f"Path({str(etc / 'ssh/key')!r}).read_text()",
         "write a read grant": "Path('~/granted').expanduser().write_text('')",
         "read the clone": f"Path({str(mac.path / 'README.md')!r}).read_text()",
         "read its config": f"Path({str(mac.path / '.git/config')!r}).read_text()",
@@ -112,6 +119,57 @@ def test_each_kind_of_command_has_its_checkout_and_nothing_of_the_users(
         assert (env["MODEL_NAME"], "private" in env.values()) == ("granted", False)
         assert not Path(env["TMPDIR"]).exists()
     assert agent.calls[0]["env"]["XDG_CACHE_HOME"] != roles["check"].calls[0]["env"]["XDG_CACHE_HOME"]
+
+
+BESIDE_A_PERSON = """
+import ctypes, json, os, sys, tempfile
+from gitledger.sandbox import confine, mounts
+from gitledger.sandbox.walls import NOTHING, Access, Path, Walls
+
+user, has_mounts, code = json.loads(sys.argv[1])
+confine.why_missing()
+if user:
+    os.setgroups([]), os.setgid(user), os.setuid(user)
+    ctypes.CDLL(None).prctl(4, 1)  # As after a login, it owns its files in /proc.
+if not has_mounts:
+    mounts._unshare = lambda: os.stat("withheld")
+with tempfile.TemporaryDirectory(dir="/tmp") as folder, tempfile.NamedTemporaryFile(dir="/dev/shm") as memory:
+    checkout, scratch, thesis = (Path(folder, name) for name in ("runs/checkout", "scratch", "thesis"))
+    checkout.mkdir(parents=True), scratch.mkdir(), thesis.touch()
+    known = {"TERMINAL": os.ttyname(os.openpty()[1]), "MEMORY": memory.name, "THESIS": str(thesis)}
+    walls = Walls(checkout, scratch, is_on=True, usual=Access(variables=("PATH",)), given=NOTHING, hidden=[])
+    options = {"cwd": checkout, "env": walls.environment() | known}
+    before = thesis.stat()
+    walls.start(["sh", "-c", "chmod 777 $THESIS; touch -c $THESIS"], **options).wait()
+    print("git changes attributes" * (thesis.stat() != before), flush=True)
+    confine.start(walls.rules(), ["sh", "-c", code], **options).wait()
+"""
+STEPS = {
+    "their terminal": "true < $TERMINAL",
+    "their memory": "cat $MEMORY",
+    "own terminal": "script -qec true /dev/null",
+    "own memory": "rm $(mktemp -p /dev/shm)",
+    "own attributes": "touch x && chmod +x x",
+    "their mode": "chmod 600 $THESIS",
+    "their time": "touch -c $THESIS",
+}
+
+
+@pytest.mark.parametrize("user", [0, 65534], ids=["as we are", "as an ordinary user"])
+@pytest.mark.parametrize("has_mounts", [True, False])
+def test_a_command_has_its_own_terminals_and_shared_memory_or_none(user, has_mounts):
+    tools.program("script")
+    user = user if os.geteuid() == 0 else 0
+    code = "\n".join(f"({step}) >/dev/null 2>&1 && echo {name}" for name, step in STEPS.items())
+    words = [sys.executable, "-c", BESIDE_A_PERSON, json.dumps([user, has_mounts, code])]
+
+    done = subprocess.run(words, capture_output=True, text=True, check=True, stdin=subprocess.DEVNULL)
+
+    unshare = [tools.program("unshare"), "--mount", *(["--map-root-user"] if user or os.geteuid() else []), "true"]
+    if has_mounts and subprocess.run(unshare, user=user or None).returncode == 0:
+        assert done.stdout.splitlines() == ["", "own terminal", "own memory", "own attributes"]
+    else:
+        assert done.stdout.splitlines() == ["git changes attributes", "own attributes", "their mode", "their time"]
 
 
 PLANTED = {

@@ -63,6 +63,19 @@ def test_a_parked_task_says_what_a_grant_would_give_away(mac, home, run, monkeyp
     assert said in reason and "made-up" not in reason and "to grant it" not in reason
 
 
+@pytest.mark.parametrize(
+    ("code", "folder"),
+    [("import pty; pty.openpty()", "/dev/pts"), ("__import__('multiprocessing').Lock()", "/dev/shm")],
+)
+def test_without_namespaces_the_advice_names_the_device_and_what_it_gives_away(mac, script, monkeypatch, code, folder):
+    monkeypatch.setattr(confine, "can_have_own_mounts", lambda: False)
+    mac.git("config", "polaris.run.check", script(code).line)
+    fix = finding(mac, "checks").fix
+    assert fix.startswith("this lets every agent") and fix.endswith(f"polaris.sandbox.write {folder}")
+    follow(mac, fix)
+    assert finding(mac, "checks").status == "ok"
+
+
 def test_a_hook_that_is_denied_a_file_names_it_too(mac, home, run):
     (home / "words").touch()
     shell_script(mac.path / ".git/hooks/pre-commit", f"cat {home}/words")
