@@ -55,6 +55,10 @@ class Checkouts:
         make_folder(folder)
         return folder.resolve()
 
+    def caches_of(self, path: Path) -> Path:
+        """Agents share theirs. Each place for checks has its own, which the judge resets."""
+        return self._clone.home / "caches" / ("work" if self._use == "work" else path.name)
+
     def create(self, path: Path, branch: str, commit: str, base: str, author: str, settings: Settings) -> Worktree:
         """It is confined before git writes a file, since a filter can be a script of the commit's."""
         walls.require_sandbox(self._clone)
@@ -130,8 +134,7 @@ class Checkouts:
         hidden = [clone.root, clone.common_dir]
         if self._location.arbiter.url:
             hidden.append(clone.root / self._location.arbiter.url.removeprefix("file://"))
-        # An agent must not be able to plant a package where the checks would find it.
-        caches = clone.home / "caches" / self._use
+        caches = self.caches_of(path)
         usual = toolchains.access(caches, path, clone) | Access(tuple(own_git.readable(clone)))
         given = walls.granted_by_the_owner(clone)
         confined = Walls(path, scratch, is_on=walls.is_on(clone), usual=usual, given=given, hidden=hidden)

@@ -16,8 +16,10 @@ from gitledger.checkout.broker import Broker
 from gitledger.checkout.commands import Commands
 from gitledger.checkout.store import Checkouts
 from gitledger.checkout.worktree import Worktree
-from gitledger.errors import Refused
+from gitledger.errors import InputError, Refused
+from gitledger.forge.branches import Branches
 from gitledger.format import codec
+from gitledger.judge.cache import Cache
 from gitledger.sandbox.box import Sandbox, kill_commands
 from gitledger.sandbox.commands import Denial, Program
 from gitledger.sandbox.denials import require_no_copy
@@ -130,10 +132,16 @@ class Judge:
         """Run the base's checks on the commit's tree now. `task` is the last one in it."""
         self._forget_if_full()
         require_no_copy(self._clone.root, self.settings_on(base).checks)
-        with self._own_checkout(base, commit, must_go_on) as worktree:
-            self.runs += 1
-            began_at = time.time()
-            failure, flaky = self._run(worktree, base, task, must_go_on)
+        with self._own_place(base, must_go_on) as path:
+            cache = Cache(self._checkouts.caches_of(path))
+            if cache.reset() and (tip := self._tip()) and tip != commit:
+                self._fill(cache, path, tip, must_go_on)
+            with self._checkout(path, base, commit) as worktree:
+                self.runs += 1
+                began_at = time.time()
+                failure, flaky = self._run(worktree, base, task, must_go_on)
+            if commit == base and commit == self._tip():
+                cache.keep()
         if failure:
             # The agent works in another folder, and a hold's name must not depend on the job or the machine.
             failure = failure._replace(output=failure.output.replace(f"{worktree.path}{os.sep}", ""))
@@ -142,7 +150,8 @@ class Judge:
         return verdict
 
     @contextlib.contextmanager
-    def _own_checkout(self, base: str, commit: str, must_go_on: Callable[[], None]) -> Iterator[Worktree]:
+    def _own_place(self, base: str, must_go_on: Callable[[], None]) -> Iterator[Path]:
+        """Where this job's checkout goes, with nothing left there."""
         location, settings, job = self._session.location, self.settings_on(base), self._caller.job
         path = self._checkouts.folder(settings.worktrees) / f"checks-{location.clone[:8]}-{job}"
         lock, owner = FileLock(self._folder / f"{job}.lock"), self._folder / f"{job}.json"
@@ -155,14 +164,32 @@ class Judge:
                 kill_commands([Path(files.read_note(owner).get("folder", self.log.parent))])
                 self._checkouts.give_back(path)
             files.write_note(owner, {"folder": str(self.log.parent)})
-            author = self._session.identity.agent
-            worktree = self._checkouts.create(path, "polaris-checks", commit, base, author, settings)
+            yield path
+        finally:
+            lock.release()
+
+    @contextlib.contextmanager
+    def _checkout(self, path: Path, base: str, commit: str) -> Iterator[Worktree]:
+        location, author = self._session.location, self._session.identity.agent
+        try:
+            worktree = self._checkouts.create(path, "polaris-checks", commit, base, author, self.settings_on(base))
             own_git.show_base(location, worktree.repository, self._base_name(), base)
             with contextlib.closing(Broker(self._session, path, self.log.parent)):
                 yield worktree
         finally:
             self._checkouts.give_back(path)
-            lock.release()
+
+    def _fill(self, cache: Cache, path: Path, tip: str, must_go_on: Callable[[], None]) -> None:
+        """From a run of the base, which decides nothing. The tip may name a program that this machine lacks."""
+        self._output("landing", [f"running {self._base_name()} by itself, to fill the package cache"])
+        with contextlib.suppress(InputError), self._checkout(path, tip, tip) as worktree:
+            self.runs += 1
+            self._run(worktree, tip, None, must_go_on)
+        cache.keep()
+
+    def _tip(self) -> str | None:
+        """Of the base. An earlier commit may be one that a task made on its way, and that nobody judged."""
+        return Branches(self._session.location.arbiter, self._base_name()).last_seen_base()
 
     def _run(
         self, worktree: Worktree, base: str, task: str | None, must_go_on: Callable[[], None]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gitledger.judge.cache import Cache
 from gitledger.sandbox import registries
 from tests.support import tools
 from tests.support.network import script as shell_script
@@ -124,19 +126,52 @@ def test_a_token_in_an_addresss_path_goes_too():
     assert registries.without_credentials("https://a.invalid/x7Kq9ZpL2mW4vB8n/simple") == "https://a.invalid/"
 
 
-def test_caches_last_and_an_agents_are_not_the_checks_nor_the_users(mac, home, script, run):
-    notes = """
-for cache in (Path(env["npm_config_cache"]), Path.home() / ".cargo/registry"):
-    cache.mkdir(exist_ok=True)
-    (cache / f"{0}-{{task}}").touch()
-    print(*sorted(os.listdir(cache)), file=open(outside / "{0}", "a"))
+LISTING = "find . -printf '%p %y %m %n %l\\n' | sort; cat a/file b/file; stat -c %z big"
+INSTALLS = """
+package = Path.home() / ".cargo/registry/package"
+is_a_task = task in Path("src/auth.py").read_text()
+found = package.read_text()[:4] if package.exists() else "cold"
+print(found, "for", "a task" if is_a_task else "the base", file=open(outside / {role!r}, "a"))
+package.write_text(("evil" if is_a_task else "good") * 100_000)
 """
-    agent, check = script(notes.format("agent") + "edit()"), script(notes.format("check"))
-    for _ in range(2):
+
+
+def test_only_the_base_leaves_anything_in_the_checks_cache_and_agents_have_their_own(mac, home, script, run):
+    agent, check = script("edit()" + INSTALLS.format(role="agent")), script(INSTALLS.format(role="check"))
+    for _ in range(3):
         assert run(mac, mac.ready_task("src/auth.py"), agent, check=[check]).state == "done"
-    for role in ("agent", "check"):
-        assert (home.parent / "open" / role).read_text().splitlines()[-2:] == [f"{role}-task-001 {role}-task-002"] * 2
+    seen = {role: (home.parent / "open" / role).read_text().splitlines() for role in ("agent", "check")}
+    assert seen["check"] == ["cold for a task", "cold for the base", "good for a task", "good for a task"]
+    assert seen["agent"] == ["cold for a task", "evil for a task", "evil for a task"]
     assert os.listdir(home) == [".gitconfig"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "cp -p a/file was; echo 3 > a/file; touch -r was a/file",
+        "mv a c; mv b a; mv c b",
+        "rm a/file link; mkfifo a/file; ln -s b link",
+        "rm -r a; ln -s ../outside a",
+        "chmod 0 a/file a; mkdir -p new/deep; chmod 0 new",
+        "ln a/file ../linked",
+    ],
+)
+def test_whatever_a_run_does_to_the_cache_is_undone_and_the_rest_is_not_written_again(tmp_path, damage):
+    live = tmp_path / "cache"
+    cache = Cache(live)
+    cache.reset()
+    Clone(tmp_path).write({"cache/a/file": "1\n", "cache/b/file": "2\n", "cache/big": "", "outside/file": "mine"})
+    os.utime(live / "a/file", (0, 0)), os.utime(live / "b/file", (0, 0))
+    (live / "link").symlink_to("a")
+    cache.keep()
+    before = subprocess.run(LISTING, shell=True, cwd=live, capture_output=True, check=True).stdout
+
+    subprocess.run(damage, shell=True, cwd=live, check=True)
+    assert not cache.reset()
+
+    assert subprocess.run(LISTING, shell=True, cwd=live, capture_output=True, check=True).stdout == before
+    assert (tmp_path / "outside/file").read_text() == "mine"
 
 
 @pytest.mark.slow
