@@ -20,7 +20,6 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from gitledger.sandbox import mounts
-from gitledger.sandbox.mounts import checked
 
 if TYPE_CHECKING:
     from gitledger.sandbox.confine import Rules
@@ -136,7 +135,7 @@ def _start_from_a_thread(rules: "Rules", words: Sequence[str], **options: Any) -
 
 class _Ruleset:
     def __init__(self, rules: "Rules") -> None:
-        self._descriptor = checked(_create_ruleset(rights(), scopes()))
+        self._descriptor = mounts.checked(_create_ruleset(rights(), scopes()))
         weakref.finalize(self, os.close, self._descriptor)
         self._waiting = [(path, _READ_FOLDER) for path in rules.listed]
         self._waiting += [(path, _READ) for path in rules.read]
@@ -145,11 +144,11 @@ class _Ruleset:
 
     def confine_this_thread(self) -> None:
         self._waiting = [each for each in self._waiting if not self._allow(*each)]
-        checked(_libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+        mounts.checked(_libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         _drop_capabilities()
         if self._skipped or not rights() & CONNECT:
             _filter_system_calls(self._skipped)
-        checked(_libc.syscall(_RESTRICT_SELF, self._descriptor, 0))
+        mounts.checked(_libc.syscall(_RESTRICT_SELF, self._descriptor, 0))
 
     def _allow(self, path: str, allowed: int) -> bool:
         """Returns whether the path exists yet."""
@@ -161,7 +160,7 @@ class _Ruleset:
             if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
                 allowed &= _ON_A_FILE
             rule = struct.pack("=Qi", allowed, descriptor)
-            checked(_libc.syscall(_ADD_RULE, self._descriptor, _PATH_BENEATH, rule, 0))
+            mounts.checked(_libc.syscall(_ADD_RULE, self._descriptor, _PATH_BENEATH, rule, 0))
         finally:
             os.close(descriptor)
         return True
@@ -179,9 +178,9 @@ def _does_without_mounts(rules: "Rules") -> bool:
 def _drop_capabilities() -> None:
     """With them, root could read any process's environment, whatever Landlock says."""
     header, sets = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITIES_V3, 0)), (ctypes.c_uint32 * 6)()
-    checked(_libc.capget(header, sets))
+    mounts.checked(_libc.capget(header, sets))
     kept = [each & _HARMLESS_CAPABILITIES for each in sets[:3]]
-    checked(_libc.capset(header, (ctypes.c_uint32 * 6)(*kept)))
+    mounts.checked(_libc.capset(header, (ctypes.c_uint32 * 6)(*kept)))
 
 
 def _filter_system_calls(skipped: Sequence[int]) -> None:
@@ -204,7 +203,7 @@ def _filter_system_calls(skipped: Sequence[int]) -> None:
         steps += [(_LOAD, 0, 0, 16), (_IF_EQUAL, 0, 1, _AF_UNIX), deny]
     steps.append(allow)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    checked(_libc.prctl(_SET_SECCOMP, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0))
+    mounts.checked(_libc.prctl(_SET_SECCOMP, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0))
 
 
 def _create_ruleset(file_rights: int, scoped: int) -> int:
