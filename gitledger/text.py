@@ -42,6 +42,11 @@ def shorten(text: str, width: int = 60) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def one_line(text: str, width: int) -> str:
+    """With one space for each run of blanks, cut to the width, and printable."""
+    return printable(shorten(" ".join(text.split()), width))
+
+
 def argument(text: str) -> str:
     """A path as it must be typed in a suggested command."""
     return shlex.quote("./" + text if text.startswith("-") else text)

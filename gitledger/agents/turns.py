@@ -10,7 +10,7 @@ from gitledger.agents.formats import BROKE_OFF, OUT_OF_OUTPUT
 from gitledger.agents.replies import Reply
 from gitledger.errors import Refused
 from gitledger.sandbox.commands import Exit, Program
-from gitledger.text import printable, redact, shorten
+from gitledger.text import one_line, printable, redact
 
 T = TypeVar("T")
 TRY_LATER = 75
@@ -132,7 +132,7 @@ class Turn(NamedTuple):
     @property
     def denied(self) -> tuple[str, ...]:
         """The commands and tools that the agent's own permissions refused it. They are safe to show and store."""
-        return tuple(dict.fromkeys(shorten(_one_line(each), 120) for each in self.reply.denied))
+        return tuple(dict.fromkeys(one_line(redact(each), 120) for each in self.reply.denied))
 
     @property
     def last_words(self) -> str:
@@ -140,7 +140,7 @@ class Turn(NamedTuple):
         said = self.reply.failure or self.reply.summary
         if not said and self.reply.text is None:
             said = "\n".join(self.exit.output.strip().splitlines()[-_LAST_LINES:])
-        line = _one_line(said)
+        line = printable(" ".join(redact(said).split()))
         return line if len(line) <= 500 else "…" + line[-499:]
 
     @property
@@ -184,7 +184,3 @@ def _outage(http_status: float | None, said: str) -> End | None:
 def _first_match(patterns: Mapping[T, str], said: str) -> T | None:
     said = " ".join(said.split())[:300]
     return next((meaning for meaning, words in patterns.items() if re.search(words, said, re.IGNORECASE)), None)
-
-
-def _one_line(text: str) -> str:
-    return printable(" ".join(redact(text).split()))

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from gitledger.api.names import PathResolver, Paths
 from gitledger.api.session import Session
 from gitledger.errors import InputError, Refused
-from gitledger.forge.diffs import scratch_commit_with
 from gitledger.format import acceptance, paths
 from gitledger.format.models import AcceptanceFile, GivenFile, Task
 from gitledger.git import history
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.objects import CatFile, object_id
 from gitledger.git.repository import Repository
+from gitledger.git.scratch import scratch_commit_with
 from gitledger.leaks import scan, sources
 from gitledger.text import printable
 

@@ -119,8 +119,12 @@ def _dequeue(session: Session, task: Task) -> str | None:
     return removal.source if removal else None
 
 
+def find_standing(session: Session, task: Task) -> Standing | None:
+    return (_forge(session).standings([task]) or {}).get(task.id)
+
+
 def _standing(session: Session, task: Task) -> Standing:
-    standing = (_forge(session).standings([task]) or {}).get(task.id)
+    standing = find_standing(session, task)
     if standing is None:
         message = f"the forge shows no pull request for {task.id}"
         raise Refused("no_pull_request", message, f"git polaris pr {task.id} --create", gate=6)

@@ -9,7 +9,6 @@ from gitledger.api.session import Session
 from gitledger.errors import Failed, Refused
 from gitledger.forge import batches
 from gitledger.forge.branches import Branches
-from gitledger.forge.interface import Forge, Standing
 from gitledger.format.events import Action, Event
 from gitledger.format.models import PullFact, Task
 from gitledger.format.notes import AddNote
@@ -57,15 +56,15 @@ def stop_merge(session: Session, task: Task) -> None:
         require_not_pushed(session, task)
         return
     snapshot = session.snapshot()
-    forge, pull = session.forge(policy), f"#{task.pr.number}"
+    pull = f"#{task.pr.number}"
     try:
-        standing = _standing(forge, task)
+        standing = conversation.find_standing(session, task)
         if standing and standing.state == "open" and not standing.is_queued and holder_of(snapshot, time.time())[0]:
             _move_heads(session, snapshot.state, task)
-            standing = _standing(forge, task)
+            standing = conversation.find_standing(session, task)
         if standing and standing.is_queued:
             conversation.withdraw(session, task)
-            standing = _standing(forge, task)
+            standing = conversation.find_standing(session, task)
     except Failed as failure:
         message = f"{task.id} has left review, but the forge may still merge {pull}: {failure.message}"
         raise Refused("pull_open", message, f"see that {pull} is in no merge queue", gate=7) from None
@@ -116,10 +115,6 @@ def empty_the_queue(session: Session, state: State) -> None:
     if left := [name for name, standing in standings.items() if standing.is_queued]:
         message = f"the fleet is paused, but the forge would not take {', '.join(left)} out of its merge queue"
         raise Refused("pull_open", message, hint, gate=7)
-
-
-def _standing(forge: Forge, task: Task) -> Standing | None:
-    return (forge.standings([task]) or {}).get(task.id)
 
 
 def _move_heads(session: Session, state: State, task: Task) -> None:

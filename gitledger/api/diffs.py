@@ -90,10 +90,8 @@ def _work_so_far(session: Session, finder: "ChangeFinder", task: Task, base: str
         kept_refs.fetch(location, task.id)
     commits = repository.refs(f"{kept_refs.local_prefix(location, task.id)}-*").values()
     snapshots = [kept_refs.read(repository, commit) for commit in commits]
-    for work in sorted(snapshots, key=lambda each: each.fence, reverse=True):
-        if work.fence > task.restarted_at and (head is None or history.is_ancestor(repository, head, work.parent)):
-            head = work.commit
-            break
+    if work := kept_refs.newest(repository, snapshots, task, head):
+        head = work.commit
     if head is None:
         return None
     if not session.offline and finder.branches.is_cut_short(base, head):

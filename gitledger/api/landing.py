@@ -13,6 +13,7 @@ from gitledger.format.models import ChecksFact, MergeFact, Task
 from gitledger.format.state import State
 from gitledger.git import history
 from gitledger.git.remote import SELF, Update
+from gitledger.ledger import kept_refs
 from gitledger.ledger.queue import RidersRefused
 from gitledger.ledger.writer import Answer
 
@@ -40,7 +41,7 @@ def deletions(session: Session, state: State, merged_heads: Mapping[str, str]) -
         in_use |= session.repository.checked_out_branches()
     branches = {state.task(task).branch: head for task, head in merged_heads.items()}
     landed = {f"refs/heads/{branch}": head for branch, head in branches.items() if branch not in in_use}
-    kept = session.location.heartbeats.removesuffix("heartbeats/") + "kept/"
+    kept = kept_refs.remote_prefix(session.location)
     return [
         Update(ref, tip, None)
         for ref, tip in remote.list_refs(f"{kept}*", *landed).items()
@@ -68,7 +69,7 @@ def remove_local_refs(session: Session, done: Sequence[str]) -> None:
     """A local branch stays if it is checked out, or has a commit that did not land."""
     repository, state = session.repository, session.snapshot(fetch=False).state
     in_use = [state.policy.base, *(each.branch for each in state.holdings() if each.branch)]
-    kept = f"{session.location.seen}/kept/"
+    kept = kept_refs.local_prefix(session.location)
     # The tasks are done whatever becomes of this, and a ref that stays behind does no harm.
     with contextlib.suppress(PolarisError):
         refs = repository.refs(kept, "refs/heads/")

@@ -15,7 +15,7 @@ from gitledger.git import history
 from gitledger.git.merges import Merged, merge_commits
 from gitledger.git.remote import SELF, Remote, Update
 from gitledger.git.repository import Repository, commit_tree
-from gitledger.text import argument, count, printable, shorten
+from gitledger.text import argument, count, one_line
 from gitledger.tickets import effects
 from gitledger.tickets.store import Tickets
 
@@ -47,7 +47,7 @@ def clean_merge(repository: Repository, policy: Policy, task: Task, onto: str, h
 def merge_commit(repository: Repository, policy: Policy, task: Task, onto: str, head: str, author: str) -> str:
     """A new commit that merges or squashes the head onto another. It moves no ref, and refuses a conflict."""
     tree = clean_merge(repository, policy, task, onto, head).tree
-    parents, message = [onto, head], f"Merge {task.id} into {policy.base}: {_line(task.title)}"
+    parents, message = [onto, head], f"Merge {task.id} into {policy.base}: {one_line(task.title, 200)}"
     trailers = trailers_of(task)
     if policy.merge_method == "squash":
         parents, message = [onto], _chosen_message(repository, task, onto, head) or message
@@ -63,7 +63,7 @@ def trailers_of(task: Task) -> str:
 
 def subject_of(title: str) -> str:
     """What a runner's commit says, unless a template or the agent says otherwise."""
-    return printable(shorten(" ".join(title.split()), 100))
+    return one_line(title, 100)
 
 
 def _chosen_message(repository: Repository, task: Task, onto: str, head: str) -> str | None:
@@ -84,9 +84,9 @@ def marked(repository: Repository, tip: str, tasks: list[str], checked: ChecksFa
 
 def checked_trailers(tasks: list[str], checked: ChecksFact) -> str:
     lines = [
-        f"{_CHECKED}: {checked.tree} {checked.checks} {_line(checked.node)}",
+        f"{_CHECKED}: {checked.tree} {checked.checks} {one_line(checked.node, 200)}",
         f"{_TASKS}: {' '.join(tasks)}",
-        *(f"{_FLAKY}: {_line(name)}" for name in checked.flaky),
+        *(f"{_FLAKY}: {one_line(name, 200)}" for name in checked.flaky),
     ]
     return "\n".join(lines)
 
@@ -129,10 +129,6 @@ def _marks(repository: Repository, *revisions: str) -> list[tuple[str, dict[str,
         if trailers[_CHECKED]:
             marks.append((tree, trailers))
     return marks
-
-
-def _line(text: str) -> str:
-    return printable(shorten(" ".join(text.split()), 200))
 
 
 # A branch's conflict with the base, as a note for its agent.

@@ -1,37 +1,13 @@
 """Finding from git objects what a task changes on the base, and whether that is still the change that was recorded."""
 
 import hashlib
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 from gitledger.forge.branches import Branches
 from gitledger.format.models import Diff, MergeFact, Task
 from gitledger.git import history
 from gitledger.git.merges import merge_commits
-from gitledger.git.repository import Repository
-
-_NOBODY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "polaris"), ("EMAIL", "polaris@localhost"), ("DATE", "@1 +0000"))
-}
-
-
-def scratch_commit_with(repository: Repository, commit: str, index_info: bytes) -> str:
-    """A scratch commit on top of `commit`, changed by these rows for `git update-index -z --index-info`."""
-    with tempfile.TemporaryDirectory(prefix="polaris-index-") as folder:
-        env = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
-        plain = ("-c", "core.splitIndex=false", "-c", "index.sparse=false")
-        repository.run(*plain, "read-tree", commit, env=env)
-        repository.run(*plain, "update-index", "-z", "--index-info", stdin=index_info, env=env)
-        tree = repository.run(*plain, "write-tree", "--missing-ok", env=env).text
-    return scratch_commit(repository, tree, commit)
-
-
-def scratch_commit(repository: Repository, tree: str, parent: str) -> str:
-    """One that no ref names. The same tree and parent always give the same id."""
-    return repository.run("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "trial", tree, env=_NOBODY).text
+from gitledger.git.scratch import scratch_commit
 
 
 class Change(NamedTuple):

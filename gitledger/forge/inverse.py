@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gitledger.forge.diffs import ChangeFinder, scratch_commit_with
+from gitledger.forge.diffs import ChangeFinder
 from gitledger.forge.merged import fingerprint
 from gitledger.format.models import MergeFact, Task
 from gitledger.format.paths import index_of
@@ -13,6 +13,7 @@ from gitledger.git import changelogs, history
 from gitledger.git.history import Entry
 from gitledger.git.merges import Merged, merge_commits
 from gitledger.git.repository import Repository
+from gitledger.git.scratch import scratch_commit_with
 
 
 class Inverse(NamedTuple):

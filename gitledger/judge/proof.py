@@ -9,10 +9,10 @@ from typing import Literal
 from gitledger.api import readings
 from gitledger.api.acceptance import OnBase
 from gitledger.forge import chain
-from gitledger.forge.diffs import scratch_commit
 from gitledger.format.models import Hold, Trial
 from gitledger.format.policy import Policy
 from gitledger.git.repository import Repository
+from gitledger.git.scratch import scratch_commit
 from gitledger.judge.checks import Failure, Judge
 from gitledger.reading import Finding, Reading, failed_tests
 from gitledger.text import redact

@@ -1,7 +1,6 @@
 """Reading one change in a repository, and writing the two trees that mix its sides."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -9,6 +8,7 @@ from gitledger.git import history
 from gitledger.git.commit_files import CommitFiles
 from gitledger.git.history import Entry
 from gitledger.git.repository import Repository
+from gitledger.git.scratch import tree_with
 from gitledger.reading.findings import Finding
 from gitledger.reading.project import Project
 from gitledger.reading.sides import Sides
@@ -58,11 +58,7 @@ class Reading:
         # A file must be gone before a folder can take its name.
         ordered = sorted(entries.items(), key=lambda item: item[1] != _ABSENT)
         rows = "".join(f"{mode} {oid}\t{history.path_on_disk(path)}\0" for path, (mode, oid) in ordered)
-        with tempfile.TemporaryDirectory(prefix="polaris-tree-") as folder:
-            env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
-            run("read-tree", self._before, env=env)
-            run("update-index", "-z", "--index-info", stdin=os.fsencode(rows), env=env)
-            return run("write-tree", "--missing-ok", env=env).text
+        return tree_with(self._repository, self._before, os.fsencode(rows))
 
 
 def read_change(

@@ -14,7 +14,6 @@ from gitledger.checkout.worktree import Worktree
 from gitledger.errors import Failed, PolarisError
 from gitledger.forge.branches import COPIES
 from gitledger.format.models import Task
-from gitledger.git import history
 from gitledger.git.remote import Update
 from gitledger.git.repository import commit_tree
 from gitledger.leaks import scan
@@ -62,10 +61,7 @@ def latest(pool: JobPool, holder: Holder, task: Task, tip: str | None) -> Work |
     found = [kept_refs.read(clone, commit) for commit in clone.refs(f"{prefix}-*", f"{prefix}/").values()]
     if task.kept and task.kept.commit and clone.commit_of(task.kept.commit):
         found.append(kept_refs.read(clone, task.kept.commit)._replace(fence=task.kept.fence))
-    found = [*_in_the_last_worktree(pool, task, found), *found]
-    found = [each for each in found if each.fence > task.restarted_at]
-    usable = [each for each in found if tip is None or history.is_ancestor(clone, tip, each.parent)]
-    newest = max(usable, key=lambda each: each.fence, default=None)
+    newest = kept_refs.newest(clone, [*_in_the_last_worktree(pool, task, found), *found], task, tip)
     if newest and newest.fence < task.corrected_at:
         return newest._replace(turn_finished=False)
     return newest

@@ -50,13 +50,17 @@ def may_instruct(pulls: Pulls, login: str) -> bool:
     """Whether policy lists this person, or they may write. To be a member or a collaborator is not enough."""
     if login.lower() in pulls.policy.approver_logins:
         return True
+    return bool(may_write(pulls.site, login))
+
+
+def may_write(site: Site, login: str) -> bool | None:
+    """`None` if the forge will not say. Gitea tells only an administrator."""
     try:
-        found = pulls.site.get(Permission, f"/collaborators/{quote(login)}/permission")
+        found = site.get(Permission, f"/collaborators/{quote(login)}/permission")
     except Declined as error:
-        # Gitea tells only an administrator.
         if error.is_passing or error.reply.status != 403:
             raise
-        return False
+        return None
     return found is not None and found.may_write
 
 

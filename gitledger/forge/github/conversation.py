@@ -13,12 +13,11 @@ from typing import NamedTuple
 
 from gitledger.forge.github import issues, pull_text
 from gitledger.forge.github.changes import carries, seen
-from gitledger.forge.github.checks import may_instruct
-from gitledger.forge.github.client import Declined
+from gitledger.forge.github.checks import may_instruct, may_write
 from gitledger.forge.github.mirror import Labels
 from gitledger.forge.github.pulls import Pulls
 from gitledger.forge.github.replies import Comment as PageComment
-from gitledger.forge.github.replies import LineComment, Permission, Pull, ReviewReply, Shape, User
+from gitledger.forge.github.replies import LineComment, Pull, ReviewReply, Shape, User
 from gitledger.forge.github.site import Site
 from gitledger.forge.interface import Heard, Remark, Standing
 from gitledger.format import comments, risk
@@ -207,14 +206,10 @@ class Conversation:
             return True
         if _BOT.fullmatch(login.lower()):
             return False
-        try:
-            found = self._site.get(Permission, f"/collaborators/{login}/permission")
-        except Declined as error:
-            if error.is_passing or error.reply.status != 403:
-                raise
-            # Gitea tells only an administrator. Whoever may write can be assigned, as can a few who may only review.
-            return any(user.login == login for user in self._site.pages(User, "/assignees"))
-        return found is not None and found.may_write
+        if (answer := may_write(self._site, login)) is not None:
+            return answer
+        # Whoever may write can be assigned, as can a few who may only review.
+        return any(user.login == login for user in self._site.pages(User, "/assignees"))
 
     # What we show
 
