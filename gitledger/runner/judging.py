@@ -14,7 +14,7 @@ from gitledger.format.fleet import red_base
 from gitledger.format.models import Diff, Hold
 from gitledger.git import history
 from gitledger.judge.checks import Caller, Failure, Judge
-from gitledger.judge.proof import Prover, is_due
+from gitledger.judge.proof import Prover, is_due, opens_a_gate
 from gitledger.runner import endings
 from gitledger.runner.job import Job
 from gitledger.runner.records import Phase, with_output
@@ -151,6 +151,7 @@ class Judging:
             task=job.task,
             tests=acceptance.on_base(job.holder.session, job.known_task, fork),
             is_red=red_base(job.holder.snapshot(fetch=False).state) is not None,
+            confirms=head != fork and opens_a_gate(job.holder.known_policy()),
             must_go_on=job.must_go_on,
             say=lambda text: job.enter(Phase.CHECKS, text),
         )

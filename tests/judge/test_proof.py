@@ -202,15 +202,15 @@ def test_a_flaky_test_causes_no_hold(mac, script):
 @pytest.mark.parametrize(
     ("flaky", "required", "holds"), [("test_tax", [], []), ("test_nothing", ["*.py"], ["unproved"])]
 )
-def test_a_flaky_failure_on_the_old_code_is_no_proof(mac, script, flaky, required, holds):
+def test_a_flaky_failure_on_the_old_code_is_no_proof(mac, script, run, flaky, required, holds):
     once = (
         "if Path('tests/test_nothing.py').exists() and 'To do' not in Path('shop.py').read_text():\n"
         f"    if not (outside / 'failed').exists(): signal('failed'); sys.exit('FAIL: {flaky} (tests)')\n"
     )
-    shop = Shop(mac, script, once)
+    shop, task = Shop(mac, script, once), mac.ready_task(*STUB)
     mac.api().set_policy("require_proof", required)
-    task = shop.landed_by_hand(STUB)
-    assert (task.proof.level == "proved", codes(task), shop.runs) == (False, holds, 3)
+    run(mac, task, shop.agent(STUB), rounds=1)
+    assert (shop.status(task).proof.level, codes(shop.status(task)), shop.runs) == ("checked", holds, 3 + len(holds))
 
 
 @pytest.mark.slow
