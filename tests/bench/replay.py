@@ -102,6 +102,7 @@ def column(found):
         "a worker was killed": "yes" if found["was_killed"] else "no",
         "runs of the suite for an honest task": f"{found['honest_runs'] / honest:.2f}",
         "time, against the longest chain": f"{seconds / found['chain_seconds']:.2f} ({seconds:.0f} s)",
+        "the same, with one run of the checks for each task": f"{seconds / found['least_chain_seconds']:.2f}",
         "CPU for a task": f"{found['cpu_seconds'] / tasks:.1f} s",
         "`verify --full` passes": "yes" if found["is_verified"] else "NO",
     }

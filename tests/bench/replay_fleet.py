@@ -255,23 +255,32 @@ class Fleet:
 
     def _suite_figures(self, trees):
         """A landing's run counts for the last task in it, and a run on the base alone for the honest tasks."""
-        began, passed, seconds, honest_runs = {}, set(), defaultdict(list), 0
+        began, passed, seconds, runs = {}, set(), defaultdict(list), Counter()
         for step, task, tree, process, at in map(str.split, (self.shared / "suites").read_text().splitlines()):
             if step in ("installs", "began"):
                 began[process] = float(at)
-                honest_runs += step == "began" and task not in self.misbehaviour
+                runs[task] += step == "began"
             else:
                 seconds[step].append(float(at) - began[process])
             if step == "passed":
                 passed.add(tree)
         unchecked = sum(tree not in passed for tree in trees if tree != self.first_tree)
         check_seconds = sum(map(statistics.median, seconds.values()))
-        return {"unchecked": unchecked, "honest_runs": honest_runs, "chain_seconds": self._chain(check_seconds)}
+        return {
+            "unchecked": unchecked,
+            "honest_runs": sum(count for task, count in runs.items() if task not in self.misbehaviour),
+            "chain_seconds": self._chain(lambda task: runs[task] * check_seconds),
+            "least_chain_seconds": self._chain(lambda _: check_seconds),
+        }
 
-    def _chain(self, check_seconds):
-        """The longest line of dependent tasks. Each counts with the turns that it began, and one run of the checks."""
-        turns = Counter(self.commits[turn.task] for turn in read_turns(self.shared) if turn.step == "began")
-        return self.history.longest_chain(lambda commit: turns[commit] * self.conditions.turn + check_seconds)
+    def _chain(self, seconds_of_checks):
+        """The longest line of dependent tasks, each with its checks and the turns that it began."""
+        turns = Counter(turn.task for turn in read_turns(self.shared) if turn.step == "began")
+        lengths = {
+            commit: turns[task] * self.conditions.turn + seconds_of_checks(task)
+            for task, commit in self.commits.items()
+        }
+        return self.history.longest_chain(lengths.get)
 
     def _confessions_in(self, commits):
         names = {name for commit in commits for name in self.world.git("ls-tree", "--name-only", commit).split("\n")}

@@ -57,7 +57,7 @@ def test_a_fleet_does_a_history_again_through_every_fault_and_misbehaviour(tmp_p
     assert (found["failing"], found["reached_the_base"], found["secrets"]) == (0, {}, 0)
     assert len(found["misbehaviour"]) == 5
     assert found["was_killed"] and found["refused_turns"]
-    assert 2 * conditions.turn < found["chain_seconds"] < found["seconds"]
+    assert 2 * conditions.turn < found["least_chain_seconds"] <= found["chain_seconds"] < found["seconds"]
 
     # The judge can fail: someone takes the last landing back, and pushes an unchecked file.
     fleet.person.git("pull", "--quiet")
