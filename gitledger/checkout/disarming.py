@@ -50,7 +50,8 @@ def disarm(checkout: Path, settings: Sequence[Entry]) -> None:
         if os.path.lexists(path) and not _leads_to(path, prefix, git_dirs):
             _set_aside(path)
     for folder in git_dirs:
-        _replace_config(folder, settings if folder == checkout / ".git" else ())
+        own = settings if folder == checkout / ".git" else ()
+        replace_config(folder, [*own, _NO_HOOKS])
     for folder in git_dirs:
         if _LEADS_OUT.search("\0" + _ask_git("-c", "core.fsmonitor=false", f"--git-dir={folder}", "ls-files", "-z")):
             _set_aside(folder / "index")
@@ -104,11 +105,12 @@ def _leads_to(pointer: Path, prefix: str, git_dirs: Collection[Path]) -> bool:
     return False
 
 
-def _replace_config(git_dir: Path, settings: Sequence[Entry]) -> None:
+def replace_config(git_dir: Path, settings: Sequence[Entry]) -> None:
+    """Of what it held, only the repository's format stays."""
     config = git_dir / "config"
     listed = _ask_git("config", "--no-includes", f"--file={config}", "--list", "-z")
     found = [(key, value) for key, _, value in (entry.partition("\n") for entry in listed.split("\0"))]
-    wanted = as_config([*(entry for entry in found if entry[0] in _OF_THE_FORMAT), *settings, _NO_HOOKS])
+    wanted = as_config([*(entry for entry in found if entry[0] in _OF_THE_FORMAT), *settings])
     with contextlib.suppress(OSError):
         status = config.stat()
         if (status.st_size, status.st_nlink) == (len(wanted), 1) and config.read_bytes() == wanted:

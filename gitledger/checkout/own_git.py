@@ -32,6 +32,7 @@ _COPIED_SETTINGS = (
 """`hooks.` and `secrets.` are where hooks, git-secrets among them, keep their own."""
 _REPEATED_SETTINGS = ("hook.", "hooks.", "secrets.", "url.")
 _USERS_FILES = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
+_INCLUDE = b"[include]"
 
 Entry = tuple[str, str]
 
@@ -80,10 +81,20 @@ def identity(clone: Repository, author: str) -> list[Entry]:
     ]
 
 
+def was_made_unconfined(checkout: Path) -> bool:
+    """With the sandbox off, or by a release that had none. Its config includes the clone's, which the sandbox hides."""
+    with open(checkout / ".git/config", "rb") as config:
+        return config.read(len(_INCLUDE)) == _INCLUDE
+
+
+def settings_in_the_sandbox(location: LedgerLocation) -> list[Entry]:
+    clone = location.repository
+    return [*_copied_settings(clone), *_own_settings(location), *identity(clone, "git polaris")]
+
+
 def settings_after_a_run(location: LedgerLocation) -> list[Entry]:
     """With no hook, since a hook would run the checkout's code."""
-    clone = location.repository
-    entries = [*_copied_settings(clone), *_own_settings(location), *identity(clone, "git polaris")]
+    entries = settings_in_the_sandbox(location)
     return [(key, value) for key, value in entries if not key.lower().startswith(("hook.", "core.hookspath"))]
 
 

@@ -98,6 +98,8 @@ class Checkouts:
                 disarming.restore_hooks(path)
         with contextlib.suppress(PolarisError, OSError):
             own_git.require_plain(path)
+            if confined.is_on and own_git.was_made_unconfined(path):
+                disarming.replace_config(path / ".git", own_git.settings_in_the_sandbox(self._location))
             repository = Repository(path)
             if (repository.work_tree, repository.git_dir) == (path, path / ".git"):
                 return Worktree(repository, confined, self._location)

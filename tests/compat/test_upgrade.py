@@ -11,11 +11,12 @@ from tests.compat.test_interface import breaks
 from tests.faults.scenes import register, titles
 from tests.hooks.scene import passes, push, refused, try_commit
 from tests.runner.scripts import Script
+from tests.sandbox.conftest import home  # noqa: F401
 from tests.support.installs import RELEASES
 from tests.support.network import Network, wait_until
 from tests.support.world import Clone, finish
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("release")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("release"), pytest.mark.usefixtures("home")]
 
 
 class ReleasedClone(Clone):
@@ -128,15 +129,15 @@ def stop_it(old, task, folder):
 
 @pytest.mark.parametrize("leave_unfinished", [fail_its_check, stop_it])
 def test_a_run_that_was_left_unfinished_is_listed_and_resumed(world, old, updated, tmp_path, leave_unfinished):
-    task = old.ready_task("src/auth.py")
-    leave_unfinished(old, task, tmp_path)
+    task, folder = old.ready_task("src/auth.py"), tmp_path / "open"
+    leave_unfinished(old, task, folder)
     [record] = old.run("runs", "--all")["runs"]
     updated.api().upgrade()
     [ours] = updated.run("runs", "--all")["runs"]
     assert list(breaks(record, ours)) == []
     if updated.api().status(task).state == "parked":
         updated.api().unpark(task)
-    updated.run("run", task, "--merge", "--", *Script(tmp_path, "ended", "edit(text='# second half\\n')"))
+    updated.run("run", task, "--merge", "--", *Script(folder, "ended", "edit(text='# second half\\n')"))
     assert world.git("show", "main:src/auth.py").endswith("# first half\n# second half")
 
 
