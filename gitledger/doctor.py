@@ -394,7 +394,7 @@ CHECKS = (
     "git", "repository", "remote", "ledger", "base", "pushes", "clock", "tickets", "hooks",
     "sandbox", "checks", "agent",
 )  # fmt: skip
-_NEEDED_TO_RUN = ("git", "repository", "ledger", "base", "sandbox")
+_NEEDED_TO_RUN = ("git", "repository", "base", "sandbox")
 
 
 def examine(
@@ -446,7 +446,8 @@ class _Examination:
             self._note("base", lambda: listing.base_branch(snapshot.state.policy.base))
         self._note("pushes", listing.pushes)
         self._note("clock", lambda: skew(location, snapshot, time.time()))
-        if not any(each.status == "problem" and each.check in _NEEDED_TO_RUN for each in self.findings):
+        is_hindered = any(each.status == "problem" and each.check in _NEEDED_TO_RUN for each in self.findings)
+        if snapshot and not is_hindered:
             self._try_the_commands(location.repository)
 
     def _try_the_commands(self, clone: Repository) -> None:

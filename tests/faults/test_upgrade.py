@@ -125,8 +125,10 @@ def test_an_older_ledger_refuses_each_change_before_any_effect(world, tmp_path, 
             change()
         assert "git polaris upgrade" in refusal.value.hint
     assert (world.git("for-each-ref"), agent.calls) == (refs, [])
-    [finding] = [each for each in person.doctor() if each.check == "ledger"]
-    assert finding.status == "problem" and "git polaris upgrade" in finding.fix
+    clone.git("config", "polaris.run.check", "git --version")
+    found = {each.check: each for each in person.doctor()}
+    assert found["ledger"].status == "problem" and "git polaris upgrade" in found["ledger"].fix
+    assert found["checks"].status == "ok"
 
 
 def test_a_later_field_in_format_1_is_invalid_and_is_repaired(world, mac):
