@@ -1,11 +1,13 @@
 """Starting a process that can reach only the paths it is given: by Landlock on Linux, and by Seatbelt on macOS."""
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gitledger import lazy
 
@@ -42,8 +44,8 @@ class Rules(NamedTuple):
     listed: Sequence[str] = ()
     """Folders whose names may be read, though not all their files."""
     has_own_mounts: bool = False
-    is_plumbing: bool = False
-    """It needs no terminal, no shared memory and no `chmod`, so it can do without them, and starts sooner."""
+    use: Literal["command", "hooks", "plumbing"] = "command"
+    """A command has a keeper. The others are our own git, of which plumbing needs no terminal and no `chmod`."""
 
 
 def why_missing() -> str | None:
@@ -66,6 +68,15 @@ def start(rules: Rules | None, words: Sequence[str], **options: Any) -> "subproc
     if sys.platform == "linux":
         return landlock.start(rules, words, **options)
     return subprocess.Popen([_SANDBOX_EXEC, "-p", seatbelt_profile(rules), "--", *words], **options)
+
+
+def clear_up(child: "subprocess.Popen[bytes]") -> None:
+    """End what our own git has left running. It could otherwise change the checkout in a later run."""
+    if sys.platform == "linux":
+        landlock.end_group(child)
+    elif sys.platform == "darwin":
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
 
 
 def seatbelt_profile(rules: Rules) -> str:

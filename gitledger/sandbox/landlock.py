@@ -1,13 +1,14 @@
 """Confining a process on Linux. Landlock needs no root and no namespace, so it works in an ordinary container.
 
-A thread confines itself, starts the process and ends. The process inherits its limits, and the rest of us stays free.
-Only a whole process can get mounts of its own, so one that is to have them is forked, and confines itself.
+A process is forked, takes mounts of its own where it can, and confines itself. That costs more than most git commands
+do. So for git's plumbing a thread confines itself, starts the process and ends. A filter then stands in for the mounts.
 """
 
 import contextlib
 import ctypes
 import errno
 import os
+import signal
 import stat
 import struct
 import subprocess
@@ -29,7 +30,7 @@ assert sys.platform == "linux"
 _libc = ctypes.CDLL(None, use_errno=True)
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PATH_BENEATH = 1
-_GET_DUMPABLE, _SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVS = 3, 4, 22, 38
+_GET_DUMPABLE, _SET_DUMPABLE, _SET_SECCOMP, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 3, 4, 22, 36, 38
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_FOLDER = 1 << 0, 1 << 1, 1 << 2, 1 << 3
 _MAKE_DEVICES = 1 << 6 | 1 << 11
@@ -42,8 +43,8 @@ _HARMLESS_CAPABILITIES = sum(1 << number for number in (0, 1, 3, 4, 6, 7, 10))
 """Root may still own, read and write files within the grants, change its user, and listen on a low port."""
 _CAPABILITIES_V3 = 0x20080522
 
-_PROCESSORS = {"x86_64": (0xC000003E, 41, 76), "aarch64": (0xC00000B7, 198, 45)}
-"""For seccomp: the architecture's mark, and its numbers for `socket` and `truncate`."""
+_PROCESSORS = {"x86_64": (0xC000003E, 41, 76, 109, 112), "aarch64": (0xC00000B7, 198, 45, 154, 157)}
+"""For seccomp: the architecture's mark, and its numbers for `socket`, `truncate`, `setpgid` and `setsid`."""
 _ON_ATTRIBUTES = {
     "x86_64": (90, 91, 92, 93, 94, 132, 188, 189, 190, 197, 198, 199, 235, 260, 261, 268, 280, 452, 463, 466),
     "aarch64": (5, 6, 7, 14, 15, 16, 52, 53, 54, 55, 88, 452, 463, 466),
@@ -54,6 +55,7 @@ _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _ALLOW, _SKIP, _DENY = 0x7FFF0000, 0x00050000, 0x00050000 | errno.EACCES
 
 _starting = threading.Lock()
+_leaders: dict["subprocess.Popen[bytes]", "subprocess.Popen[bytes]"] = {}
 
 
 @cache
@@ -88,15 +90,35 @@ def can_have_own_mounts() -> bool:
 
 def start(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     """As `subprocess.Popen`. A path that does not exist grants nothing."""
-    if rules.has_own_mounts and not _does_without_mounts(rules):
+    if rules.use != "plumbing" or os.uname().machine not in _PROCESSORS:
         return _start_forked(rules, words, **options)
-    return _start_from_a_thread(rules, words, **options)
+    # The filter cannot let git make a process group and forbid that to its children. So git joins one.
+    leader = subprocess.Popen(["/bin/sh", "-c", ""], env={}, process_group=0)
+    try:
+        child = _start_from_a_thread(
+            rules, words, **options | {"start_new_session": False, "process_group": leader.pid}
+        )
+    except BaseException:
+        leader.wait()
+        raise
+    _leaders[child] = leader
+    return child
+
+
+def end_group(child: "subprocess.Popen[bytes]") -> None:
+    """End all that plumbing has started. Until its leader is collected, the group's id is nobody else's."""
+    if leader := _leaders.pop(child, None):
+        with contextlib.suppress(OSError):
+            os.killpg(leader.pid, signal.SIGKILL)
+        leader.wait()
 
 
 def _start_forked(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     def confine_this_process() -> None:
         try:
-            own = mounts.enter(rules.read, rules.write)
+            if rules.use != "command":
+                _fork_under_a_reaper()
+            own = mounts.enter(rules.read, rules.write) if rules.has_own_mounts else []
             _Ruleset(rules._replace(write=(*rules.write, *own))).confine_this_thread()
         except OSError as error:
             # `Popen` would not say why.
@@ -107,13 +129,30 @@ def _start_forked(rules: "Rules", words: Sequence[str], **options: Any) -> "subp
         return subprocess.Popen(words, preexec_fn=confine_this_process, **options)
 
 
+def _fork_under_a_reaper() -> None:
+    """Only the child returns. The parent ends as the child does, once it has killed all that the child left."""
+    mounts.checked(_libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+    if (child := os.fork()) == 0:
+        return
+    status = 126
+    try:
+        os.closerange(0, os.sysconf("SC_OPEN_MAX"))
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        while True:
+            with contextlib.suppress(FileNotFoundError), open("/proc/thread-self/children", "rb") as orphans:
+                for orphan in orphans.read().split():
+                    os.kill(int(orphan), signal.SIGKILL)
+            os.wait()  # It raises when none is left.
+    finally:
+        os._exit(status if status >= 0 else 128 - status)
+
+
 def _start_from_a_thread(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     outcome: list[subprocess.Popen[bytes] | Exception] = []
 
     def confine_and_start() -> None:
         try:
-            ruleset = _reused_ruleset(rules) if rules.is_plumbing else _Ruleset(rules)
-            ruleset.confine_this_thread()
+            _reused_ruleset(rules).confine_this_thread(options["process_group"])
             outcome.append(subprocess.Popen(words, **options))
         except Exception as error:
             outcome.append(error)
@@ -140,14 +179,13 @@ class _Ruleset:
         self._waiting = [(path, _READ_FOLDER) for path in rules.listed]
         self._waiting += [(path, _READ) for path in rules.read]
         self._waiting += [(path, rights() & ~_MAKE_DEVICES) for path in rules.write]
-        self._skipped = _ON_ATTRIBUTES[os.uname().machine] if _does_without_mounts(rules) else ()
 
-    def confine_this_thread(self) -> None:
+    def confine_this_thread(self, group: int | None = None) -> None:
         self._waiting = [each for each in self._waiting if not self._allow(*each)]
         mounts.checked(_libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
         _drop_capabilities()
-        if self._skipped or not rights() & CONNECT:
-            _filter_system_calls(self._skipped)
+        if group or not rights() & CONNECT:
+            _filter_system_calls(group)
         mounts.checked(_libc.syscall(_RESTRICT_SELF, self._descriptor, 0))
 
     def _allow(self, path: str, allowed: int) -> bool:
@@ -170,11 +208,6 @@ _reused_ruleset = lru_cache(maxsize=16)(_Ruleset)
 """A task starts git some eighty times."""
 
 
-def _does_without_mounts(rules: "Rules") -> bool:
-    """Forking costs more than most git commands do. A filter then keeps the process from all `chmod` and `touch`."""
-    return rules.has_own_mounts and rules.is_plumbing and os.uname().machine in _ON_ATTRIBUTES
-
-
 def _drop_capabilities() -> None:
     """With them, root could read any process's environment, whatever Landlock says."""
     header, sets = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITIES_V3, 0)), (ctypes.c_uint32 * 6)()
@@ -183,21 +216,23 @@ def _drop_capabilities() -> None:
     mounts.checked(_libc.capset(header, (ctypes.c_uint32 * 6)(*kept)))
 
 
-def _filter_system_calls(skipped: Sequence[int]) -> None:
+def _filter_system_calls(group: int | None) -> None:
     """An older Landlock lets a process connect to any Unix socket, so there it may make none.
 
-    The `skipped` calls succeed, and do nothing.
+    With a process `group`, the calls that would leave it or change a file's attributes succeed, and do nothing.
     """
-    architecture, socket, truncate = _PROCESSORS[os.uname().machine]
+    architecture, socket, truncate, setpgid, setsid = _PROCESSORS[os.uname().machine]
     denied = [_IO_URING_SETUP] if rights() & TRUNCATE else [_IO_URING_SETUP, truncate]
     # Each step is an operation, the steps to skip if it holds and if it does not, and its operand.
-    deny, allow = (_RETURN, 0, 0, _DENY), (_RETURN, 0, 0, _ALLOW)
+    deny, skip, allow = ((_RETURN, 0, 0, outcome) for outcome in (_DENY, _SKIP, _ALLOW))
     steps = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), deny]
     steps += [(_LOAD, 0, 0, 0), (_IF_AT_LEAST, 0, 1, _FIRST_X32_CALL), deny]
     for number in denied:
         steps += [(_IF_EQUAL, 0, 1, number), deny]
-    for number in skipped:
-        steps += [(_IF_EQUAL, 0, 1, number), (_RETURN, 0, 0, _SKIP)]
+    if group:
+        for number in (setsid, *_ON_ATTRIBUTES[os.uname().machine]):
+            steps += [(_IF_EQUAL, 0, 1, number), skip]
+        steps += [(_IF_EQUAL, 0, 4, setpgid), (_LOAD, 0, 0, 24), (_IF_EQUAL, 1, 0, group), skip, allow]
     if not rights() & CONNECT:
         steps += [(_IF_EQUAL, 1, 0, socket), allow]
         steps += [(_LOAD, 0, 0, 16), (_IF_EQUAL, 0, 1, _AF_UNIX), deny]

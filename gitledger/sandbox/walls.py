@@ -4,10 +4,8 @@ import contextlib
 import fnmatch
 import os
 import re
-import signal
 import stat
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -153,18 +151,21 @@ class Walls:
 
     def start(self, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         """For the runner's own git in the checkout, which obeys whatever a command has written there."""
-        return confine.start(self._for_plumbing if _RUNS_HOOKS.isdisjoint(words) else self.rules(), words, **options)
-
-    @cached_property
-    def _for_plumbing(self) -> Rules | None:
-        rules = self.rules()
-        return rules._replace(is_plumbing=True) if rules else None
+        rules = self._for_git
+        if rules and not _RUNS_HOOKS.isdisjoint(words):
+            rules = rules._replace(use="hooks")
+        return confine.start(rules, words, **options)
 
     def clear_up(self, child: "subprocess.Popen[bytes]") -> None:
-        """End what a hook has left running."""
-        if sys.platform != "win32" and self.is_on:
-            with contextlib.suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)
+        if self.is_on:
+            confine.clear_up(child)
+
+    @cached_property
+    def _for_git(self) -> Rules | None:
+        if (rules := self.rules()) is None:
+            return None
+        # Plumbing stays in our session, so this would be the person's terminal.
+        return rules._replace(write=tuple(each for each in rules.write if each != "/dev/tty"), use="plumbing")
 
 
 @cache

@@ -12,9 +12,10 @@ import pytest
 
 from gitledger.errors import InputError, Refused, Unavailable
 from gitledger.runner import clean_runs
-from gitledger.sandbox import confine
+from gitledger.sandbox import confine, toolchains
 from gitledger.sandbox.confine import Rules
-from gitledger.sandbox.walls import without
+from gitledger.sandbox.walls import NOTHING, Walls, without
+from gitledger.system import process
 from tests.support import tools
 from tests.support.network import script as shell_script
 from tests.support.network import wait_until
@@ -169,7 +170,23 @@ def test_a_command_has_its_own_terminals_and_shared_memory_or_none(user, has_mou
     if has_mounts and subprocess.run(unshare, user=user or None).returncode == 0:
         assert done.stdout.splitlines() == ["", "own terminal", "own memory", "own attributes"]
     else:
-        assert done.stdout.splitlines() == ["git changes attributes", "own attributes", "their mode", "their time"]
+        assert done.stdout.splitlines() == ["", "own attributes", "their mode", "their time"]
+
+
+@pytest.mark.parametrize("verb", ["status", "commit"])
+@pytest.mark.parametrize("leaves", ["os.setsid()", "os.setpgid(0, 0)"])
+def test_nothing_that_our_own_git_starts_outlives_it(tmp_path, verb, leaves):
+    (tmp_path / "scratch").mkdir()
+    usual = toolchains.for_program(sys.executable)
+    walls = Walls(tmp_path / "scratch", tmp_path / "scratch", is_on=True, usual=usual, given=NOTHING, hidden=[])
+    daemon = f"{leaves}; os.write(1, b'%d' % os.getpid()); os.close(1); os.close(2); os.close(up); time.sleep(30)"
+    parent = "os.close(up); os.read(wait, 1); os._exit(3)"
+    code = f"import os, time\nwait, up = os.pipe()\nif not os.fork(): {daemon}\n{parent}"
+
+    done = process.run([sys.executable, "-I", "-S", "-c", code, verb], timeout=20, within=walls)
+
+    assert done.status == 3, done.stderr
+    wait_until(lambda: not process.is_running(int(done.stdout)), 10)
 
 
 PLANTED = {
