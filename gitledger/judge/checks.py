@@ -136,18 +136,21 @@ class Judge:
             cache = Cache(self._checkouts.caches_of(path))
             if cache.reset() and (tip := self._tip()) and tip != commit:
                 self._fill(cache, path, tip, must_go_on)
-            with self._checkout(path, base, commit) as worktree:
-                self.runs += 1
-                began_at = time.time()
-                failure, flaky = self._run(worktree, base, task, must_go_on)
+            verdict = self._verdict(path, base, commit, task, must_go_on)
             if commit == base and commit == self._tip():
                 cache.keep()
+        self._remember(self._note(base, commit), verdict)
+        return verdict
+
+    def _verdict(self, path: Path, base: str, commit: str, task: str | None, must_go_on: Callable[[], None]) -> Verdict:
+        with self._checkout(path, base, commit) as worktree:
+            self.runs += 1
+            began_at = time.time()
+            failure, flaky = self._run(worktree, base, task, must_go_on)
         if failure:
             # The agent works in another folder, and a hold's name must not depend on the job or the machine.
             failure = failure._replace(output=failure.output.replace(f"{worktree.path}{os.sep}", ""))
-        verdict = Verdict(self._tree_of(commit), self.digest(base), failure, flaky, began_at, time.time())
-        self._remember(self._note(base, commit), verdict)
-        return verdict
+        return Verdict(self._tree_of(commit), self.digest(base), failure, flaky, began_at, time.time())
 
     @contextlib.contextmanager
     def _own_place(self, base: str, must_go_on: Callable[[], None]) -> Iterator[Path]:
@@ -180,12 +183,18 @@ class Judge:
             self._checkouts.give_back(path)
 
     def _fill(self, cache: Cache, path: Path, tip: str, must_go_on: Callable[[], None]) -> None:
-        """From a run of the base, which decides nothing. The tip may name a program that this machine lacks."""
-        self._output("landing", [f"running {self._base_name()} by itself, to fill the package cache"])
-        with contextlib.suppress(InputError), self._checkout(path, tip, tip) as worktree:
-            self.runs += 1
-            self._run(worktree, tip, None, must_go_on)
-        cache.keep()
+        """From a run of the base, of which only a pass counts."""
+        if not cache.filling.try_acquire():
+            return
+        try:
+            self._output("landing", [f"running {self._base_name()} by itself, to fill the package cache"])
+            # The tip may name a program that this machine lacks.
+            with contextlib.suppress(InputError):
+                if (verdict := self._verdict(path, tip, tip, None, must_go_on)).failure is None:
+                    self._remember(self._note(tip, tip), verdict)
+            cache.keep()
+        finally:
+            cache.filling.release()
 
     def _tip(self) -> str | None:
         """Of the base. An earlier commit may be one that a task made on its way, and that nobody judged."""

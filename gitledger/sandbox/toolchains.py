@@ -54,13 +54,16 @@ _SOUGHT_IN_PARENTS = (
 )  # fmt: skip
 """A tool that sees one of these above the checkout, and cannot read it, gives up."""
 _PYTHON_OF_PRE_COMMIT = re.compile(r"^INSTALL_PYTHON='?(/[^'\n]+/bin/python[\d.]*)'?$", re.MULTILINE)
+DOWNLOADS, BUILDS = "downloads", "builds"
+"""The parts of a cache: what can be copied to another place, and what may name its own, as pre-commit's does."""
 _CACHES = {
-    "XDG_CACHE_HOME": "",
-    "PIP_CACHE_DIR": "pip",
-    "npm_config_cache": "npm",
-    "GOCACHE": "go-build",
-    "GOMODCACHE": "go-modules",
-    "UV_PYTHON_INSTALL_DIR": "uv-python",
+    "XDG_CACHE_HOME": BUILDS,
+    "GOCACHE": f"{BUILDS}/go-build",
+    "UV_PYTHON_INSTALL_DIR": f"{BUILDS}/uv-python",
+    "PIP_CACHE_DIR": f"{DOWNLOADS}/pip",
+    "UV_CACHE_DIR": f"{DOWNLOADS}/uv",
+    "npm_config_cache": f"{DOWNLOADS}/npm",
+    "GOMODCACHE": f"{DOWNLOADS}/go-modules",
 }
 _CACHES_IN_THE_HOME = (
     ".cargo/registry", ".cargo/git", ".m2/repository", ".gradle/caches", ".gradle/wrapper", ".yarn/berry/cache",
@@ -71,10 +74,12 @@ _CACHES_IN_THE_HOME = (
 
 def access(caches: Path, checkout: Path, clone: Repository) -> Access:
     """`caches` is a folder that lasts from run to run, and is not the user's own."""
-    caches.mkdir(parents=True, exist_ok=True)
+    write = (caches / DOWNLOADS, caches / BUILDS)
+    for folder in write:
+        folder.mkdir(parents=True, exist_ok=True)
     values = registries.variables()
     read = [*registries.paths_in([*values.values(), *registries.files(clone).values()])]
-    values |= {name: str(caches / folder) for name, folder in _CACHES.items()}
+    values |= {name: str(caches / part) for name, part in _CACHES.items()}
     values["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, _pythons_of_uv())])
     for variable, (usual, parts) in _MANAGERS.items():
         if (root := Path(os.environ.get(variable) or Path.home() / usual)).is_absolute() and os.path.isdir(root):
@@ -85,7 +90,7 @@ def access(caches: Path, checkout: Path, clone: Repository) -> Access:
     read += _ourselves()
     read += _interpreters_of_hooks(user_hooks.folder(clone))
     read += _settings_around(checkout)
-    return Access(tuple(filter(os.path.exists, dict.fromkeys(read))), (caches,), _VARIABLES, values)
+    return Access(tuple(filter(os.path.exists, dict.fromkeys(read))), write, _VARIABLES, values)
 
 
 def fill_home(home: Path, caches: Path, clone: Repository) -> None:
@@ -94,7 +99,7 @@ def fill_home(home: Path, caches: Path, clone: Repository) -> None:
         if _is_free(home, name):
             (home / name).write_text(text, encoding="utf-8")
     for name in _CACHES_IN_THE_HOME:
-        cache = caches / name.strip(".").replace("/", "-")
+        cache = caches / DOWNLOADS / name.strip(".").replace("/", "-")
         with contextlib.suppress(FileExistsError):
             cache.mkdir()
         if _is_free(home, name):

@@ -158,10 +158,9 @@ def test_only_the_base_leaves_anything_in_the_checks_cache_and_agents_have_their
     ],
 )
 def test_whatever_a_run_does_to_the_cache_is_undone_and_the_rest_is_not_written_again(tmp_path, damage):
-    live = tmp_path / "cache"
-    cache = Cache(live)
+    live, cache = tmp_path / "job/downloads", Cache(tmp_path / "job")
     cache.reset()
-    Clone(tmp_path).write({"cache/a/file": "1\n", "cache/b/file": "2\n", "cache/big": "", "outside/file": "mine"})
+    Clone(live).write({"a/file": "1\n", "b/file": "2\n", "big": "", "../outside/file": "mine"})
     os.utime(live / "a/file", (0, 0)), os.utime(live / "b/file", (0, 0))
     (live / "link").symlink_to("a")
     cache.keep()
@@ -171,7 +170,20 @@ def test_whatever_a_run_does_to_the_cache_is_undone_and_the_rest_is_not_written_
     assert not cache.reset()
 
     assert subprocess.run(LISTING, shell=True, cwd=live, capture_output=True, check=True).stdout == before
-    assert (tmp_path / "outside/file").read_text() == "mine"
+    assert (tmp_path / "job/outside/file").read_text() == "mine"
+
+
+def test_one_run_of_the_base_gives_every_job_its_downloads_but_not_its_builds(tmp_path):
+    first, second = Cache(tmp_path / "first"), Cache(tmp_path / "second")
+    for version in ("old", "new"):
+        first.reset()
+        Clone(tmp_path / "first").write({"downloads/package": version, "builds/names its place": ""})
+        (tmp_path / f"first/downloads/{version}").symlink_to(tmp_path / "first/downloads/package")
+        first.keep()
+        second.reset()
+        assert (tmp_path / f"second/downloads/{version}").resolve() == tmp_path / "second/downloads/package"
+        assert (tmp_path / "second/downloads/package").read_text() == version
+    assert os.listdir(tmp_path / "second/builds") == []
 
 
 @pytest.mark.slow
