@@ -76,7 +76,7 @@ class Checkouts:
         repository = own_git.create(self._location, confined, branch, commit, entries)
         if is_reused:
             # With its time, from which git knows the files that it must compare by content.
-            shutil.copy2(index, repository.git_dir / "index")
+            shutil.move(index, repository.git_dir / "index")
         exact = [word for each in (*_EXACT, "core.splitIndex=false") for word in ("-c", each)]
         repository.run(*exact, "reset", "--quiet", "--hard")
         own_git.require_plain(path)

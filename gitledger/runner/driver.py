@@ -243,10 +243,10 @@ class Driver:
         for command in self.settings.setup:
             self.job.enter(Phase.SETUP, f"setup: {command}")
             # Git may not be asked in a checkout whose `.git` the command has damaged.
-            name, fork = f"the setup command {command.name}", self.worktree.fork(self.base)
-            if failure := failure_of(self.commands, command, name, self._variables(command)):
+            name, variables = f"the setup command {command.name}", self._variables(command)
+            if failure := failure_of(self.commands, command, name, variables):
                 self.run.output = end_of(failure.output)
-                if self.judging.base_fails_too(failure, fork, is_last=True):
+                if self.judging.base_fails_too(failure, variables["POLARIS_BASE"], is_last=True):
                     raise self.judging.red_base(failure)
                 raise failure.refusal or Refused("setup_failed", failure.message)
         if self.settings.setup:
@@ -386,7 +386,9 @@ class Driver:
             advice = "Mend what is quoted above, under 'Why it was returned from review'."
             raise Objection("head_returned", "the work is the same that was returned from review", advice, gate=6)
         if fork != self.base and self.judging.settings_on(self.base).checks and self.worktree.fast_forward(self.base):
-            self._take_snapshot()
+            # What was staged still is.
+            self.worktree.overlooked.sort_out()
+            self._note_work()
 
     def _require_no_leaks(self, fork: str) -> None:
         """What only an earlier commit holds needs no agent: the work is committed anew."""
@@ -499,7 +501,7 @@ class Driver:
         self.committer.require_may_push(head)
         checked = str(self.run.work)
         self._note_work()
-        if self.judging.passed and history.paths_between(self.git, checked, head):
+        if self.judging.passed and history.paths_between(self.clone, checked, head):
             self._check()  # A hook has changed the files.
         self.unpushed = head
 
@@ -540,6 +542,7 @@ class Driver:
         job, session, will_land = self.job, self.holder.session, self.job.pool.merge
         known, summary = self.judging.diff, self.run.agents_summary
         job.enter(Phase.PUSH)
+        job.pool.await_company(self.run)
         if head := self.unpushed:
             at_once = partial(delivery.push_to_review, session, job.task, self.base, self.pushed, head)
             if job.retrying(lambda: at_once(will_land=will_land, known=known, summary=summary)):

@@ -1,6 +1,7 @@
 """What the jobs of one process share."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,13 +23,15 @@ from gitledger.git.repository import Repository
 from gitledger.ledger.location import LedgerLocation
 from gitledger.runner.health import Health
 from gitledger.runner.recall import RecallingRepository
-from gitledger.runner.records import Run, RunStore
+from gitledger.runner.records import Phase, Run, RunStore
 from gitledger.settings import Settings
 from gitledger.tickets import journal
 from gitledger.tickets.ticket import Ticket
 from gitledger.wording.steps import branch_name
 
 _UNKNOWN = ("ADMISSION_UNKNOWN", "UNKNOWN")
+_NEARLY_THERE = (Phase.VETTING, Phase.COMMIT, Phase.PUSH)
+_LONGEST_WAIT_FOR_COMPANY, _BETWEEN_LOOKS_FOR_COMPANY = 2, 0.05
 
 
 class Watcher:
@@ -176,6 +179,7 @@ class JobPool:
         self.records = RunStore(polaris.repository.home)
         self.receipts = Receipts()
         self.running: dict[str, Run] = {}
+        self._ready_to_push: set[str] = set()
         self.stopping = threading.Event()
         self.news = threading.Event()
         """Wakes the loop that hands out work."""
@@ -191,6 +195,17 @@ class JobPool:
 
     def agents_for(self, task: Task) -> Team:
         return self.settings.agents(value_of(task, "needs"))
+
+    def await_company(self, run: Run) -> None:
+        """Before a run's last push. Hosts ration pushes, so it waits a moment for runs that could share it."""
+        self._ready_to_push.add(run.id)
+        self._ready_to_push.intersection_update([*self.running])
+        deadline = time.monotonic() + _LONGEST_WAIT_FOR_COMPANY
+        while any(
+            each.step in _NEARLY_THERE and each.id not in self._ready_to_push for each in [*self.running.values()]
+        ):
+            if time.monotonic() > deadline or self.stopping.wait(_BETWEEN_LOOKS_FOR_COMPANY):
+                return
 
     def note(self, run: Run, text: str) -> None:
         if text not in run.notes:

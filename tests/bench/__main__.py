@@ -30,6 +30,7 @@ PARTS = {
     "reads": latency.reads,
     "assign": latency.assign,
     "hook": latency.hook,
+    "commands": latency.beside_the_last_release,
     "sandbox": sandbox.start,
     "pushes": latency.pushes_per_task,
     "tasks": fleet.tasks,

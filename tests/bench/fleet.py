@@ -86,7 +86,7 @@ def tasks(folder):
     yield Row("one task by `run --merge`", f"{now}; the last release: {last}", "at most 3 pushes", now.pushes <= 3)
     now, last = (spend(folder / name, program, WORK, TASKS, WORKERS) for name, program in programs.items())
     work = f"each of {TASKS} tasks on {WORKERS} workers of {JOBS} jobs"
-    yield Row(work, f"{now}; the last release: {last}", "at most 2 push attempts", now.pushes <= 2)
+    yield Row(work, f"{now}; the last release: {last}", "no more push attempts", now.pushes <= last.pushes)
     yield Row("its CPU time", f"{now.cpu_seconds:.2f} s; the last release: {last.cpu_seconds:.2f} s")
 
 

@@ -4,8 +4,11 @@ import re
 from functools import partial
 
 from tests.bench import network
+from tests.bench.fleet import THIS, backlog
 from tests.bench.measure import FLOOR, POLARIS, Row, cost, ratio, side_by_side, with_tasks
+from tests.support.installs import install_last_release
 from tests.support.tools import NODE_MODULES
+from tests.support.world import Clone
 
 TASKS = 1000
 
@@ -14,13 +17,13 @@ def reads(folder):
     world, clone = with_tasks(folder, TASKS)
     commands = [f"{name} --offline{form}" for name in ("status", "dispatchable") for form in ("", " --json")]
     runs = {name: partial(lambda name, _: cost([POLARIS, *name.split()], clone.path), name) for name in commands}
-    if backlog := _backlog_md(world.clone("backlog")):
-        runs["backlog"] = lambda _: cost([backlog, "task", "list", "--plain"], folder / "backlog")
+    if theirs := _backlog_md(world.clone("backlog")):
+        runs["backlog"] = lambda _: cost([theirs, "task", "list", "--plain"], folder / "backlog")
     took = side_by_side(floor=lambda _: cost(FLOOR, folder), **runs)
     for name in commands:
         yield ratio(f"`{name}`, 1,000 open tasks", took[name].seconds, took["floor"].seconds, "the floor", 1.0)
     slowest = max(took[name].seconds for name in commands)
-    if backlog:
+    if theirs:
         yield ratio("the slowest of those", slowest, took["backlog"].seconds, "Backlog.md's `task list --plain`", 0.5)
     else:
         yield Row("beside Backlog.md", "left out: the npm package backlog.md is not installed")
@@ -78,6 +81,36 @@ def hook(folder):
     yield ratio(
         "`commit-msg`, 1,000 open tasks, 39 held", took["hook"].seconds, took["floor"].seconds, "the floor", 0.6
     )
+
+
+def _commands_of(folder, program):
+    backlog(folder, program, TASKS)
+    clone = Clone(folder / "person")
+    clone.run("assign", "task-001", program=program)
+    clone.run("branch", "task-001", "feature/issue-1-work", program=program)
+    clone.git("switch", "--quiet", "--create", "feature/issue-1-work")
+    clone.run("hooks", "install", program=program)
+    clone.write({"task-001.txt": "changed\n"})
+    clone.git("add", "--all")
+
+    def commit_msg(_):
+        (folder / "message").write_text("Change\n")
+        return cost([clone.path / ".git/hooks/commit-msg", folder / "message"], clone.path)
+
+    return {
+        "status --offline": lambda _: cost([*program, "status", "--offline"], clone.path),
+        "dispatchable --offline": lambda _: cost([*program, "dispatchable", "--offline"], clone.path),
+        "assign TASK": lambda turn: cost([*program, "assign", f"task-{500 + turn}", "--agent", "codex"], clone.path),
+        "commit-msg": commit_msg,
+    }
+
+
+def beside_the_last_release(folder):
+    now, last = _commands_of(folder / "now", THIS), _commands_of(folder / "last", install_last_release(folder))
+    for name in now:
+        took = side_by_side(now=now[name], last=last[name])
+        work = f"CPU for `{name}`, 1,000 open tasks"
+        yield ratio(work, took["now"].cpu_seconds, took["last"].cpu_seconds, "the last release's", 1.0)
 
 
 def pushes_per_task(folder):

@@ -18,7 +18,8 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, used.ru_maxrss, used.ru_utime + used.ru_stime)
 """
 
 
@@ -36,6 +37,7 @@ class Row(NamedTuple):
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    cpu_seconds: float
 
 
 def ratio(work, seconds, reference, name, most):
@@ -48,20 +50,24 @@ def shown(seconds):
 
 
 def cost(command, cwd, env=None):
-    """Wall time, and the peak memory of the largest process that the command runs."""
+    """Wall time, CPU time, and the peak memory of the largest process that the command runs."""
     launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-    seconds, peak = subprocess.check_output(launch, cwd=cwd, env={**os.environ, **(env or {})}).split()
-    return Cost(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    seconds, peak, cpu = subprocess.check_output(launch, cwd=cwd, env={**os.environ, **(env or {})}).split()
+    return Cost(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6, float(cpu))
 
 
 def side_by_side(rounds=ROUNDS, **runs):
-    """Each run's median time and highest memory. They take turns, so that a busy moment slows all alike."""
+    """Each run's median times and highest memory. They take turns, so that a busy moment slows all alike."""
     costs = {name: [] for name in runs}
     for turn in range(rounds + 1):
         for name, run in runs.items():
             costs[name].append(run(turn))
     return {
-        name: Cost(statistics.median(each.seconds for each in found[1:]), max(each.megabytes for each in found))
+        name: Cost(
+            statistics.median(each.seconds for each in found[1:]),
+            max(each.megabytes for each in found),
+            statistics.median(each.cpu_seconds for each in found[1:]),
+        )
         for name, found in costs.items()
     }
 
