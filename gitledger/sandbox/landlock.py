@@ -165,7 +165,7 @@ def _start_from_a_thread(rules: "Rules", words: Sequence[str], **options: Any) -
         thread.start()
         thread.join()
         while os.path.exists(f"/proc/self/task/{thread.native_id}"):
-            time.sleep(0)
+            time.sleep(0.0002)
         _libc.prctl(_SET_DUMPABLE, was_dumpable, 0, 0, 0)
     if isinstance(outcome[0], Exception):
         raise outcome[0]

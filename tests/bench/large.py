@@ -2,8 +2,8 @@
 
 import json
 import os
-import resource
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from tests.bench import network
@@ -49,11 +49,6 @@ def _project(folder, files, old_refs):
     return world
 
 
-def _used():
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Spent(used.ru_utime + used.ru_stime, used.ru_oublock * 512 / 1e6)
-
-
 def _work_off(clone, program, numbers):
     task = {"title": "Subtract", "description": "What to do.", "risk": "LOW"}
     lines = [json.dumps({**task, "files": [f"src/part0/task_{number:03}.py"]}) for number in numbers]
@@ -61,10 +56,12 @@ def _work_off(clone, program, numbers):
     clone.run("register", "--from", "../tasks.jsonl", program=program)
     # A page that is dirty already is not counted again.
     os.sync()
-    before = _used()
     command = [*program, "work", "--until-empty", "--merge", "--", *AGENT]
-    subprocess.run(command, cwd=clone.path, check=True, capture_output=True)
-    return Spent(*((after - first) / len(numbers) for first, after in zip(before, _used(), strict=True)))
+    with subprocess.Popen(command, cwd=clone.path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as worker:
+        output = worker.stdout.read()
+        _, status, used = os.wait4(worker.pid, 0)
+    assert status == 0, output
+    return Spent((used.ru_utime + used.ru_stime) / len(numbers), used.ru_oublock * 512 / 1e6 / len(numbers))
 
 
 def spend(folder, program, files, old_refs=0):
@@ -79,17 +76,22 @@ def spend(folder, program, files, old_refs=0):
     return spent
 
 
+def _at_once(*scenes):
+    """So that a busy moment slows both alike."""
+    with ThreadPoolExecutor(len(scenes)) as threads:
+        return list(threads.map(lambda scene: spend(*scene), scenes))
+
+
 def tasks(folder, files=5000):
-    now = spend(folder / "now", THIS, files)
-    last = spend(folder / "last", install_last_release(folder), files)
+    now, last = _at_once((folder / "now", THIS, files), (folder / "last", install_last_release(folder), files))
     yield ratio(f"CPU for a task among {files:,} files", now.cpu_seconds, last.cpu_seconds, "the last release's", 0.5)
-    measured = f"{now.megabytes:.0f} MB against {last.megabytes:.0f} MB"
+    measured = f"{now.megabytes:.1f} MB against {last.megabytes:.1f} MB"
     yield Row("the bytes that it writes", measured, "at most a fifth", now.megabytes <= last.megabytes / 5)
 
 
 def old_refs(folder):
-    many, none = spend(folder / "many", THIS, 5000, OLD_REFS), spend(folder / "none", THIS, 5000)
+    many, none = _at_once((folder / "many", THIS, 5000, OLD_REFS), (folder / "none", THIS, 5000))
     work = f"CPU for a task with {OLD_REFS:,} old branches and tags"
     yield ratio(work, many.cpu_seconds, none.cpu_seconds, "that with none", 1.2)
-    measured = f"{many.megabytes:.0f} MB against {none.megabytes:.0f} MB"
+    measured = f"{many.megabytes:.1f} MB against {none.megabytes:.1f} MB"
     yield Row("the bytes that it writes", measured, "at most 1.2 times", many.megabytes <= 1.2 * none.megabytes)

@@ -37,7 +37,7 @@ class Row(NamedTuple):
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
-    cpu_seconds: float
+    cpu_seconds: float = 0
 
 
 def ratio(work, seconds, reference, name, most):
