@@ -285,6 +285,8 @@ class Worker:
         told = set(self.waiting)
         just_parked = {run.task for run in self.runs if run.state == "parked"}
         for each in waiting:
+            if self.pool.merge and each.code == "not_merged":
+                continue
             if each not in told and not (each.code == "parked" and each.task in just_parked):
                 step = f"; next: {each.command}" if each.command else ""
                 self.pool.watcher.event(each.task, f"waits for a person: {each.reason}{step}")

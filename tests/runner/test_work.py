@@ -32,6 +32,13 @@ def test_a_person_is_asked_only_for_the_approval(mac, script, work_off):
     assert work_off(mac, agent).merged == [second]
 
 
+def test_a_worker_does_not_leave_to_a_person_the_merge_that_it_is_about_to_make(mac, script, work_off):
+    task, agent, events = mac.ready_task("src/auth.py"), script("edit()"), Events()
+    assert [each.code for each in work_off(mac, agent, merge=False).waiting] == ["not_merged"]
+    assert work_off(mac, agent, watcher=events).merged == [task]
+    assert not [each for each in events if "waits for a person" in each]
+
+
 def test_jobs_run_side_by_side_each_under_its_own_name(mac, script):
     for number in (1, 2, 3):
         mac.ready_task(f"task-00{number}.txt")
