@@ -13,7 +13,7 @@ TEST = (
     "import pathlib, sys\nassert pathlib.Path('src/new.py').read_text() == 'good\\n'\nprint('passed in', sys.prefix)\n"
 )
 ODD_CHECK = """python -c 'print("odd", (6 * 7), "a\\\\b")'"""
-CONNECT = f"""python -c 'import socket; socket.create_connection(("127.0.0.1", {PORT}))'"""
+CONNECT = f"""python -c 'import socket, sys; sys.tracebacklimit = 0; socket.create_connection(("127.0.0.1", {PORT}))'"""
 
 
 def test_a_task_is_done_with_tests_a_lock_and_a_question_and_nothing_more_is_granted(real, world, mac):
