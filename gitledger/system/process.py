@@ -90,8 +90,9 @@ def run(
     except BaseException:
         _stop(child)
         raise
-    if within:
-        within.clear_up(child)
+    finally:
+        if within:
+            within.clear_up(child)
     return Finished(child.returncode, stdout, stderr)
 
 

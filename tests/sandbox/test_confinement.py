@@ -173,20 +173,33 @@ def test_a_command_has_its_own_terminals_and_shared_memory_or_none(user, has_mou
         assert done.stdout.splitlines() == ["", "own attributes", "their mode", "their time"]
 
 
-@pytest.mark.parametrize("verb", ["status", "commit"])
-@pytest.mark.parametrize("leaves", ["os.setsid()", "os.setpgid(0, 0)"])
-def test_nothing_that_our_own_git_starts_outlives_it(tmp_path, verb, leaves):
+@pytest.mark.parametrize(
+    ("verb", "leaves", "status"),
+    [
+        ("status", "os.setsid()", 3),
+        ("status", "os.setpgid(0, 0)", 3),
+        ("commit", "os.setsid()", 3),
+        ("status", "os.dup(1)", -1),  # It keeps the output open until the time limit.
+    ],
+)
+def test_nothing_that_our_own_git_starts_outlives_it(tmp_path, verb, leaves, status):
     (tmp_path / "scratch").mkdir()
     usual = toolchains.for_program(sys.executable)
     walls = Walls(tmp_path / "scratch", tmp_path / "scratch", is_on=True, usual=usual, given=NOTHING, hidden=[])
-    daemon = f"{leaves}; os.write(1, b'%d' % os.getpid()); os.close(1); os.close(2); os.close(up); time.sleep(30)"
+    daemon = f"{leaves}; print(os.getpid(), file=open('pid', 'w'), flush=True); "
+    daemon += "os.close(1); os.close(2); os.close(up); time.sleep(30)"
     parent = "os.close(up); os.read(wait, 1); os._exit(3)"
     code = f"import os, time\nwait, up = os.pipe()\nif not os.fork(): {daemon}\n{parent}"
 
-    done = process.run([sys.executable, "-I", "-S", "-c", code, verb], timeout=20, within=walls)
+    done = process.run(
+        [sys.executable, "-I", "-S", "-c", code, verb],
+        cwd=walls.checkout,
+        timeout=20 if status > 0 else 2,
+        within=walls,
+    )
 
-    assert done.status == 3, done.stderr
-    wait_until(lambda: not process.is_running(int(done.stdout)), 10)
+    assert done.status == status, done.stderr
+    wait_until(lambda: not process.is_running(int((walls.checkout / "pid").read_text())), 10)
 
 
 PLANTED = {
