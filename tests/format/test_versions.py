@@ -53,7 +53,7 @@ def issues(ledger):
     return [task.issue for task in ledger.state.open_tasks()]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_whatever_came_after_a_released_format_says_so(version):
     assert schema(version) == json.loads((FIXTURES / f"format-{version}/schema.json").read_text())
 

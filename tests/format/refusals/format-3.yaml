@@ -1,4 +1,4 @@
-# What format 3 refuses, beyond the scenes of the earlier formats. A scene that no longer holds gets `until: 2` there.
+# What format 3 refuses, besides all that the earlier files hold without an `until`. Never change or remove a case.
 every diff is judged:
   after: branched
   events: [[lock, task-001, {fence: 18, files: [.polaris.toml]}]]
