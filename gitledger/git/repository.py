@@ -181,9 +181,11 @@ def pack_if_due(repository: Repository) -> None:
     """Git goes on in the background. Where it does not, we wait only so long: a lease may need renewing."""
     if repository.quarantine or not _may_be_due(repository) or not repository.config_truth("maintenance.auto", True):
         return
+    # Each lost race leaves objects that nothing reaches. Before 2.41 git keeps them loose, and then stops packing.
+    cruft = ["-c", "gc.cruftPacks=true"] if repository.config("gc.cruftpacks") is None else []
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         subprocess.Popen(
-            [on_path("git"), *repository.location, "maintenance", "run", "--auto", "--quiet"],
+            [on_path("git"), *repository.location, *cruft, "maintenance", "run", "--auto", "--quiet"],
             cwd=repository.root, env=git_environment(), start_new_session=True,
             stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
         ).wait(_PATIENCE_SECONDS)  # fmt: skip

@@ -53,8 +53,10 @@ def test_the_clone_is_packed_when_git_would_pack_it(mac, maintenance):
         mac.ready_task("a")
         mac.git("repack", "-d")
     mac.ready_task("a")
+    unreachable = mac.git("hash-object", "-w", "--stdin", input="of a lost race")
     for key, value in settings.items():
         mac.git("config", key, value)
 
     assert mac.api().status("task-003").state == "ready"
-    assert (len(list(mac.path.glob(".git/objects/pack/*.pack"))) == 1) == maintenance
+    assert mac.git("count-objects").startswith("0 objects") == maintenance
+    assert mac.git("cat-file", "blob", unreachable) == "of a lost race"
