@@ -5,6 +5,7 @@ It shows that nothing is lost or doubled, and that a late task costs what an ear
 """
 
 import argparse
+import contextlib
 import json
 import os
 import random
@@ -28,7 +29,7 @@ AGENT = ["sh", "-c", 'echo "$POLARIS_TASK" >> "notes/$(echo $POLARIS_TASK | tail
 """Each task adds its line to one of a hundred files, so the tree does not grow."""
 _SETTINGS = '[run]\ncheck = ["test ! -e broken"]\n'
 _NOTES = {f"notes/{number:02}.txt": "" for number in range(100)}
-_PATIENCE_SECONDS = 600
+_PATIENCE_SECONDS, _SECONDS_TO_START = 600, 60
 
 
 class Sample(NamedTuple):
@@ -92,6 +93,14 @@ class Night:
                 command, cwd=self.clones[number].path, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
+    def _start_those_that_could_not(self):
+        """A worker waits out an outage, but does not start in one: it exits 4, having changed nothing."""
+        for number, worker in self.workers.items():
+            if (status := worker.poll()) is not None:
+                is_new = time.time() - worker.create_time() < _SECONDS_TO_START
+                assert status == 4 and is_new, "a worker ended of its own accord"
+                self._start(number)
+
     def _work_off(self, goal):
         """Each step has as many open tasks and as many faults, so that only the history differs."""
         paths = [f"notes/{number % 100:02}.txt" for number in range(self.registered + 1, goal + 1)]
@@ -99,7 +108,7 @@ class Night:
         done, self.registered, last_news = self.registered, goal, time.monotonic()
         while done < goal:
             time.sleep(1)
-            assert all(worker.poll() is None for worker in self.workers.values()), "a worker ended of its own accord"
+            self._start_those_that_could_not()
             assert time.monotonic() - last_news < _PATIENCE_SECONDS, f"the night is stuck: {self.ledger.inbox()}"
             for network in self.networks:
                 if network.seconds_down() > 4:
@@ -116,11 +125,10 @@ class Night:
         fault, number = self.deck.pop(), self.dice.randrange(len(self.clones))
         if fault == "kill":
             number = number or 1
-            self.cpu_of_the_killed += sum(self.workers[number].cpu_times()[:4])
-            self.workers[number].kill()
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.cpu_of_the_killed += sum(self.workers[number].cpu_times()[:4])
+                self.workers[number].kill()
             self.workers[number].wait()
-            # A worker waits out an outage, but does not start in one.
-            self.networks[number].mend()
             self._start(number)
         elif fault == "partition":
             self.networks[number].cut()
