@@ -1,9 +1,13 @@
 """How many pushes a task takes, and that sending things together loses nothing."""
 
+import threading
+
 import pytest
 
+from gitledger.runner import load_settings, pool
 from gitledger.runner.pool import Holder
 from gitledger.runner.recall import RecallingRepository
+from gitledger.runner.records import Phase, Run
 from tests.support.network import Network
 
 pytestmark = pytest.mark.slow
@@ -82,3 +86,20 @@ def test_a_runner_recalls_nothing_that_another_process_may_have_changed(mac, lin
     mac.git("fetch", "--quiet", linux.path, "main")
 
     assert (holder.known_task(task).id, holder.repository.commit_of(theirs)) == (task, theirs)
+
+
+@pytest.mark.parametrize(("step", "is_awaited"), [(Phase.COMMIT, True), (Phase.AGENT, False)])
+def test_a_run_that_is_ready_waits_only_for_those_that_could_share_its_push(mac, monkeypatch, step, is_awaited):
+    monkeypatch.setattr(pool, "_LONGEST_WAIT_FOR_COMPANY", 600)
+    jobs = pool.JobPool(mac.api(), load_settings(mac.api(), agent=["true"]), True, None)
+    ready, other = (Run(name, "agent", "mac", "", "log", step=step) for name in ("ready", "other"))
+    jobs.running.update(ready=ready, other=other)
+
+    waiting = threading.Thread(target=jobs.await_company, args=[ready], daemon=True)
+    waiting.start()
+    waiting.join(0.3 if is_awaited else 60)
+    assert waiting.is_alive() == is_awaited
+
+    jobs.await_company(other)
+    waiting.join(60)
+    assert not waiting.is_alive()
