@@ -175,17 +175,19 @@ class Repository:
 # Git's automatic housekeeping, which `git commit` and `git fetch` start, and our plumbing never would.
 
 _PATIENCE_SECONDS = 20
+_PACK_THE_UNREACHABLE = ("maintenance.loose-objects.enabled", "gc.cruftpacks")
+"""Each lost race leaves objects that nothing reaches. Git would keep them loose, and then stop packing for a day."""
 
 
 def pack_if_due(repository: Repository) -> None:
     """Git goes on in the background. Where it does not, we wait only so long: a lease may need renewing."""
     if repository.quarantine or not _may_be_due(repository) or not repository.config_truth("maintenance.auto", True):
         return
-    # Each lost race leaves objects that nothing reaches. Before 2.41 git keeps them loose, and then stops packing.
-    cruft = ["-c", "gc.cruftPacks=true"] if repository.config("gc.cruftpacks") is None else []
+    unset = [key for key in _PACK_THE_UNREACHABLE if repository.config(key) is None]
+    settings = [word for key in unset for word in ("-c", f"{key}=true")]
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         subprocess.Popen(
-            [on_path("git"), *repository.location, *cruft, "maintenance", "run", "--auto", "--quiet"],
+            [on_path("git"), *repository.location, *settings, "maintenance", "run", "--auto", "--quiet"],
             cwd=repository.root, env=git_environment(), start_new_session=True,
             stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
         ).wait(_PATIENCE_SECONDS)  # fmt: skip

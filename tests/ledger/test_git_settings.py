@@ -53,10 +53,26 @@ def test_the_clone_is_packed_when_git_would_pack_it(mac, maintenance):
         mac.ready_task("a")
         mac.git("repack", "-d")
     mac.ready_task("a")
-    unreachable = mac.git("hash-object", "-w", "--stdin", input="of a lost race")
     for key, value in settings.items():
         mac.git("config", key, value)
 
     assert mac.api().status("task-003").state == "ready"
-    assert mac.git("count-objects").startswith("0 objects") == maintenance
-    assert mac.git("cat-file", "blob", unreachable) == "of a lost race"
+    assert (len(list(mac.path.glob(".git/objects/pack/*.pack"))) == 1) == maintenance
+
+
+def test_many_objects_that_nothing_reaches_are_packed_too(mac, tmp_path):
+    mac.ready_task("a")
+    lost = [tmp_path / f"lost-{number}" for number in range(1500)]
+    for path in lost:
+        path.write_text(f"{path.name}\n")
+    first, *_ = mac.git("hash-object", "-w", "--stdin-paths", input="\n".join(map(str, lost))).split()
+    mac.git("config", "gc.auto", 100)
+    mac.git("config", "maintenance.auto", True)
+    mac.git("config", "gc.autoDetach", False)
+
+    # A newer git deletes the loose copies only in its next round.
+    mac.api().status("task-001")
+    mac.api().status("task-001")
+
+    assert mac.git("count-objects").startswith("0 objects")
+    assert mac.git("cat-file", "blob", first) == "lost-0"
