@@ -1,6 +1,10 @@
 """A worker's clone does not grow with the number of tasks."""
 
+import pytest
+
 from gitledger.runner import list_runs, records
+
+pytestmark = pytest.mark.slow
 
 
 def test_only_the_newest_runs_of_done_tasks_keep_their_logs(mac, script, run, work_off, monkeypatch):
