@@ -175,16 +175,20 @@ class Repository:
 # Git's automatic housekeeping, which `git commit` and `git fetch` start, and our plumbing never would.
 
 _PATIENCE_SECONDS = 20
-_PACK_THE_UNREACHABLE = ("maintenance.loose-objects.enabled", "gc.cruftpacks")
-"""Each lost race leaves objects that nothing reaches. Git would keep them loose, and then stop packing for a day."""
+_MOST_LOOSE = 6700
 
 
 def pack_if_due(repository: Repository) -> None:
     """Git goes on in the background. Where it does not, we wait only so long: a lease may need renewing."""
     if repository.quarantine or not _may_be_due(repository) or not repository.config_truth("maintenance.auto", True):
         return
-    unset = [key for key in _PACK_THE_UNREACHABLE if repository.config(key) is None]
-    settings = [word for key in unset for word in ("-c", f"{key}=true")]
+    # Each lost race leaves objects that nothing reaches. Git would keep them loose, and then stop packing for a day.
+    wanted = {
+        "maintenance.loose-objects.enabled": "true",
+        "maintenance.loose-objects.auto": str(_limit(repository, "gc.auto", _MOST_LOOSE) // 2),
+        "gc.cruftpacks": "true",
+    }
+    settings = [word for key in wanted if repository.config(key) is None for word in ("-c", f"{key}={wanted[key]}")]
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         subprocess.Popen(
             [on_path("git"), *repository.location, *settings, "maintenance", "run", "--auto", "--quiet"],
@@ -202,7 +206,7 @@ def pack_between(repository: Repository, old: str, new: str) -> None:
 
 def _may_be_due(repository: Repository) -> bool:
     """Git's own estimate, from one of the 256 folders of loose objects. It spares most commands a process."""
-    most_loose = _limit(repository, "gc.auto", 6700)
+    most_loose = _limit(repository, "gc.auto", _MOST_LOOSE)
     most_packs = _limit(repository, "gc.autopacklimit", 50)
     objects = repository.common_dir / "objects"
     loose, packs = (len(list(objects.glob(pattern))) for pattern in ("17/*", "pack/*.pack"))
