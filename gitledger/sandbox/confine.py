@@ -7,9 +7,10 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from gitledger import lazy
+from gitledger.sandbox.rules import Rules
 
 if sys.platform == "linux":
     with lazy.imports():
@@ -34,18 +35,6 @@ _SEATBELT_BASICS = """\
   (global-name "com.apple.SystemConfiguration.configd" "com.apple.SystemConfiguration.DNSConfiguration")
   (global-name "com.apple.trustd.agent" "com.apple.networkd" "com.apple.FSEvents"))
 """
-
-
-class Rules(NamedTuple):
-    """Each path stands for all that is under it. What may be written may be read."""
-
-    read: Sequence[str]
-    write: Sequence[str]
-    listed: Sequence[str] = ()
-    """Folders whose names may be read, though not all their files."""
-    has_own_mounts: bool = False
-    use: Literal["command", "hooks", "plumbing"] = "command"
-    """A command has a keeper. The others are our own git, of which plumbing needs no terminal and no `chmod`."""
 
 
 def why_missing() -> str | None:

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 from gitledger import lazy
 from gitledger.sandbox import confine
 from gitledger.sandbox.child import Child, cannot_start, startable
-from gitledger.sandbox.confine import Rules
+from gitledger.sandbox.rules import Rules
 from gitledger.system.files import read_note, write_note
 from gitledger.system.process_tree import ProcessTree
 

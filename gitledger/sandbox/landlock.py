@@ -18,12 +18,10 @@ import time
 import weakref
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gitledger.sandbox import mounts
-
-if TYPE_CHECKING:
-    from gitledger.sandbox.confine import Rules
+from gitledger.sandbox.rules import Rules
 
 assert sys.platform == "linux"
 
@@ -88,7 +86,7 @@ def can_have_own_mounts() -> bool:
     return False
 
 
-def start(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+def start(rules: Rules, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     """As `subprocess.Popen`. A path that does not exist grants nothing."""
     if rules.use != "plumbing" or os.uname().machine not in _PROCESSORS:
         return _start_forked(rules, words, **options)
@@ -113,7 +111,7 @@ def end_group(child: "subprocess.Popen[bytes]") -> None:
         leader.wait()
 
 
-def _start_forked(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+def _start_forked(rules: Rules, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     def confine_this_process() -> None:
         try:
             if rules.use != "command":
@@ -147,7 +145,7 @@ def _fork_under_a_reaper() -> None:
         os._exit(status if status >= 0 else 128 - status)
 
 
-def _start_from_a_thread(rules: "Rules", words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+def _start_from_a_thread(rules: Rules, words: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     outcome: list[subprocess.Popen[bytes] | Exception] = []
 
     def confine_and_start() -> None:
@@ -173,7 +171,7 @@ def _start_from_a_thread(rules: "Rules", words: Sequence[str], **options: Any) -
 
 
 class _Ruleset:
-    def __init__(self, rules: "Rules") -> None:
+    def __init__(self, rules: Rules) -> None:
         self._descriptor = mounts.checked(_create_ruleset(rights(), scopes()))
         weakref.finalize(self, os.close, self._descriptor)
         self._waiting = [(path, _READ_FOLDER) for path in rules.listed]

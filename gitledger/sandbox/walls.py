@@ -17,7 +17,7 @@ from gitledger.errors import InputError, Refused
 from gitledger.git.command import scrubbed_environment
 from gitledger.git.repository import Repository
 from gitledger.sandbox import confine
-from gitledger.sandbox.confine import Rules
+from gitledger.sandbox.rules import Rules
 
 _KEYS = ("enabled", "read", "write", "env")
 _SYSTEM = (

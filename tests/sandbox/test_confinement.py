@@ -13,7 +13,7 @@ import pytest
 from gitledger.errors import InputError, Refused, Unavailable
 from gitledger.runner import clean_runs
 from gitledger.sandbox import confine, toolchains
-from gitledger.sandbox.confine import Rules
+from gitledger.sandbox.rules import Rules
 from gitledger.sandbox.walls import NOTHING, Walls, without
 from gitledger.system import process
 from tests.support import tools
