@@ -108,5 +108,5 @@ def test_a_real_acp_agent_takes_a_task_to_done_and_reviews_it(world, mac, tmp_pa
 
     assert reply.exit == 0, reply
     assert [world.git("show", f"main:src/{name}.py") for name in ("new", "more")] == ["good", "more"]
-    assert "Permission denied" in real.results("touch")[-1]
+    assert "cannot touch" in real.results("touch")[-1] and not (mac.path / "outside").exists()
     assert (reply["task"]["state"], reply["run"]["program"]) == ("done", "codex-acp")

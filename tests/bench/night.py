@@ -25,8 +25,9 @@ from tests.bench.chaos import FAULTS
 from tests.support.network import Network
 from tests.support.world import FILES, PROGRAM, World
 
-AGENT = ["sh", "-c", 'echo "$POLARIS_TASK" >> "notes/$(echo $POLARIS_TASK | tail -c 3).txt"']
-"""Each task adds its line to one of a hundred files, so the tree does not grow."""
+_FILE = '"notes/$(echo $POLARIS_TASK | tail -c 3).txt"'
+AGENT = ["sh", "-c", f'grep -qx "$POLARIS_TASK" {_FILE} || echo "$POLARIS_TASK" >> {_FILE}']
+"""Each task adds its line to one of a hundred files, so the tree does not grow. A killed run may have left the line."""
 _SETTINGS = '[run]\ncheck = ["test ! -e broken"]\n'
 _NOTES = {f"notes/{number:02}.txt": "" for number in range(100)}
 _PATIENCE_SECONDS, _SECONDS_TO_START = 600, 60
@@ -160,13 +161,14 @@ class Night:
     def violations(self):
         """By plain git, apart from `verify`."""
         lines = Counter(self.world.git("grep", "-h", "task-", "main", "--", "notes").split())
+        merges = Counter(self.world.git("log", "--first-parent", "--format=%s", "main").split())
         events = chaos_checker.read_ledger(self.world.remote)
         done = Counter(event["task"] for event in events if event["type"] == "done")
         names = [f"task-{number:03}" for number in range(1, self.tasks + 1)]
         kept = set(self.world.git("rev-list", "main").split())
         return {
             "lost": [name for name in names if not lines[name] or not done[name]],
-            "doubled": [name for name in names if lines[name] > 1 or done[name] > 1],
+            "doubled": [name for name in names if max(lines[name], merges[name], done[name]) > 1],
             "parked": [event["task"] for event in events if event["type"] == "park"],
             "overwritten": [commit for commit in self.by_hand if commit not in kept],
             "verify": [problem.message for problem in self.ledger.verify(full=True).problems],
