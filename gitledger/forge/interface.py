@@ -73,7 +73,6 @@ class Rules(NamedTuple):
     merge_methods: tuple[str, ...]
     """Those that no ruleset forbids. The repository's settings may allow fewer."""
     approvals: int
-    """Only a ruleset is known to demand it. The older protection, and Gitea's, may too."""
     kinds: frozenset[str]
     """GitHub's names for its rulesets' rules, such as `update` and `required_linear_history`."""
 

@@ -256,8 +256,9 @@ class Judge:
                 files.write_note(path, {})
             return
         files.write_note(path, {"flaky": verdict.flaky, "began_at": verdict.began_at, "ended_at": verdict.ended_at})
-        files.prune(path.parent.glob("*.json"), _PASS_KEPT_SECONDS)
-        files.prune(path.parent.glob("*.json"), 0, keep=_MOST_PASSES)
+        passes = list(path.parent.glob("*.json"))
+        files.prune(passes, _PASS_KEPT_SECONDS)
+        files.prune(passes, 0, keep=_MOST_PASSES)
 
     def _forget_if_full(self) -> None:
         """A worker lives for weeks."""
@@ -270,7 +271,7 @@ class Judge:
 
     def _tree_of(self, commit: str) -> str:
         if commit not in self._trees:
-            self._trees[commit] = self._clone.run("rev-parse", f"{commit}^{{tree}}").text
+            self._trees[commit] = self._clone.tree_of(commit)
         return self._trees[commit]
 
     def _note(self, base: str, commit: str) -> Path:

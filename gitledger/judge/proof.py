@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from gitledger.api import readings
@@ -65,6 +65,7 @@ class Prover:
         self._must_go_on = must_go_on
         self._say = say
         self._settings = judge.settings_on(base)
+        self._files_naming = cache(self._search)
 
     @cached_property
     def reading(self) -> Reading:
@@ -169,7 +170,8 @@ class Prover:
         files = self._files_naming(test, self._after)
         return bool(files) and files.isdisjoint(self.reading.judge_paths)
 
-    def _files_naming(self, test: str, commit: str) -> set[str]:
+    def _search(self, test: str, commit: str) -> set[str]:
+        """The files of the commit that name the test."""
         if not re.search(r"\w", test):
             return set()
         listing = ("--files-with-matches", "--full-name", "-z", "--no-color", "--no-recurse-submodules")

@@ -19,7 +19,7 @@ def tidy(records: RunStore, holder: Holder, state: State) -> None:
         return task is not None and task.state == "done"
 
     records.prune(is_done)
-    prefix = local_prefix(holder.location, "")
+    prefix = local_prefix(holder.location)
     with contextlib.suppress(PolarisError):
         kept = {name for ref in holder.repository.refs(prefix) for name in re.findall(r"/kept/(task-\d+)", ref)}
         # After `merge --accept`, what landed may not be all of the work.
