@@ -8,6 +8,7 @@ import pytest
 
 from gitledger.format.events import ACTIONS
 from gitledger.format.times import seconds_of
+from tests.ledger.golden import reader
 from tests.support import tools
 
 GOLDEN = Path(__file__).parent / "fixtures/format-1"
@@ -16,8 +17,7 @@ GOLDEN = Path(__file__).parent / "fixtures/format-1"
 @pytest.fixture
 def clone(world):
     tools.program("ssh-keygen")
-    world.git("fetch", GOLDEN / "ledger.bundle", "refs/polaris/*:refs/polaris/*")
-    return world.clone("reader")
+    return reader(world, GOLDEN / "ledger.bundle")
 
 
 def test_every_type_of_event_replays_to_the_same_trees(clone):

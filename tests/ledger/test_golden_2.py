@@ -7,20 +7,16 @@ import pytest
 
 from gitledger.format.events import ACTIONS
 from gitledger.format.times import seconds_of
+from tests.ledger.golden import reader
 from tests.support import tools
 
 GOLDEN = Path(__file__).parent / "fixtures/format-2"
 
 
-def reader(world, bundle):
-    world.git("fetch", GOLDEN / bundle, "refs/polaris/*:refs/polaris/*")
-    return world.clone("reader")
-
-
 @pytest.fixture
 def clone(world):
     tools.program("ssh-keygen")
-    return reader(world, "ledger.bundle")
+    return reader(world, GOLDEN / "ledger.bundle")
 
 
 def test_every_type_of_event_on_the_git_forge_replays_to_the_same_trees(clone):
@@ -48,7 +44,7 @@ def test_a_run_opens_with_its_summary(clone):
 
 
 def test_a_ledger_that_began_in_format_1_replays_across_its_upgrade(world):
-    polaris = reader(world, "upgraded.bundle").api()
+    polaris = reader(world, GOLDEN / "upgraded.bundle").api()
     assert polaris.verify(full=True).problems == []
     assert [polaris.status(issue).id for issue in ("#7", "#8")] == ["task-001", "task-002"]
     assert [task.state for task in polaris.tasks()] == ["ready", "implementing", "ready"]

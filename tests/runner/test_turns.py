@@ -114,6 +114,11 @@ def test_a_worker_inside_an_agents_session_does_not_pass_that_session_on(mac, sc
     assert [agent.calls[0]["env"].get(name) for name in ("CLAUDECODE", "CLAUDE_CODE_USE_VERTEX")] == [None, "1"]
 
 
+def put_on_path(claude, tmp_path, monkeypatch):
+    shell_script(tmp_path / "bin/claude", f'exec {claude.line} "$@"')
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+
+
 @pytest.mark.slow
 def test_a_run_that_spends_the_budget_is_given_back_with_its_work(mac, script, tmp_path, monkeypatch):
     claude = script(
@@ -121,8 +126,7 @@ def test_a_run_that_spends_the_budget_is_given_back_with_its_work(mac, script, t
         "assert left == [2, 0.5][round - 1]\n"
         "say(subtype=['error_max_turns', 'error_max_budget_usd'][round - 1], total_cost_usd=[1.5, 2.1][round - 1])"
     )
-    shell_script(tmp_path / "bin/claude", f'exec {claude.line} "$@"')
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    put_on_path(claude, tmp_path, monkeypatch)
     mac.ready_task("src/auth.py")
     polaris = mac.api()
 
@@ -141,8 +145,7 @@ def test_jobs_share_the_budget_and_a_spent_share_uses_no_round(mac, script, tmp_
         "share += float((outside / task).read_text() or 0); (outside / task).write_text(str(share))\n"
         "say(subtype='error_max_budget_usd', total_cost_usd=share)"
     )
-    shell_script(tmp_path / "bin/claude", f'exec {claude.line} "$@"')
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    put_on_path(claude, tmp_path, monkeypatch)
     mac.ready_task("src/auth.py"), mac.ready_task("src/cart.py")
     polaris = mac.api()
 
