@@ -218,8 +218,9 @@ class Checkouts:
         _prune(str(path), "", names.difference(SUBMODULE.findall(entries)), folders, folder_mode)
 
     def _remove(self, path: Path) -> bool:
-        for index in self._indexes.glob(f"{path.name}.*"):
-            index.unlink(missing_ok=True)
+        for index in self._indexes.glob("*"):
+            if index.stem == path.name:
+                index.unlink(missing_ok=True)
         return remove(path)
 
 

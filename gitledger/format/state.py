@@ -125,6 +125,10 @@ class State:
     def finished_tasks(self) -> list[Task]:
         return self._tasks(FINISHED_TASKS)
 
+    def has_finished_tasks(self) -> bool:
+        """Without reading them."""
+        return len(self.records.under(OPEN, Task)) < self.counters.next_task - 1
+
     def holding(self, task: str) -> Holding | None:
         return self.records.get(task_path(LOCKS, task), Holding)
 

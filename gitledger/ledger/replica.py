@@ -22,6 +22,7 @@ from gitledger.system.filelock import locked
 FIRST_READ_EVENTS = 200
 """A new clone replays this many events, and takes the state before them on trust until `verify` runs."""
 _TASKS_TO_PACK = 100
+_KEPT_SECONDS = 120
 _ALL_HISTORY = "--depth=2147483646"
 
 
@@ -31,6 +32,7 @@ class Replica:
         self.repository = location.repository
         self._latest: Revision | None = None
         self._cat_file: CatFile | None = None
+        self._kept_since = time.monotonic()
 
     @cached_property
     def objects(self) -> ObjectStore:
@@ -54,7 +56,14 @@ class Replica:
     def email(self) -> str:
         return self.repository.config("user.email") or "polaris@localhost"
 
+    def _forget_if_due(self) -> None:
+        """A revision hands on each record that was ever decoded, and the store keeps packs that git has replaced."""
+        if time.monotonic() - self._kept_since > _KEPT_SECONDS:
+            self._kept_since, self._latest = time.monotonic(), None
+            vars(self).pop("objects", None)
+
     def known(self) -> Snapshot | None:
+        self._forget_if_due()
         self._latest = snapshot = known_snapshot(self.location, self._reader, self._latest)
         return snapshot
 
@@ -68,6 +77,7 @@ class Replica:
 
     def refresh(self) -> Snapshot:
         """State that was current at some moment after this call began."""
+        self._forget_if_due()
         note = self.location.home / "fetches.json"
         begun_before_us = files.read_note(note).get("begun")
         with self.sole_access():

@@ -178,7 +178,7 @@ class Backlog:
         if time.monotonic() < self._reverts_are_due:
             return False
         self._reverts_are_due = time.monotonic() + _BETWEEN_LOOKS_FOR_REVERTS
-        if not state.finished_tasks():
+        if not state.has_finished_tasks():
             return False
         with contextlib.suppress(Refused):
             reverts.notice(self.holder.session)
