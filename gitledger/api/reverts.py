@@ -23,7 +23,7 @@ from gitledger.text import redact
 with lazy.imports():
     from gitledger.api import acceptance
     from gitledger.forge.merged import entry_point
-    from gitledger.forge.reverts import is_undone, reverted_task, standing_reverts
+    from gitledger.forge.reverts import is_undone, reverted_tasks, standing_reverts
 
 if TYPE_CHECKING:
     from gitledger.forge.reverts import Revert
@@ -82,18 +82,18 @@ def _of_tasks(session: Session, state: State, base: str, reverts: Sequence["Reve
     if not reverts:
         return
     repository = session.repository
-    by_merge = {task.merge_commit: task for task in state.finished_tasks() if task.merge_commit}
+    merged = [task for task in state.finished_tasks() if task.merge_commit]
     # The rules keep track of what those did.
-    ours = {commit for commit, task in by_merge.items() if task.undoes}
+    ours = {task.merge_commit for task in merged if task.undoes}
     seen = set()
     for revert in reverts:
         if ours and entry_point(repository, base, revert.commit) in ours:
             continue
-        task = reverted_task(repository, base, revert, by_merge)
-        if task and task.id not in seen:
-            seen.add(task.id)
-            message = f"its commit {revert.undone[:12]} was reverted on {state.policy.base} by {revert.commit[:12]}"
-            yield Undone(task, revert.commit, message)
+        message = f"its commit {revert.undone[:12]} was reverted on {state.policy.base} by {revert.commit[:12]}"
+        for task in reverted_tasks(repository, base, revert, merged):
+            if task.id not in seen:
+                seen.add(task.id)
+                yield Undone(task, revert.commit, message)
 
 
 def _news(session: Session, state: State, found: Sequence[Undone]) -> list[Event[Action]]:

@@ -34,16 +34,17 @@ def standing_reverts(repository: Repository, base: str, since: float | None, sha
     return [each for each in found if not _is_back(repository, each.undone, base, shared)]
 
 
-def reverted_task(repository: Repository, base: str, revert: Revert, by_merge: Mapping[str, Task]) -> Task | None:
-    """Whose work it undoes, after that work had landed. `by_merge` has the tasks by their merge commits."""
-    task = by_merge.get(revert.undone) or by_merge.get(entry_point(repository, base, revert.undone))
-    if task is None:
+def reverted_tasks(repository: Repository, base: str, revert: Revert, merged: Sequence[Task]) -> list[Task]:
+    """Those whose work it undoes, after that work had landed. One commit can hold the work of several."""
+    tasks = [task for task in merged if task.merge_commit == revert.undone]
+    if not tasks:
+        entry = entry_point(repository, base, revert.undone)
+        tasks = [task for task in merged if task.merge_commit == entry]
+    if not tasks:
         # After a rebase or a fast-forward, only a task's last commit is on record.
         named = tasks_named_by(repository, revert.undone)
-        task = next((each for each in by_merge.values() if each.id in named), None)
-    if task is None or history.is_ancestor(repository, revert.commit, str(task.merge_commit)):
-        return None
-    return task
+        tasks = [task for task in merged if task.id in named]
+    return [task for task in tasks if not history.is_ancestor(repository, revert.commit, str(task.merge_commit))]
 
 
 def _inverses(repository: Repository, parents: Mapping[str, str], shared: Sequence[str]) -> dict[str, list[str]]:

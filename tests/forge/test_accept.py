@@ -147,6 +147,19 @@ def test_sync_notices_a_revert_and_reopen_follows_it_up(host, method, revert):
     assert error_of(host.person.reopen, new.id, "again").code == "not_done"
 
 
+def test_a_revert_marks_each_task_that_the_commit_finished(plain_git):
+    host = plain_git
+    first, second = host.in_review(), host.register("other/")
+    host.merge_by_hand(first)
+    host.person.sync()
+    host.person.merge(second.id, accept=True, reason="the same change did it", commit=host.base())
+
+    commit = on_the_base(host, "revert --no-edit -m 1 HEAD")
+    host.person.sync()
+
+    assert [host.person.status(task.id).reverted for task in (first, second)] == [commit, commit]
+
+
 def test_no_revert_is_seen_in_a_branchs_own_history_a_rename_or_a_revert_that_was_reverted(plain_git):
     host = plain_git
     task = host.start()
