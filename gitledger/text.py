@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from gitledger.masking import mask
 
-# C0 and C1 controls, line separators, bidirectional overrides and lone surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_MISREAD = re.compile(rf"{_UNSAFE.pattern}|[\\,\U0010fffc\U0010fffd]|^[\s~:\"'`]|(?<=^\w):|\s\Z")
+# C0 and C1 controls, line separators, bidirectional overrides and lone surrogates. Wide ranges are slow to compile.
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_MISREAD = rf"{_UNSAFE}|[\\,\U0010fffc\U0010fffd]|^[\s~:\"'`]|(?<=^\w):|\s\Z"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _URL_SECRET = re.compile(r"(?<=://)[^/\s]+@")
 _TOKEN = re.compile(r"\b(?:gh[pousr]_|github_pat_|glpat-)[\w-]{16,}")
@@ -18,7 +18,7 @@ def printable(text: str) -> str:
     """One line in which every control character is spelled out, so that it cannot act on a terminal."""
     if text.isascii() and text.isprintable():
         return text
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def redact(text: str) -> str:
@@ -54,7 +54,7 @@ def argument(text: str) -> str:
 
 def lock_arguments(paths: Sequence[str]) -> str:
     """The first of these locks, as a suggested command must name them. `?` stands for what would be misread."""
-    return " ".join(argument(_MISREAD.sub("?", path)) for path in paths[:20])
+    return " ".join(argument(re.sub(_MISREAD, "?", path)) for path in paths[:20])
 
 
 def fenced(text: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from gitledger.errors import InputError
 from gitledger.format import codec
 from gitledger.format.models import AcceptanceFile, Hold, HoldCode
+from gitledger.git.commit_files import CommitFiles
 from gitledger.git.repository import Repository
 from gitledger.leaks.sources import SETTINGS_FILE
 from gitledger.reading import Finding, Reading, read_change
@@ -57,7 +58,8 @@ def _read(repository: Repository, before: str, after: str, commands: tuple[Words
 @lru_cache(maxsize=4)
 def _settings(repository: Repository, base: str) -> tuple[tuple[Words, ...], Words]:
     """The base's commands and `judge_files`. This machine need not have the programs, as `settings` would demand."""
-    content = repository.run("cat-file", "blob", f"{base}:{SETTINGS_FILE}", check=False).stdout
+    commit = CommitFiles(repository, base)
+    content = commit.read(SETTINGS_FILE) if SETTINGS_FILE in commit.files else b""
     table = {}
     # A landing refuses a file that it cannot read. The change that mends it must still get to review.
     with contextlib.suppress(ValueError, KeyError, TypeError):

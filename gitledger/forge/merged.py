@@ -326,7 +326,7 @@ class MergeFinder:
 
     def _spans(self, since: str | None, wanted: set[str], longest: int) -> Iterator[tuple[str, str, int]]:
         """Runs of base commits that change only wanted paths, as start, end and length. Empty commits come last."""
-        if not wanted:
+        if not wanted or (since and history.is_ancestor(self.repository, self.base, since)):
             return
         parent = history.first_parents(self.repository, "--reverse", "--topo-order", self.base, *self._not(since))
         touched = history.paths_by_commit(self.repository, parent)

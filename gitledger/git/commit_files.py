@@ -3,40 +3,64 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property, lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from gitledger.errors import Failed
+from gitledger.git import in_process
 from gitledger.git.command import complaint
 from gitledger.git.history import path_on_disk, path_text
-from gitledger.git.in_process import reading
-from gitledger.git.objects import MissingObject, sizes_of
+from gitledger.git.objects import EMPTY_TREE, MissingObject, sizes_of
 from gitledger.git.repository import Repository
 
 _NOT_FILES = {"120000": "a symbolic link", "160000": "a submodule"}
 
 
 class _Listing(NamedTuple):
-    files: Mapping[str, str]
-    links: Mapping[str, str]
-    submodules: Set[str]
-    executables: Set[str]
+    tree: str
+    files: dict[str, str]
+    links: dict[str, str]
+    submodules: set[str]
+    executables: set[str]
+
+    def changed(self, tree: str, entries: Iterable[tuple[str, str, str]], gone: Set[str] = frozenset()) -> "_Listing":
+        """Without the paths that are gone, and then with each entry: a path, a mode and an id."""
+        files, links = dict(self.files), dict(self.links)
+        submodules, executables = self.submodules - gone, self.executables - gone
+        for path in gone:
+            del (files if path in files else links)[path]
+        for path, mode, oid in entries:
+            if mode in _NOT_FILES:
+                links[path] = _NOT_FILES[mode]
+            else:
+                files[path] = oid
+            if mode == "160000":
+                submodules.add(path)
+            elif mode == "100755":
+                executables.add(path)
+        return _Listing(tree, dict(sorted(files.items())), dict(sorted(links.items())), submodules, executables)
+
+
+_last: WeakKeyDictionary[Repository, _Listing] = WeakKeyDictionary()
 
 
 @lru_cache(maxsize=4)
 def _list(repository: Repository, tree: str) -> _Listing:
-    """A task's context, its proof and its impact all read the same two trees."""
-    files, links, submodules, executables = {}, {}, set(), set()
+    """A task's context, its proof and its impact all read the same two trees, and the next task's differ little."""
+    own, last = in_process.of(repository), _last.get(repository)
+    if own and last and (changes := own.changes(last.tree, tree)) is not None:
+        entries = [(path_text(name), *now) for name, _, now in changes if now]
+        listing = last.changed(tree, entries, {path_text(name) for name, was, _ in changes if was})
+    else:
+        listing = _Listing(EMPTY_TREE, {}, {}, set(), set()).changed(tree, _entries(repository, tree))
+    _last[repository] = listing
+    return listing
+
+
+def _entries(repository: Repository, tree: str) -> Iterator[tuple[str, str, str]]:
     for entry in path_text(repository.run("ls-tree", "-r", "-z", "--full-tree", tree).stdout).split("\0")[:-1]:
         head, _, path = entry.partition("\t")
         mode, _, oid = head.split(" ")
-        if mode in _NOT_FILES:
-            links[path] = _NOT_FILES[mode]
-        else:
-            files[path] = oid
-        if mode == "160000":
-            submodules.add(path)
-        elif mode == "100755":
-            executables.add(path)
-    return _Listing(files, links, submodules, executables)
+        yield path, mode, oid
 
 
 class CommitFiles:
@@ -44,12 +68,12 @@ class CommitFiles:
         listing = _list(repository, repository.tree_of(commit))
         self._repository = repository
         self.commit = commit
-        self.files = listing.files
-        """Each regular file's blob id, in git's order."""
-        self.links = listing.links
+        self.files: Mapping[str, str] = listing.files
+        """Each regular file's blob id, in the order of their paths."""
+        self.links: Mapping[str, str] = listing.links
         """Symbolic links and submodules, each with what it is. They may lead out of the commit, so none is followed."""
-        self.submodules = listing.submodules
-        self.executables = listing.executables
+        self.submodules: Set[str] = listing.submodules
+        self.executables: Set[str] = listing.executables
 
     def link_target(self, path: str) -> str:
         return self._repository.run("cat-file", "blob", f"{self.commit}:{path_on_disk(path)}").text
@@ -62,7 +86,7 @@ class CommitFiles:
         self.fetch(wanted)
         if not wanted:
             return
-        with reading(self._repository) as git:
+        with in_process.reading(self._repository) as git:
             yield from zip(wanted, git.read_many([self.files[path] for path in wanted]), strict=True)
 
     def sizes(self, paths: Sequence[str]) -> list[int]:

@@ -100,6 +100,31 @@ class InProcess(ObjectStore):
                 return found if len(found) < _MOST_CHANGES else None
         return None
 
+    def plain_merge(self, one: str, other: str) -> str | None:
+        """The merged tree, if no file was changed by both, and neither removed a folder in which the other worked."""
+        trees = [self.tree_of(commit or "") for commit in (self.merge_base(one, [other]), one, other)]
+        with self._leaving_errors_to_git():
+            if None not in trees:
+                return self._joined(*trees)
+        return None
+
+    def _joined(self, fork: str | None, one: str | None, other: str | None) -> str:
+        before, ours, theirs = map(self._entries, (fork, one, other))
+        joined = dict(ours)
+        for name in {name for name, _ in before.items() ^ theirs.items()}:
+            if ours.get(name) == before.get(name):
+                joined.pop(name, None)
+                joined.update({name: theirs[name]} if name in theirs else {})
+            elif name.endswith(b"/") and name in ours and name in theirs:
+                inner = [side[name][1].hex() if name in side else None for side in (before, ours, theirs)]
+                joined[name] = (FOLDER, bytes.fromhex(self._joined(*inner)))
+            else:
+                raise ValueError("both changed it")
+        entries = {name.removesuffix(b"/"): entry for name, entry in joined.items()}
+        if not entries or len(entries) < len(joined):
+            raise ValueError("a folder is left empty, or has the name of a file")
+        return self.write("tree", tree_bytes(entries))
+
     def _differences(self, folder: bytes, old: str | None, new: str | None) -> Iterator[Change]:
         if old == new:
             return

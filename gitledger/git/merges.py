@@ -67,7 +67,8 @@ def merge_commits(repository: Repository, base: str, head: str, shared: Sequence
         return Merged(repository.tree_of(head), ())
     known = _made.setdefault(own, {})
     if (key := (base, head, *shared)) not in known:
-        known[key] = _merge(repository, base, head, shared)
+        tree = own.plain_merge(base, head)
+        known[key] = Merged(tree, ()) if tree else _merge(repository, base, head, shared)
     return known[key]
 
 

@@ -3,13 +3,9 @@
 import tempfile
 from pathlib import Path
 
+from gitledger.git import in_process
+from gitledger.git.objects import commit_bytes
 from gitledger.git.repository import Repository
-
-_NOBODY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "polaris"), ("EMAIL", "polaris@localhost"), ("DATE", "@1 +0000"))
-}
 
 
 def tree_with(repository: Repository, start: str, index_info: bytes) -> str:
@@ -27,5 +23,8 @@ def scratch_commit_with(repository: Repository, commit: str, index_info: bytes) 
 
 
 def scratch_commit(repository: Repository, tree: str, parent: str) -> str:
-    """The same tree and parent always give the same id."""
-    return repository.run("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "trial", tree, env=_NOBODY).text
+    """Both are ids. The same tree and parent always give the same commit."""
+    content = commit_bytes(tree, (parent,), "polaris", "polaris@localhost", 1, "trial\n")
+    if own := in_process.of(repository):
+        return own.write("commit", content)
+    return repository.run("hash-object", "-t", "commit", "-w", "--stdin", stdin=content).text

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitledger.errors import Refused
-from gitledger.git import history, merges
-from gitledger.git.in_process import reading
+from gitledger.git import history, in_process, merges
 from gitledger.git.repository import Repository
 from gitledger.text import count
 
@@ -43,7 +42,7 @@ def find(repository: Repository, base: str, head: str) -> list[Marker]:
         return []
     sizes = merges.attribute_values(repository, base, "conflict-marker-size", [edit.path for edit in edits])
     found = []
-    with reading(repository) as git:
+    with in_process.reading(repository) as git:
         for edit in edits:
             size = _size(sizes[edit.path])
             old_text = git.read(edit.old_blob) if edit.old_blob else b""
@@ -73,6 +72,8 @@ def require_none(repository: Repository, base: str, head: str) -> None:
 
 def _edits_that_may_matter(repository: Repository, old: str, new: str) -> Iterator[_Edit]:
     """With `--text`, no attribute can hide a file. A renamed file is compared with what it was."""
+    if _has_no_signs(repository, old, new):
+        return
     options = ("-r", "-z", "--find-renames", "--text", "--no-textconv", "--diff-filter=d", "-G<<<|>>>|[|]{3}")
     fields = iter(repository.run("diff-tree", *options, old, new).stdout.split(b"\0")[:-1])
     for row in fields:
@@ -82,6 +83,15 @@ def _edits_that_may_matter(repository: Repository, old: str, new: str) -> Iterat
             path = next(fields)
         if new_mode in _FILE_MODES:
             yield _Edit(path, old_blob.decode() if old_mode in _FILE_MODES else None, new_blob.decode())
+
+
+def _has_no_signs(repository: Repository, old: str, new: str) -> bool:
+    """Whether that can be told without starting git, as it can of most small changes."""
+    own = None if repository.is_partial else in_process.of(repository)
+    if own is None or (changes := own.changes(old, new)) is None:
+        return False
+    texts = (own.read(now[1]) for _, _, now in changes if now and now[0].encode() in _FILE_MODES)
+    return not any(sign * 3 in text for text in texts for sign in (b"<", b">", b"|"))
 
 
 def _size(attribute: bytes) -> int:

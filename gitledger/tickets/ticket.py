@@ -37,7 +37,7 @@ class Ticket:
 
     def encode(self) -> bytes:
         stored = {name: value for name, value in vars(self).items() if name != "path"}
-        return json.dumps({"version": TICKET_VERSION, **stored}, indent=1).encode() + b"\n"
+        return json.dumps({"version": TICKET_VERSION, **stored}).encode() + b"\n"
 
 
 class Finding(NamedTuple):

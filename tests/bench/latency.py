@@ -1,12 +1,13 @@
 """One command at a time, against the cost of starting Python with our libraries."""
 
 import re
+import shutil
 from functools import partial
 
 from tests.bench import network
 from tests.bench.fleet import THIS, backlog
 from tests.bench.measure import FLOOR, POLARIS, Row, cost, ratio, side_by_side, with_tasks
-from tests.support.installs import install_last_release
+from tests.support.installs import ROOT, install, install_last_release
 from tests.support.tools import NODE_MODULES
 from tests.support.world import Clone
 
@@ -106,7 +107,9 @@ def _commands_of(folder, program):
 
 
 def beside_the_last_release(folder):
-    now, last = _commands_of(folder / "now", THIS), _commands_of(folder / "last", install_last_release(folder))
+    """Both are installed in the same way. A developer's environment takes longer to start."""
+    this = [shutil.which("python", path=install(folder / "this", ROOT)), *THIS[1:]]
+    now, last = _commands_of(folder / "now", this), _commands_of(folder / "last", install_last_release(folder))
     for name in now:
         took = side_by_side(now=now[name], last=last[name])
         work = f"CPU for `{name}`, 1,000 open tasks"

@@ -3,14 +3,18 @@
 import pytest
 
 from gitledger.errors import Refused
+from gitledger.git.repository import Repository
 from gitledger.judge import markers
+from gitledger.runner.recall import RecallingRepository
 
 CONFLICT = "one\n<<<<<<< ours\ntwo\n=======\nthree\n>>>>>>> theirs\n"
 
 
 def found(clone, base, files):
     head = clone.commit(files)
-    return [str(marker) for marker in markers.find(clone.api().repository, base, head)]
+    by_git, by_a_runner = (markers.find(kind(clone.path), base, head) for kind in (Repository, RecallingRepository))
+    assert by_a_runner == by_git
+    return list(map(str, by_git))
 
 
 def test_markers_are_named_by_file_and_line_and_underlines_are_not(mac):
@@ -31,6 +35,11 @@ def test_markers_are_named_by_file_and_line_and_underlines_are_not(mac):
         "diff3.py:1", "half.py:2", "hidden.lock:2", "hidden.lock:6", "renamed.py:1", "unlabelled.txt:1",
         "unlabelled.txt:5", "whole é.md:2", "whole é.md:6", "windows.txt:1", "windows.txt:5",
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize("line", ["<<<<<<< ours", "||||||| fork", ">>>>>>> theirs"])
+def test_one_marker_is_enough(mac, line):
+    assert found(mac, mac.git("rev-parse", "HEAD"), {"one.txt": f"{line}\n"}) == ["one.txt:1"]
 
 
 def test_what_the_base_has_or_allows_is_no_finding(mac):

@@ -1,11 +1,12 @@
 """What a runner answers without git is what git answers."""
 
 import random
-from itertools import product
+from itertools import combinations, product
 
 import pytest
 
 from gitledger.git import history
+from gitledger.git.commit_files import CommitFiles
 from gitledger.git.objects import ObjectStore
 from gitledger.git.repository import Repository
 from gitledger.runner.recall import RecallingRepository
@@ -53,6 +54,39 @@ def test_questions_about_commits_get_the_answers_of_git(mac):
             lambda repository, commit: repository.commit_of(repository.tree_of(commit)),
         ):
             assert ask(ours, commit) == ask(git, commit)
+
+
+def test_the_files_of_a_commit_are_those_that_git_lists_whichever_was_listed_before(mac):
+    commits, git, ours = tangle(mac), Repository(mac.path), RecallingRepository(mac.path)
+    for commit in [*commits, *random.Random(1).sample(commits, len(commits))]:
+        mine, theirs = (CommitFiles(repository, commit) for repository in (ours, git))
+        assert list(mine.files.items()) == list(theirs.files.items())
+        assert (mine.links, mine.executables) == (theirs.links, theirs.executables)
+
+
+def branches(clone, number):
+    """From one fork, each edits, adds, deletes or moves a few files and folders."""
+    chance, paths = random.Random(5), ["f", "d/f", "d/g", "d/e/f", "x/f", "x/g", "y/f"]
+    heading = "commit refs/heads/{}\ncommitter A <a@example.com> 1 +0000\ndata 0"
+    stream = [heading.format("fork"), *(f"M 644 inline {path}\ndata <<.\n{path * 20}\n." for path in paths)]
+    for name in range(number):
+        stream += [heading.format(f"b{name}"), "from refs/heads/fork"]
+        old = chance.choice([*paths, "d", "d/e", "x", "y"])
+        new = chance.choice(["n", "n/f", "n/g", "d/n", "d/e/n", "x/n", "y/n", "f/n"])
+        stream += chance.choice([[], [f"D {old}"], [f"R {old} {new}"]])
+        stream.append(f"M {chance.choice(['644', '755'])} inline {chance.choice([*paths, new])}\ndata 2\n{name:02}")
+    clone.git("fast-import", "--quiet", input="\n".join(stream) + "\n")
+    return clone.git("rev-parse", *(f"b{name}" for name in range(number))).split()
+
+
+def test_a_merge_that_is_made_without_git_is_the_one_that_git_makes(mac):
+    ours, made = RecallingRepository(mac.path).in_process, 0
+    pairs = list(combinations(branches(mac, 24), 2))
+    for one, other in pairs:
+        if tree := ours.plain_merge(one, other):
+            assert tree == mac.git("merge-tree", "--write-tree", one, other)
+            made += 1
+    assert len(pairs) / 5 < made < len(pairs)
 
 
 @pytest.mark.parametrize("file", ["shallow", "info/grafts"])
