@@ -575,6 +575,8 @@ class Driver:
             self._note_work()
             self._check()
             self._ready_for_push()
+            # If the base has changed what the trial rested on, a person would be asked before the new one, and after.
+            self.judging.prove(self.base, str(self.run.head), may_tell=False)
 
     def _is_checked_at_landing(self) -> bool:
         """While other tasks are under way the base will move again, so the landing would repeat a check made here."""

@@ -158,6 +158,20 @@ def test_a_head_that_changes_is_tried_again(mac, script):
     assert [(hold.code, hold.test) for hold in shop.status(task).holds] == [("breaks_tests", "test_answer")]
 
 
+@pytest.mark.slow
+def test_a_person_is_asked_once_though_the_base_changed_the_tests_during_the_run(mac, linux, script, run):
+    shop = Shop(mac, script, before=f"subprocess.run(['git', 'push', '-q'], cwd={str(linux.path)!r}, check=True)\n")
+    linux.git("pull", "--quiet")
+    linux.commit({"tests/test_shop.py": "# Theirs\n" + TESTS})
+    task = mac.ready_task(*CHEAT)
+    run(mac, task, shop.agent(CHEAT), rounds=1, merge=False)
+    runs = shop.runs
+
+    mac.api().approve(task)
+
+    assert (mac.api().land().landed, shop.runs) == ([task], runs)
+
+
 def test_a_merge_made_by_hand_is_judged_by_reading(mac, script):
     shop = Shop(mac, script)
     task = shop.by_hand(CHEAT)
