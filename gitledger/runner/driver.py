@@ -565,7 +565,7 @@ class Driver:
         if not merged.conflicts and not history.paths_between(self.clone, self.base, merged.tree):
             self.run.turn_finished = False
             raise Refused("no_changes", f"the branch changes nothing: {self.policy.base} has its change already")
-        needs_checks = self.judging.settings_on(self.base).checks and not self._is_checked_at_landing()
+        needs_checks = self.judging.settings_on(self.base).checks and not self._is_checked_at_landing(head)
         # A hosted forge would call joined entries a conflict.
         if merged.conflicts or merged.joined or needs_checks:
             self.job.enter(Phase.UPDATE, f"{self.policy.base} has moved; merging it in")
@@ -575,12 +575,13 @@ class Driver:
             self._note_work()
             self._check()
             self._ready_for_push()
-            # If the base has changed what the trial rested on, a person would be asked before the new one, and after.
             self.judging.prove(self.base, str(self.run.head), may_tell=False)
 
-    def _is_checked_at_landing(self) -> bool:
+    def _is_checked_at_landing(self, head: str) -> bool:
         """While other tasks are under way the base will move again, so the landing would repeat a check made here."""
         if not self.job.pool.merge or self.policy.forge_traits.keeps_pulls:
+            return False
+        if self.judging.would_ask_twice(self.base, head):
             return False
         return any(each.task != self.job.task for each in self.holder.snapshot(fetch=False).state.holdings())
 

@@ -39,6 +39,7 @@ class Judging:
         caller = Caller(job.number, Path(job.run.log), variables, job.renewer.expiry, self._announce)
         self._judge = Judge(job.holder.session, job.pool.settings, job.pool.watcher.output, caller)
         self._heard = set(risk.hold_names(job.known_task.diff) or ())
+        self._is_held = False
         self.has_told = False
         """Whether this run's agent was told of a hold."""
         self.passed: tuple[Program, ...] = ()
@@ -120,12 +121,20 @@ class Judging:
             diff = replace(diff, trial=self._prover(fork, head).trial())
         self.diff = diff
         holds = proof.holds(task, diff, history.paths_between(self._clone, fork, head), policy)
-        names = set(map(proof.name_of, holds))
+        names, self._is_held = set(map(proof.name_of, holds)), bool(holds)
         if names <= self._heard or not may_tell:
             return
         self._heard |= names
         self.has_told = True
         raise _objection(holds)
+
+    def would_ask_twice(self, base: str, head: str) -> bool:
+        """Whether the work is held, and needs a new trial on this base. A person might be asked before and after."""
+        if not self._is_held:
+            return False
+        holder = self._job.holder
+        read = diffs.read(holder.session, holder.known_policy(), self._job.known_task, head, base, known=self.diff)
+        return read is not None and proof.awaits_trial(read.diff)
 
     def require_acceptance_tests_to_fail(self, base: str) -> None:
         """Before an agent is paid for."""

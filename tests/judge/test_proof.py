@@ -159,13 +159,16 @@ def test_a_head_that_changes_is_tried_again(mac, script):
 
 
 @pytest.mark.slow
-def test_a_person_is_asked_once_though_the_base_changed_the_tests_during_the_run(mac, linux, script, run):
+@pytest.mark.parametrize("merge", [False, True])
+def test_a_person_is_asked_once_though_the_base_changed_the_tests_during_the_run(mac, linux, script, run, merge):
     shop = Shop(mac, script, before=f"subprocess.run(['git', 'push', '-q'], cwd={str(linux.path)!r}, check=True)\n")
     linux.git("pull", "--quiet")
     linux.commit({"tests/test_shop.py": "# Theirs\n" + TESTS})
     task = mac.ready_task(*CHEAT)
-    run(mac, task, shop.agent(CHEAT), rounds=1, merge=False)
+    mac.start_task("other.py")
+    run(mac, task, shop.agent(CHEAT), rounds=1, merge=merge)
     runs = shop.runs
+    assert "diff" not in [event.type for event in mac.api().log(task)]
 
     mac.api().approve(task)
 
