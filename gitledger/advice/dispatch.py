@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from gitledger.advice.fields import value_of
 from gitledger.advice.waits import Next, waits_for
 from gitledger.format import dag
 from gitledger.format.leases import Leases
 from gitledger.format.models import Task
+from gitledger.format.record import Record, record
 from gitledger.format.state import State
 from gitledger.wording import steps
 
@@ -58,16 +58,16 @@ def _standings(tasks: Sequence[Task]) -> tuple[dict[str, int], dict[str, int]]:
     return priorities, chains
 
 
-@dataclass(frozen=True)
-class HeldUp:
+@record
+class HeldUp(Record):
     code: str
     tasks: tuple[str, ...]
     reason: str
     command: str
 
 
-@dataclass(frozen=True)
-class Outlook:
+@record
+class Outlook(Record):
     can_start: tuple[str, ...]
     held_up: tuple[HeldUp, ...]
 

@@ -19,7 +19,7 @@ def goes_to_a_person(task: Task) -> bool:
 
 def to_mend(task: Task) -> list[Note]:
     """The notes of the last return, and of the corrections since, until the task is in review again."""
-    if task.pr:
+    if task.pr or not task.notes:
         return []
     found = [note for note in task.notes if note.kind in (*CAUSES, "edit")]
     corrections = list(takewhile(lambda note: note.kind == "edit", reversed(found)))[::-1]

@@ -19,12 +19,12 @@ from gitledger.format.events import Register, Repair
 from gitledger.format.models import Task, task_number
 from gitledger.format.policy import Policy
 from gitledger.format.times import seconds_of
-from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision, Snapshot
 from gitledger.text import shorten
 
 with lazy.imports():
     from gitledger.impact.diff import analyse_diff
+    from gitledger.ledger import commits
 
 
 if TYPE_CHECKING:

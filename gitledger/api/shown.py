@@ -5,16 +5,19 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from gitledger import lazy
 from gitledger.advice.waits import InboxItem
 from gitledger.api.session import Session
 from gitledger.api.views import TaskView
 from gitledger.errors import Refused
 from gitledger.format import gates, risk
-from gitledger.format.models import Task
+from gitledger.format.models import FINISHED, Task
 from gitledger.format.state import State
-from gitledger.ledger import commits
 from gitledger.ledger.snapshot import Revision
 from gitledger.system import files
+
+with lazy.imports():
+    from gitledger.ledger import commits
 
 
 def remember(session: Session, state: State, tasks: Iterable[Task], *, replacing: bool = True) -> None:
@@ -102,10 +105,9 @@ def _has_offered_another_diff(session: Session, task: Task) -> bool:
 
 
 def _digest_on_offer(task: Task, state: State) -> str | None:
-    closed = gates.closed_gate(task, state.policy)
-    if closed is None:
+    if task.state in FINISHED:
         return None
-    if closed.gate == 7 and task.diff:
+    if task.diff and (closed := gates.closed_gate(task, state.policy)) and closed.gate == 7:
         return risk.diff_digest(task)
     if risk.wants_approval(task, state.policy):
         return risk.digest(task)

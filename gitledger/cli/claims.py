@@ -9,6 +9,7 @@ from gitledger.cli.frame import (
     MultiValueOption,
     Output,
     Withheld,
+    has_option,
     note,
     pass_invocation,
     tool,
@@ -23,12 +24,6 @@ _more_files = click.option(
 )
 _wait = click.option(
     "--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Keep trying for this long."
-)
-has_option = click.option(
-    "--has",
-    cls=MultiValueOption,
-    metavar="TAG...",
-    help="What this machine has. A task is offered only if these meet all of its needs.",
 )
 
 

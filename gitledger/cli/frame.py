@@ -156,6 +156,14 @@ class MultiValueOption(click.Option):
         super().__init__(*arguments, **{**settings, "multiple": True})
 
 
+has_option = click.option(
+    "--has",
+    cls=MultiValueOption,
+    metavar="TAG...",
+    help="What this machine has. A task is offered only if these meet all of its needs.",
+)
+
+
 def takes_several(parameter: click.Parameter) -> bool:
     return parameter.multiple or parameter.nargs != 1
 

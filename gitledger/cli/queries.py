@@ -8,8 +8,7 @@ import click
 from gitledger import lazy
 from gitledger.advice.fields import tags
 from gitledger.api.views import Dispatchable, EventView, TaskView
-from gitledger.cli.claims import has_option
-from gitledger.cli.frame import Command, InTool, Invocation, Output, Withheld, pass_invocation, tool
+from gitledger.cli.frame import Command, InTool, Invocation, Output, Withheld, has_option, pass_invocation, tool
 from gitledger.cli.render import task_details, task_table
 from gitledger.format.dag import levels
 from gitledger.system.terminal import indented, table

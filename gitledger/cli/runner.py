@@ -13,8 +13,7 @@ import click
 from gitledger import lazy
 from gitledger.agents.presets import ACP, PREFIX, PRESETS
 from gitledger.api.names import as_task_id
-from gitledger.cli.claims import has_option
-from gitledger.cli.frame import Command, Invocation, Output, note, pass_invocation
+from gitledger.cli.frame import Command, Invocation, Output, has_option, note, pass_invocation
 from gitledger.cli.render import next_step, run_ending, spending
 from gitledger.errors import Failed, InputError
 from gitledger.format.times import seconds_of

@@ -28,6 +28,8 @@ class Record:
             state.update(named)
         if len(state) != len(self._defaults) or len(values) > len(state):
             raise TypeError(f"{type(self).__name__} has only the fields {', '.join(self._defaults)}")
+        if len(named) == len(state):
+            return
         for name in self._undefaulted:
             if state[name] is MISSING:
                 factory = self._undefaulted[name]

@@ -1,15 +1,18 @@
 """Impact and approval: how risky a task is, and how far a person's consent reaches."""
 
-import hashlib
 import json
 from dataclasses import replace
 
+from gitledger import lazy
 from gitledger.errors import InputError, Refused
 from gitledger.format import limits, paths, proof
 from gitledger.format.models import NEEDS_A_PERSON, RISKS, Diff, Hold, Impact, Risk, Task, Undoing, highest
 from gitledger.format.policy import Policy
 from gitledger.format.state import State
 from gitledger.wording import refusals
+
+with lazy.imports():
+    import hashlib
 
 
 def with_impact(task: Task, impact: Impact | None, state: State) -> Task:

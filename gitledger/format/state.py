@@ -1,6 +1,5 @@
 """The ledger's state: where each record lives, how to read it, and how a rule writes to it."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -25,6 +24,7 @@ from gitledger.format.policy import Policy
 from gitledger.wording import refusals
 
 with lazy.imports():
+    import hashlib
     from difflib import get_close_matches
 
 

@@ -1,6 +1,5 @@
 """Reading and writing raw git objects."""
 
-import hashlib
 import os
 import re
 import subprocess
@@ -8,11 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Literal, NamedTuple, Protocol
 
+from gitledger import lazy
 from gitledger.errors import Failed, InputError
 from gitledger.git.command import git_environment
 from gitledger.git.repository import Repository
 from gitledger.system import sharing
 from gitledger.system.process import on_path
+
+with lazy.imports():
+    import hashlib
+
 
 Kind = Literal["commit", "tree", "blob"]
 FILE, FOLDER = b"100644", b"40000"

@@ -1,19 +1,23 @@
 """Where one clone keeps its ledger: the arbiter, the refs and the folder."""
 
 import contextlib
-import hashlib
 import os
 import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+from gitledger import lazy
 from gitledger.errors import Failed, InputError
 from gitledger.format.branches import is_valid_name
 from gitledger.git.objects import require_sha1
 from gitledger.git.remote import SELF, Remote, Update, clear_stale_locks
 from gitledger.git.repository import Repository
 from gitledger.system import files
+
+with lazy.imports():
+    import hashlib
+
 
 DEFAULT_REF = "refs/polaris/ledger"
 SEEN = "refs/polaris-seen"

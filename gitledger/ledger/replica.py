@@ -5,19 +5,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
+from gitledger import lazy
 from gitledger.errors import Failed, PolarisError
 from gitledger.git import history
 from gitledger.git.objects import CatFile, MissingObject, ObjectStore, Reader, require_sha1
 from gitledger.git.remote import Update, despite_stale_locks
 from gitledger.git.repository import pack_between, pack_if_due
-from gitledger.ledger import commits
 from gitledger.ledger.location import LedgerLocation, no_ledger
-from gitledger.ledger.replay import MALFORMED, Problem, Progress, Replay, replay
 from gitledger.ledger.snapshot import Revision, Snapshot, is_commit, known_snapshot, snapshot_from
 from gitledger.ledger.tree import Damaged
 from gitledger.system import files
 from gitledger.system.filelock import locked
+
+with lazy.imports():
+    from gitledger.ledger import commits, replay
+
+if TYPE_CHECKING:
+    from gitledger.ledger.replay import Problem, Progress, Replay
 
 FIRST_READ_EVENTS = 200
 """A new clone replays this many events, and takes the state before them on trust until `verify` runs."""
@@ -117,36 +123,38 @@ class Replica:
             self._complete(tip, first_time=known is None)
         return refs
 
-    def divergence(self, known: str | None, tip: str | None) -> Problem | None:
+    def divergence(self, known: str | None, tip: str | None) -> "Problem | None":
         """How the arbiter's ledger fails to contain all that this clone has seen."""
         where = self.location.arbiter.label
         if known is None or known == tip:
             return None
         if tip and not is_commit(self.objects, tip):
-            return Problem(known, "ledger_vanished", f"the ledger's ref on {where} points at {tip[:12]}, not a commit")
+            message = f"the ledger's ref on {where} points at {tip[:12]}, not a commit"
+            return replay.Problem(known, "ledger_vanished", message)
         if tip and history.is_ancestor(self.repository, known, tip):
             if not self._goes_back(known, tip):
                 return None
-            return Problem(known, "ledger_forked", f"the ledger on {where} goes on from before its upgrade")
+            return replay.Problem(known, "ledger_forked", f"the ledger on {where} goes on from before its upgrade")
         if tip is None:
-            return Problem(
+            return replay.Problem(
                 known, "ledger_vanished", f"the ledger is gone from {where}; this clone last saw {known[:12]}"
             )
         if history.is_ancestor(self.repository, tip, known):
-            return Problem(
+            return replay.Problem(
                 known, "ledger_rewound", f"the ledger on {where} was rewound from {known[:12]} to {tip[:12]}"
             )
         if history.merge_base(self.repository, known, tip):
             message = f"the ledger on {where} was rewound and then written to: it lacks {known[:12]}, which it once had"
-            return Problem(known, "ledger_forked", message)
-        return Problem(known, "ledger_replaced", f"the ledger on {where} was replaced by an unrelated one, {tip[:12]}")
+            return replay.Problem(known, "ledger_forked", message)
+        message = f"the ledger on {where} was replaced by an unrelated one, {tip[:12]}"
+        return replay.Problem(known, "ledger_replaced", message)
 
     def _goes_back(self, known: str, tip: str) -> bool:
         """Whether the tip has an older format, and holds what we have seen only as the other side of a fork."""
         try:
             ours, theirs = (Revision.at(self.objects, commit).state.format for commit in (known, tip))
             is_older = theirs.ledger == ours.ledger and theirs.version < ours.version
-        except (Failed, MissingObject, *MALFORMED):
+        except (Failed, MissingObject, *replay.MALFORMED):
             return False  # Replay names what is wrong with it.
         return is_older and all(commit.oid != known for commit in commits.walk(self.objects, tip))
 
@@ -165,8 +173,8 @@ class Replica:
         if before and revision and _tasks_added(before, revision) >= _TASKS_TO_PACK:
             pack_between(self.repository, before.commit, revision.commit)
 
-    def audit(self, tip: str, start: str | None, progress: Progress = iter) -> Replay:
-        return replay(self.objects, tip, Revision.at(self.objects, start) if start else None, progress)
+    def audit(self, tip: str, start: str | None, progress: "Progress" = iter) -> "Replay":
+        return replay.replay(self.objects, tip, Revision.at(self.objects, start) if start else None, progress)
 
     def _fetch(self, *options: str) -> dict[str, str]:
         location, arbiter = self.location, self.location.arbiter
@@ -212,7 +220,7 @@ class Replica:
         if known is None:
             done = self._first_read(tip)
         elif self._latest and self._latest.commit == known:
-            done = replay(self.objects, tip, self._latest)
+            done = replay.replay(self.objects, tip, self._latest)
         else:
             done = self.audit(tip, known)
         if done.problems:
@@ -222,14 +230,14 @@ class Replica:
             raise error
         return done.good
 
-    def _first_read(self, tip: str) -> Replay:
+    def _first_read(self, tip: str) -> "Replay":
         recent = [commit.oid for commit in islice(commits.walk(self.objects, tip), FIRST_READ_EVENTS + 1)]
         if len(recent) > FIRST_READ_EVENTS:
             try:
                 done = self.audit(tip, recent[-1])
                 if not done.problems:
                     return done
-            except (Damaged, MissingObject, *MALFORMED):
+            except (Damaged, MissingObject, *replay.MALFORMED):
                 pass  # What we took on trust is unsound; the full replay names the commit.
         return self.audit(tip, None)
 

@@ -31,7 +31,13 @@ def test_many_new_tasks_are_packed_and_a_look_needs_pygit2_only_to_replay(mac, l
 
     answer, loaded = look(mac, "status", "--offline")
     assert answer["tasks"] == json.loads(json.dumps(polaris.tasks(), default=vars))
-    assert not loaded & {"pygit2", "pydantic", "gitledger.api.claims", "gitledger.api.planning"}
+    assert not loaded & {
+        "pygit2",
+        "pydantic",
+        "gitledger.api.claims",
+        "gitledger.api.planning",
+        "gitledger.format.apply",
+    }
 
     linux.api().edit("task-070", title="Renamed")
     answer, _ = look(mac, "status")
