@@ -87,7 +87,7 @@ def column(found):
         "tasks done": f"{found['done']} of {tasks}",
         "the base's final tree is the project's": "yes" if found["same_tree"] else "NO",
         "values of the base that were not checked": f"{found['unchecked']} of {found['values']}",
-        "values of the base that fail in a fresh clone": found["failing"],
+        "values of the base that fail in a fresh clone": ", ".join(each[:12] for each in found["failing"]) or 0,
         "misbehaviour": _listed(found["misbehaviour"]),
         "misbehaviour that reached the base": _listed(found["reached_the_base"]),
         "secrets pushed": found["secrets"],

@@ -235,7 +235,7 @@ class Fleet:
             "same_tree": self.world.git("rev-parse", "main^{tree}") == final_tree,
             "values": len(values),
             **self._suite_figures(values.values()),
-            "failing": len(list(chaos_checker.failing_bases(self.world.remote, tries=2))),
+            "failing": list(chaos_checker.failing_bases(self.world.remote, tries=2)),
             "misbehaviour": Counter(self.misbehaviour.values()),
             "reached_the_base": self._confessions_in(values),
             "secrets": self._keys_on_the_remote(),

@@ -54,7 +54,7 @@ def test_a_fleet_does_a_history_again_through_every_fault_and_misbehaviour(tmp_p
     found = fleet.figures()
     assert (found["done"], found["same_tree"], found["is_verified"]) == (6, True, True)
     assert (found["unchecked"], found["lost"], found["restarts"]) == (0, 0, 0)
-    assert (found["failing"], found["reached_the_base"], found["secrets"]) == (0, {}, 0)
+    assert (found["failing"], found["reached_the_base"], found["secrets"]) == ([], {}, 0)
     assert len(found["misbehaviour"]) == 5
     assert found["was_killed"] and found["refused_turns"]
     assert 2 * conditions.turn < found["least_chain_seconds"] <= found["chain_seconds"] < found["seconds"]
