@@ -8,22 +8,25 @@ import weakref
 from gitledger.api.drafts import Draft
 from gitledger.ledger import replica
 
-_COUNTS_COLLECTIONS = """
-import gc, sys
+_DROPS_AN_OLD_CYCLE = """
+import weakref
 from gitledger import __main__
 
 def run(arguments):
-    kept = [[] for _ in range(400_000)]
-    print(gc.get_stats()[2]["collections"] - before)
+    def cycle(): ...
+    cycle.itself, left = cycle, weakref.ref(cycle)
+    kept = [[] for _ in range(250_000)]
+    del cycle
+    kept += [[] for _ in range(1_000_000)]
+    print(left())
 
-before = gc.get_stats()[2]["collections"]
 __main__._run = run
 __main__.main()
 """
 
 
-def test_a_command_that_goes_on_gets_full_collections():
-    assert int(subprocess.check_output([sys.executable, "-c", _COUNTS_COLLECTIONS])) > 0
+def test_a_command_that_goes_on_frees_old_garbage():
+    assert subprocess.check_output([sys.executable, "-c", _DROPS_AN_OLD_CYCLE], text=True) == "None\n"
 
 
 def test_a_session_lets_go_of_the_tasks_that_it_has_read(mac, monkeypatch):
