@@ -112,9 +112,11 @@ class InProcess(ObjectStore):
         before, ours, theirs = map(self._entries, (fork, one, other))
         joined = dict(ours)
         for name in {name for name, _ in before.items() ^ theirs.items()}:
-            if ours.get(name) == before.get(name):
-                joined.pop(name, None)
-                joined.update({name: theirs[name]} if name in theirs else {})
+            is_only_theirs = ours.get(name) == before.get(name)
+            if is_only_theirs and name in theirs:
+                joined[name] = theirs[name]
+            elif is_only_theirs:
+                del joined[name]
             elif name.endswith(b"/") and name in ours and name in theirs:
                 inner = [side[name][1].hex() if name in side else None for side in (before, ours, theirs)]
                 joined[name] = (FOLDER, bytes.fromhex(self._joined(*inner)))

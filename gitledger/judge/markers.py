@@ -16,6 +16,8 @@ from gitledger.git.repository import Repository
 from gitledger.text import count
 
 _USUAL_SIZE = 7
+_SIGNS = "<<<|>>>|[|]{3}"
+"""Git and Python read it alike."""
 _FILE_MODES = (b"100644", b"100755")
 _BYTES_THAT_TELL_BINARY = 8000
 
@@ -74,7 +76,7 @@ def _edits_that_may_matter(repository: Repository, old: str, new: str) -> Iterat
     """With `--text`, no attribute can hide a file. A renamed file is compared with what it was."""
     if _has_no_signs(repository, old, new):
         return
-    options = ("-r", "-z", "--find-renames", "--text", "--no-textconv", "--diff-filter=d", "-G<<<|>>>|[|]{3}")
+    options = ("-r", "-z", "--find-renames", "--text", "--no-textconv", "--diff-filter=d", f"-G{_SIGNS}")
     fields = iter(repository.run("diff-tree", *options, old, new).stdout.split(b"\0")[:-1])
     for row in fields:
         old_mode, new_mode, old_blob, new_blob, status = row.removeprefix(b":").split()
@@ -91,7 +93,7 @@ def _has_no_signs(repository: Repository, old: str, new: str) -> bool:
     if own is None or (changes := own.changes(old, new)) is None:
         return False
     texts = (own.read(now[1]) for _, _, now in changes if now and now[0].encode() in _FILE_MODES)
-    return not any(sign * 3 in text for text in texts for sign in (b"<", b">", b"|"))
+    return not any(re.search(_SIGNS.encode(), text) for text in texts)
 
 
 def _size(attribute: bytes) -> int:
